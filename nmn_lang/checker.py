@@ -1,0 +1,181 @@
+"""Is a program well-typed, and does each statement make sense where it stands?"""
+
+from collections.abc import Iterable, Sequence
+
+from nmn_lang import limits
+from nmn_lang.errors import Diagnostic, NmnError, Source, Span, raise_errors, shortened
+from nmn_lang.parser import Unreadable, parse, read
+from nmn_lang.printers import infix
+from nmn_lang.program import Program
+from nmn_lang.signatures import folded
+from nmn_lang.tree import (
+    Caption,
+    Expression,
+    Let,
+    Name,
+    Node,
+    Statement,
+    is_context,
+    pop_inputs,
+    postorder,
+    value_of,
+)
+
+ProgramLike = Program | Statement | str
+
+
+def check(
+    program: ProgramLike, *, name: str = "<program>", after: Program | None = None
+) -> list[Diagnostic]:
+    """Raise `NmnError` with every error of a program or source text, or return its warnings.
+
+    With `after`, the program is checked as the continuation of that one.
+    """
+    return checked(program, name=name, after=after)[1]
+
+
+def checked(
+    program: ProgramLike, *, name: str = "<program>", after: Program | None = None
+) -> tuple[Program, list[Diagnostic]]:
+    """As `check`, giving the program as well."""
+    statements: Sequence[Statement | Unreadable]
+    if isinstance(program, str):
+        reading = read(Source(program, name), after)
+        statements, program = reading.statements, reading.program
+    else:
+        program = program if isinstance(program, Program) else Program([program])
+        statements = program.statements
+        if not statements:
+            raise NmnError("the program is empty: it has no statement")
+    found = diagnose([*(after.statements if after else ()), *statements])
+    raise_errors(found)
+    return program, found
+
+
+def from_tokens(tokens: Iterable[str]) -> Expression:
+    """The tree of a round's RPN tokens, in any spelling. Raises `NmnError` if it is ill-typed."""
+    statements = parse(" ".join(tokens), name="<tokens>").statements
+    if len(statements) > 1 or not isinstance(statements[0], Node):
+        raise NmnError("the tokens must spell one expression")
+    raise_errors(diagnose(statements, need_pool=False))
+    return statements[0]
+
+
+def diagnose(
+    statements: Iterable[Statement | Unreadable], *, need_pool: bool = True
+) -> list[Diagnostic]:
+    """All errors in order, then all warnings. Without `need_pool`, a Refer may come first."""
+    checker = _Checker(need_pool)
+    for statement in statements:
+        checker.statement(statement)
+    return checker.errors + [
+        Diagnostic(f"'{let.name}' is never used", let.span, severity="warning")
+        for let in checker.unused.values()
+    ]
+
+
+class _Checker:
+    def __init__(self, need_pool: bool) -> None:
+        self.errors: list[Diagnostic] = []
+        self.unused: dict[str, Let] = {}
+        self._depths: dict[str, int] = {}  # of each name's value
+        self._hidden: set[str] = set()
+        self._modules = 0
+        self._need_pool = need_pool
+        self._has_pool = self._has_caption = self._has_round = False
+
+    def statement(self, statement: Statement | Unreadable) -> None:
+        if isinstance(statement, Unreadable):
+            self.errors += statement.error.diagnostics
+            if statement.name:
+                self._depths[statement.name] = 0
+            else:  # it may have been a round, so blame no later Refer
+                self._has_pool = True
+            return
+        value = value_of(statement)
+        self._modules += value.size
+        if self._modules > limits.MAX_MODULES:
+            raise limits.too_many_modules(value.span)
+        if isinstance(statement, Let) and statement.name in self._depths:
+            message = f"'{statement.name}' is already defined"
+            self._error(message, statement.span, "a name is given once; choose another")
+        if isinstance(statement, Caption):
+            self._place_caption(statement)
+        depth = self._expression(value)
+        if isinstance(statement, Let):
+            self._needs_attention("let", value, statement)
+            self._depths[statement.name] = depth
+            self._hidden.add(folded(statement.name))
+            self.unused[statement.name] = statement
+        elif isinstance(statement, Caption):
+            self._needs_attention("caption", value, statement)
+            self._has_pool = self._has_caption = True
+        elif any(map(is_context, postorder(value))):
+            self._has_pool = self._has_round = True
+
+    def _place_caption(self, caption: Caption) -> None:
+        if self._has_round:
+            hint = "it is round 0: move it to the top"
+            self._error("a caption must come before the first round", caption.span, hint)
+        elif self._has_caption:
+            self._error("a dialog has only one caption", caption.span, "join the two with |")
+
+    def _expression(self, root: Expression) -> int:
+        """Check every node, and return the tree's depth."""
+        depths: list[int] = []
+        for node in postorder(root):
+            if isinstance(node, Name):
+                if node.name not in self._depths:
+                    self._error(f"'{node.name}' is used before its let", node.span)
+                self.unused.pop(node.name, None)
+                depths.append(self._depths.get(node.name, 0))
+                continue
+            depths.append(1 + max(pop_inputs(depths, len(node.inputs)), default=0))
+            if depths[-1] == limits.MAX_DEPTH + 1:
+                self.errors += limits.too_deep(node.span).diagnostics
+                return depths[-1]
+            if folded(node.module) in self._hidden:
+                self._error(f"a let hides the module {node.module}", node.span)
+            if node.signature.reads_pool and self._need_pool and not self._has_pool:
+                self._error(
+                    f"{node.module} has nothing to refer to: the pool is empty until a round ends",
+                    node.span,
+                    "start with a round that uses Find, or with a caption: caption Find[red]",
+                )
+            for operand in node.inputs:
+                self._needs_attention(node.module, operand, root)
+        return depths[0]
+
+    def _needs_attention(self, taker: str, operand: Expression, whole: Statement) -> None:
+        if isinstance(operand, Node) and is_context(operand):
+            meant = _repaired(whole)
+            hint = f"{operand.module} ends a round" + (f"; did you mean {meant}?" if meant else "")
+            message = f"{taker} needs an attention here, but {operand.module} gives a context"
+            self._error(message, operand.span, hint)
+
+    def _error(self, message: str, span: Span | None, hint: str | None = None) -> None:
+        self.errors.append(Diagnostic(message, span, hint))
+
+
+def _repaired(statement: Statement) -> str | None:
+    """A short statement with one context module left, the outermost, and that at its root."""
+    if value_of(statement).size > 30:
+        return None
+    stack: list[Expression] = []
+    last = None
+    for node in postorder(value_of(statement)):
+        inputs = pop_inputs(stack, len(node.inputs))
+        if isinstance(node, Name):
+            stack.append(node)
+        elif is_context(node):
+            if len(inputs) > 1:
+                return None
+            last = node
+            stack.append(inputs[0])
+        else:
+            stack.append(Node(node.module, inputs, node.text))
+    if isinstance(statement, Let):
+        return shortened(infix(Let(statement.name, stack[0])), 200)
+    if isinstance(statement, Caption):
+        return shortened(infix(Caption(stack[0])), 200)
+    return shortened(infix(Node(last.module, (stack[0],), last.text)), 200) if last else None

@@ -1,0 +1,82 @@
+"""Text to tokens, cut into statements."""
+
+import codecs
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from lark import Lark, Token
+from lark.lark import PostLex
+
+from nmn_lang import limits
+from nmn_lang.errors import NmnError, Source, Span
+from nmn_lang.signatures import OPERATORS, RESERVED, folded
+
+
+class _KeepAll(PostLex):
+    """Keeps the terminals that no rule names, which Lark would drop."""
+
+    always_accept = ("END", "COMMENT", "OPEN_TEXT", "STRAY")
+
+    def process(self, stream: Iterator[Token]) -> Iterator[Token]:
+        return stream
+
+
+@cache
+def grammar() -> Lark:
+    package = Path(__file__).parent
+    in_wheel, in_checkout = package / "nmn.lark", package.parent / "grammars" / "nmn.lark"
+    text = (in_wheel if in_wheel.exists() else in_checkout).read_text(encoding="utf-8")
+    return Lark(text, start="statement", parser="lalr", lexer="basic", postlex=_KeepAll())
+
+
+@dataclass(frozen=True)
+class Lexed:
+    statements: list[list[Token]]
+    comments: list[Span]
+
+
+def decode(data: bytes, name: str) -> str:
+    """A program file's text: UTF-8, or UTF-16 where a byte order mark says so."""
+    if len(data) > limits.MAX_SOURCE_BYTES:
+        raise limits.source_too_long(name)
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise NmnError(
+            f"{name} is not UTF-8 text (byte {error.start} cannot be read)",
+            hint="if it is a program, save it as UTF-8",
+        ) from None
+
+
+def span_of(source: Source, first: Token, last: Token | None = None) -> Span:
+    return Span(source, first.start_pos or 0, (last or first).end_pos or 0)
+
+
+def lex(source: Source) -> Lexed:
+    """Cut a source at each line end or `;`. A line end inside parentheses is only a space."""
+    if len(source.text.encode(errors="replace")) > limits.MAX_SOURCE_BYTES:
+        raise limits.source_too_long(source.name)
+    statements: list[list[Token]] = [[]]
+    comments = []
+    open_parentheses = modules = 0
+    for token in grammar().lex(source.text):
+        if token.type == "COMMENT":
+            comments.append(span_of(source, token))
+        elif token.type == "END":
+            if not open_parentheses or ";" in token:
+                open_parentheses = 0
+                statements.append([])
+        else:
+            statements[-1].append(token)
+            open_parentheses = max(0, open_parentheses + (token == "(") - (token == ")"))
+            if open_parentheses > 2 * limits.MAX_DEPTH:  # leaves room for needless ones
+                raise limits.too_deep(span_of(source, token))
+            if token.type == "OPEN_TEXT":  # it swallowed the rest of the line, `)` included
+                open_parentheses = 0
+            modules += token in OPERATORS or (token.type == "NAME" and folded(token) in RESERVED)
+            if modules > limits.MAX_MODULES:
+                raise limits.too_many_modules(span_of(source, token))
+    return Lexed([tokens for tokens in statements if tokens], comments)

@@ -1,0 +1,24 @@
+"""How large a program may be."""
+
+from nmn_lang.errors import NmnError, Span
+
+MAX_SOURCE_BYTES = 1_000_000
+MAX_MODULES = 10_000
+MAX_DEPTH = 200
+MAX_ERRORS = 500  # a file with more is not a program, and is not read to its end
+
+
+def source_too_long(name: str) -> NmnError:
+    return NmnError(f"{name} is over the limit of 1 MB of source")
+
+
+def too_many_modules(span: Span | None) -> NmnError:
+    return NmnError(f"the program is over the limit of {MAX_MODULES:,} modules", span)
+
+
+def too_deep(span: Span | None) -> NmnError:
+    return NmnError(
+        f"this is nested past the depth limit of {MAX_DEPTH}",
+        span,
+        "depth counts modules on the longest path, through names too",
+    )

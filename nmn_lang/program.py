@@ -1,0 +1,55 @@
+"""A program: a dialog about one image, as a list of statements."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from nmn_lang import printers
+from nmn_lang.errors import NmnError
+from nmn_lang.tree import Caption, Expression, Let, Node, Statement, pop_inputs, postorder, value_of
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Program:
+    """Immutable. Programs are equal when their statements are, however they were written."""
+
+    statements: tuple[Statement, ...]
+
+    def __init__(self, statements: Iterable[Statement] = ()) -> None:
+        object.__setattr__(self, "statements", tuple(statements))
+        for statement in self.statements:
+            if not isinstance(statement, Statement):
+                raise NmnError(f"{statement!r} is not a statement", hint="parse() reads text")
+
+    def to_infix(self) -> str:
+        return "\n".join(map(printers.infix, self.statements))
+
+    def to_rpn(self) -> str:
+        return "\n".join(map(printers.rpn, self.statements))
+
+    def layout(self) -> "Program":
+        """The same program with all its text dropped."""
+        return Program(map(_without_text, self.statements))
+
+    def nodes(self) -> Iterator[Node]:
+        """Every module as it is written, statement by statement in RPN order."""
+        for statement in self.statements:
+            yield from (e for e in postorder(value_of(statement)) if isinstance(e, Node))
+
+    def __add__(self, other: "Program") -> "Program":
+        return Program(self.statements + other.statements)
+
+    def __str__(self) -> str:
+        return self.to_infix()
+
+    def __repr__(self) -> str:
+        return f"<Program {self.to_infix()!r}>"
+
+
+def _without_text(statement: Statement) -> Statement:
+    stack: list[Expression] = []
+    for e in postorder(value_of(statement)):
+        inputs = pop_inputs(stack, len(e.inputs))
+        stack.append(replace(e, inputs=inputs, text=None) if isinstance(e, Node) else e)
+    if isinstance(statement, Let | Caption):
+        return replace(statement, value=stack[0])
+    return stack[0]

@@ -1,0 +1,82 @@
+"""The signature table: all that the parser, checker, printers and backend know of a module."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from nmn_lang.errors import NmnError
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A module takes `arity` attentions and perhaps a text, and gives an attention or a context."""
+
+    name: str
+    arity: int
+    output: Literal["attention", "context"] = "attention"
+    text: Literal["needed", "optional", "none"] = "none"
+    summary: str = ""
+    default_text: str | None = None
+    reads_pool: bool = False
+    operator: str | None = None
+
+
+_BUILT_IN = (
+    Signature("Find", 0, "attention", "needed", "the things that the text names"),
+    Signature(
+        "Refer", 0, "attention", "optional", "what an earlier round spoke of", "it", reads_pool=True
+    ),
+    Signature("Relocate", 1, "attention", "needed", "what stands in that relation to the input"),
+    Signature("Exclude", 1, "attention", "needed", "what the text names, less the input"),
+    Signature("Not", 1, summary="everything but the input", operator="~"),
+    Signature("And", 2, summary="what is in both inputs", operator="&"),
+    Signature("Or", 2, summary="what is in either input", operator="|"),
+    Signature("Exist", 1, "context", "optional", "whether the input holds anything"),
+    Signature("Count", 1, "context", "optional", "how many things the input holds"),
+    Signature("Describe", 1, "context", "needed", "the named attribute of the input"),
+)
+
+_table = {signature.name.casefold(): signature for signature in _BUILT_IN}
+_PUBLISHED = {"transform": "relocate"}
+RESERVED = frozenset({*_table, *_PUBLISHED, "let", "caption"})
+OPERATORS = {s.operator: s for s in _BUILT_IN if s.operator}
+
+
+def is_identifier(word: str) -> bool:
+    return re.fullmatch(r"[^\W\d]\w*", word) is not None
+
+
+def folded(word: str) -> str:
+    """A word as it is looked up among the modules: no case, no leading underscore."""
+    return word.removeprefix("_").casefold()
+
+
+def lookup(word: str) -> Signature | None:
+    """The module that `word` spells, if any."""
+    key = folded(word)
+    return _table.get(_PUBLISHED.get(key, key))
+
+
+def registered() -> tuple[Signature, ...]:
+    """Every registered module, the built-in ten first."""
+    return tuple(_table.values())
+
+
+def register(signature: Signature) -> None:
+    """Add a module to the language. Registering the same signature again does nothing."""
+    name = signature.name
+    if lookup(name) == signature:
+        return
+    if not is_identifier(name) or name.startswith("_"):
+        raise NmnError(f"'{name}' cannot name a module: use a letter, then letters, digits or _")
+    if lookup(name) or folded(name) in RESERVED:
+        raise NmnError(f"the name {name} is taken")
+    if signature.output not in ("attention", "context"):
+        raise NmnError(f"the output of {name} must be 'attention' or 'context'")
+    if signature.text not in ("needed", "optional", "none"):
+        raise NmnError(f"the text of {name} must be 'needed', 'optional' or 'none'")
+    if signature.arity < (signature.output == "context"):
+        raise NmnError(f"{name} has too few inputs: a round's last module takes its subject")
+    if signature.operator or signature.reads_pool:
+        raise NmnError(f"{name} cannot have an operator or read the pool; only built-ins do")
+    _table[folded(name)] = signature
