@@ -1,0 +1,122 @@
+"""What the backend gives a module, and what it asks of a library of modules.
+
+Shapes: B images, N positions, D image features, T text features, n calls, E pool entries,
+K key features, C context features.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Images:
+    """Encoded images. A position is a cell of a grid or a detected region."""
+
+    features: Tensor  # [B, N, D]
+    boxes: Tensor  # [B, N, 4], or [1, N, 4] if shared: x0, y0, x1, y1 as fractions of the image
+    valid: Tensor | None = None  # [B, N] bool, if some positions are padding; maps are 0 there
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The pool as each of n Refers sees it, padded to one width."""
+
+    all_keys: Tensor  # [entries, K]
+    all_maps: Tensor  # [steps, N]
+    entry: Tensor  # [n, E] rows of all_keys
+    step: Tensor  # [n, E] rows of all_maps
+    distance: Tensor  # [n, E] Δt in rounds: at least 1, and 0 for padding
+
+    @property
+    def valid(self) -> Tensor:  # [n, E] bool
+        return self.distance > 0
+
+    @property
+    def keys(self) -> Tensor:  # [n, E, K]
+        return _rows(self.all_keys, self.entry)
+
+    @cached_property
+    def maps(self) -> Tensor:  # [n, E, N]; not yet computed while a module hoists
+        return _rows(self.all_maps, self.step)
+
+
+def _rows(table: Tensor, index: Tensor) -> Tensor:
+    return table.index_select(0, index.flatten()).view(*index.shape, -1)
+
+
+@dataclass(frozen=True)
+class Calls:
+    """n calls of one module. Nothing is gathered until the module asks for it."""
+
+    images: Images
+    texts: Tensor  # [arguments, T]
+    image: Tensor  # [n] each call's image
+    argument: Tensor  # [n] each call's row of texts
+    slot: Tensor  # [n] numbers the calls that share an image, from 0
+    slots: int  # more than any slot
+    pool: Pool | None = None
+    hoisted: Tensor | None = None  # [n, ...] from the module's own hoist()
+
+    @property
+    def text(self) -> Tensor:  # [n, T]
+        return self.texts.index_select(0, self.argument)
+
+    def dot(self, cells: Tensor, vectors: Tensor) -> Tensor:
+        """Each call's vector against each position of its image: [B or 1, N, D], [n, D] -> [n, N].
+
+        One matrix product; the image is never copied per call.
+        """
+        if len(cells) == 1:
+            return vectors @ cells[0].T
+        place = self.image * self.slots + self.slot
+        padded = vectors.new_zeros(len(cells) * self.slots, vectors.shape[1])
+        padded = padded.index_copy(0, place, vectors).view(len(cells), self.slots, -1)
+        return torch.bmm(padded, cells.transpose(1, 2)).flatten(0, 1).index_select(0, place)
+
+    def weighted_sum(self, cells: Tensor, maps: Tensor) -> Tensor:
+        """sum(a ⊙ x) over the positions of each call's image: [B, N, D], [n, N] -> [n, D]."""
+        return self.dot(cells.transpose(1, 2), maps)
+
+
+@dataclass(frozen=True)
+class Entries:
+    """e new pool entries to be given keys, with the m text arguments that they mention."""
+
+    is_subject: Tensor  # [e] bool: a round's subject, or else a Find
+    answer: Tensor  # [e, T] the round's answer; 0 for a Find or a caption
+    text: Tensor  # [m, T]
+    in_find: Tensor  # [m] bool: the text of a Find, or else of another module
+    entry: Tensor  # [m] which entry mentions it
+
+
+class Library(nn.Module):
+    """One shared `torch.nn.Module` for each module of the language, and the maker of pool keys.
+
+    A module's `forward(calls, *maps)` takes one [n, N] map per input. It returns a map [n, N] in
+    [0, 1], or a context [n, C], or, if it reads the pool, weights [n, E] over the entries, which
+    are 0 on padding. It may also have `hoist(calls)`, for work that needs no map: that is run once
+    for the whole batch, and its rows come back as `calls.hoisted`.
+    """
+
+    key_size: int
+    context_size: int
+
+    def __init__(self, nets: dict[str, nn.Module]) -> None:
+        super().__init__()
+        self.nets = nn.ModuleDict(nets)
+
+    def pool_keys(self, entries: Entries) -> Tensor:  # [e, K]
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Trace:
+    """All that a run computed. Steps, rounds and entries are numbered dialog after dialog."""
+
+    maps: Tensor  # [steps, N]; the row of a context step is 0
+    contexts: Tensor  # [rounds, C]
+    keys: Tensor  # [entries, K]
+    referred: list[tuple[Tensor, Tensor]]  # Refer steps [n], and their pool weights [n, E]

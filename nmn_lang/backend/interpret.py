@@ -1,0 +1,78 @@
+"""One dialog, one node at a time: slow, plain, and the oracle that the plan is tested against."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from nmn_lang.backend.calls import Calls, Entries, Images, Library, Pool, Trace
+from nmn_lang.backend.execute import History
+from nmn_lang.backend.table import Argument
+from nmn_lang.lowering import Dag, Entry
+
+
+def interpret(
+    dag: Dag,
+    library: Library,
+    image: Images,
+    embed: Callable[[Argument], Tensor],
+    history: History,
+) -> Trace:
+    """Run a DAG on a batch of one image. `embed` gives an argument's text vector, [T]."""
+    device = image.features.device
+    zero = torch.zeros(1, dtype=torch.long, device=device)
+    texts = [embed(Argument(step.signature, step.text)) for step in dag.steps]
+    last_steps = [turn.step for turn in dag.turns if turn.kind == "round"]
+    values: list[Tensor] = []  # each [1, N] or [1, C]
+    keys: list[Tensor] = []  # each [1, K]
+    referred = []
+
+    def key(entry: Entry) -> Tensor:
+        if not entry.is_subject or entry.round == 0:
+            answer = torch.zeros_like(texts[0])[None]
+        elif callable(history):
+            answer = history(values[last_steps[entry.round - 1]])
+        else:
+            answer = history[entry.round - 1][None]
+        in_find = [dag.steps[i].module == "Find" for i in entry.mentions]
+        return library.pool_keys(
+            Entries(
+                torch.tensor([entry.is_subject], device=device),
+                answer,
+                torch.cat([answer[:0], *(texts[i][None] for i in entry.mentions)]),
+                torch.tensor(in_find, dtype=torch.bool, device=device),
+                zero.repeat(len(in_find)),
+            )
+        )
+
+    for index, step in enumerate(dag.steps):
+        net = library.nets[step.module]
+        pool = None
+        if step.pool:
+            entries = dag.pool[: step.pool]
+            keys += map(key, entries[len(keys) :])
+            places = torch.arange(step.pool, device=device)[None]
+            distance = torch.tensor([[step.round - e.round for e in entries]], device=device)
+            maps = torch.cat([values[entry.step] for entry in entries])
+            pool = Pool(torch.cat(keys), maps, places, places, distance)
+        calls = Calls(image, texts[index][None], zero, zero, zero, 1, pool)
+        if hoist := getattr(net, "hoist", None):
+            calls = replace(calls, hoisted=hoist(calls))
+        value = net(calls, *(values[i] for i in step.inputs))
+        if pool is not None:
+            referred.append((zero + index, value))
+            value = value @ pool.all_maps
+        if step.signature.output == "attention" and image.valid is not None:
+            value = value * image.valid
+        values.append(value)
+
+    keys += map(key, dag.pool[len(keys) :])
+    blank = image.features.new_zeros(1, image.features.shape[1])
+    gives_map = [step.signature.output == "attention" for step in dag.steps]
+    return Trace(
+        torch.cat([value if ok else blank for value, ok in zip(values, gives_map, strict=True)]),
+        torch.cat([blank.new_zeros(0, library.context_size), *(values[i] for i in last_steps)]),
+        torch.cat([blank.new_zeros(0, library.key_size), *keys]),
+        referred,
+    )
