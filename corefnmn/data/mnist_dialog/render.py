@@ -1,0 +1,28 @@
+"""Scenes to pixels."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from corefnmn.grid import ATTRIBUTES, BACKGROUNDS, CELL_PIXELS, COLORS, IMAGE_PIXELS, SIDE
+
+_STROKE = ATTRIBUTES["style"].index("stroke")
+
+
+def render(ink: Tensor, cells: Tensor) -> Tensor:
+    """Digits [B, 16, 28, 28] in [0, 1] and attributes [B, 16, 4] -> [B, 112, 112, 3] uint8."""
+    _, color, background, style = cells.long().unbind(-1)
+    colors = ink.new_tensor(list(COLORS.values()))[color]  # [B, 16, 3]
+    backgrounds = ink.new_tensor(list(BACKGROUNDS.values()))[background]
+    outline = _spread(ink) * (style == _STROKE)[..., None, None]
+    shares = torch.stack([(1 - outline) * (1 - ink), ink**2], dim=-1).flatten(2, 3)
+    pixels = (shares @ torch.stack([backgrounds, colors], dim=2)).round().to(torch.uint8)
+    pixels = pixels.reshape(-1, SIDE, SIDE, CELL_PIXELS, CELL_PIXELS, 3).transpose(2, 3)
+    return pixels.reshape(-1, IMAGE_PIXELS, IMAGE_PIXELS, 3)
+
+
+def _spread(ink: Tensor) -> Tensor:
+    """The 3x3 maximum, by shifts: on a CPU, max_pool2d is far slower on single channels."""
+    wide = pad(ink, (1, 1, 1, 1))
+    rows = wide[..., :-2].maximum(wide[..., 1:-1]).maximum(wide[..., 2:])
+    return rows[..., :-2, :].maximum(rows[..., 1:-1, :]).maximum(rows[..., 2:, :])

@@ -1,0 +1,51 @@
+"""A progress bar on stderr; plain lines where stderr is not a terminal."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+class Advance(Protocol):
+    def __call__(self, amount: int = 1, note: str | None = None) -> None: ...
+
+
+@contextmanager
+def progress(title: str, total: int, *, done: int = 0, shown: bool = True) -> Iterator[Advance]:
+    if not shown or not sys.stderr.isatty():
+        yield _Lines(title, total, done) if shown else lambda amount=1, note=None: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress, TextColumn
+
+    columns = (
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        TextColumn("{task.fields[note]}"),
+    )
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task(title, total=total, completed=done, note="")
+
+        def advance(amount: int = 1, note: str | None = None) -> None:
+            bar.advance(task, amount)
+            if note is not None:
+                bar.update(task, note=note)
+
+        yield advance
+
+
+class _Lines:
+    def __init__(self, title: str, total: int, done: int) -> None:
+        self._title, self._total, self._done = title, total, done
+        self._note, self._printed = "", time.monotonic()
+
+    def __call__(self, amount: int = 1, note: str | None = None) -> None:
+        self._done += amount
+        self._note = self._note if note is None else note
+        if self._done >= self._total or time.monotonic() - self._printed > _SECONDS_BETWEEN_LINES:
+            self._printed = time.monotonic()
+            line = f"{self._title} {self._done:,}/{self._total:,} {self._note}"
+            print(line.rstrip(), file=sys.stderr, flush=True)

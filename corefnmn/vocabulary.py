@@ -1,0 +1,123 @@
+"""The words that a model knows, and how it reads the text between a module's brackets."""
+
+import re
+import unicodedata
+from functools import cached_property
+
+from pydantic.dataclasses import dataclass
+
+from corefnmn.config import STRICT
+from nmn_lang.errors import NmnError, Span, nearest, shortened
+from nmn_lang.printers import spelled
+
+_QUOTES = re.compile("[\"'`“”‘’«»„]")  # noqa: RUF001
+_PUNCTUATION = re.compile(r"[.,;:?!…()]")
+_OPERATORS = re.compile(r"[~&|<>]|(?<!\S)!(?=\w)")
+_CONNECTIVES = {"not": "~", "no": "~", "non": "~", "without": "~", "and": "&", "or": "|"}
+
+
+@dataclass(frozen=True, config=STRICT)
+class Vocabulary:
+    """A text is read by dropping its fillers, respelling the rest, and looking up the phrase."""
+
+    words: tuple[str, ...]  # the rows of the embedding; every answer is one
+    answers: tuple[str, ...]
+    counts: tuple[str, ...]  # the answers that mean 0, 1, 2, ...
+    phrases: dict[str, dict[str, str]]  # module -> phrase -> word; other modules ignore text
+    fillers: tuple[str, ...]
+    spellings: dict[str, str]
+    suggestions: dict[str, str]  # for words that are refused, but whose sense is plain
+
+    def __post_init__(self) -> None:
+        meant = {word for phrases in self.phrases.values() for word in phrases.values()}
+        if missing := {*meant, *self.answers} - set(self.words):
+            raise ValueError(f"words lacks {sorted(missing)}")
+        if missing := {"yes", "no", *self.counts} - set(self.answers):
+            raise ValueError(f"answers lacks {sorted(missing)}")
+
+    @cached_property
+    def word_ids(self) -> dict[str, int]:
+        return {word: i for i, word in enumerate(self.words)}
+
+    @cached_property
+    def answer_ids(self) -> dict[str, int]:
+        return {answer: i for i, answer in enumerate(self.answers)}
+
+    def takes(self, module: str) -> list[str]:
+        """The words that a module's text may mean; none if the module ignores its text."""
+        return list(dict.fromkeys(self.phrases.get(_reader(module), {}).values()))
+
+    def read(self, module: str, text: str | None, span: Span | None = None) -> str | None:
+        """The one word that a module's text means, or None if the module ignores text."""
+        phrases = self.phrases.get(_reader(module))
+        if phrases is None:
+            return None
+        if text is None:
+            example = spelled(module, self.takes(module)[0])
+            message = f"{module} lacks its text: a layout can be checked, but not run"
+            raise NmnError(message, span, f"put a word in brackets, as in {example}")
+        if operator := _OPERATORS.search(text):
+            message = f"'{operator[0]}' cannot stand inside the text of {module}"
+            raise NmnError(message, span, self._with_operators(module, text))
+        tokens = self._tokens(text)
+        word = phrases.get(" ".join(tokens))
+        if word is None:
+            raise self._refusal(module, text, tokens, span)
+        return word
+
+    def _tokens(self, text: str) -> list[str]:
+        text = _QUOTES.sub("", unicodedata.normalize("NFKC", text).casefold())
+        tokens = (self.spellings.get(t, t) for t in _PUNCTUATION.sub(" ", text).split())
+        return [token for token in tokens if token not in self.fillers]
+
+    def _refusal(self, module: str, text: str, tokens: list[str], span: Span | None) -> NmnError:
+        mine = self.takes(module)
+        takes = f"{module} takes {' '.join(mine)}"
+        written = spelled(module, shortened(text))
+        known = {t for phrases in self.phrases.values() for p in phrases for t in p.split()}
+        meant = [token for token in tokens if token in mine]
+        unknown = next((token for token in tokens if token not in known), None)
+        if unknown in _CONNECTIVES and meant:
+            formula = " ".join(_CONNECTIVES.get(token, token) for token in tokens)
+            message = f"'{unknown}' cannot stand inside the text of {module}"
+            return NmnError(message, span, self._with_operators(module, formula))
+        if unknown is not None:
+            suggested = [word for word in [self.suggestions.get(unknown)] if word in mine]
+            close = suggested or nearest(unknown, mine, 3)
+            start = f"did you mean {' or '.join(map(str, close))}? " if close else ""
+            return NmnError(
+                f"this model does not know the word '{shortened(unknown)}'",
+                span,
+                f"{start}{takes}. Photographs and any English need --model photo",
+            )
+        if len(meant) > 1:
+            parts = [spelled(module, word) for word in meant[:5]]
+            hint = f"give it one of them, as in {parts[0]}"
+            if module == "Find":
+                hint = f"write {' & '.join(parts)} for what is both, or use | for what is either"
+            return NmnError(f"{written} names more than one thing", span, hint)
+        owners = [
+            m for m, phrases in self.phrases.items() if tokens and " ".join(tokens) in phrases
+        ]
+        hint = takes + (f"; '{shortened(text)}' is for {owners[0]}" if owners else "")
+        return NmnError(f"this model cannot read {written}", span, hint)
+
+    def _with_operators(self, module: str, formula: str) -> str:
+        """The hint for `Find[~red]` and `Find[red | blue]`: the operators taken outside."""
+        if module == "Find" and not re.search("[<>]", formula) and len(formula) < 200:
+            pieces = re.split(r"([~&|])", _OPERATORS.sub(lambda m: m[0].replace("!", "~"), formula))
+            meant = ""
+            for piece in filter(None, map(str.strip, pieces)):
+                if piece in "&|":
+                    meant += "" if meant.endswith(f"{piece} ") else f" {piece} "
+                else:
+                    meant += " & " if meant.endswith("]") else ""
+                    meant += piece if piece == "~" else spelled(module, piece)
+            if meant.endswith("]") and not meant.startswith(" "):
+                return f"did you mean {meant}?"
+        return "text is plain words; join modules with ~, & and |, as in Find[4] | Find[5]"
+
+
+def _reader(module: str) -> str:
+    """Exclude's text goes to a Find."""
+    return "Find" if module == "Exclude" else module
