@@ -1,0 +1,3 @@
+from corefnmn.cli.app import main
+
+main()

@@ -1,0 +1,69 @@
+"""Reasons to doubt an answer. They are worked out after the fact, and never change it."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from corefnmn.grid import BACKGROUNDS, CELL_PIXELS, CELLS, SIDE
+from corefnmn.images import Picture
+from corefnmn.results import Round, Step
+from corefnmn.vocabulary import Vocabulary
+from nmn_lang.errors import shortened
+from nmn_lang.printers import spelled
+
+_EDGE = np.zeros((CELL_PIXELS, CELL_PIXELS), bool)  # a ring just inside a cell, clear of its digit
+_EDGE[1:-1, 1:-1] = True
+_EDGE[3:-3, 3:-3] = False
+_NEAR = 45  # the largest difference in a channel between two colours that count as one
+
+
+def about_image(picture: Picture) -> Iterator[str]:
+    cells = picture.pixels.reshape(SIDE, CELL_PIXELS, SIDE, CELL_PIXELS, 3).swapaxes(1, 2)
+    pixels = cells.reshape(CELLS, -1, 3).astype(np.int16)
+    ground = np.median(pixels[:, _EDGE.ravel()], axis=1, keepdims=True).astype(np.int16)
+    on_ground = np.abs(pixels - ground).max(-1) <= _NEAR  # [cells, pixels]
+    known = np.abs(ground - np.array(list(BACKGROUNDS.values()))).max(-1).min(-1) <= _NEAR
+    clear_edge = on_ground[:, _EDGE.ravel()].mean(1) > 0.7
+    inked = (on_ground.mean(1) < 0.98) & (on_ground.mean(1) > 0.3)
+    grey = np.ptp(pixels, axis=-1).max() < 16
+    square = max(picture.size) <= 1.5 * min(picture.size)
+    if not square or (clear_edge & inked & (known | grey)).sum() < CELLS * 3 // 4:
+        yield (
+            "this does not look like a 4x4 grid of digits that fills the image, so the answers "
+            "mean little; photographs need --model photo"
+        )
+    elif grey:
+        yield (
+            "the image is grey, so colors and backgrounds cannot be read, and the rest may be "
+            "wrong; other kinds of image need --model photo"
+        )
+
+
+def about_round(
+    round_: Round,
+    vocabulary: Vocabulary,
+    named: Callable[[int], set[str]],
+    step_at: Callable[[int], Step],
+) -> Iterator[str]:
+    """`named` gives the words that an earlier round found or answered."""
+    place = "a peek" if round_.number is None else f"round {round_.number}"
+    for step in round_.steps:
+        written = spelled(step.module, step.text and shortened(step.text))
+        if step.pool is not None:
+            word = vocabulary.read(step.module, step.text)
+            naming = word in vocabulary.takes("Find")
+            best = max(step.pool, key=lambda candidate: candidate.weight)
+            fits = best.kind == "subject" and _cells(step_at(best.step)) > 0
+            if not fits or (naming and word not in named(best.round)):
+                wanted = f"named {word} and " if naming else ""
+                yield (
+                    f"{place}: nothing in the pool fits {written}: "
+                    f"it needs an earlier round that {wanted}was about at least one cell"
+                )
+        elif step.module == "Describe" and (count := _cells(step_at(step.inputs[0]))) != 1:
+            yield f"{place}: {written} needs one cell, but its input has {count or 'none'}"
+
+
+def _cells(step: Step) -> int:
+    assert step.attention is not None
+    return int((step.attention > 0.5).sum())

@@ -1,0 +1,58 @@
+"""The table of commands, and the one place where an error becomes a message and an exit status."""
+
+import io
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+import corefnmn
+from corefnmn.cli import data, experiments, language, run
+from nmn_lang.errors import NmnError
+
+app = typer.Typer(
+    name="nmn",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,  # help texts hold [brackets]
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (run.run, language.check, language.fmt, language.graph, language.modules):
+    app.command()(command)
+app.command()(experiments.train)
+app.command("eval")(experiments.evaluate)
+app.add_typer(data.app, name="data")
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"nmn {corefnmn.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _nmn(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Write programs of neural modules, and run them on images.
+
+    \b
+    nmn run -e 'Count(Find[red] & ~Find[stroke])' --image grid.png
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exits with 0 on success, 1 on bad input and 2 on bad usage."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("corefnmn").setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="nmn")
+    except NmnError as error:
+        print(error, file=sys.stderr)
+        sys.exit(1)

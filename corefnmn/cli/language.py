@@ -1,0 +1,106 @@
+"""`nmn check`, `fmt`, `graph` and `modules`. None of them imports torch."""
+
+import json
+import sys
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import nmn_lang
+from corefnmn import files
+from corefnmn.cli import options
+from corefnmn.views import graphs
+from nmn_lang.errors import NmnError, Source, printable
+
+
+class Form(StrEnum):
+    INFIX = "infix"
+    RPN = "rpn"
+
+
+def check(paths: options.Files = None, inline: options.Inline = None) -> None:
+    """Parse and type-check programs, and report every error."""
+
+    def check_one(source: Source) -> bool:
+        for warning in nmn_lang.check(source.text, name=source.name):
+            print(warning, file=sys.stderr)
+        print(f"{printable(source.name)}: ok")
+        return True
+
+    _for_each(options.program_paths(paths, inline), inline, check_one)
+
+
+def fmt(
+    paths: options.Files = None,
+    inline: options.Inline = None,
+    to: Annotated[Form, typer.Option("--to", help="The form to print.")] = Form.INFIX,
+    write: Annotated[bool, typer.Option("--write", help="Rewrite the files in place.")] = False,
+    verify: Annotated[
+        bool, typer.Option("--check", help="Change nothing; exit with 1 if a file would change.")
+    ] = False,
+) -> None:
+    """Print a program in infix or RPN, keeping its comments."""
+    paths = options.program_paths(paths, inline)
+    if write and (verify or inline is not None or "-" in paths):
+        raise typer.BadParameter("--write needs files, and does not go with --check")
+    if len(paths) > 1 and not (write or verify):
+        raise typer.BadParameter("several files need --write or --check")
+
+    def format_one(source: Source) -> bool:
+        text = nmn_lang.format_source(source.text, to.value, name=source.name)
+        same = text == source.text.replace("\r\n", "\n") + "\n" * (inline is not None)
+        if verify and not same:
+            print(f"{printable(source.name)}: would be reformatted", file=sys.stderr)
+        elif write and not same:
+            files.write(Path(source.name), text)
+        elif not (write or verify):  # a pipe gets the program exactly; a terminal, only text
+            lines = text.split("\n")
+            sys.stdout.write("\n".join(map(printable, lines)) if sys.stdout.isatty() else text)
+        return same or not verify
+
+    _for_each(paths, inline, format_one)
+
+
+def graph(
+    path: options.File = None,
+    inline: options.Inline = None,
+    out: Annotated[
+        Path | None, typer.Option("-o", "--out", metavar="FILE", help="Write .svg, .dot or .json.")
+    ] = None,
+    force: options.Force = False,
+) -> None:
+    """Print a program's DAG, or write it to a file."""
+    source = options.one_source(path, inline)
+    dag = nmn_lang.compile(source.text, name=source.name)
+    if out is None:
+        print(graphs.as_text(dag))
+    else:
+        graphs.write(dag, out, force)
+
+
+def modules(model: options.ModelName = "digits", as_json: options.Json = False) -> None:
+    """List the modules, and the words that a model's text arguments may be."""
+    from corefnmn.folder import open_folder
+    from corefnmn.views import catalogue
+
+    vocabulary = open_folder(model).vocabulary
+    if as_json:
+        print(json.dumps(catalogue.as_json(model, vocabulary)))
+    else:
+        print(catalogue.as_text(model, vocabulary))
+
+
+def _for_each(paths: list[str], inline: str | None, action: Callable[[Source], bool]) -> None:
+    """A bad file does not stop the others, but makes the exit status 1."""
+    passed = True
+    for path in paths:
+        try:
+            passed &= action(options.read_source(path, inline))
+        except NmnError as error:
+            print(error, file=sys.stderr)
+            passed = False
+    if not passed:
+        raise typer.Exit(1)

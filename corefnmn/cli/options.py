@@ -1,0 +1,60 @@
+"""Options that several commands share, and where a program's text comes from."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from corefnmn import files
+from nmn_lang.errors import Source
+from nmn_lang.lexer import decode
+from nmn_lang.limits import MAX_SOURCE_BYTES
+
+_FILE = "A program file, or - for standard input."
+File = Annotated[str | None, typer.Argument(metavar="FILE", help=_FILE, show_default=False)]
+Files = Annotated[
+    list[str] | None, typer.Argument(metavar="FILE...", help=_FILE, show_default=False)
+]
+Inline = Annotated[
+    str | None, typer.Option("-e", metavar="PROGRAM", help="The program itself, in place of FILE.")
+]
+Data = Annotated[Path, typer.Argument(metavar="DATA", help="A data set's folder.", readable=False)]
+ModelName = Annotated[
+    str, typer.Option("--model", metavar="NAME|DIR", help="A built-in model, or a model's folder.")
+]
+Device = Annotated[str, typer.Option("--device", metavar="NAME", help="cpu, cuda, cuda:N or auto.")]
+SplitName = Annotated[str, typer.Option("--split", metavar="NAME", help="train, valid or test.")]
+Seed = Annotated[
+    int, typer.Option("--seed", metavar="N", min=0, help="The same seed gives the same result.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace an output that already exists.")]
+
+
+def program_paths(paths: list[str] | str | None, inline: str | None) -> list[str]:
+    """The files to read, or one stand-in for the program of `-e`."""
+    paths = [paths] if isinstance(paths, str) else paths or []
+    if bool(paths) == (inline is not None):
+        raise typer.BadParameter("give a FILE or -e PROGRAM" + (", not both" if paths else ""))
+    return paths or ["<program>"]
+
+
+def read_source(path: str, inline: str | None) -> Source:
+    if inline is not None:
+        return Source(inline)
+    name = "<stdin>" if path == "-" else path
+    try:
+        if path == "-":
+            data = sys.stdin.buffer.read(MAX_SOURCE_BYTES + 1)
+        else:
+            with open(path, "rb") as file:
+                data = file.read(MAX_SOURCE_BYTES + 1)
+    except OSError as error:
+        hint = "to give the program itself, put -e before it" if "[" in path else None
+        raise files.cannot("read", name, error, hint) from None
+    return Source(decode(data, name), name)
+
+
+def one_source(path: str | None, inline: str | None) -> Source:
+    return read_source(program_paths(path, inline)[0], inline)

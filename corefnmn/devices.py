@@ -1,0 +1,22 @@
+"""Where a model runs."""
+
+import torch
+
+from nmn_lang.errors import NmnError, shortened
+
+
+def choose_device(name: str | torch.device = "auto") -> torch.device:
+    """`auto` is CUDA where there is one, and else the CPU."""
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    hint = "use cpu, cuda, cuda:N or auto"
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise NmnError(f"unknown device '{shortened(str(name))}'", hint=hint) from None
+    present = {"cpu": 1, "cuda": torch.cuda.device_count()}.get(device.type)
+    if present is None:
+        raise NmnError(f"the device {device} is not supported", hint=hint)
+    if (device.index or 0) >= present:
+        raise NmnError(f"this machine has no device {device}", hint="try --device cpu")
+    return device

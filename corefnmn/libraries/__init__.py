@@ -1,0 +1,1 @@
+"""Module libraries: the networks behind the modules of the language."""

@@ -1,0 +1,196 @@
+"""The `sets` library: a map is a fuzzy set of cells, so modules compose in any shape.
+
+Exclude has no network; the compiler lowers it to Find, Not and And. A context is a score for each
+answer. Shapes are named as in `nmn_lang.backend.calls`; H is the hidden size, A the answers.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid, pad
+
+from corefnmn.config import ModelConfig
+from corefnmn.vocabulary import Vocabulary
+from nmn_lang.backend.calls import Calls, Entries, Library
+
+_TINY = 1e-8  # keeps logarithms and quotients of empty maps finite
+_NEVER = -1e4  # the score of an answer that a module cannot give
+
+
+class Find(nn.Module):
+    """Which digits are red? y = sigmoid(conv2(conv1(x_vis) ⊙ W x_txt))."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.image = nn.Linear(config.feature_size, config.hidden_size)
+        self.text = nn.Linear(config.text_size, config.hidden_size)  # conv2 is folded into W
+        self.bias = nn.Parameter(torch.tensor(-1.5))  # most cells are not what is looked for
+
+    def forward(self, calls: Calls) -> Tensor:  # [n, N]
+        cells = self.image(calls.images.features)  # [B, N, H]
+        return torch.sigmoid(calls.dot(cells, self.text(calls.text)) + self.bias)
+
+
+class Relocate(nn.Module):
+    """What is to the left of it? The text picks a kernel over offsets, which moves every cell."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        size = config.hidden_size
+        self.offset = nn.Sequential(nn.Linear(2, size), nn.ReLU(), nn.Linear(size, size), nn.ReLU())
+        self.text = nn.Linear(config.text_size, size)
+        self.bias = nn.Parameter(torch.tensor(-3.0))
+
+    def hoist(self, calls: Calls) -> Tensor:  # [n, N from, N to]
+        low, high = calls.images.boxes.chunk(2, dim=-1)  # [B, N, 2]
+        centre, size = (low + high) / 2, (high - low).clamp(min=_TINY)
+        offset = (centre[:, None] - centre[:, :, None]) / size[:, :, None]  # in cells
+        scores = calls.dot(self.offset(offset.flatten(1, 2)), self.text(calls.text))
+        return torch.sigmoid(scores + self.bias).view(-1, *offset.shape[1:3])
+
+    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, N]
+        assert calls.hoisted is not None
+        return torch.bmm(a[:, None], calls.hoisted)[:, 0].clamp(max=1)
+
+
+class Refer(nn.Module):
+    """What is "it"? Weighs the pool's entries (eq. 1-2); the backend then mixes them (eq. 3).
+
+    s_i = λ (T · fit_i - Δt_i). The fit is a log-probability from an MLP over text and key, plus
+    one from how full the entry's map is. It levels off at 0, so among entries that fit only Δt
+    counts. T, the largest Δt, lets a fit outweigh any distance in a dialog of any length.
+    """
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        size = config.hidden_size
+        self.text = nn.Linear(config.text_size, size)
+        self.match = nn.Sequential(
+            nn.Linear(size, size // 2 + 1), nn.ReLU(), nn.Linear(size // 2 + 1, 1)
+        )
+        # The scalars are kept at a tenth of their size, so that they learn as fast as the layers.
+        self.fullness = nn.Parameter(torch.tensor([0.0, 0.2]))  # weight and bias
+        self.sharpness = nn.Parameter(torch.tensor(0.1))  # λ
+
+    def hoist(self, calls: Calls) -> Tensor:  # [n, E]
+        assert calls.pool is not None
+        return logsigmoid(self.match(self.text(calls.text)[:, None] * calls.pool.keys)[..., 0])
+
+    def forward(self, calls: Calls) -> Tensor:  # [n, E]
+        pool = calls.pool
+        assert pool is not None
+        assert calls.hoisted is not None
+        weight, bias = 10 * self.fullness
+        fit = calls.hoisted + logsigmoid(weight * (2 * pool.maps.amax(-1) - 1) + bias)
+        longest = pool.distance.amax(1, keepdim=True)
+        scores = 10 * self.sharpness * (longest * fit - pool.distance)
+        return scores.masked_fill(~pool.valid, -torch.inf).softmax(1)
+
+
+class Not(nn.Module):
+    """Which digits are not red? y = 1 - a."""
+
+    def forward(self, calls: Calls, a: Tensor) -> Tensor:
+        return 1 - a
+
+
+class And(nn.Module):
+    """Which digits are red 4's? y = min(a, b)."""
+
+    def forward(self, calls: Calls, a: Tensor, b: Tensor) -> Tensor:
+        return torch.minimum(a, b)
+
+
+class Or(nn.Module):
+    """Which digits are red or blue? y = max(a, b)."""
+
+    def forward(self, calls: Calls, a: Tensor, b: Tensor) -> Tensor:
+        return torch.maximum(a, b)
+
+
+class _TiedToAnswers(nn.Module):
+    """A module whose outputs are the probabilities of given answer words."""
+
+    places: Tensor
+
+    def __init__(self, vocabulary: Vocabulary, words: tuple[str, ...]) -> None:
+        super().__init__()
+        self.answers = len(vocabulary.answers)
+        places = torch.tensor([vocabulary.answer_ids[word] for word in words])
+        self.register_buffer("places", places, persistent=False)
+
+    def scores(self, probabilities: Tensor) -> Tensor:  # [n, words] -> [n, A]
+        scores = probabilities.new_full((len(probabilities), self.answers), _NEVER)
+        return scores.index_copy(1, self.places, (probabilities.clamp(min=0) + _TINY).log())
+
+
+class Exist(_TiedToAnswers):
+    """Are there any red digits? P(yes) = max(a)."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__(vocabulary, ("yes", "no"))
+
+    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, A]
+        most = a.amax(1)
+        return self.scores(torch.stack([most, 1 - most], dim=1))
+
+
+class Count(_TiedToAnswers):
+    """How many digits are red? The distribution of sum(a), if cell i is in with probability a_i."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__(vocabulary, vocabulary.counts)
+
+    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, A]
+        total = pad(a.new_ones(1, len(a)), (0, 0, 0, len(self.places) - 1))  # [counts, n]: 0 so far
+        for cell in a.T.contiguous():
+            total = torch.lerp(total, pad(total, (0, 0, 1, -1)), cell)
+        return self.scores(total.T)
+
+
+class Describe(nn.Module):
+    """What is its color? y = W1 (W2 sum(a ⊙ x_vis) / sum(a) ⊙ W3 x_txt)."""
+
+    def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self.image = nn.Linear(config.feature_size, config.hidden_size)
+        self.text = nn.Linear(config.text_size, config.hidden_size)
+        self.answer = nn.Linear(config.hidden_size, len(vocabulary.answers))
+
+    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, A]
+        weights = a / (a.sum(1, keepdim=True) + 1e-3)
+        seen = calls.weighted_sum(calls.images.features, weights)  # [n, D]
+        scores: Tensor = self.answer(self.image(seen) * self.text(calls.text))
+        return scores
+
+
+class SetsLibrary(Library):
+    def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
+        super().__init__(
+            {
+                "Find": Find(config),
+                "Refer": Refer(config),
+                "Relocate": Relocate(config),
+                "Not": Not(),
+                "And": And(),
+                "Or": Or(),
+                "Exist": Exist(vocabulary),
+                "Count": Count(vocabulary),
+                "Describe": Describe(config, vocabulary),
+            }
+        )
+        self.key_size, self.context_size = config.hidden_size, len(vocabulary.answers)
+        self.key_of_text = nn.Linear(config.text_size, 2 * self.key_size)  # in a Find, or not
+        self.key_of_answer = nn.Linear(config.text_size, self.key_size)
+        self.key_of_kind = nn.Embedding(2, self.key_size)  # a Find, or a subject
+
+    def pool_keys(self, entries: Entries) -> Tensor:  # [e, K]
+        """The maximum over the answer and each text, so that one more word hides no other."""
+        in_find, elsewhere = self.key_of_text(entries.text).chunk(2, dim=1)  # [m, K]
+        words = torch.where(entries.in_find[:, None], in_find, elsewhere)
+        owner = entries.entry[:, None].expand_as(words)
+        key = self.key_of_answer(entries.answer).scatter_reduce(0, owner, words, "amax")
+        keys: Tensor = key.relu() + self.key_of_kind(entries.is_subject.long())
+        return keys
+
+    def answer(self, contexts: Tensor) -> Tensor:  # [n, C] -> log-probabilities [n, A]
+        return contexts.log_softmax(1)

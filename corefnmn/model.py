@@ -1,0 +1,54 @@
+"""The model as users meet it: load it, run programs, hold dialogs, save it."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import torch
+
+from corefnmn import weights
+from corefnmn.devices import choose_device
+from corefnmn.dialog import Dialog, run_script
+from corefnmn.folder import WEIGHTS, Folder, open_folder, write_folder
+from corefnmn.images import ImageLike, read_image
+from corefnmn.network import Network
+from corefnmn.results import Result
+from corefnmn.script import prepare
+from nmn_lang.checker import ProgramLike
+from nmn_lang.errors import NmnError
+
+
+class Model(Network):
+    """A `torch.nn.Module` that answers programs. Get one from `load` or `train`."""
+
+    def run(self, program: ProgramLike, image: ImageLike) -> Result:
+        """Run a program, or its source text, on a path, a PIL image or an array."""
+        return next(self.run_many(program, [image]))
+
+    def run_many(self, program: ProgramLike, images: Iterable[ImageLike]) -> Iterator[Result]:
+        """As `run`, for each image in order. They are read and run in batches."""
+        if isinstance(images, str | Path):
+            raise NmnError("run_many takes a list of images", hint="run takes one")
+        script = prepare(program, self.vocabulary, modules=set(self.library.nets))
+        return run_script(self, script, map(read_image, images))
+
+    def dialog(self, image: ImageLike) -> Dialog:
+        """Start a dialog about an image, to be run a round at a time over one pool."""
+        return Dialog(self, read_image(image))
+
+    def save(self, folder: str | Path, *, force: bool = False) -> None:
+        """Write a folder that `load` opens. A model already there is replaced only by `force`."""
+        path = Path(folder)
+        if (path / WEIGHTS).exists() and not force:
+            raise NmnError(f"{path} already holds a model", hint="force=True replaces it")
+        write_folder(Folder(path, self.config, self.vocabulary))
+        weights.write_tensors(path / WEIGHTS, self.state_dict())
+
+
+def load(model: str | Path = "digits", device: str | torch.device = "auto") -> Model:
+    """Open a built-in model by name, or a model folder, ready to run."""
+    folder, device = open_folder(model), choose_device(device)
+    with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
+        loaded = Model(folder.config, folder.vocabulary)
+    weights.fill(loaded, weights.read_tensors(folder.path / WEIGHTS)[0], folder.path / WEIGHTS)
+    loaded.name = str(model)
+    return loaded.to(device).eval()

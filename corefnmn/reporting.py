@@ -1,0 +1,122 @@
+"""From the backend's trace to one `Result` for each image."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corefnmn import cautions
+from corefnmn.grid import SIDE
+from corefnmn.images import Picture
+from corefnmn.network import Network
+from corefnmn.results import Candidate, Result, Round, Step
+from corefnmn.script import Script
+from corefnmn.vocabulary import Vocabulary
+from nmn_lang.backend.calls import Trace
+from nmn_lang.errors import shortened
+from nmn_lang.lowering import Entry, Turn
+from nmn_lang.printers import infix
+
+
+def report(
+    network: Network, script: Script, pictures: Sequence[Picture], trace: Trace
+) -> Iterator[Result]:
+    """`trace` is of the script's dialog about each picture. Only its new turns are reported."""
+    count, steps = len(pictures), len(script.dag.steps)
+    maps = trace.maps.float().cpu().numpy().reshape(count, steps, SIDE, SIDE)
+    best, ids = network.library.answer(trace.contexts).max(1)
+    answers, confidences = (
+        t.view(count, len(t) // count).tolist() for t in (ids, best.exp())
+    )
+    weights: list[dict[int, NDArray[np.float32]]] = [{} for _ in pictures]
+    for rows, values in trace.referred:
+        for row, value in zip(rows.tolist(), values.float().cpu().numpy(), strict=True):
+            weights[row // steps][row % steps] = value
+
+    common = _Common(script, network.vocabulary)
+    for i, picture in enumerate(pictures):
+        said = [network.vocabulary.answers[answer] for answer in answers[i]]
+        rounds, doubts = common.rounds(maps[i], weights[i], said, confidences[i])
+        warnings = [f"{w.place}{w.message}" for w in script.warnings]
+        warnings += dict.fromkeys([*cautions.about_image(picture), *doubts])
+        caption = next((r for r in rounds if r.kind == "caption"), None)
+        yield Result(
+            picture.name, network.name, warnings, caption, [r for r in rounds if r is not caption]
+        )
+
+
+class _Common:
+    """What is the same for every image."""
+
+    def __init__(self, script: Script, vocabulary: Vocabulary) -> None:
+        dag, statements = script.dag, script.program.statements
+        self._dag, self._vocabulary = dag, vocabulary
+        self._asked = {
+            turn.round: shortened(infix(statements[turn.statement]))
+            for turn in dag.turns
+            if turn.kind != "peek"
+        }
+        self._found = {
+            entry.round: {
+                vocabulary.read("Find", dag.steps[i].text) or ""
+                for i in entry.mentions
+                if dag.steps[i].module == "Find"
+            }
+            for entry in dag.pool
+            if entry.is_subject
+        }
+        self._turns = list(zip(dag.turns, _programs(script), strict=True))[script.first_turn :]
+
+    def rounds(
+        self,
+        maps: NDArray[np.float32],
+        weights: dict[int, NDArray[np.float32]],
+        answers: list[str],
+        confidences: list[float],
+    ) -> tuple[list[Round], list[str]]:
+        """The new turns for one image, and the warnings about them."""
+        dag, counts = self._dag, self._vocabulary.counts
+
+        @cache
+        def key(entry: Entry) -> str:
+            if not entry.is_subject:
+                return dag.steps[entry.step].text or ""
+            return self._asked[entry.round] + (
+                f": {answers[entry.round - 1]}" if entry.round else ""
+            )
+
+        @cache
+        def step(index: int) -> Step:
+            signature, text, inputs, _, size = dag.steps[index]
+            attention = maps[index].copy() if signature.output == "attention" else None
+            pool = tuple(
+                Candidate(e.round, e.step, key(e), w, "subject" if e.is_subject else "find")
+                for e, w in zip(
+                    dag.pool[:size], weights[index][:size].tolist() if size else (), strict=True
+                )
+            )
+            return Step(index, signature.name, text, inputs, attention, pool or None)
+
+        def round_(turn: Turn, program: str) -> Round:
+            steps = tuple(map(step, dag.steps_of(turn)))
+            if turn.kind != "round":
+                return Round(turn.kind, 0 if turn.kind == "caption" else None, program, steps)
+            answer, confidence = answers[turn.round - 1], confidences[turn.round - 1]
+            count = counts.index(answer) if steps[-1].module == "Count" else None
+            return Round("round", turn.round, program, steps, answer, confidence, count)
+
+        def named(number: int) -> set[str]:
+            return self._found[number] | ({answers[number - 1]} if number else set())
+
+        rounds = [round_(*turn) for turn in self._turns]
+        doubts = [d for r in rounds for d in cautions.about_round(r, self._vocabulary, named, step)]
+        return rounds, doubts
+
+
+def _programs(script: Script) -> Iterator[str]:
+    """Each turn's statement, after the lets that stand between it and the turn before."""
+    start = 0
+    for turn in script.dag.turns:
+        yield "\n".join(map(infix, script.program.statements[start : turn.statement + 1]))
+        start = turn.statement + 1

@@ -1,0 +1,91 @@
+"""What a run gives back, and its JSON form."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+_DECIMALS = 4
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One entry of the pool, with the weight that a Refer gave it."""
+
+    round: int
+    step: int
+    text: str  # a Find's text, or what the round asked and answered
+    weight: float
+    kind: Literal["find", "subject"]
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"weight": round(self.weight, _DECIMALS)}
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One module's call. A step that rounds share is listed in each, under one id."""
+
+    id: int
+    module: str
+    text: str | None
+    inputs: tuple[int, ...]
+    attention: NDArray[np.float32] | None = field(repr=False)  # [rows, columns]; None for a context
+    pool: tuple[Candidate, ...] | None = field(repr=False)  # for a Refer
+
+    def to_json(self) -> dict[str, Any]:
+        step = {"id": self.id, "module": self.module, "text": self.text, "inputs": [*self.inputs]}
+        if self.attention is not None:
+            step["attention"] = self.attention.astype(float).round(_DECIMALS).tolist()
+        if self.pool is not None:
+            step["pool"] = [candidate.to_json() for candidate in self.pool]
+        return step
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    """A round, a peek or the caption. Only a round has an answer."""
+
+    kind: Literal["round", "peek", "caption"]
+    number: int | None  # 0 for the caption, None for a peek
+    program: str  # infix, with the lets that came before it
+    steps: tuple[Step, ...] = field(repr=False)  # inputs first; the last is the statement's value
+    answer: str | None = None
+    confidence: float | None = None
+    count: int | None = None  # the answer of a Count, as an integer
+
+    def to_json(self) -> dict[str, Any]:
+        confidence = None if self.confidence is None else round(self.confidence, _DECIMALS)
+        return {
+            "round": self.number,
+            "program": self.program,
+            "answer": self.answer,
+            "confidence": confidence,
+            **({} if self.count is None else {"count": self.count}),
+            "steps": [step.to_json() for step in self.steps],
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    image: str | None  # its path, if it came from a file
+    model: str
+    warnings: list[str]
+    caption: Round | None
+    rounds: list[Round]  # rounds and peeks, in order
+
+    @property
+    def answer(self) -> str | None:
+        """The last round's answer."""
+        return next((r.answer for r in reversed(self.rounds) if r.answer is not None), None)
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that `nmn run --json` prints."""
+        return {
+            "image": self.image,
+            "model": self.model,
+            "warnings": list(self.warnings),
+            "caption": self.caption.to_json() if self.caption else None,
+            "rounds": [round_.to_json() for round_ in self.rounds],
+        }

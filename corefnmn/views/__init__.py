@@ -1,0 +1,1 @@
+"""Results, graphs and examples as people read them."""

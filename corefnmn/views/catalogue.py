@@ -1,0 +1,46 @@
+"""The signature table, with the words that one model takes."""
+
+import textwrap
+
+from corefnmn.vocabulary import Vocabulary
+from nmn_lang.errors import printable
+from nmn_lang.signatures import Signature, registered
+from nmn_lang.tree import usage
+
+
+def as_text(model: str, vocabulary: Vocabulary) -> str:
+    lines = []
+    for signature in registered():
+        operator = {1: ", {}a", 2: ", a {} b"}[signature.arity] if signature.operator else ""
+        written = usage(signature) + operator.format(signature.operator)
+        lines.append(f"{written:<19} {signature.output:<10} {signature.summary}")
+        lines += _indented(_text_rule(signature, vocabulary), 31)
+    lines += ["", f"The words are those of the model {model}. Its answers:"]
+    lines += _indented(" ".join(vocabulary.answers), 2)
+    return "\n".join(map(printable, lines))
+
+
+def as_json(model: str, vocabulary: Vocabulary) -> dict[str, object]:
+    modules = [
+        {
+            "name": s.name,
+            "inputs": s.arity,
+            "output": s.output,
+            "text": s.text,
+            "operator": s.operator,
+            "words": vocabulary.takes(s.name),
+        }
+        for s in registered()
+    ]
+    return {"model": model, "modules": modules, "answers": vocabulary.answers}
+
+
+def _text_rule(signature: Signature, vocabulary: Vocabulary) -> str:
+    if signature.text == "none":
+        return ""
+    default = f" (default {signature.default_text})" if signature.default_text else ""
+    return f"text{default}: {' '.join(vocabulary.takes(signature.name)) or 'optional, and ignored'}"
+
+
+def _indented(text: str, indent: int) -> list[str]:
+    return [" " * indent + line for line in textwrap.wrap(text, 80 - indent)]

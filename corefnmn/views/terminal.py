@@ -1,0 +1,79 @@
+"""A result in the terminal: each round's program, answer and confidence, and its maps as grids."""
+
+from functools import cache
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from corefnmn.results import Result, Round, Step
+from nmn_lang.errors import printable, shortened
+from nmn_lang.printers import spelled
+
+_INDENT, _GAP = "  ", "   "
+_LISTED_WEIGHT = 0.05  # pool entries with less are left out
+
+
+@cache
+def _console() -> Console:
+    return Console(highlight=False, soft_wrap=True)
+
+
+def show(result: Result, *, first: bool = True, console: Console | None = None) -> None:
+    console = console or _console()
+    # Five shades from 0 to 1, which read without colour too.
+    shades = ("..", "--", "++", "**", "##")
+    if console.encoding.startswith("utf"):
+        shades = ("· ", "░░", "▒▒", "▓▓", "██")
+    lines = [] if first else [Text()]
+    lines.append(Text(printable(result.image or "image"), "underline"))
+    for round_ in [result.caption] * (result.caption is not None) + result.rounds:
+        assert round_ is not None
+        lines += [Text(), *_heading(round_), *_maps(round_, shades, console.width)]
+        lines += [_referents(step) for step in round_.steps if step.pool]
+        if round_.answer is not None:
+            answer = (printable(round_.answer), "bold green")
+            confidence = f"  (confidence {round_.confidence:.2f})"
+            lines.append(Text.assemble(_INDENT, "answer: ", answer, confidence))
+    console.print(Text("\n").join(lines))
+
+
+def _heading(round_: Round) -> list[Text]:
+    *lets, statement = map(printable, round_.program.split("\n"))
+    label = "peek" if round_.number is None else f"round {round_.number}"
+    return [*map(Text, lets), Text.assemble((f"{label}: ", "cyan"), (statement, "bold"))]
+
+
+def _maps(round_: Round, shades: tuple[str, ...], width: int) -> list[Text]:
+    """The grids side by side, in as many rows as the terminal needs."""
+    lines: list[Text] = []
+    row: list[Text] = []
+    for step in round_.steps:
+        if step.attention is None:
+            continue
+        inputs = f"({', '.join(f'#{i}' for i in step.inputs)})" if step.inputs else ""
+        title = printable(
+            f"#{step.id} {spelled(step.module, step.text and shortened(step.text, 40))}"
+        )
+        block = [Text(title + inputs)]
+        for values in step.attention.tolist():
+            levels = [round(value * (len(shades) - 1)) for value in values]
+            block.append(Text(" ").join(Text(shades[n], "yellow" if n else "dim") for n in levels))
+        size = max(cell_len(line.plain) for line in block)
+        if row and row[0].cell_len + size > width:
+            lines, row = lines + row, []
+        row = row or [Text(_INDENT) for _ in block]
+        for line, part in zip(row, block, strict=True):
+            line.append(part).append(" " * (size - part.cell_len) + _GAP)
+    for line in (lines := lines + row):
+        line.rstrip()
+    return lines
+
+
+def _referents(step: Step) -> Text:
+    best, *rest = sorted(step.pool or (), key=lambda candidate: -candidate.weight)
+    shown = [best, *(candidate for candidate in rest if candidate.weight >= _LISTED_WEIGHT)]
+    parts = (
+        f"{c.weight:.2f} to #{c.step} of round {c.round} ({shortened(c.text, 80)})" for c in shown
+    )
+    return Text(printable(f"{_INDENT}#{step.id} refers {', '.join(parts)}"), "dim")
