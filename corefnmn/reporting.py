@@ -17,6 +17,7 @@ from nmn_lang.backend.calls import Trace
 from nmn_lang.errors import shortened
 from nmn_lang.lowering import Entry, Turn
 from nmn_lang.printers import infix
+from nmn_lang.tree import Let
 
 
 def report(
@@ -26,9 +27,7 @@ def report(
     count, steps = len(pictures), len(script.dag.steps)
     maps = trace.maps.float().cpu().numpy().reshape(count, steps, SIDE, SIDE)
     best, ids = network.library.answer(trace.contexts).max(1)
-    answers, confidences = (
-        t.view(count, len(t) // count).tolist() for t in (ids, best.exp())
-    )
+    answers, confidences = (t.view(count, len(t) // count).tolist() for t in (ids, best.exp()))
     weights: list[dict[int, NDArray[np.float32]]] = [{} for _ in pictures]
     for rows, values in trace.referred:
         for row, value in zip(rows.tolist(), values.float().cpu().numpy(), strict=True):
@@ -66,7 +65,7 @@ class _Common:
             for entry in dag.pool
             if entry.is_subject
         }
-        self._turns = list(zip(dag.turns, _programs(script), strict=True))[script.first_turn :]
+        self._turns = list(zip(dag.turns[script.first_turn :], _programs(script), strict=True))
 
     def rounds(
         self,
@@ -114,9 +113,17 @@ class _Common:
         return rounds, doubts
 
 
-def _programs(script: Script) -> Iterator[str]:
-    """Each turn's statement, after the lets that stand between it and the turn before."""
-    start = 0
-    for turn in script.dag.turns:
-        yield "\n".join(map(infix, script.program.statements[start : turn.statement + 1]))
-        start = turn.statement + 1
+def _programs(script: Script) -> list[str]:
+    """Each new turn's statement, after the lets that no turn has shown yet.
+
+    A result lists its caption first, so that takes the lets of any peeks before it too.
+    """
+    statements, turns = script.program.statements, script.dag.turns
+    start = turns[script.first_turn - 1].statement if script.first_turn else 0
+    new = turns[script.first_turn :]
+    programs = {}
+    for turn in sorted(new, key=lambda turn: turn.kind != "caption"):
+        lets = [s for s in statements[start : turn.statement] if isinstance(s, Let)]
+        programs[turn] = "\n".join(map(infix, [*lets, statements[turn.statement]]))
+        start = max(start, turn.statement)
+    return [programs[turn] for turn in new]

@@ -14,7 +14,7 @@ from torch.nn.utils import clip_grad_norm_
 from torch.optim import AdamW, Optimizer
 
 import corefnmn
-from corefnmn.checkpoints import TrainingFolder
+from corefnmn.checkpoints import State, TrainingFolder
 from corefnmn.config import TrainingConfig, configure
 from corefnmn.data.batch import Batch, Split
 from corefnmn.data.mnist_dialog.split import MnistDialog
@@ -90,30 +90,36 @@ def _fit(
             state.step += 1
             state.seconds = round(time.monotonic() - started, 1)
 
-            note = None
             validating = state.step % recipe.validate_every == 0 or state.step == recipe.steps
-            if validating or state.step % recipe.log_every == 0:
-                loss, accuracy = torch.stack(window).mean(0).tolist()
-                window.clear()
-                if not math.isfinite(loss):
-                    raise NmnError(
-                        f"the loss is not finite at step {state.step}; the last checkpoint stays",
-                        hint="lower training.learning_rate",
-                    )
-                metrics = {"loss": loss, "accuracy": accuracy, "learning_rate": rate}
-                if validating:
-                    count = min(len(valid), recipe.validation_images)
-                    accuracy = metrics["valid_accuracy"] = score(
-                        predict(model, valid, count)
-                    ).accuracy
-                    if accuracy >= state.best_accuracy:
-                        state.best_step, state.best_accuracy = state.step, accuracy
-                folder.log(state.step, seconds=state.seconds, **metrics)
-                if validating:
-                    folder.save(model, optimizer, state)
-                best = f", best valid {state.best_accuracy:.2%}" if state.best_step else ""
-                note = f"loss {loss:.4f}{best}"
-            advance(1, note)
+            if not validating and state.step % recipe.log_every:
+                advance()
+                continue
+            loss, accuracy = torch.stack(window).mean(0).tolist()
+            window.clear()
+            _require_finite(model, loss, state.step)
+            metrics = {"loss": loss, "accuracy": accuracy, "learning_rate": rate}
+            if validating:
+                metrics["valid_accuracy"] = _validate(model, valid, recipe, state)
+            folder.log(state.step, seconds=state.seconds, **metrics)
+            if validating:
+                folder.save(model, optimizer, state)
+            best = f", best valid {state.best_accuracy:.2%}" if state.best_step else ""
+            advance(1, f"loss {loss:.4f}{best}")
+
+
+def _require_finite(model: Model, loss: float, step: int) -> None:
+    if not (math.isfinite(loss) and all(t.isfinite().all() for t in model.state_dict().values())):
+        raise NmnError(
+            f"the loss or the weights are not finite at step {step}; any checkpoint is kept",
+            hint="lower training.learning_rate",
+        )
+
+
+def _validate(model: Model, valid: Split, recipe: TrainingConfig, state: State) -> float:
+    accuracy = score(predict(model, valid, min(len(valid), recipe.validation_images))).accuracy
+    if accuracy >= state.best_accuracy:
+        state.best_step, state.best_accuracy = state.step, accuracy
+    return accuracy
 
 
 def learning_rate(recipe: TrainingConfig, step: int) -> float:

@@ -49,6 +49,9 @@ class Vocabulary:
 
     def read(self, module: str, text: str | None, span: Span | None = None) -> str | None:
         """The one word that a module's text means, or None if the module ignores text."""
+        if text and (operator := _OPERATORS.search(text)):
+            message = f"'{operator[0]}' cannot stand inside the text of {module}"
+            raise NmnError(message, span, self._with_operators(module, text))
         phrases = self.phrases.get(_reader(module))
         if phrases is None:
             return None
@@ -56,9 +59,6 @@ class Vocabulary:
             example = spelled(module, self.takes(module)[0])
             message = f"{module} lacks its text: a layout can be checked, but not run"
             raise NmnError(message, span, f"put a word in brackets, as in {example}")
-        if operator := _OPERATORS.search(text):
-            message = f"'{operator[0]}' cannot stand inside the text of {module}"
-            raise NmnError(message, span, self._with_operators(module, text))
         tokens = self._tokens(text)
         word = phrases.get(" ".join(tokens))
         if word is None:

@@ -55,6 +55,8 @@ def parse(source: str, *, name: str = "<program>", after: Program | None = None)
 
 
 def read(source: Source, after: Program | None = None) -> Reading:
+    if not isinstance(source.text, str):
+        raise NmnError(f"a program's source is a str, not {type(source.text).__name__}")
     source = Source(source.text.removeprefix("\ufeff"), source.name)
     lexed = lex(source)
     if not lexed.statements:

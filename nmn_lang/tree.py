@@ -53,8 +53,7 @@ class Node(_Operand):
             raise unknown_module(self.module, self.span)
         inputs = tuple(self.inputs)
         for operand in inputs:
-            if not isinstance(operand, Node | Name):
-                raise NmnError(f"an input of {signature.name} is {operand!r}, not an expression")
+            _require_expression(operand, f"an input of {signature.name}")
         if len(inputs) != signature.arity:
             raise wrong_arity(signature, f"has {len(inputs) or 'none'}", self.span)
         put = object.__setattr__
@@ -102,6 +101,7 @@ class Let:
     span: Span | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
+        _require_expression(self.value, "the value of a let")
         if not is_identifier(self.name):
             raise NmnError(f"'{self.name}' cannot be a name: use letters, digits and _", self.span)
         if folded(self.name) in RESERVED:
@@ -114,6 +114,14 @@ class Caption:
 
     value: Expression
     span: Span | None = field(default=None, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        _require_expression(self.value, "the caption")
+
+
+def _require_expression(value: object, role: str) -> None:
+    if not isinstance(value, Node | Name):
+        raise NmnError(f"{role} is {shortened(repr(value))}, not an expression")
 
 
 Statement = Let | Caption | Node | Name
