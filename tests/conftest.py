@@ -1,0 +1,105 @@
+import gzip
+import hashlib
+import struct
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+from PIL import Image, ImageDraw, ImageFont
+
+import corefnmn
+from corefnmn.cli.app import main
+from corefnmn.data import mnist
+from corefnmn.data.mnist_dialog.generate import generate
+from nmn_lang import Signature, register, signatures
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def grid1():
+    return str(ROOT / "examples" / "images" / "grid1.png")
+
+
+@pytest.fixture(scope="session")
+def model():
+    return corefnmn.load("digits", "cpu")
+
+
+@pytest.fixture
+def nmn(capsys):
+    """Runs the command in this process. An exception that escapes it fails the test."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=stop.value.code, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def own_modules(monkeypatch):
+    """Registers More(a, b) and Between[text](a, b, c) for one test."""
+    monkeypatch.setattr(signatures, "_table", dict(signatures._table))
+    register(Signature("More", 2, "context"))
+    register(Signature("Between", 3, text="needed"))
+
+
+def typeset_digits(count, rng):
+    """Stand-ins for MNIST: digits from Pillow's own font, no two alike."""
+    labels = np.arange(count, dtype=np.uint8) % 10
+    images = []
+    for label in labels:
+        image = Image.new("L", (28, 28))
+        font = ImageFont.load_default(int(rng.integers(20, 25)))
+        place = tuple(14 + rng.uniform(-1, 1, 2))
+        ImageDraw.Draw(image).text(place, str(label), 255, font, "mm", stroke_width=0.6)
+        images.append(np.asarray(image.rotate(rng.uniform(-8, 8), Image.Resampling.BILINEAR)))
+    return np.stack(images), labels
+
+
+@pytest.fixture(scope="session")
+def mnist_files(tmp_path_factory):
+    """A folder of four small IDX files, and their checksums."""
+    folder, rng, checksums = tmp_path_factory.mktemp("mnist"), np.random.default_rng(0), {}
+    arrays = (*typeset_digits(600, rng), *typeset_digits(100, rng))
+    for name, array in zip(mnist.CHECKSUMS, arrays, strict=True):
+        data = struct.pack(f">4B{array.ndim}I", 0, 0, 8, array.ndim, *array.shape) + array.tobytes()
+        (folder / f"{name}.gz").write_bytes(gzip.compress(data))
+        checksums[name] = hashlib.md5(data).hexdigest()
+    return folder, checksums
+
+
+@pytest.fixture
+def mnist_folder(mnist_files, monkeypatch):
+    monkeypatch.setattr(mnist, "CHECKSUMS", mnist_files[1])
+    return mnist_files[0]
+
+
+@pytest.fixture(scope="session")
+def data(mnist_files, tmp_path_factory):
+    """A small data set of the typeset digits."""
+    out = tmp_path_factory.mktemp("data")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(mnist, "CHECKSUMS", mnist_files[1])
+        generate(out, mnist_files[0], sizes=(1500, 40, 100))
+    return out

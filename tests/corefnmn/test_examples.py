@@ -1,0 +1,66 @@
+"""The shipped model on the shipped examples."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from corefnmn.data.mnist_dialog.truth import Scene, Truth
+from corefnmn.grid import ATTRIBUTES
+from nmn_lang import Caption, Let, check, format_source, parse
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+PROGRAMS = sorted(EXAMPLES.glob("*.nmn"))
+SCENES = json.loads((EXAMPLES / "images" / "truth.json").read_text())
+
+
+def scene_of(image):
+    cells = (cell.split() for row in SCENES[image] for cell in row)
+    return Scene([list(map(tuple.index, ATTRIBUTES.values(), cell)) for cell in cells])
+
+
+def as_cells(attention):
+    return sum(1 << int(i) for i in np.flatnonzero(attention > 0.5))
+
+
+@pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.name)
+def test_an_example_gives_the_answers_in_its_comments(nmn, grid1, path):
+    result = nmn("run", path, "--image", grid1, "--json")
+    assert (result.status, result.err) == (0, "")
+    answers = [r["answer"] for r in json.loads(result.out)["rounds"] if r["answer"]]
+    assert answers == re.findall(r"# -> (\w+)", path.read_text())
+
+
+@pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.name)
+def test_an_example_agrees_with_the_scene_in_every_map_shown(model, grid1, path):
+    source = path.read_text()
+    assert check(source) == []
+    assert format_source(source, "rpn" if "rpn" in path.name else "infix") == source
+    result = model.run(source, grid1)
+    shown = iter([result.caption] * bool(result.caption) + result.rounds)
+    plain = source.replace("digits in a yellow background", "yellow").replace(
+        "the blue digit", "blue"
+    )
+    truth = Truth(scene_of("grid1.png"))
+    for statement in parse(plain).statements:
+        if isinstance(statement, Let):
+            truth.run(statement)
+            continue
+        round_ = next(shown)
+        subject, step = statement, round_.steps[-1]
+        if round_.kind == "round":
+            subject = statement.inputs[0]
+            (step,) = (s for s in round_.steps if s.id == step.inputs[0])
+        elif isinstance(statement, Caption):
+            subject = statement.value
+        assert as_cells(step.attention) == truth.cells(subject)
+        assert round_.answer == truth.run(statement)
+
+
+@pytest.mark.parametrize("image", SCENES)
+def test_every_word_is_found_in_every_example_image(model, image):
+    found = scene_of(image).found
+    result = model.run(";".join(f"Find[{word}]" for word in found), EXAMPLES / "images" / image)
+    assert [as_cells(peek.steps[0].attention) for peek in result.rounds] == list(found.values())

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from corefnmn import cautions, images
+from corefnmn.images import read_image
+from nmn_lang import NmnError
+
+SOURCE = "Count(Find[red]); Count(Find[stroke]); Count(Find[yellow]); Describe[color](Find[4])"
+
+
+def turned(image, path):
+    exif = Image.Exif()
+    exif[0x0112] = 6  # to be shown turned a quarter clockwise
+    image.rotate(90).save(path, exif=exif)
+
+
+def white_as_transparent(image, path):
+    pixels = np.array(image.convert("RGBA"))
+    pixels[(pixels == 255).all(-1)] = 0
+    Image.fromarray(pixels).save(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("a.jpg", lambda image, path: image.save(path, quality=75)),
+        ("b.jpg", lambda image, path: image.resize((392, 392)).save(path, quality=75)),
+        ("c.jpg", lambda image, path: image.convert("CMYK").save(path)),
+        ("d.webp", lambda image, path: image.save(path)),
+        ("e.png", lambda image, path: image.quantize(256).save(path)),
+        (
+            "f.bmp",
+            lambda image, path: image.resize((224, 224), Image.Resampling.NEAREST).save(path),
+        ),
+        ("g.png", turned),
+        ("h é.png", white_as_transparent),
+    ],
+)
+def test_ordinary_files_give_the_same_answers(model, grid1, tmp_path, name, save):
+    save(Image.open(grid1), tmp_path / name)
+    result = model.run(SOURCE, tmp_path / name)
+    assert [r.answer for r in result.rounds] == ["six", "six", "five", "red"]
+    assert result.warnings == []
+
+
+def test_arrays_and_pil_images(grid1):
+    pixels = np.array(Image.open(grid1))
+    tensor = torch.from_numpy(pixels).permute(2, 0, 1) / 255
+    for image in (Image.open(grid1), pixels, pixels / 255, pixels.astype(int), tensor):
+        assert np.array_equal(read_image(image).pixels, pixels)
+
+
+@pytest.mark.parametrize(
+    ("image", "message"),
+    [
+        (np.zeros((5, 5, 7)), "shape"),
+        (np.full((5, 5, 3), 200.0), "floats from 0 to 1"),
+        (np.full((5, 5, 3), np.nan), "floats from 0 to 1"),
+        (None, "not NoneType"),
+        (Image.new("RGB", (0, 0)), "no pixels"),
+    ],
+)
+def test_what_is_no_image(image, message):
+    with pytest.raises(NmnError, match=message):
+        read_image(image)
+
+
+def test_too_many_pixels(grid1, monkeypatch):
+    monkeypatch.setattr(images, "MAX_PIXELS", 10_000)
+    with pytest.raises(NmnError, match="limit of 10,000 pixels"):
+        read_image(grid1)
+
+
+def test_what_is_no_digit_grid_gets_a_warning(grid1):
+    grid = Image.open(grid1)
+    noise = np.random.default_rng(0).integers(256, size=(112, 112, 3))
+    fractal = Image.effect_mandelbrot((300, 300), (-2, -1.5, 1, 1.5), 50)
+    for image in (noise, fractal, Image.new("RGB", (99, 99), "white"), grid.crop((0, 0, 28, 28))):
+        (warning,) = cautions.about_image(read_image(image))
+        assert "does not look like" in warning
+        assert "--model photo" in warning
+    (warning,) = cautions.about_image(read_image(grid.convert("L")))
+    assert "grey" in warning

@@ -1,0 +1,79 @@
+"""The `sets` library against its formulas and the laws of sets."""
+
+from itertools import product
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from corefnmn import grid
+from corefnmn.config import ModelConfig
+from corefnmn.model import Model
+from nmn_lang import parse
+from nmn_lang.backend.table import tabulate
+from nmn_lang.lowering import lower
+
+
+@pytest.fixture
+def untrained():
+    torch.manual_seed(0)
+    return Model(ModelConfig(channels=(4, 4, 4, 4, 4)), grid.vocabulary())
+
+
+def run(model, source):
+    dag = lower(parse(source))
+    pixels = torch.randint(256, (1, 112, 112, 3), dtype=torch.uint8)
+    return dag, model.trace([tabulate(dag)], model.encoder(pixels))
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ("a & a", "a"),
+        ("~~a", "a"),
+        ("a | b", "b | a"),
+        ("~(a & b)", "~a | ~b"),
+        ("a & (b | c)", "a & b | a & c"),
+        ("a | a & b", "a"),
+    ],
+)
+def test_the_laws_hold_for_any_weights(untrained, left, right):
+    names = "let a = Find[red]; let b = Find[4]; let c = Relocate[left](a)"
+    dag, trace = run(untrained, f"{names}; {left}; {right}")
+    assert_close(*(trace.maps[turn.step] for turn in dag.turns))
+
+
+def test_count_is_the_distribution_of_the_sum(untrained):
+    a = torch.tensor([0.9, 0.5, 0.2, 1.0, 0.0])
+    expected = torch.zeros(17)
+    for chosen in map(torch.tensor, product([False, True], repeat=5)):
+        expected[chosen.sum()] += torch.where(chosen, a, 1 - a).prod()
+    scores = untrained.library.nets.Count(None, a[None])
+    assert_close(scores.softmax(1)[0, untrained.answer_ids(grid.COUNTS)], expected)
+
+
+def test_exist_is_the_maximum(untrained):
+    scores = untrained.library.nets.Exist(None, torch.tensor([[0.1, 0.7, 0.3]]))
+    assert_close(
+        scores.softmax(1)[0, untrained.answer_ids(["yes", "no"])], torch.tensor([0.7, 0.3])
+    )
+
+
+def test_refer_mixes_the_pool_and_prefers_the_later_of_equal_entries(untrained):
+    dag, trace = run(untrained, "Count(Find[red]); Count(Find[red]); Count(Find[4]); Refer")
+    ((_, (weights,)),) = trace.referred
+    assert_close(weights.sum(), torch.tensor(1.0))
+    assert_close(trace.maps[dag.turns[-1].step], weights @ trace.maps[[e.step for e in dag.pool]])
+    assert_close(weights[2] / weights[1], (10 * untrained.library.nets.Refer.sharpness).exp())
+
+
+@pytest.mark.parametrize("bias", [-1e4, 1e4])
+def test_empty_and_full_maps_give_finite_values_and_gradients(untrained, bias):
+    with torch.no_grad():
+        untrained.library.nets.Find.bias.fill_(bias)
+    source = "Count(Find[red]); Exist(Refer); Describe[color](Relocate[left](Refer & ~Find[4]))"
+    _, trace = run(untrained, source)
+    scores = untrained.library.answer(trace.contexts)
+    scores.sum().backward()
+    assert scores.isfinite().all()
+    assert all(parameter.grad.isfinite().all() for parameter in untrained.parameters())

@@ -1,0 +1,195 @@
+"""The batched plan against the interpreter, on toy modules and on the real library untrained."""
+
+import zlib
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
+from torch.testing import assert_close
+
+from corefnmn import grid
+from corefnmn.config import ModelConfig
+from corefnmn.libraries.sets import SetsLibrary
+from nmn_lang import Program, parse, registered
+from nmn_lang.backend.calls import Images, Library
+from nmn_lang.backend.execute import execute
+from nmn_lang.backend.interpret import interpret
+from nmn_lang.backend.schedule import schedule
+from nmn_lang.backend.table import tabulate
+from nmn_lang.lowering import lower
+from nmn_lang.strategies import programs
+
+SIZE, POSITIONS, IMAGES = 6, 5, 3
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+]
+
+
+class Toy(nn.Module):
+    """Depends on the image, the text, and each input by its position. It hoists nothing."""
+
+    def __init__(self, signature):
+        super().__init__()
+        self.signature = signature
+        self.mix = nn.Parameter(torch.randn(signature.arity + 1))
+        self.out = nn.Linear(POSITIONS, SIZE)
+
+    def forward(self, calls, *maps):
+        if calls.pool is not None:
+            pool = calls.pool
+            scores = (pool.keys * calls.text[:, None]).sum(-1) + self.mix * pool.distance
+            return scores.masked_fill(~pool.valid, -torch.inf).softmax(1)
+        terms = [calls.dot(calls.images.features, calls.text), *maps]
+        mixed = sum(weight * term for weight, term in zip(self.mix, terms, strict=True))
+        return self.out(mixed) if self.signature.output == "context" else mixed.sigmoid()
+
+
+class ToyLibrary(Library):
+    key_size = context_size = SIZE
+
+    def __init__(self):
+        super().__init__({signature.name: Toy(signature) for signature in registered()})
+
+    def pool_keys(self, entries):
+        words = entries.text * (1 + entries.in_find[:, None])
+        return (entries.answer + entries.is_subject[:, None]).index_add(0, entries.entry, words)
+
+
+def sets_library():
+    return SetsLibrary(
+        ModelConfig(feature_size=SIZE, text_size=SIZE, hidden_size=SIZE), grid.vocabulary()
+    )
+
+
+class World:
+    """A library, images, words and answers, all random and in double precision."""
+
+    def __init__(self, make_library, regions=False, device="cpu"):
+        torch.manual_seed(0)
+        self.device = device
+        self.library = make_library().double().to(device)
+        self.words = self.leaf(50, SIZE)
+        self.answers = self.leaf(IMAGES, 40, SIZE)
+        corners = torch.rand(IMAGES if regions else 1, POSITIONS, 2).double().to(device)
+        valid = (torch.arange(POSITIONS) < torch.tensor([[5], [3], [4]])).to(device)
+        self.images = Images(
+            self.leaf(IMAGES, POSITIONS, SIZE),
+            torch.cat([corners, corners + 0.3], -1),
+            valid if regions else None,
+        )
+
+    def leaf(self, *shape):
+        return torch.randn(*shape).double().to(self.device).requires_grad_()
+
+    def embed(self, argument):
+        return self.words[zlib.crc32(f"{argument.signature.name} {argument.text}".encode()) % 50]
+
+    def say(self, contexts):
+        return contexts.softmax(1)[:, :SIZE] + contexts[:, :SIZE].tanh()
+
+    def batched(self, dialogs, image_of, in_turn, done=None):
+        tables = [tabulate(lower(program)) for program in dialogs]
+        table, trace = done or (None, None)
+        plan = schedule(tables, image_of, in_turn=in_turn, done=table, device=self.device)
+        said = [self.answers[i, : len(t.rounds)] for i, t in zip(image_of, tables, strict=True)]
+        texts = torch.stack([self.embed(argument) for argument in plan.arguments])
+        history = self.say if in_turn else torch.cat(said)
+        return execute(plan, self.library, self.images, texts, history, trace)
+
+    def interpreted(self, program, image, in_turn):
+        images, rows = self.images, slice(image, image + 1)
+        one = replace(images, features=images.features[rows])
+        if images.valid is not None:
+            one = replace(one, boxes=images.boxes[rows], valid=images.valid[rows])
+        history = self.say if in_turn else self.answers[image]
+        return interpret(lower(program), self.library, one, self.embed, history)
+
+    def gradients(self, tensors):
+        generator = torch.Generator().manual_seed(1)
+        loss = sum((t.cpu() * torch.randn(t.shape, generator=generator)).sum() for t in tensors)
+        leaves = [self.words, self.answers, self.images.features, *self.library.parameters()]
+        return torch.autograd.grad(loss, leaves, allow_unused=True, materialize_grads=True)
+
+
+def values(*traces):
+    return [torch.cat([getattr(t, name) for t in traces]) for name in ("maps", "contexts", "keys")]
+
+
+def assert_matches_interpreter(world, batch, in_turn):
+    fast = values(world.batched(*zip(*batch, strict=True), in_turn))
+    slow = values(*(world.interpreted(program, image, in_turn) for program, image in batch))
+    assert_close(fast, slow)
+    assert_close(world.gradients(fast), world.gradients(slow))
+
+
+def batches(**limits):
+    dialog = st.tuples(programs(max_statements=8, **limits), st.integers(0, IMAGES - 1))
+    return st.lists(dialog, min_size=1, max_size=4)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("library", [ToyLibrary, sets_library])
+@given(batches(), st.booleans(), st.booleans())
+def test_the_plan_equals_the_interpreter(library, device, batch, in_turn, regions):
+    assert_matches_interpreter(World(library, regions, device), batch, in_turn)
+
+
+def test_registered_modules_need_no_edit_to_the_backend(own_modules):
+    @settings(max_examples=40)
+    @given(batches(), st.booleans())
+    def run(batch, in_turn):
+        assert_matches_interpreter(World(ToyLibrary), batch, in_turn)
+
+    run()
+
+
+@settings(max_examples=50)
+@given(batches(), st.booleans())
+def test_a_result_does_not_depend_on_its_batch_mates(batch, in_turn):
+    world = World(sets_library, regions=True)
+    together = world.batched(*zip(*batch, strict=True), in_turn)
+    alone = [world.batched([program], [image], in_turn) for program, image in batch]
+    assert_close(values(together), values(*alone))
+
+
+@settings(max_examples=60)
+@given(programs(max_statements=8))
+def test_statement_by_statement_equals_the_whole(program):
+    world, done = World(ToyLibrary), None
+    for end in range(1, len(program.statements) + 1):
+        start = Program(program.statements[:end])
+        done = tabulate(lower(start)), world.batched([start], [1], True, done)
+    assert_close(values(done[1]), values(world.batched([program], [1], True)))
+
+
+def test_learned_work_is_done_once_for_the_batch():
+    world, called = World(sets_library), Counter()
+    nets = world.library.nets
+    layers = {
+        "Find": nets.Find.text,
+        "Relocate": nets.Relocate.text,
+        "Refer": nets.Refer.match,
+        "Describe": nets.Describe.answer,
+    }
+    for name, layer in layers.items():
+        layer.register_forward_hook(lambda *_, name=name: called.update([name]))
+    rounds = "".join(f"Describe[c](Relocate[b](Refer & Find[{i}]));" for i in range(9))
+    world.batched([parse(f"caption Find[a]; {rounds}"), parse("Count(Find[z])")], [0, 1], False)
+    assert called == dict.fromkeys(layers, 1)
+
+
+def test_each_module_that_lacks_text_has_a_row_of_its_own():
+    table = tabulate(lower(parse("Find Find And Find[a] And Count")))
+    texts = [a.text for a in schedule([table, table]).arguments if a.signature.name == "Find"]
+    assert Counter(texts) == {None: 4, "a": 1}
+
+
+def test_own_answers_need_a_plan_in_turn():
+    world, plan = World(ToyLibrary), schedule([tabulate(lower(parse("Count(Find[a])")))])
+    with pytest.raises(ValueError, match="in turn"):
+        execute(plan, world.library, world.images, world.words, world.say)

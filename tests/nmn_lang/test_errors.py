@@ -1,0 +1,144 @@
+import pytest
+
+from nmn_lang import Count, Find, Name, NmnError, Program, check, format_source, parse
+from nmn_lang import compile as compile_program
+
+
+def error_of(source):
+    with pytest.raises(NmnError) as raised:
+        check(source, name="prog.txt")
+    return raised.value
+
+
+def test_the_whole_message():
+    assert str(error_of("Find[4]\nAnd(Count(Find[red]), Find[4])")) == (
+        "prog.txt:2:5: error: And needs an attention here, but Count gives a context\n"
+        "    And(Count(Find[red]), Find[4])\n"
+        "        ^^^^^^^^^^^^^^^^\n"
+        "hint: Count ends a round; did you mean Count(Find[red] & Find[4])?"
+    )
+
+
+SLIPS = [  # source, the underlined text, part of the message, part of the hint
+    ("Fnd[red]", "Fnd", "unknown module 'Fnd'", "did you mean Find?"),
+    ("Find(red)", "(red)", "square brackets", "Find[red]"),
+    ('Count(Find("4"))', '("4")', "square brackets", "Find[4]"),
+    ("Find red", "red", "square brackets", "Find[red]"),
+    ("Describe(color, Find[4])", "(color", "square brackets", "Describe[color]("),
+    ("Find[red] and Find[4]", "and", "And is written &", "Find[red] & Find[4]"),
+    ("Count(Find[red] or Find[4])", "or", "Or is written |", "a | b"),
+    ("not Find[red]", "not", "Not is written ~", "~Find[red]"),
+    ("Find[red] And", "And", "And needs 2 inputs, but only 1", "And(a, b)"),
+    ("Find[red] Find[4] Count", "Find[red]", "left over", "Find[red] Find[4] And Count"),
+    ("Find[red", "[red", "not closed", "Find[red]"),
+    ("Find[]", "Find[]", "is empty", "between the brackets"),
+    ("Not[x](a)", "Not[x]", "Not takes no text", "Not(a)"),
+    ("Count(Refer[it])", "Refer[it]", "nothing to refer to", "caption"),
+    ("Find[a]; Count(Refer[it])", "Refer[it]", "nothing to refer to", "caption"),
+    ("caption Refer", "Refer", "nothing to refer to", "Find"),
+    ("Count Find[red]", "Count", "none comes before it", "Count(Find[red])"),
+    ("Count(Find[red] Not)", "Not", "RPN does not nest in infix", "one form"),
+    ("Count(Find[a], Find[b])", "Count(Find[a], Find[b])", "needs 1 input, but has 2", "Count(a)"),
+    ("Count(Find[a]\nExist(Find[b])", "(", "never closed", "add a )"),
+    ("Count(Find[a]))", ")", "closes nothing", "remove"),
+    ("Find[a] &", "&", "must follow &", "parentheses"),
+    ("Find[a] && Find[b]", "&", "&& is not an operator", "single &"),
+    ("Count(!Find[a])", "!", "no meaning", "~Find"),
+    ("Count(red)", "red", "unknown module or name", "Find[red]"),
+    ("x = Find[a]", "=", "only in a let", "let x ="),
+    ("let warm = Find[a]; Count(wram)", "wram", "unknown module or name", "warm"),
+    ("let x = Find[a]; let x = Find[b]", "x", "already defined", "another"),
+    ("Count(x); let x = Find[a]", "x", "before its let", "move"),
+    ("let x = ~x", "x", "before its let", "move"),
+    ("let Transform = Find[a]", "Transform", "reserved", "another"),
+    ("let caption = Find[a]", "caption", "reserved", "another"),
+    ("let n = Count(Find[a])", "Count(Find[a])", "let needs an attention", "let n = Find[a]"),
+    ("caption Find[a] Count", "Find[a] Count", "caption needs an attention", "caption Find[a]"),
+    ("Count(Find[a]); caption Find[b]", "caption", "before the first round", "top"),
+    ("caption Find[a]; caption Find[b]", "caption", "only one caption", "|"),
+]
+
+
+@pytest.mark.parametrize(("source", "underlined", "message", "hint"), SLIPS)
+def test_each_slip_has_its_own_message(source, underlined, message, hint):
+    error = error_of(source)
+    assert len(error.diagnostics) == 1
+    assert error.span.text == underlined
+    assert message in error.message
+    assert hint in error.hint
+
+
+def test_every_error_of_a_file_is_reported_once():
+    source = "let x = Fnd[a]\nCount(x\n& Find[b)\nExist(Refer)\n~Count(x)\nFind[a] And"
+    assert [d.span.line for d in error_of(source).diagnostics] == [1, 3, 5, 6]
+
+
+def test_an_unused_name_is_a_warning():
+    (warning,) = check("let x = Find[a]\nlet y = Find[b]\nCount(y)")
+    assert (warning.severity, warning.span.line) == ("warning", 1)
+    assert "'x' is never used" in str(warning)
+
+
+@pytest.mark.parametrize("source", ["", " \n;", "# only a comment", Program()])
+def test_an_empty_program_says_so(source):
+    assert "is empty" in error_of(source).message
+
+
+def test_a_tree_built_in_python_is_checked_too():
+    assert "before its let" in str(error_of(Count(Name("x"))))
+    assert "needs an attention" in str(error_of(~Count(Find("a"))))
+
+
+def test_the_caret_stands_under_tabs_and_wide_characters():
+    _, line, caret, _ = str(error_of("\tFind[猫] & Fnd[a]")).split("\n")
+    assert caret.index("^") == line.index("Fnd") + 1
+
+
+def test_control_characters_are_spelled_out():
+    message = str(error_of("Fnd[\x1b[2J]"))
+    assert "\x1b" not in message
+    assert "\\x1b" in message
+
+
+def test_a_long_line_is_clipped_around_the_caret():
+    _, line, caret, _ = str(error_of(f"Find[{'a' * 5000}] & Fnd[{'b' * 5000}]")).split("\n")
+    assert len(line) < 250
+    assert caret.index("^") == line.index("Fnd")
+
+
+def chain(length):
+    lets = (f"let a{i} = a{i - 1} & a{i - 1}" for i in range(1, length))
+    return "\n".join(["let a0 = Find[a]", *lets, f"a{length - 1}"])
+
+
+@pytest.mark.parametrize(
+    ("inside", "past", "name"),
+    [
+        ("Find[a] #" + "x" * 999_989, "Find[a] #" + "é" * 500_000, "1 MB"),
+        ("Find[a];" * 10_000, "Find[a];" * 10_001, "10,000 modules"),
+        ("~" * 199 + "Find[a]", "~" * 200 + "Find[a]", "depth limit of 200"),
+        ("Find[a]" + " Exclude[b]" * 199, "Find[a]" + " Not" * 9000, "depth limit of 200"),
+        ("Not(" * 199 + "Find[a]" + ")" * 199, "(" * 500_000, "depth limit of 200"),
+        (chain(200), chain(300), "depth limit of 200"),
+    ],
+    ids=["source", "modules", "operators", "rpn", "parentheses", "lets"],
+)
+def test_limits(inside, past, name):
+    program = compile_program(inside).graph["program"]
+    assert parse(format_source(inside)) == program
+    error = error_of(past)
+    assert name in error.message
+    assert len(error.diagnostics) == 1
+
+
+def test_a_tree_that_doubles_in_python_is_refused_unread():
+    tree = Find("a")
+    for _ in range(100):
+        tree &= tree
+    assert "10,000 modules" in error_of(tree).message
+
+
+def test_a_file_of_errors_is_not_read_to_its_end():
+    errors = error_of("?\n" * 2000).diagnostics
+    assert len(errors) == 501
+    assert "stopped here" in errors[-1].message

@@ -1,0 +1,105 @@
+import subprocess
+import sys
+
+import networkx as nx
+import pytest
+
+import nmn_lang
+from nmn_lang.lowering import lower
+
+
+def modules(source):
+    graph = nmn_lang.compile(source)
+    return [data["module"] for _, data in graph.nodes(data=True) if data["kind"] != "pool"]
+
+
+def inputs(graph, node):
+    return {key: source for source, _, key in graph.in_edges(node, keys=True)}
+
+
+def pool(source):
+    dag = lower(nmn_lang.parse(source))
+    return [
+        (entry.round, entry.step, entry.is_subject, [dag.steps[i].text for i in entry.mentions])
+        for entry in dag.pool
+    ]
+
+
+def test_the_graph_is_frozen_and_edge_keys_are_positions():
+    graph = nmn_lang.compile("let a = Find[a]; (a & a) | Find[b]")
+    assert isinstance(graph, nx.MultiDiGraph)
+    assert nx.is_frozen(graph)
+    assert inputs(graph, 1) == {0: 0, 1: 0}
+    assert inputs(graph, 3) == {0: 1, 1: 2}
+
+
+def test_exclude_is_lowered():
+    graph = nmn_lang.compile("Exclude[a](Find[b]); Find[a] & ~Find[b]")
+    assert [graph.nodes[n]["module"] for n in graph] == ["Find", "Find", "Not", "And"]
+    assert graph.nodes[inputs(graph, 3)[0]]["text"] == "a"
+
+
+@pytest.mark.parametrize(
+    ("source", "module", "count"),
+    [
+        ("Count(~Find[a]); Exist(~Find[a])", "Not", 1),
+        ("Count(Find[a]); Count(Find[a])", "Count", 1),
+        ("caption Find[a]; Count(Refer & Refer[it])", "Refer", 1),
+        ("caption Find[a]; Count(Refer); Count(Refer)", "Refer", 2),
+        ("caption Find[a]; let x = Refer; Count(x); Count(x)", "Refer", 1),
+        ("Count(~Find & ~Find)", "Not", 2),
+        ("Describe(Find[a]); Describe(Find[a])", "Describe", 2),
+    ],
+)
+def test_what_is_merged(source, module, count):
+    assert modules(source).count(module) == count
+
+
+def test_each_refer_reads_the_pool_node_before_it():
+    graph = nmn_lang.compile("caption Find[a]; let x = Refer; Count(Find[b]); Count(x & Refer)")
+    refers = [node for node, module in graph.nodes(data="module") if module == "Refer"]
+    assert [inputs(graph, node) for node in refers] == [{0: "pool0"}, {0: "pool1"}]
+    assert inputs(graph, "pool2")[0] == "pool1"
+
+
+def test_the_graph_of_a_long_dialog_is_linear():
+    graph = nmn_lang.compile("caption Find[a];" + "Count(Refer);" * 1000)
+    assert graph.number_of_nodes() == 3002
+    assert graph.number_of_edges() == 4002
+
+
+def test_the_pool_holds_first_mentions_and_subjects():
+    assert pool("Count(Find[a]); Describe[c](Find[a] & Find[b])") == [
+        (1, 0, False, ["a"]),
+        (1, 0, True, ["a", None]),
+        (2, 2, False, ["b"]),
+        (2, 3, True, ["a", "b", "c"]),
+    ]
+
+
+def test_peeks_and_unused_names_leave_the_pool_alone():
+    assert pool("Find[a]; let x = Find[b]; caption Find[c]") == [
+        (0, 2, False, ["c"]),
+        (0, 2, True, ["c"]),
+    ]
+
+
+def test_a_names_finds_are_mentioned_by_each_round_that_uses_it():
+    entries = pool("let x = Find[a]; Count(Find[b]); Count(x); Exist(~x)")
+    assert [r for r, _, is_subject, texts in entries if is_subject and "a" in texts] == [2, 3]
+    assert [r for r, _, is_subject, texts in entries if not is_subject and "a" in texts] == [2]
+
+
+def test_a_continuation_compiles_as_the_whole_does():
+    first = nmn_lang.compile("let x = Find[a]; Count(x)")
+    whole = nmn_lang.compile("let x = Find[a]; Count(x); Exist(Refer & x)")
+    for after in (first, first.graph["program"]):
+        assert nx.utils.graphs_equal(nmn_lang.compile("Exist(Refer & x)", after=after), whole)
+
+
+def test_the_language_imports_neither_torch_nor_the_model():
+    code = (
+        "import sys, nmn_lang, nmn_lang.strategies; nmn_lang.compile('Find Count');"
+        "sys.exit(bool({'torch', 'corefnmn'} & set(sys.modules)))"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

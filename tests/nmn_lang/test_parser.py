@@ -1,0 +1,193 @@
+import copy
+import pickle
+from dataclasses import FrozenInstanceError
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nmn_lang import (
+    And,
+    Caption,
+    Count,
+    Describe,
+    Exclude,
+    Exist,
+    Find,
+    Let,
+    Name,
+    NmnError,
+    Node,
+    Not,
+    Or,
+    Program,
+    Refer,
+    Relocate,
+    Signature,
+    compile,  # noqa: A004
+    from_tokens,
+    parse,
+    register,
+    to_tokens,
+)
+
+A, B, C = Find("a"), Find("b"), Find("c")
+
+SAME = [
+    ("Count(Find[a] & ~Find[b])", "Find[a] Find[b] Not And Count", Count(And(A, Not(B)))),
+    ("Find[a] | Find[b] & Find[c]", "Find[a] Find[b] Find[c] And Or", Or(A, And(B, C))),
+    ("(Find[a] | Find[b]) & Find[c]", "Find[a] Find[b] Or Find[c] And", (A | B) & C),
+    ("Find[a] & Find[b] & Find[c]", "Find[a] Find[b] And Find[c] And", (A & B) & C),
+    ("Find[a] & (Find[b] & Find[c])", "Find[a] Find[b] Find[c] And And", A & (B & C)),
+    ("~Find[a] & Find[b]", "Find[a] Not Find[b] And", ~A & B),
+    ("~~(Find[a] | Find[b])", "Find[a] Find[b] Or Not Not", ~~(A | B)),
+    ("Exist(Exclude[a](Refer[b]))", "Refer[b] Exclude[a] Exist", Exist(Exclude("a", Refer("b")))),
+    ("Describe(Relocate(Find))", "Find Relocate Describe", Describe(None, Relocate(None, Find()))),
+    ("Count[c](Find[a])", "Find[a] Count[c]", Count(A, text="c")),
+    ("let x = Find[a] & Find[b]", "let x = Find[a] Find[b] And", Let("x", A & B)),
+    (
+        "caption (Find[a] | Find[b]) & Find[c]",
+        "caption Find[a] Find[b] Or Find[c] And",
+        Caption((A | B) & C),
+    ),
+]
+
+
+@pytest.mark.parametrize(("infix", "rpn", "tree"), SAME)
+def test_both_forms_and_the_constructors_agree(infix, rpn, tree):
+    program = Program([tree])
+    assert parse(infix) == parse(rpn) == program
+    assert hash(parse(infix)) == hash(program)
+    assert (program.to_infix(), program.to_rpn()) == (infix, rpn)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "plain"),
+    [
+        ("And(Find[a], Not(Find[b]))", "Find[a] & ~Find[b]"),
+        ("COUNT(find[a])", "Count(Find[a])"),
+        ("_Find _Transform _Describe <eos> <eos>", "Describe(Relocate(Find))"),
+        ("Refer", "Refer[it]"),
+        ("Find [  a b ]()", "Find[a b]"),
+        ("Find[a];; Find[b];", "Find[a]\nFind[b]"),
+        ("\ufeffFind[a]\r\n\r\n\tFind[b]\rFind[c]\u00a0# c", "Find[a]\nFind[b]\nFind[c]"),
+        ("Count(  # why\n  Find[a]\n  & Find[b]\n)", "Count(Find[a] & Find[b])"),
+        ("LET letter = Find[a]; letter Not", "let letter = Find[a]; ~letter"),
+    ],
+)
+def test_spellings(spelling, plain):
+    assert parse(spelling) == parse(plain)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("let x = Find[a]; Count(x)", "Count(Find[a])"),
+        ("Find[a] & Find[b]", "Find[b] & Find[a]"),
+        ("Exclude[a](Find[b])", "Find[a] & ~Find[b]"),
+        ("Find[a]", "Find[A]"),
+        ("caption Find[a]", "Find[a]"),
+    ],
+)
+def test_different_programs(one, other):
+    assert parse(one) != parse(other)
+
+
+@pytest.mark.parametrize(
+    ("written", "text"),
+    [(r"a\]b", "a]b"), (r"a\\", "a\\"), (r"a\nb", r"a\nb"), ("# ; ( [", "# ; ( ["), ("4's", "4's")],
+)
+def test_text(written, text):
+    assert parse(f"Find[{written}]").statements[0].text == text
+
+
+def test_programs_are_immutable_and_can_be_copied():
+    program = parse("let x = Find[a]; Count(x & Find[b])")
+    assert pickle.loads(pickle.dumps(program)) == copy.deepcopy(program) == program
+    with pytest.raises(FrozenInstanceError):
+        program.statements = ()
+    with pytest.raises(FrozenInstanceError):
+        program.statements[1].text = "c"
+
+
+def test_layout_drops_the_text():
+    layout = parse("caption Find[a]; let x = Refer[b]; Describe[c](x)").layout()
+    assert layout.to_rpn() == "caption Find\nlet x = Refer\nx Describe"
+
+
+def test_a_round_to_and_from_tokens():
+    tree = Exist(Refer("them") & Find("a b"))
+    assert to_tokens(tree) == ["Refer[them]", "Find[a b]", "And", "Exist"]
+    assert from_tokens(to_tokens(tree)) == tree
+    assert from_tokens(["_Find", "_Count", "<eos>"]) == Count(Find())
+    for tokens in (["Find", "Count", "Not"], ["Find;", "Find"], []):
+        with pytest.raises(NmnError):
+            from_tokens(tokens)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: Find(" "),
+        lambda: Find("a\nb"),
+        lambda: Find(4),
+        lambda: Node("And", (A,)),
+        lambda: Node("Not", (A,), "x"),
+        lambda: Node("Nope"),
+        lambda: Count("Find[a]"),
+        lambda: Let("find", A),
+        lambda: Let("a b", A),
+        lambda: Let("x", "Find[a]"),
+        lambda: Program(["Find[a]"]),
+        lambda: parse(None),
+    ],
+)
+def test_what_could_not_be_printed_cannot_be_built(build):
+    with pytest.raises(NmnError):
+        build()
+
+
+def test_a_continuation_may_use_earlier_names():
+    earlier = parse("let x = Find[a]")
+    assert parse("x Count", after=earlier) == Program([Count(Name("x"))])
+
+
+def test_a_registered_module_works_in_both_forms(own_modules):
+    program = parse("Find[a] Find[b] Find[c] between[x] Find[a] More")
+    assert program.to_infix() == "More(Between[x](Find[a], Find[b], Find[c]), Find[a])"
+    assert parse(program.to_infix()) == program
+    assert parse("let More = Find[a]; Count(More)").statements[1] == Count(Name("More"))
+
+
+@pytest.mark.parametrize(
+    "signature",
+    [
+        Signature("find", 1),
+        Signature("Transform", 1),
+        Signature("a b", 0),
+        Signature("X", 0, "context"),
+    ],
+)
+def test_a_bad_signature_is_refused(own_modules, signature):
+    with pytest.raises(NmnError):
+        register(signature)
+
+
+PIECES = st.sampled_from(
+    "Find Find[a] Refer Count Not and Describe[b] let caption x = ( ) , ~ & | ; \n [ ] \\ # <eos> 4 '".split(
+        " "
+    )
+)
+
+
+@settings(max_examples=1500)
+@given(st.one_of(st.lists(PIECES, max_size=10).map(" ".join), st.text(max_size=20)))
+def test_any_text_gives_a_program_or_a_message(source):
+    try:
+        outcome = compile(source).graph["program"]
+    except NmnError as error:
+        outcome = str(error)
+    if isinstance(outcome, str):
+        assert "error: " in outcome
+    else:
+        assert parse(outcome.to_infix()) == outcome
