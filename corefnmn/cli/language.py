@@ -12,8 +12,10 @@ import typer
 import nmn_lang
 from corefnmn import files
 from corefnmn.cli import options
-from corefnmn.views import graphs
+from corefnmn.views import drawings, graphs
 from nmn_lang.errors import NmnError, Source, printable
+
+_GRAPH_FORMATS = {".svg": drawings.as_svg, ".dot": drawings.as_dot, ".json": graphs.as_json}
 
 
 class Form(StrEnum):
@@ -77,8 +79,12 @@ def graph(
     dag = nmn_lang.compile(source.text, name=source.name)
     if out is None:
         print(graphs.as_text(dag))
-    else:
-        graphs.write(dag, out, force)
+        return
+    view = _GRAPH_FORMATS.get(out.suffix.lower())
+    if view is None:
+        raise NmnError(f"cannot tell the format of {out}", hint="end it in .svg, .dot or .json")
+    files.refuse_to_overwrite(out, force)
+    files.write(out, view(dag) + "\n")
 
 
 def modules(model: options.ModelName = "digits", as_json: options.Json = False) -> None:
