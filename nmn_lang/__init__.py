@@ -1,6 +1,6 @@
 """A small typed language for neural module networks. Importing it never imports torch."""
 
-from nmn_lang.checker import check, from_tokens
+from nmn_lang.checker import check
 from nmn_lang.constructors import (
     And,
     Count,
@@ -17,9 +17,9 @@ from nmn_lang.errors import Diagnostic, NmnError
 from nmn_lang.formatter import format_source
 from nmn_lang.graph import compile  # noqa: A004
 from nmn_lang.parser import parse
-from nmn_lang.printers import to_tokens
 from nmn_lang.program import Program
 from nmn_lang.signatures import Signature, register, registered
+from nmn_lang.tokens import from_tokens, to_tokens
 from nmn_lang.tree import Caption, Let, Name, Node
 
 __all__ = [

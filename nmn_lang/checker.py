@@ -1,13 +1,14 @@
 """Is a program well-typed, and does each statement make sense where it stands?"""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from nmn_lang import limits
 from nmn_lang.errors import Diagnostic, NmnError, Source, Span, raise_errors, shortened
-from nmn_lang.parser import Unreadable, parse, read
+from nmn_lang.parser import Unreadable, read
 from nmn_lang.printers import infix
 from nmn_lang.program import Program
-from nmn_lang.signatures import folded
+from nmn_lang.signatures import folded, lookup
 from nmn_lang.tree import (
     Caption,
     Expression,
@@ -42,6 +43,9 @@ def checked(
     if isinstance(program, str):
         reading = read(Source(program, name), after)
         statements, program = reading.statements, reading.program
+    elif not isinstance(program, Program | Statement):
+        message = f"a program is source text, a Program or a tree, not {type(program).__name__}"
+        raise NmnError(message, hint="for a file, pass its text")
     else:
         program = program if isinstance(program, Program) else Program([program])
         statements = program.statements
@@ -52,15 +56,6 @@ def checked(
     return program, found
 
 
-def from_tokens(tokens: Iterable[str]) -> Expression:
-    """The tree of a round's RPN tokens, in any spelling. Raises `NmnError` if it is ill-typed."""
-    statements = parse(" ".join(tokens), name="<tokens>").statements
-    if len(statements) > 1 or not isinstance(statements[0], Node):
-        raise NmnError("the tokens must spell one expression")
-    raise_errors(diagnose(statements, need_pool=False))
-    return statements[0]
-
-
 def diagnose(
     statements: Iterable[Statement | Unreadable], *, need_pool: bool = True
 ) -> list[Diagnostic]:
@@ -68,15 +63,17 @@ def diagnose(
     checker = _Checker(need_pool)
     for statement in statements:
         checker.statement(statement)
-    return checker.errors + [
+    unused = (
         Diagnostic(f"'{let.name}' is never used", let.span, severity="warning")
         for let in checker.unused.values()
-    ]
+    )
+    return [*checker.errors, *checker.warnings, *unused]
 
 
 class _Checker:
     def __init__(self, need_pool: bool) -> None:
         self.errors: list[Diagnostic] = []
+        self.warnings: list[Diagnostic] = []
         self.unused: dict[str, Let] = {}
         self._depths: dict[str, int] = {}  # of each name's value
         self._hidden: set[str] = set()
@@ -86,7 +83,8 @@ class _Checker:
 
     def statement(self, statement: Statement | Unreadable) -> None:
         if isinstance(statement, Unreadable):
-            self.errors += statement.error.diagnostics
+            self.errors += statement.errors
+            self._has_caption |= statement.is_caption
             if statement.name:
                 self._depths[statement.name] = 0
             else:  # it may have been a round, so blame no later Refer
@@ -134,13 +132,19 @@ class _Checker:
             if depths[-1] == limits.MAX_DEPTH + 1:
                 self.errors += limits.too_deep(node.span).diagnostics
                 return depths[-1]
+            if any(map(lookup, re.findall(r"\b(\w+)\[", node.text or ""))):
+                message = f"the text of {node.module} seems to run on into another module"
+                self.warnings.append(
+                    Diagnostic(message, node.word_span, "is a ] missing?", "warning")
+                )
             if folded(node.module) in self._hidden:
                 self._error(f"a let hides the module {node.module}", node.span)
             if node.signature.reads_pool and self._need_pool and not self._has_pool:
                 self._error(
                     f"{node.module} has nothing to refer to: the pool is empty until a round ends",
                     node.span,
-                    "start with a round that uses Find, or with a caption: caption Find[red]",
+                    "first ask a round, such as Count(Find[red]), or give a caption; "
+                    "a Find alone is a peek, and does not fill the pool",
                 )
             for operand in node.inputs:
                 self._needs_attention(node.module, operand, root)
@@ -178,4 +182,8 @@ def _repaired(statement: Statement) -> str | None:
         return shortened(infix(Let(statement.name, stack[0])), 200)
     if isinstance(statement, Caption):
         return shortened(infix(Caption(stack[0])), 200)
-    return shortened(infix(Node(last.module, (stack[0],), last.text)), 200) if last else None
+    return (
+        shortened(infix(Node(last.module, (stack[0],), last.text)), 200)
+        if last is not None
+        else None
+    )

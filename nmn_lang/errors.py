@@ -10,6 +10,7 @@ from typing import Literal
 from unicodedata import combining, east_asian_width
 
 _CONTEXT = 100  # characters of a long line shown on each side of the caret
+_LONGEST_GUESS = 24  # comparing words costs the square of their length
 
 
 def printable(text: str) -> str:
@@ -19,6 +20,8 @@ def printable(text: str) -> str:
 
 def nearest(word: str, known: Iterable[str], count: int = 1, cutoff: float = 0.6) -> list[str]:
     """The known words that look most like `word`, best first."""
+    if len(word) > _LONGEST_GUESS:
+        return []
     folded = {k.casefold(): k for k in known}
     return [folded[k] for k in difflib.get_close_matches(word.casefold(), folded, count, cutoff)]
 

@@ -9,17 +9,21 @@ from nmn_lang.printers import infix, rpn
 
 
 def format_source(
-    source: str, to: Literal["infix", "rpn"] = "infix", *, name: str = "<program>"
+    source: str, to: Literal["infix", "rpn"] | None = None, *, name: str = "<program>"
 ) -> str:
-    """One statement a line. A comment from inside a statement moves to the line above it.
+    """One statement a line, in the form `to` or else in its own.
 
-    The source must be well-typed, but may be a lone round that starts with a Refer.
+    A comment from inside a statement moves to the line above it. The source must be well-typed,
+    but may be a lone round that starts with a Refer.
     """
-    if to not in ("infix", "rpn"):
+    if to not in ("infix", "rpn", None):
         raise NmnError(f"unknown form '{to}'", hint="the forms are infix and rpn")
     reading = read(Source(source, name))
     raise_errors(diagnose(reading.statements, need_pool=False))
-    printed = map(infix if to == "infix" else rpn, reading.program.statements)
+    printed = (
+        rpn(statement) if to == "rpn" or (to is None and in_rpn) else infix(statement)
+        for statement, in_rpn in zip(reading.program.statements, reading.in_rpn, strict=True)
+    )
     pieces = [*zip(reading.spans, printed, strict=True)]
     pieces += [(span, span.text.rstrip()) for span in reading.comments]
     pieces.sort(key=lambda piece: piece[0].start)

@@ -14,7 +14,7 @@ Graph: TypeAlias = "networkx.MultiDiGraph[int | str]"
 
 
 def compile(  # noqa: A001
-    program: ProgramLike, *, name: str = "<program>", after: "Program | Graph | None" = None
+    program: ProgramLike, *, name: str = "<program>", after: "ProgramLike | Graph | None" = None
 ) -> Graph:
     """Check a program or source text, and return its frozen DAG. Raises `NmnError`.
 
@@ -22,7 +22,9 @@ def compile(  # noqa: A001
     graph is then of the whole, and earlier nodes keep their ids. docs/python.md lists the
     attributes.
     """
-    earlier = after if after is None or isinstance(after, Program) else after.graph["program"]
+    earlier = None
+    if after is not None:
+        earlier, _ = checked(after if isinstance(after, ProgramLike) else after.graph["program"])
     program, _ = checked(program, name=name, after=earlier)
     whole = earlier + program if earlier else program
     return _graph(lower(whole), whole)

@@ -72,8 +72,8 @@ def lex(source: Source) -> Lexed:
         else:
             statements[-1].append(token)
             open_parentheses = max(0, open_parentheses + (token == "(") - (token == ")"))
-            if open_parentheses > 2 * limits.MAX_DEPTH:  # leaves room for needless ones
-                raise limits.too_deep(span_of(source, token))
+            if open_parentheses > limits.MAX_OPEN_PARENTHESES:
+                raise limits.too_many_parentheses(span_of(source, token))
             if token.type == "OPEN_TEXT":  # it swallowed the rest of the line, `)` included
                 open_parentheses = 0
             modules += token in OPERATORS or (token.type == "NAME" and folded(token) in RESERVED)

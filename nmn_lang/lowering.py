@@ -134,7 +134,7 @@ class _Builder:
     def _step(self, signature: Signature, text: str | None, inputs: tuple[int, ...]) -> int:
         pool = len(self.pool) if signature.reads_pool else 0  # grows with every round
         new = len(self.steps)
-        if text is not None or signature.text != "needed":
+        if not signature.lacks(text):
             old = self._merged.setdefault((signature.name, text, inputs, pool), new)
             if old != new:
                 return old

@@ -1,8 +1,9 @@
 """Tokens to trees. Names are resolved and RPN is folded here; types are left to the checker."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from lark import Token, Tree
 from lark.exceptions import UnexpectedToken, VisitError
@@ -21,7 +22,7 @@ from nmn_lang.tree import Caption, Expression, Let, Name, Node, Statement, legal
 class Unreadable:
     """A statement that did not parse. The checker still counts what it was meant to be."""
 
-    error: NmnError
+    errors: tuple[Diagnostic, ...]
     name: str | None  # if it is a let
     is_caption: bool
 
@@ -32,11 +33,12 @@ class Reading:
 
     statements: list[Statement | Unreadable]
     spans: list[Span]  # one for each statement
+    in_rpn: list[bool]  # likewise
     comments: list[Span]
 
     @property
     def errors(self) -> list[Diagnostic]:
-        return [s.error.diagnostics[0] for s in self.statements if isinstance(s, Unreadable)]
+        return [e for s in self.statements if isinstance(s, Unreadable) for e in s.errors]
 
     @property
     def program(self) -> Program:
@@ -73,16 +75,19 @@ def read(source: Source, after: Program | None = None) -> Reading:
         try:
             statements.append(builder.statement(tokens))
         except NmnError as error:
-            faults += 1
+            errors = error.diagnostics[: limits.MAX_ERRORS - faults]
+            faults += len(error.diagnostics)
             if faults > limits.MAX_ERRORS:
-                stop = NmnError(f"stopped here, after {limits.MAX_ERRORS} errors", error.span)
-                statements.append(Unreadable(stop, None, False))
+                stop = error.diagnostics[len(errors)].span
+                errors += (Diagnostic(f"stopped here, after {limits.MAX_ERRORS} errors", stop),)
+            statements.append(Unreadable(errors, name, tokens[0].type == "CAPTION"))
+            if faults > limits.MAX_ERRORS:
                 break
-            statements.append(Unreadable(error, name, tokens[0].type == "CAPTION"))
         if name:
             builder.define(name)
     spans = [span_of(source, tokens[0], tokens[-1]) for tokens in lexed.statements]
-    return Reading(statements, spans, lexed.comments)
+    in_rpn = [not any(t in OPERATORS or t == "(" for t in tokens) for tokens in lexed.statements]
+    return Reading(statements, spans, in_rpn, lexed.comments)
 
 
 def _let_name(tokens: Sequence[Token]) -> str | None:
@@ -115,20 +120,32 @@ class _Builder(Transformer_NonRecursive[Token, object]):
         self._source = source
         self._all_names = all_names
         self._names: set[str] = set()
-        self._hiding: dict[str, str] = {}
+        self._hiding: set[str] = set()
 
     def define(self, name: str) -> None:
         self._names.add(name)
-        self._hiding[folded(name)] = name
+        self._hiding.add(folded(name))
 
     def statement(self, tokens: list[Token]) -> Statement:
         tree = self._syntax(tokens)
         try:
             built = self.transform(tree)
         except VisitError as error:
+            raise_errors(islice(self._bad_words(tree), limits.MAX_ERRORS + 1))
             raise error.orig_exc from None
         assert isinstance(built, Let | Caption | Word | _Group)
         return built if isinstance(built, Let | Caption) else self._value(built)
+
+    def _bad_words(self, tree: Tree[Token]) -> Iterator[Diagnostic]:
+        """Building stops at the first fault; this finds every word that has one."""
+        for subtree in tree.iter_subtrees_topdown():  # type: ignore[no-untyped-call]
+            try:
+                if subtree.data == "word":
+                    self.transform(subtree)
+            except VisitError as error:
+                if not isinstance(error.orig_exc, NmnError):
+                    raise
+                yield from error.orig_exc.diagnostics
 
     def _syntax(self, tokens: list[Token]) -> Tree[Token]:
         if slip := slips.before_parsing(self._source, tokens, self._names):

@@ -16,15 +16,14 @@ def spelled(module: str, text: str | None) -> str:
     return f"{module}[{escaped}]"
 
 
-def to_tokens(expression: Expression) -> list[str]:
-    """A round's RPN tokens, such as `["Find[red]", "Count"]`."""
+def rpn_tokens(expression: Expression) -> list[str]:
     return [
         e.name if isinstance(e, Name) else spelled(e.module, e.text) for e in postorder(expression)
     ]
 
 
 def rpn(statement: Statement) -> str:
-    return _statement(statement, lambda expression: " ".join(to_tokens(expression)))
+    return _statement(statement, lambda expression: " ".join(rpn_tokens(expression)))
 
 
 def infix(statement: Statement) -> str:

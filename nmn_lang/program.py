@@ -15,6 +15,8 @@ class Program:
     statements: tuple[Statement, ...]
 
     def __init__(self, statements: Iterable[Statement] = ()) -> None:
+        if not isinstance(statements, Iterable):
+            raise NmnError("Program takes a list of statements", hint="write Program([tree])")
         object.__setattr__(self, "statements", tuple(statements))
         for statement in self.statements:
             if not isinstance(statement, Statement):
@@ -36,6 +38,8 @@ class Program:
             yield from (e for e in postorder(value_of(statement)) if isinstance(e, Node))
 
     def __add__(self, other: "Program") -> "Program":
+        if not isinstance(other, Program):
+            return NotImplemented
         return Program(self.statements + other.statements)
 
     def __str__(self) -> str:

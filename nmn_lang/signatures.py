@@ -20,6 +20,10 @@ class Signature:
     reads_pool: bool = False
     operator: str | None = None
 
+    def lacks(self, text: str | None) -> bool:
+        """Whether a call with this text is only a layout. Such calls are never merged."""
+        return text is None and self.text == "needed"
+
 
 _BUILT_IN = (
     Signature("Find", 0, "attention", "needed", "the things that the text names"),

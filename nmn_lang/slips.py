@@ -30,7 +30,6 @@ _STRAY_HINTS = {
     "]": "text stands between [ and ]",
     "{": "text stands between [ and ], inputs between ( and )",
     "/": "a comment starts with #",
-    "?": "a program is modules, not English: Count(Find[red])",
     **dict.fromkeys(_QUOTES, "text stands between [ and ], without quotes: Find[red]"),
 }
 
@@ -51,6 +50,8 @@ def is_reserved(word: str) -> bool:
 
 def before_parsing(source: Source, tokens: list[Token], names: Collection[str]) -> NmnError | None:
     """Slips that show in the tokens, and that the grammar would blame on something else."""
+    if slip := _english(source, tokens, names):
+        return slip
     for index, token in enumerate(tokens):
         if token.type == "OPEN_TEXT":
             return _unclosed_text(source, tokens, index)
@@ -60,6 +61,23 @@ def before_parsing(source: Source, tokens: list[Token], names: Collection[str]) 
         if slip := _unbracketed_text(source, signature, tokens[index : index + 12], names):
             return slip
     return None
+
+
+def _english(source: Source, tokens: list[Token], names: Collection[str]) -> NmnError | None:
+    """A question, a caption in words, or a file's name, where a program should be."""
+    words = tokens[tokens[0].type == "CAPTION" :]
+    if len(words) < 3 or any(t.type not in ("NAME", "STRAY") for t in words):
+        return None
+    strange = sum(t.type == "NAME" and t not in names and not lookup(t) for t in words)
+    if 2 * strange < len(words):
+        return None
+    span = span_of(source, words[0], words[-1])
+    hint = "a program is made of modules, as in Count(Find[red])"
+    if tokens[0].type == "CAPTION":
+        hint = f"did you mean caption Find[{shortened(span.text)}]?"
+    elif " " not in span.text:
+        hint = "if this is a file's name, pass the file's text"
+    return NmnError("this is not written in the language", span, hint)
 
 
 def _unclosed_text(source: Source, tokens: list[Token], index: int) -> NmnError:
@@ -149,11 +167,13 @@ def _misplaced(tokens: list[Token], index: int, nested: bool) -> tuple[str, str 
         return "<eos> may stand only at the end of a statement", None
     if token.type in ("LET", "CAPTION"):
         return f"{token} may stand only at the start of a statement", "start a new line before it"
+    if token.type == "EQUAL" and tokens[index + 1 : index + 2] == ["="]:
+        return "the language has no comparisons", "a round's answer is shown when it runs"
     if token.type == "EQUAL":
         name = before if before is not None and before.type == "NAME" else "warm"
         return "= may stand only in a let", f"write let {name} = ..."
     if token.type == "TEXT":
-        return "text must follow a module's name", f"as in Find{shortened(token)}"
+        return "text must follow a module's name", "as in Find[red] and Describe[color](a)"
     if token == ")" and not nested:
         return "this ) closes nothing", "remove it"
     if token == "," and not nested:
@@ -207,7 +227,11 @@ def unknown(
     known = [*islice(names, 1000), *(s.name for s in registered()), "let", "caption"]
     close = nearest(word, known, cutoff=0.7)
     word = shortened(word)
-    hint = f"did you mean {close[0]}?" if close else f"write Find[{word}], or let {word} = ..."
+    hint = f"text goes in brackets, as in Find[{word}]; a name needs let {word} = ..."
+    if word.casefold() in ("it", "them"):
+        hint = f"did you mean Refer[{word}]?"
+    elif close:
+        hint = f"did you mean {close[0]}?"
     return NmnError(f"unknown module or name '{word}'", span, hint)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nmn_lang.limits import MAX_DEPTH, MAX_MODULES
-from nmn_lang.printers import to_tokens
+from nmn_lang.printers import rpn_tokens
 from nmn_lang.program import Program
 from nmn_lang.signatures import RESERVED, Signature, folded, lookup, registered
 from nmn_lang.tree import Caption, Expression, Let, Name, Node, Statement, is_context
@@ -64,8 +64,8 @@ def ill_typed(draw: st.DrawFn, *, max_modules: int = 9) -> str:
     if fault == "a context as input":
         place = draw(st.integers(0, count - 1))
         inputs[place] = scope.tree("context", room // count + 1)
-    last = to_tokens(Node(taker.name, (Name("a"),) * taker.arity, scope.text(taker)))[-1]
-    return " ".join([*(token for tree in inputs for token in to_tokens(tree)), last])
+    last = rpn_tokens(Node(taker.name, (Name("a"),) * taker.arity, scope.text(taker)))[-1]
+    return " ".join([*(token for tree in inputs for token in rpn_tokens(tree)), last])
 
 
 @st.composite

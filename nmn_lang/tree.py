@@ -13,6 +13,9 @@ T = TypeVar("T")
 class _Operand:
     """What can stand as an input. `~`, `&` and `|` build trees as they do in the language."""
 
+    def __bool__(self) -> bool:
+        raise TypeError("a tree is neither true nor false: write &, | and ~ for and, or and not")
+
     def __invert__(self) -> "Node":
         return Node("Not", (self,))  # type: ignore[arg-type]
 
@@ -68,10 +71,6 @@ class Node(_Operand):
     def argument(self) -> str | None:
         """The text that the module is run with: its own, or else its default."""
         return self.text or self.signature.default_text
-
-    @property
-    def lacks_text(self) -> bool:
-        return self.text is None and self.signature.text == "needed"
 
     def __hash__(self) -> int:
         return self._hash

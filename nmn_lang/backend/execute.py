@@ -61,7 +61,7 @@ def _remember(
     answer = (history(said) if callable(history) else said) * (new.round >= 0)[:, None]
     text = texts.index_select(0, new.argument)
     keys = library.pool_keys(Entries(new.is_subject, answer, text, new.in_find, new.mentioned_by))
-    trace.keys.index_copy_(0, new.entry, keys)
+    _store(trace.keys, new.entry, keys)
 
 
 def _run(stage: Stage, library: Library, images: Images, texts: Tensor, trace: Trace) -> None:
@@ -72,14 +72,18 @@ def _run(stage: Stage, library: Library, images: Images, texts: Tensor, trace: T
         maps = [trace.maps.index_select(0, column) for column in inputs.unbind(1)]
         result = library.nets[signature.name](calls, *maps)
         if signature.output == "context":
-            trace.contexts.index_copy_(0, output, result)
+            _store(trace.contexts, output, result)
             continue
         if calls.pool is not None:  # eq. 3
             trace.referred.append((output, result))
             result = torch.bmm(result[:, None], calls.pool.maps)[:, 0]
         if images.valid is not None:
             result = result * images.valid[calls.image]
-        trace.maps.index_copy_(0, output, result)
+        _store(trace.maps, output, result)
+
+
+def _store(table: Tensor, rows: Tensor, values: Tensor) -> None:
+    table.index_copy_(0, rows, values.to(table.dtype))  # under autocast, values may be narrower
 
 
 def _waves(

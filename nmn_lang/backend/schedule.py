@@ -171,7 +171,7 @@ def _distinct_arguments(tables: Sequence[Table]) -> tuple[tuple[Argument, ...], 
         for argument in table.arguments:
             signature, text = argument
             row = len(arguments)
-            if text is not None or signature.text != "needed":
+            if not signature.lacks(text):
                 row = seen.setdefault((signature.name, text), row)
             if row == len(arguments):
                 arguments.append(argument)

@@ -60,8 +60,8 @@ def tabulate(dag: Dag) -> Table:
     inputs: list[int] = []
     pool_wave = entries_seen = 0
     for index, (signature, text, sources, round_, pool) in enumerate(dag.steps):
-        lacks_text = text is None and signature.text == "needed"
-        place = places.setdefault((signature.name, index if lacks_text else text), len(arguments))
+        key = signature.name, index if signature.lacks(text) else text
+        place = places.setdefault(key, len(arguments))
         if place == len(arguments):
             arguments.append(_shared(signature, text))
         wave = stage = depth = 0

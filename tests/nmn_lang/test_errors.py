@@ -32,7 +32,7 @@ SLIPS = [  # source, the underlined text, part of the message, part of the hint
     ("Find[red] Find[4] Count", "Find[red]", "left over", "Find[red] Find[4] And Count"),
     ("Find[red", "[red", "not closed", "Find[red]"),
     ("Find[]", "Find[]", "is empty", "between the brackets"),
-    ("Not[x](a)", "Not[x]", "Not takes no text", "Not(a)"),
+    ("Not[x](Find[a])", "Not[x]", "Not takes no text", "Not(a)"),
     ("Count(Refer[it])", "Refer[it]", "nothing to refer to", "caption"),
     ("Find[a]; Count(Refer[it])", "Refer[it]", "nothing to refer to", "caption"),
     ("caption Refer", "Refer", "nothing to refer to", "Find"),
@@ -45,6 +45,10 @@ SLIPS = [  # source, the underlined text, part of the message, part of the hint
     ("Find[a] && Find[b]", "&", "&& is not an operator", "single &"),
     ("Count(!Find[a])", "!", "no meaning", "~Find"),
     ("Count(red)", "red", "unknown module or name", "Find[red]"),
+    ("caption Find[a]; Count(them)", "them", "unknown module or name", "Refer[them]"),
+    ("how many are red?", "how many are red?", "not written in the language", "Count(Find[red])"),
+    ("caption a white bus", "a white bus", "not written in the language", "Find[a white bus]"),
+    ("Count(Find[a]) == 3", "=", "no comparisons", "answer"),
     ("x = Find[a]", "=", "only in a let", "let x ="),
     ("let warm = Find[a]; Count(wram)", "wram", "unknown module or name", "warm"),
     ("let x = Find[a]; let x = Find[b]", "x", "already defined", "another"),
@@ -71,6 +75,16 @@ def test_each_slip_has_its_own_message(source, underlined, message, hint):
 def test_every_error_of_a_file_is_reported_once():
     source = "let x = Fnd[a]\nCount(x\n& Find[b)\nExist(Refer)\n~Count(x)\nFind[a] And"
     assert [d.span.line for d in error_of(source).diagnostics] == [1, 3, 5, 6]
+
+
+def test_every_bad_word_of_a_statement_is_reported():
+    errors = error_of("Cnt(Fnd[a] & Find[] & Not[x](b))").diagnostics
+    assert [error.span.text for error in errors] == ["Cnt", "Fnd", "Find[]", "Not[x]", "b"]
+
+
+def test_a_forgotten_bracket_is_a_warning():
+    (warning,) = check("Count(Find[red & Find[4])")
+    assert (warning.span.text, warning.hint) == ("Find[red & Find[4]", "is a ] missing?")
 
 
 def test_an_unused_name_is_a_warning():
@@ -118,7 +132,7 @@ def chain(length):
         ("Find[a];" * 10_000, "Find[a];" * 10_001, "10,000 modules"),
         ("~" * 199 + "Find[a]", "~" * 200 + "Find[a]", "depth limit of 200"),
         ("Find[a]" + " Exclude[b]" * 199, "Find[a]" + " Not" * 9000, "depth limit of 200"),
-        ("Not(" * 199 + "Find[a]" + ")" * 199, "(" * 500_000, "depth limit of 200"),
+        ("Not(" * 199 + "Find[a]" + ")" * 199, "(" * 500_000, "400 open parentheses"),
         (chain(200), chain(300), "depth limit of 200"),
     ],
     ids=["source", "modules", "operators", "rpn", "parentheses", "lets"],

@@ -118,9 +118,9 @@ def test_layout_drops_the_text():
 def test_a_round_to_and_from_tokens():
     tree = Exist(Refer("them") & Find("a b"))
     assert to_tokens(tree) == ["Refer[them]", "Find[a b]", "And", "Exist"]
-    assert from_tokens(to_tokens(tree)) == tree
+    assert from_tokens(to_tokens(Program([tree]))) == tree
     assert from_tokens(["_Find", "_Count", "<eos>"]) == Count(Find())
-    for tokens in (["Find", "Count", "Not"], ["Find;", "Find"], []):
+    for tokens in (["Find", "Count", "Not"], ["Find;", "Find"], ["Find", "#", "Count"], []):
         with pytest.raises(NmnError):
             from_tokens(tokens)
 
@@ -139,12 +139,20 @@ def test_a_round_to_and_from_tokens():
         lambda: Let("a b", A),
         lambda: Let("x", "Find[a]"),
         lambda: Program(["Find[a]"]),
+        lambda: Program(A),
+        lambda: to_tokens(parse("Find; Find")),
+        lambda: compile(4),
         lambda: parse(None),
     ],
 )
 def test_what_could_not_be_printed_cannot_be_built(build):
     with pytest.raises(NmnError):
         build()
+
+
+def test_pythons_own_and_is_refused():
+    with pytest.raises(TypeError, match="write &"):
+        _ = A and B
 
 
 def test_a_continuation_may_use_earlier_names():
@@ -173,11 +181,8 @@ def test_a_bad_signature_is_refused(own_modules, signature):
         register(signature)
 
 
-PIECES = st.sampled_from(
-    "Find Find[a] Refer Count Not and Describe[b] let caption x = ( ) , ~ & | ; \n [ ] \\ # <eos> 4 '".split(
-        " "
-    )
-)
+WORDS = "Find Find[a] Refer Count Not and Describe[b] let caption x <eos>"
+PIECES = st.sampled_from([*WORDS.split(), *"=(),~&|;\n[]\\#4'"])
 
 
 @settings(max_examples=1500)

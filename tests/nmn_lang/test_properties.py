@@ -1,3 +1,4 @@
+from functools import cache
 from itertools import product
 
 import networkx as nx
@@ -33,7 +34,7 @@ def test_fmt_is_idempotent_and_keeps_program_and_comments(program, data):
         end = data.draw(ends)
         source += form(Program([statement])) + end
         notes += end.count("note")
-    for to in ("infix", "rpn"):
+    for to in ("infix", "rpn", None):
         once = format_source(source, to)
         assert format_source(once, to) == once
         assert parse(once) == program
@@ -44,7 +45,8 @@ def test_fmt_keeps_comments_in_their_places():
     source = (
         "# head\n\n\nFind[a] Count # one\nExist( # two\n Refer\n) # three\nFind[b]; Find[c]\n# tail"
     )
-    assert format_source(source) == (
+    assert format_source(source).split("\n")[2] == "Find[a] Count  # one"
+    assert format_source(source, "infix") == (
         "# head\n\nCount(Find[a])  # one\n# two\nExist(Refer)  # three\nFind[b]\nFind[c]\n# tail\n"
     )
 
@@ -108,7 +110,7 @@ def test_programs_compile_within_their_limits(program):
     assert nx.is_directed_acyclic_graph(nmn_lang.compile(program))
     assert len(program.statements) <= 4
     assert all(len(list(Program([s]).nodes())) <= 5 for s in program.statements)
-    assert not any(node.lacks_text for node in program.nodes())
+    assert not any(node.signature.lacks(node.text) for node in program.nodes())
 
 
 @pytest.mark.parametrize("kind", [Let, Caption])
@@ -121,10 +123,24 @@ def test_programs_reach_every_registered_module(own_modules, module):
     assert module in str(find(layouts(), lambda p: module in {n.module for n in p.nodes()}))
 
 
-@given(st.integers(1, 5), st.integers(0, 3))
-def test_layouts_in_the_published_spelling_round_trip(finds, padding):
-    tokens = ["_Find", *["_Find", "_Transform", "_And"] * (finds - 1), "_Describe"]
-    program = parse(" ".join(tokens + ["<eos>"] * padding))
-    assert check(program) == []
-    assert len(list(program.nodes())) == len(tokens)
-    assert parse(program.to_infix()) == parse(program.to_rpn()) == program.layout() == program
+@cache
+def published_attentions(size):
+    if size == 1:
+        return ["_Find"]
+    splits = (
+        (published_attentions(n), published_attentions(size - 1 - n)) for n in range(1, size - 1)
+    )
+    joined = [f"{a} {b} _And" for left, right in splits for a, b in product(left, right)]
+    return joined + [f"{a} _Transform" for a in published_attentions(size - 1)]
+
+
+@pytest.mark.parametrize("size", range(1, 12))
+def test_every_layout_of_the_published_kind_round_trips(size):
+    """N2NMN's VQA layouts are all of these four modules, and have at most 12 tokens."""
+    for attention in published_attentions(size):
+        program = parse(f"{attention} _Describe" + " <eos>" * (size % 3))
+        assert check(program) == []
+        assert program.to_rpn() == f"{attention} Describe".replace("_", "").replace(
+            "Transform", "Relocate"
+        )
+        assert parse(program.to_infix()) == program

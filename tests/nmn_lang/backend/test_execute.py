@@ -120,9 +120,21 @@ def values(*traces):
     return [torch.cat([getattr(t, name) for t in traces]) for name in ("maps", "contexts", "keys")]
 
 
+def pool_weights(*traces):
+    weights, first = {}, 0
+    for trace in traces:
+        for steps, rows in trace.referred:
+            padded = nn.functional.pad(rows, (0, 100 - rows.shape[1]))
+            weights |= zip((first + steps).tolist(), padded, strict=True)
+        first += len(trace.maps)
+    return weights
+
+
 def assert_matches_interpreter(world, batch, in_turn):
-    fast = values(world.batched(*zip(*batch, strict=True), in_turn))
-    slow = values(*(world.interpreted(program, image, in_turn) for program, image in batch))
+    batched = world.batched(*zip(*batch, strict=True), in_turn)
+    interpreted = [world.interpreted(program, image, in_turn) for program, image in batch]
+    fast, slow = values(batched), values(*interpreted)
+    assert_close(pool_weights(batched), pool_weights(*interpreted))
     assert_close(fast, slow)
     assert_close(world.gradients(fast), world.gradients(slow))
 
@@ -173,14 +185,15 @@ def test_learned_work_is_done_once_for_the_batch():
     layers = {
         "Find": nets.Find.text,
         "Relocate": nets.Relocate.text,
-        "Refer": nets.Refer.match,
         "Describe": nets.Describe.answer,
     }
-    for name, layer in layers.items():
+    for name, layer in (layers | {"Refer": nets.Refer.word}).items():
         layer.register_forward_hook(lambda *_, name=name: called.update([name]))
     rounds = "".join(f"Describe[c](Relocate[b](Refer & Find[{i}]));" for i in range(9))
     world.batched([parse(f"caption Find[a]; {rounds}"), parse("Count(Find[z])")], [0, 1], False)
-    assert called == dict.fromkeys(layers, 1)
+    assert called == dict.fromkeys(layers, 1) | {
+        "Refer": 3
+    }  # the keys' words and answers, the text
 
 
 def test_each_module_that_lacks_text_has_a_row_of_its_own():
