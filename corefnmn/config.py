@@ -28,7 +28,7 @@ class ModelConfig:
 
 @dataclass(frozen=True, config=STRICT)
 class TrainingConfig:
-    steps: Positive = 13_000
+    steps: Positive = 11_000
     batch_size: Positive = 24  # images; all dialogs about an image share its pass
     learning_rate: Annotated[float, Field(gt=0)] = 4e-3
     warmup: Fraction = 0.02  # of the steps; a cosine decay follows

@@ -4,6 +4,8 @@ Exclude has no network; the compiler lowers it to Find, Not and And. A context i
 answer. Shapes are named as in `nmn_lang.backend.calls`; H is the hidden size, A the answers.
 """
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, pad
@@ -14,6 +16,7 @@ from nmn_lang.backend.calls import Calls, Entries, Library
 
 _TINY = 1e-8  # keeps logarithms and quotients of empty maps finite
 _NEVER = -1e4  # the score of an answer that a module cannot give
+_PACE = 10  # a plain vector times this learns about as fast as a layer's output
 
 
 class Find(nn.Module):
@@ -55,35 +58,52 @@ class Relocate(nn.Module):
 class Refer(nn.Module):
     """What is "it"? Weighs the pool's entries (eq. 1-2); the backend then mixes them (eq. 3).
 
-    s_i = λ (T · fit_i - Δt_i). The fit is a log-probability from an MLP over text and key, plus
-    one from how full the entry's map is. It levels off at 0, so among entries that fit only Δt
-    counts. T, the largest Δt, lets a fit outweigh any distance in a dialog of any length.
+    s_i = λ (T · fit_i - Δt_i). The fit is a log-probability from the text and the key, plus one
+    from how full the entry's map is. It levels off, so among entries that fit only Δt counts.
+    T, the largest Δt, lets a fit outweigh any distance in a dialog of any length.
+
+    Text and key are positive features, and their product is the odds that they match. A key is a
+    sum over its words, so the odds add up: one word that matches is enough, among any others.
     """
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         size = config.hidden_size
-        self.text = nn.Linear(config.text_size, size)
-        self.match = nn.Sequential(
-            nn.Linear(size, size // 2 + 1), nn.ReLU(), nn.Linear(size // 2 + 1, 1)
-        )
-        # The scalars are kept at a tenth of their size, so that they learn as fast as the layers.
+        self.word = nn.Linear(config.text_size, size, bias=False)  # for the text and for the keys
+        # These are all multiplied by _PACE. The offsets start low: a high fit has no gradient.
+        self.role = nn.Parameter(torch.full((3, size), -0.8))  # other text, a Find's, an answer
+        self.kind = nn.Parameter(torch.full((2, size), -0.8))  # a Find, a subject
+        self.preference = nn.Parameter(torch.zeros(2))  # for each kind, whatever the text
         self.fullness = nn.Parameter(torch.tensor([0.0, 0.2]))  # weight and bias
         self.sharpness = nn.Parameter(torch.tensor(0.1))  # λ
 
+    def pool_keys(self, entries: Entries) -> Tensor:  # [e, H + 1]: the features, the preference
+        role, kind = _PACE * self.role, entries.is_subject.long()
+        words = _positive(self.word(entries.text) + role.index_select(0, entries.in_find.long()))
+        rest = _positive(self.word(entries.answer) + role[2])
+        rest = rest + _positive(_PACE * self.kind).index_select(0, kind)
+        preference = _PACE * self.preference.index_select(0, kind)
+        return torch.cat([rest.index_add(0, entries.entry, words), preference[:, None]], dim=1)
+
     def hoist(self, calls: Calls) -> Tensor:  # [n, E]
         assert calls.pool is not None
-        return logsigmoid(self.match(self.text(calls.text)[:, None] * calls.pool.keys)[..., 0])
+        features, preference = calls.pool.keys.tensor_split([-1], dim=2)
+        odds = torch.bmm(features, _positive(self.word(calls.text))[..., None])
+        return (logsigmoid(odds.log()) + preference)[..., 0]
 
     def forward(self, calls: Calls) -> Tensor:  # [n, E]
         pool = calls.pool
         assert pool is not None
         assert calls.hoisted is not None
-        weight, bias = 10 * self.fullness
+        weight, bias = _PACE * self.fullness
         fit = calls.hoisted + logsigmoid(weight * (2 * pool.maps.amax(-1) - 1) + bias)
         longest = pool.distance.amax(1, keepdim=True)
-        scores = 10 * self.sharpness * (longest * fit - pool.distance)
+        scores = _PACE * self.sharpness * (longest * fit - pool.distance)
         return scores.masked_fill(~pool.valid, -torch.inf).softmax(1)
+
+
+def _positive(x: Tensor) -> Tensor:
+    return x.clamp(-40, 40).exp()  # a product of two still fits a float
 
 
 class Not(nn.Module):
@@ -178,19 +198,10 @@ class SetsLibrary(Library):
                 "Describe": Describe(config, vocabulary),
             }
         )
-        self.key_size, self.context_size = config.hidden_size, len(vocabulary.answers)
-        self.key_of_text = nn.Linear(config.text_size, 2 * self.key_size)  # in a Find, or not
-        self.key_of_answer = nn.Linear(config.text_size, self.key_size)
-        self.key_of_kind = nn.Embedding(2, self.key_size)  # a Find, or a subject
+        self.key_size, self.context_size = config.hidden_size + 1, len(vocabulary.answers)
 
     def pool_keys(self, entries: Entries) -> Tensor:  # [e, K]
-        """The maximum over the answer and each text, so that one more word hides no other."""
-        in_find, elsewhere = self.key_of_text(entries.text).chunk(2, dim=1)  # [m, K]
-        words = torch.where(entries.in_find[:, None], in_find, elsewhere)
-        owner = entries.entry[:, None].expand_as(words)
-        key = self.key_of_answer(entries.answer).scatter_reduce(0, owner, words, "amax")
-        keys: Tensor = key.relu() + self.key_of_kind(entries.is_subject.long())
-        return keys
+        return cast(Refer, self.nets["Refer"]).pool_keys(entries)
 
     def answer(self, contexts: Tensor) -> Tensor:  # [n, C] -> log-probabilities [n, A]
         return contexts.log_softmax(1)
