@@ -17,14 +17,14 @@ lint: .venv/installed-all
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-$(BIN)/python:
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) .
 	@touch $@
 
-.venv/installed-all: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed-all: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) '.[strategies,dev]'
 	@touch $@ .venv/installed

@@ -1,6 +1,7 @@
 """Reasons to doubt an answer. They are worked out after the fact, and never change it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from nmn_lang.printers import spelled
 _EDGE = np.zeros((CELL_PIXELS, CELL_PIXELS), bool)  # a ring just inside a cell, clear of its digit
 _EDGE[1:-1, 1:-1] = True
 _EDGE[3:-3, 3:-3] = False
+_OFFSETS = np.argwhere(np.ones_like(_EDGE)) - (CELL_PIXELS - 1) / 2  # of each pixel from the centre
 _NEAR = 45  # the largest difference in a channel between two colours that count as one
 
 
@@ -26,8 +28,9 @@ def about_image(picture: Picture) -> Iterator[str]:
     clear_edge = on_ground[:, _EDGE.ravel()].mean(1) > 0.7
     inked = (on_ground.mean(1) < 0.98) & (on_ground.mean(1) > 0.3)
     grey = np.ptp(pixels, axis=-1).max() < 16
-    square = max(picture.size) <= 1.5 * min(picture.size)
-    if not square or (clear_edge & inked & (known | grey)).sum() < CELLS * 3 // 4:
+    centre = ~on_ground @ _OFFSETS / np.maximum(1, (~on_ground).sum(1, keepdims=True))
+    centred = np.abs(centre).max(1) < 4
+    if (clear_edge & inked & centred & (known | grey)).sum() < CELLS * 3 // 4:
         yield (
             "this does not look like a 4x4 grid of digits that fills the image, so the answers "
             "mean little; photographs need --model photo"
@@ -39,29 +42,37 @@ def about_image(picture: Picture) -> Iterator[str]:
         )
 
 
-def about_round(
-    round_: Round,
-    vocabulary: Vocabulary,
-    named: Callable[[int], set[str]],
-    step_at: Callable[[int], Step],
+@dataclass(frozen=True)
+class Subject:
+    entry: int  # its place in the pool
+    step: Step
+    named: set[str]  # the words that its round found or answered
+
+
+def about_rounds(
+    rounds: Sequence[Round], subjects: Sequence[Subject], vocabulary: Vocabulary
 ) -> Iterator[str]:
-    """`named` gives the words that an earlier round found or answered."""
-    place = "a peek" if round_.number is None else f"round {round_.number}"
-    for step in round_.steps:
-        written = spelled(step.module, step.text and shortened(step.text))
-        if step.pool is not None:
-            word = vocabulary.read(step.module, step.text)
-            naming = word in vocabulary.takes("Find")
-            best = max(step.pool, key=lambda candidate: candidate.weight)
-            fits = best.kind == "subject" and _cells(step_at(best.step)) > 0
-            if not fits or (naming and word not in named(best.round)):
-                wanted = f"named {word} and " if naming else ""
-                yield (
-                    f"{place}: nothing in the pool fits {written}: "
-                    f"it needs an earlier round that {wanted}was about at least one cell"
-                )
-        elif step.module == "Describe" and (count := _cells(step_at(step.inputs[0]))) != 1:
-            yield f"{place}: {written} needs one cell, but its input has {count or 'none'}"
+    first_fit: dict[str | None, int] = {}  # by word; None stands for any pronoun
+    for subject in subjects:
+        for word in (None, *subject.named) if _cells(subject.step) else ():
+            first_fit.setdefault(word, subject.entry)
+    things = set(vocabulary.takes("Find"))
+    for round_ in rounds:
+        place = "a peek" if round_.number is None else f"round {round_.number}"
+        steps = {step.id: step for step in round_.steps}
+        for step in round_.steps:
+            written = spelled(step.module, step.text and shortened(step.text))
+            if step.weights is not None:
+                word = vocabulary.read(step.module, step.text)
+                word = word if word in things else None
+                if first_fit.get(word, len(step.weights)) >= len(step.weights):
+                    wanted = f"named {word} and " if word else ""
+                    yield (
+                        f"{place}: nothing in the pool fits {written}: "
+                        f"no earlier round {wanted}was about at least one cell"
+                    )
+            elif step.module == "Describe" and (count := _cells(steps[step.inputs[0]])) != 1:
+                yield f"{place}: {written} needs one cell, but its input has {count or 'none'}"
 
 
 def _cells(step: Step) -> int:

@@ -7,6 +7,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
+
 from corefnmn import files
 from corefnmn.data.batch import Split
 from corefnmn.data.mnist_dialog.split import MnistDialog
@@ -34,19 +36,21 @@ def evaluate(
     own_history: bool = False,
     max_images: int | None = None,
     predictions: str | Path | None = None,
+    device: str | torch.device = "auto",
     force: bool = False,
     show_progress: bool = False,
 ) -> Evaluation:
     """Score a model's answers to a split's gold programs.
 
     The pool hears the true answers to earlier rounds, or with `own_history` the model's own.
-    `predictions` names a JSON Lines file to write, with one line for each round.
+    `predictions` names a JSON Lines file to write, with one line for each round. `device` is where
+    a model given by name or folder is loaded.
     """
     if max_images is not None and max_images < 1:
         raise NmnError("max_images must be at least 1")
     if predictions is not None:
         files.refuse_to_overwrite(Path(predictions), force)
-    model = model if isinstance(model, Model) else load(model)
+    model = model if isinstance(model, Model) else load(model, device)
     examples = MnistDialog(data, split)
     count = min(len(examples), max_images or len(examples))
     with ExitStack() as stack:

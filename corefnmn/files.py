@@ -16,17 +16,24 @@ def cannot(verb: str, path: Path | str, error: OSError, hint: str | None = None)
 
 
 def refuse_to_overwrite(path: Path, force: bool) -> None:
-    if path.exists() and not force:
+    if os.path.isdir(path):
+        raise NmnError(f"cannot write {path}: it is a folder")
+    if os.path.isfile(path) and not force:
         raise NmnError(f"{path} already exists", hint="--force replaces it")
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which takes the place of `path` once it is written whole."""
-    target = path.resolve()
-    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    target = Path(os.path.realpath(path))
+    partial = target.with_name(f".{target.name[:100]}.{os.getpid()}.partial")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and not path.is_file():  # a pipe or a device is written to, not replaced
+            yield path
+            return
+        if not target.parent.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+        partial.touch()
         try:
             yield partial
             with partial.open("rb+") as file:

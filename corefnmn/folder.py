@@ -1,5 +1,6 @@
 """A model's folder, all but its weights. This needs no torch. docs/formats.md gives the layout."""
 
+import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -26,7 +27,9 @@ def open_folder(model: str | Path) -> Folder:
     path = _BUILT_IN / model if model in names else Path(model)
     if model == "photo" and not path.is_dir():
         raise NmnError("the photo model is not in this release", hint="digits is the built-in one")
-    if not path.is_dir():
+    if os.path.isfile(path):
+        raise NmnError(f"{model} is a file, and a model is a folder", hint=f"try {path.parent}")
+    if not os.path.isdir(path):
         close = nearest(str(model), names)
         hint = f"give a built-in name ({', '.join(names)}) or a folder that nmn train wrote"
         hint = f"did you mean {close[0]}?" if close else hint

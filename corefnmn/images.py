@@ -1,8 +1,10 @@
 """Users' images, of any ordinary kind, as the pixels that the encoder takes."""
 
 import os
+import struct
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,19 @@ from nmn_lang.errors import NmnError
 
 ImageLike = str | os.PathLike[str] | Image.Image | NDArray[Any]
 MAX_PIXELS = 50_000_000
-SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".avif")
+SUFFIXES = (
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".webp",
+    ".bmp",
+    ".gif",
+    ".tif",
+    ".tiff",
+    ".ppm",
+    ".avif",
+)
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")  # none runs another program
 
 
@@ -25,7 +39,6 @@ _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")  # none 
 class Picture:
     name: str | None  # its path, if it came from a file
     pixels: NDArray[np.uint8]  # [112, 112, 3]
-    size: tuple[int, int]  # the original's width and height
 
 
 def image_files(paths: Iterable[str]) -> list[str]:
@@ -72,10 +85,16 @@ def read_image(image: ImageLike) -> Picture:
         ) from None
     except OSError as error:
         raise files.cannot("read", label, error) from None
-    except (SyntaxError, ValueError, EOFError) as error:  # how Pillow's decoders report damage
+    except (
+        SyntaxError,
+        ValueError,
+        EOFError,
+        RuntimeError,
+        struct.error,
+    ) as error:  # how Pillow's decoders report damage
         raise NmnError(f"cannot read {label}: {error}") from None
     fitted = rgb.resize((IMAGE_PIXELS, IMAGE_PIXELS), Image.Resampling.LANCZOS)
-    return Picture(name, np.array(fitted), rgb.size)
+    return Picture(name, np.array(fitted))
 
 
 def write_image(pixels: NDArray[np.uint8], path: Path, force: bool = False) -> None:
@@ -96,19 +115,30 @@ def _rgb(image: Image.Image, label: str) -> Image.Image:
         raise _too_large(label)
     if not image.width * image.height:
         raise NmnError(f"{label} has no pixels")
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    image.load()
+    with suppress(struct.error, TypeError):  # damaged EXIF data is no reason to refuse the pixels
+        image = ImageOps.exif_transpose(image)
+    if image.mode[0] in "IF":  # deep grey, which convert() would clip
+        grey = np.nan_to_num(np.asarray(image, float)).clip(0, 65535)
+        white = next(level for level in (1, 255, 65535) if grey.max() <= level)
+        image = Image.fromarray((grey * (255 / white)).round().astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def is_one_array(value: object) -> bool:
+    return getattr(value, "ndim", None) in (2, 3)
 
 
 def _from_array(image: object) -> Image.Image:
     """[H, W], [H, W, 3 or 4] or [3 or 4, H, W]; integers 0 to 255, or floats 0 to 1."""
     if not hasattr(image, "__array__"):
         raise NmnError(f"an image is a path, a PIL image or an array, not {type(image).__name__}")
-    array = np.asarray(image.detach().cpu() if hasattr(image, "detach") else image)
+    if hasattr(image, "detach"):  # a tensor, perhaps of a type or on a device that NumPy lacks
+        tensor = image.detach().cpu()
+        image = tensor.float() if tensor.is_floating_point() else tensor
+    array = np.asarray(image)
     if array.ndim == 3 and array.shape[2] not in (3, 4) and array.shape[0] in (3, 4):
         array = array.transpose(1, 2, 0)
     if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):

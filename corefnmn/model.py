@@ -9,7 +9,7 @@ from corefnmn import weights
 from corefnmn.devices import choose_device
 from corefnmn.dialog import Dialog, run_script
 from corefnmn.folder import WEIGHTS, Folder, open_folder, write_folder
-from corefnmn.images import ImageLike, read_image
+from corefnmn.images import ImageLike, is_one_array, read_image
 from corefnmn.network import Network
 from corefnmn.results import Result
 from corefnmn.script import prepare
@@ -26,7 +26,7 @@ class Model(Network):
 
     def run_many(self, program: ProgramLike, images: Iterable[ImageLike]) -> Iterator[Result]:
         """As `run`, for each image in order. They are read and run in batches."""
-        if isinstance(images, str | Path):
+        if isinstance(images, str) or not isinstance(images, Iterable) or is_one_array(images):
             raise NmnError("run_many takes a list of images", hint="run takes one")
         script = prepare(program, self.vocabulary, modules=set(self.library.nets))
         return run_script(self, script, map(read_image, images))

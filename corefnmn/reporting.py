@@ -77,25 +77,22 @@ class _Common:
         """The new turns for one image, and the warnings about them."""
         dag, counts = self._dag, self._vocabulary.counts
 
-        @cache
-        def key(entry: Entry) -> str:
+        def candidate(entry: Entry) -> Candidate:
             if not entry.is_subject:
-                return dag.steps[entry.step].text or ""
-            return self._asked[entry.round] + (
-                f": {answers[entry.round - 1]}" if entry.round else ""
-            )
+                return Candidate(
+                    entry.round, entry.step, dag.steps[entry.step].text or "", 0, "find"
+                )
+            said = f": {answers[entry.round - 1]}" if entry.round else ""
+            return Candidate(entry.round, entry.step, self._asked[entry.round] + said, 0, "subject")
+
+        entries = list(map(candidate, dag.pool))
 
         @cache
         def step(index: int) -> Step:
             signature, text, inputs, _, size = dag.steps[index]
             attention = maps[index].copy() if signature.output == "attention" else None
-            pool = tuple(
-                Candidate(e.round, e.step, key(e), w, "subject" if e.is_subject else "find")
-                for e, w in zip(
-                    dag.pool[:size], weights[index][:size].tolist() if size else (), strict=True
-                )
-            )
-            return Step(index, signature.name, text, inputs, attention, pool or None)
+            weighing = weights[index][:size].copy() if size else None
+            return Step(index, signature.name, text, inputs, attention, weighing, entries)
 
         def round_(turn: Turn, program: str) -> Round:
             steps = tuple(map(step, dag.steps_of(turn)))
@@ -105,12 +102,16 @@ class _Common:
             count = counts.index(answer) if steps[-1].module == "Count" else None
             return Round("round", turn.round, program, steps, answer, confidence, count)
 
-        def named(number: int) -> set[str]:
-            return self._found[number] | ({answers[number - 1]} if number else set())
+        def named(entry: Entry) -> set[str]:
+            return self._found[entry.round] | ({answers[entry.round - 1]} if entry.round else set())
 
         rounds = [round_(*turn) for turn in self._turns]
-        doubts = [d for r in rounds for d in cautions.about_round(r, self._vocabulary, named, step)]
-        return rounds, doubts
+        subjects = [
+            cautions.Subject(i, step(e.step), named(e))
+            for i, e in enumerate(dag.pool)
+            if e.is_subject
+        ]
+        return rounds, list(cautions.about_rounds(rounds, subjects, self._vocabulary))
 
 
 def _programs(script: Script) -> list[str]:

@@ -1,6 +1,7 @@
 """What a run gives back, and its JSON form."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -32,14 +33,31 @@ class Step:
     text: str | None
     inputs: tuple[int, ...]
     attention: NDArray[np.float32] | None = field(repr=False)  # [rows, columns]; None for a context
-    pool: tuple[Candidate, ...] | None = field(repr=False)  # for a Refer
+    weights: NDArray[np.float32] | None = field(repr=False)  # a Refer's, for each entry it reads
+    _entries: Sequence[Candidate] = field(repr=False)  # the dialog's whole pool, without weights
+
+    @property
+    def pool(self) -> tuple[Candidate, ...] | None:
+        """A Refer's entries. Made on demand, since a long dialog has very many in all."""
+        return None if self.weights is None else self._weighted(range(len(self.weights)))
+
+    def referents(self, least: float) -> tuple[Candidate, ...]:
+        """A Refer's heaviest entry, then any others that weigh at least `least`."""
+        if self.weights is None:
+            return ()
+        order = np.argsort(-self.weights, kind="stable")
+        return self._weighted(order[: max(1, int((self.weights >= least).sum()))].tolist())
+
+    def _weighted(self, places: Iterable[int]) -> tuple[Candidate, ...]:
+        assert self.weights is not None
+        return tuple(replace(self._entries[i], weight=float(self.weights[i])) for i in places)
 
     def to_json(self) -> dict[str, Any]:
         step = {"id": self.id, "module": self.module, "text": self.text, "inputs": [*self.inputs]}
         if self.attention is not None:
             step["attention"] = self.attention.astype(float).round(_DECIMALS).tolist()
-        if self.pool is not None:
-            step["pool"] = [candidate.to_json() for candidate in self.pool]
+        if (pool := self.pool) is not None:
+            step["pool"] = [candidate.to_json() for candidate in pool]
         return step
 
 

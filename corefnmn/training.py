@@ -51,7 +51,7 @@ def train(
     device = choose_device(device)
     examples, valid = MnistDialog(data, "train"), MnistDialog(data, "valid")
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)
         model = Model(settings.model, examples.vocabulary) if init is None else load(init, "cpu")
     record = {
         "data_sha256": examples.digest,

@@ -11,8 +11,8 @@ from nmn_lang.errors import NmnError, Span, nearest, shortened
 from nmn_lang.printers import spelled
 
 _QUOTES = re.compile("[\"'`“”‘’«»„]")  # noqa: RUF001
-_PUNCTUATION = re.compile(r"[.,;:?!…()]")
-_OPERATORS = re.compile(r"[~&|<>]|(?<!\S)!(?=\w)")
+_PUNCTUATION = re.compile(r"[.,;:?!…()]|(?<=\w)-(?=\w)")
+_OPERATORS = re.compile(r"[~&|<>]|(?<!\S)(?:!=?|-)(?=\w)")
 _CONNECTIVES = {"not": "~", "no": "~", "non": "~", "without": "~", "and": "&", "or": "|"}
 
 
@@ -94,7 +94,7 @@ class Vocabulary:
             parts = [spelled(module, word) for word in meant[:5]]
             hint = f"give it one of them, as in {parts[0]}"
             if module == "Find":
-                hint = f"write {' & '.join(parts)} for what is both, or use | for what is either"
+                hint = f"write {' & '.join(parts)} for both, or {' | '.join(parts)} for either"
             return NmnError(f"{written} names more than one thing", span, hint)
         owners = [
             m for m, phrases in self.phrases.items() if tokens and " ".join(tokens) in phrases
@@ -104,18 +104,22 @@ class Vocabulary:
 
     def _with_operators(self, module: str, formula: str) -> str:
         """The hint for `Find[~red]` and `Find[red | blue]`: the operators taken outside."""
-        if module == "Find" and not re.search("[<>]", formula) and len(formula) < 200:
-            pieces = re.split(r"([~&|])", _OPERATORS.sub(lambda m: m[0].replace("!", "~"), formula))
-            meant = ""
-            for piece in filter(None, map(str.strip, pieces)):
-                if piece in "&|":
-                    meant += "" if meant.endswith(f"{piece} ") else f" {piece} "
-                else:
-                    meant += " & " if meant.endswith("]") else ""
-                    meant += piece if piece == "~" else spelled(module, piece)
-            if meant.endswith("]") and not meant.startswith(" "):
-                return f"did you mean {meant}?"
-        return "text is plain words; join modules with ~, & and |, as in Find[4] | Find[5]"
+        if "[" in formula:
+            return "is a ] missing?"
+        plain = "text is plain words; join modules with ~, & and |, as in ~(Find[4] | Find[5])"
+        if module != "Find" or re.search("[<>()]", formula) or len(formula) > 200:
+            return plain
+        formula = _OPERATORS.sub(lambda m: m[0] if m[0] in "&|" else "~", formula)
+        meant = ""
+        for piece in filter(None, map(str.strip, re.split(r"([~&|])", formula))):
+            if piece in "&|":
+                meant += "" if meant.endswith(f"{piece} ") else f" {piece} "
+            elif piece == "~" or " ".join(self._tokens(piece)) in self.phrases[module]:
+                meant += " & " if meant.endswith("]") else ""
+                meant += piece if piece == "~" else spelled(module, piece)
+            else:
+                return plain
+        return f"did you mean {meant}?" if meant.endswith("]") and meant[0] != " " else plain
 
 
 def _reader(module: str) -> str:

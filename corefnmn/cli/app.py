@@ -2,12 +2,14 @@
 
 import io
 import logging
+import os
 import sys
 from typing import Annotated
 
 import typer
 
 import corefnmn
+from corefnmn import files
 from corefnmn.cli import data, experiments, language, run
 from nmn_lang.errors import NmnError
 
@@ -52,7 +54,16 @@ def main(arguments: list[str] | None = None) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("corefnmn").setLevel(logging.INFO)
     try:
-        app(arguments, prog_name="nmn")
+        try:
+            app(arguments, prog_name="nmn")
+        finally:
+            sys.stdout.flush()
     except NmnError as error:
         print(error, file=sys.stderr)
+        sys.exit(1)
+    except OSError as error:  # a folder that may not be entered, a full disk under stdout
+        if not isinstance(error, BrokenPipeError):
+            print(files.cannot("use", error.filename or "the output", error), file=sys.stderr)
+        if not error.filename:  # or Python would flush, and fail, once more on its way out
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

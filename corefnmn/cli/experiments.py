@@ -78,7 +78,8 @@ def evaluate(
     """Score a model's answers to a data set's gold programs."""
     result = corefnmn.evaluate(
         data,
-        corefnmn.load(model, device),
+        model,
+        device=device,
         split=split,
         own_history=own_history,
         max_images=max_images,

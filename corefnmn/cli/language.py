@@ -38,7 +38,10 @@ def check(paths: options.Files = None, inline: options.Inline = None) -> None:
 def fmt(
     paths: options.Files = None,
     inline: options.Inline = None,
-    to: Annotated[Form, typer.Option("--to", help="The form to print.")] = Form.INFIX,
+    to: Annotated[
+        Form | None,
+        typer.Option("--to", help="The form to print; else each statement keeps its own."),
+    ] = None,
     write: Annotated[bool, typer.Option("--write", help="Rewrite the files in place.")] = False,
     verify: Annotated[
         bool, typer.Option("--check", help="Change nothing; exit with 1 if a file would change.")
@@ -52,7 +55,7 @@ def fmt(
         raise typer.BadParameter("several files need --write or --check")
 
     def format_one(source: Source) -> bool:
-        text = nmn_lang.format_source(source.text, to.value, name=source.name)
+        text = nmn_lang.format_source(source.text, to.value if to else None, name=source.name)
         same = text == source.text.replace("\r\n", "\n") + "\n" * (inline is not None)
         if verify and not same:
             print(f"{printable(source.name)}: would be reformatted", file=sys.stderr)
@@ -88,7 +91,7 @@ def graph(
 
 
 def modules(model: options.ModelName = "digits", as_json: options.Json = False) -> None:
-    """List the modules, and the words that a model's text arguments may be."""
+    """List the modules and a model's words."""
     from corefnmn.folder import open_folder
     from corefnmn.views import catalogue
 
@@ -99,7 +102,7 @@ def modules(model: options.ModelName = "digits", as_json: options.Json = False) 
         print(catalogue.as_text(model, vocabulary))
 
 
-def _for_each(paths: list[str], inline: str | None, action: Callable[[Source], bool]) -> None:
+def _for_each(paths: list[str], inline: list[str] | None, action: Callable[[Source], bool]) -> None:
     """A bad file does not stop the others, but makes the exit status 1."""
     passed = True
     for path in paths:

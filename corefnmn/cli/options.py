@@ -13,11 +13,10 @@ from nmn_lang.limits import MAX_SOURCE_BYTES
 
 _FILE = "A program file, or - for standard input."
 File = Annotated[str | None, typer.Argument(metavar="FILE", help=_FILE, show_default=False)]
-Files = Annotated[
-    list[str] | None, typer.Argument(metavar="FILE...", help=_FILE, show_default=False)
-]
+Files = Annotated[list[str] | None, typer.Argument(metavar="FILE", help=_FILE, show_default=False)]
 Inline = Annotated[
-    str | None, typer.Option("-e", metavar="PROGRAM", help="The program itself, in place of FILE.")
+    list[str] | None,
+    typer.Option("-e", metavar="PROGRAM", help="The program itself, in place of FILE; may repeat."),
 ]
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="A data set's folder.", readable=False)]
 ModelName = Annotated[
@@ -26,13 +25,16 @@ ModelName = Annotated[
 Device = Annotated[str, typer.Option("--device", metavar="NAME", help="cpu, cuda, cuda:N or auto.")]
 SplitName = Annotated[str, typer.Option("--split", metavar="NAME", help="train, valid or test.")]
 Seed = Annotated[
-    int, typer.Option("--seed", metavar="N", min=0, help="The same seed gives the same result.")
+    int,
+    typer.Option(
+        "--seed", metavar="N", min=0, max=2**63 - 1, help="The same seed gives the same result."
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace an output that already exists.")]
 
 
-def program_paths(paths: list[str] | str | None, inline: str | None) -> list[str]:
+def program_paths(paths: list[str] | str | None, inline: list[str] | None) -> list[str]:
     """The files to read, or one stand-in for the program of `-e`."""
     paths = [paths] if isinstance(paths, str) else paths or []
     if bool(paths) == (inline is not None):
@@ -40,13 +42,13 @@ def program_paths(paths: list[str] | str | None, inline: str | None) -> list[str
     return paths or ["<program>"]
 
 
-def read_source(path: str, inline: str | None) -> Source:
+def read_source(path: str, inline: list[str] | None) -> Source:
     if inline is not None:
-        return Source(inline)
+        return Source("\n".join(inline))
     name = "<stdin>" if path == "-" else path
     try:
         if path == "-":
-            data = sys.stdin.buffer.read(MAX_SOURCE_BYTES + 1)
+            data = sys.stdin.buffer.read(MAX_SOURCE_BYTES + 1) if sys.stdin else b""
         else:
             with open(path, "rb") as file:
                 data = file.read(MAX_SOURCE_BYTES + 1)
@@ -56,5 +58,5 @@ def read_source(path: str, inline: str | None) -> Source:
     return Source(decode(data, name), name)
 
 
-def one_source(path: str | None, inline: str | None) -> Source:
+def one_source(path: str | None, inline: list[str] | None) -> Source:
     return read_source(program_paths(path, inline)[0], inline)

@@ -16,20 +16,24 @@ def run(
         list[str],
         typer.Option("--image", metavar="PATH", help="An image or a folder of them; may repeat."),
     ],
-    path: options.File = None,
+    paths: options.Files = None,
     inline: options.Inline = None,
     model: options.ModelName = "digits",
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
-    """Run a program on images, and show each answer and each step's map."""
+    """Run a program on images, and show every step."""
     from corefnmn.folder import open_folder
     from corefnmn.images import Picture, image_files, read_image
     from corefnmn.script import prepare
 
-    source = options.one_source(path, inline)
+    if len(paths or []) + bool(inline) > 1:
+        raise typer.BadParameter(
+            "give one FILE or -e PROGRAM; for several images, repeat --image or give their folder"
+        )
+    source = options.one_source(paths[0] if paths else None, inline)
     script = prepare(source.text, open_folder(model).vocabulary, name=source.name)
-    paths = image_files(images)
+    images = image_files(images)
     for warning in script.warnings:
         print(warning, file=sys.stderr)
 
@@ -41,7 +45,7 @@ def run(
     unread = []
 
     def pictures() -> Iterator[Picture]:
-        for image in paths:
+        for image in images:
             try:
                 yield read_image(image)
             except NmnError as error:

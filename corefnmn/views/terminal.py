@@ -19,8 +19,8 @@ def _console() -> Console:
     return Console(highlight=False, soft_wrap=True)
 
 
-def show(result: Result, *, first: bool = True, console: Console | None = None) -> None:
-    console = console or _console()
+def show(result: Result, *, first: bool = True) -> None:
+    console = _console()
     # Five shades from 0 to 1, which read without colour too.
     shades = ("..", "--", "++", "**", "##")
     if console.encoding.startswith("utf"):
@@ -30,7 +30,7 @@ def show(result: Result, *, first: bool = True, console: Console | None = None) 
     for round_ in [result.caption] * (result.caption is not None) + result.rounds:
         assert round_ is not None
         lines += [Text(), *_heading(round_), *_maps(round_, shades, console.width)]
-        lines += [_referents(step) for step in round_.steps if step.pool]
+        lines += [_referents(step) for step in round_.steps if step.weights is not None]
         if round_.answer is not None:
             answer = (printable(round_.answer), "bold green")
             confidence = f"  (confidence {round_.confidence:.2f})"
@@ -71,8 +71,7 @@ def _maps(round_: Round, shades: tuple[str, ...], width: int) -> list[Text]:
 
 
 def _referents(step: Step) -> Text:
-    best, *rest = sorted(step.pool or (), key=lambda candidate: -candidate.weight)
-    shown = [best, *(candidate for candidate in rest if candidate.weight >= _LISTED_WEIGHT)]
+    shown = step.referents(_LISTED_WEIGHT)
     parts = (
         f"{c.weight:.2f} to #{c.step} of round {c.round} ({shortened(c.text, 80)})" for c in shown
     )

@@ -37,7 +37,7 @@ def test_an_example_gives_the_answers_in_its_comments(nmn, grid1, path):
 def test_an_example_agrees_with_the_scene_in_every_map_shown(model, grid1, path):
     source = path.read_text()
     assert check(source) == []
-    assert format_source(source, "rpn" if "rpn" in path.name else "infix") == source
+    assert format_source(source) == source
     result = model.run(source, grid1)
     shown = iter([result.caption] * bool(result.caption) + result.rounds)
     plain = source.replace("digits in a yellow background", "yellow").replace(

@@ -67,6 +67,30 @@ def test_what_is_no_image(image, message):
         read_image(image)
 
 
+@pytest.mark.parametrize(("dtype", "white"), [("uint16", 65535), ("int32", 255), ("float32", 1)])
+def test_deep_grey_images(grid1, dtype, white):
+    grey = np.array(Image.open(grid1).convert("L"))
+    deep = Image.fromarray((grey * (white / 255)).astype(dtype))
+    assert np.array_equal(read_image(deep).pixels[..., 0], grey)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "WEBP", "TIFF", "AVIF"])
+def test_a_damaged_file_is_read_or_named(grid1, tmp_path, kind):
+    path, rng, exif = tmp_path / "image", np.random.default_rng(0), Image.Exif()
+    exif.update({0x0112: 6, 0x010F: "maker", 0x011A: 72.0})
+    Image.open(grid1).save(path, kind, exif=exif)
+    whole, outcomes = np.fromfile(path, np.uint8), set()
+    for _ in range(100):
+        damaged = whole.copy()
+        damaged[rng.integers(400, size=3)] = rng.integers(256, size=3)
+        damaged.tofile(path)
+        try:
+            outcomes.add(read_image(path).pixels.shape)
+        except NmnError as error:
+            outcomes.add(str(path) in error.message)
+    assert {True} <= outcomes <= {True, (112, 112, 3)}
+
+
 def test_too_many_pixels(grid1, monkeypatch):
     monkeypatch.setattr(images, "MAX_PIXELS", 10_000)
     with pytest.raises(NmnError, match="limit of 10,000 pixels"):
@@ -77,7 +101,8 @@ def test_what_is_no_digit_grid_gets_a_warning(grid1):
     grid = Image.open(grid1)
     noise = np.random.default_rng(0).integers(256, size=(112, 112, 3))
     fractal = Image.effect_mandelbrot((300, 300), (-2, -1.5, 1, 1.5), 50)
-    for image in (noise, fractal, Image.new("RGB", (99, 99), "white"), grid.crop((0, 0, 28, 28))):
+    parts = [grid.crop((0, 0, side, side)) for side in (28, 56, 84)]
+    for image in (noise, fractal, Image.new("RGB", (99, 99), "white"), *parts):
         (warning,) = cautions.about_image(read_image(image))
         assert "does not look like" in warning
         assert "--model photo" in warning

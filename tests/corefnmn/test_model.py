@@ -87,9 +87,15 @@ def test_a_dialog_goes_on_and_survives_errors(model, grid1):
 def test_many_images_give_what_each_gives_alone(model, root):
     images = sorted((root / "examples" / "images").glob("*.png")) * 25  # more than one batch
     source = "Count(Find[blue]); Count(Refer & Find[flat])"
-    alone = [answers(model.run(source, image)) for image in images[:3]]
-    assert len(set(map(tuple, alone))) == 3
-    assert [answers(result) for result in model.run_many(source, images)] == alone * 25
+    source += "; Exist(Find[8]); Refer"  # the first image has no 8, so its Refer weighs otherwise
+    alone = [model.run(source, image) for image in images[:3]]
+    assert len({tuple(answers(result)) for result in alone}) == 3
+    for result, expected in zip(model.run_many(source, images), alone * 25, strict=True):
+        assert answers(result) == answers(expected)
+        weights = [r.rounds[-1].steps[0].weights for r in (result, expected)]
+        np.testing.assert_allclose(*weights, atol=1e-4)
+    with pytest.raises(NmnError, match="a list of images"):
+        model.run_many(source, np.array(Image.open(images[0])))
 
 
 def test_a_program_is_text_a_program_or_a_tree(model, grid1):
@@ -146,6 +152,11 @@ def test_a_doubtful_round_is_answered_with_a_warning(model, grid1, source, warni
 def test_a_module_that_the_model_lacks_is_named(model, grid1, own_modules):
     with pytest.raises(NmnError, match="no More module"):
         model.run("More(Find[red], Find[blue])", grid1)
+
+
+def test_autocast(model, grid1):
+    with torch.autocast("cpu", torch.bfloat16):
+        assert answers(model.run(DIALOG, grid1)) == ["four", None, "yes", "violet"]
 
 
 def test_answers_come_from_the_networks(grid1):

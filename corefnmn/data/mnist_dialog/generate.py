@@ -33,8 +33,8 @@ def generate(
     show_progress: bool = False,
 ) -> Path:
     """Write the set into the folder `out`, and return its file. `sizes` are train, valid, test."""
-    if min(sizes) < 1 or not 0 <= seed < 2**63:
-        raise NmnError("each split needs at least one image, and the seed is from 0 to 2**63 - 1")
+    if min(sizes) < 1:
+        raise NmnError("each split needs at least one image")
     path = out / store.FILE_NAME
     files.refuse_to_overwrite(path, force)
     source = mnist.load(mnist_folder)
@@ -47,7 +47,6 @@ def generate(
         files.replacing(path) as partial,
         progress("generating", sum(sizes), shown=show_progress) as advance,
     ):
-        partial.touch()  # a folder that cannot be written is named before the work, not after
         for number, split in enumerate(store.SPLITS):
             scenes = _scenes(digits[number], sizes[number], np.random.default_rng([seed, number]))
             dialogs = _dialogs(scenes["cells"].tolist(), f"{seed} {split}", split, tables, advance)

@@ -80,7 +80,9 @@ def test_standard_input_in_any_usual_encoding(nmn, monkeypatch, encoding):
         ("run prog.txt --image x.png --model .", "not a model folder"),
         ("run prog.txt --image x.png --device gpu", "unknown device"),
         ("graph prog.txt -o graph.pdf", ".svg, .dot or .json"),
-        ("graph prog.txt -o prog.txt/graph.svg", "cannot write"),
+        ("graph prog.txt -o prog.txt/graph.svg", "not a directory"),
+        (f"eval {'x' * 300}", "too long"),
+        ("run prog.txt --image x.png --model x.png", "a model is a folder"),
         ("fmt -e ~Count(Find)", "needs an attention"),
         ("modules --model nowhere", "no model at nowhere"),
         ("eval nowhere", "no data set at nowhere"),
@@ -131,6 +133,21 @@ def test_fmt_checks_and_writes(nmn):
         "# a dialog\nFind[red] Count  # six\nlet x = Refer Find[4] And\nx Describe[color]\n"
     )
     assert nmn("fmt", "prog.txt", "--to", "rpn", "--check").status == 0
+
+
+def test_repeated_programs_are_lines_and_keep_their_forms(nmn):
+    assert (
+        nmn("fmt", "-e", "Find  Count", "-e", "Exist( Refer )").out == "Find Count\nExist(Refer)\n"
+    )
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_disk_under_stdout_is_one_message():
+    with open("/dev/full", "w") as full:
+        command = [sys.executable, "-m", "corefnmn", "fmt", "prog.txt"]
+        result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert result.returncode == 1
+    assert result.stderr == "error: cannot use the output: no space left on device\n"
 
 
 def test_fmt_leaves_a_bad_file_as_it_is(nmn):

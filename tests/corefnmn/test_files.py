@@ -1,0 +1,40 @@
+import os
+
+import pytest
+
+from corefnmn import files
+from nmn_lang import NmnError
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    path = tmp_path / "out.txt"
+    path.write_text("old")
+
+    def fill_the_disk():
+        with files.replacing(path) as partial:
+            partial.write_text("half")
+            raise OSError(28, "full")
+
+    with pytest.raises(NmnError, match="no space left"):
+        fill_the_disk()
+    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("out.txt", "old")]
+
+
+def test_a_link_and_its_files_mode_survive(tmp_path):
+    path, link = tmp_path / "real", tmp_path / "link"
+    path.touch(0o600)
+    link.symlink_to(path)
+    files.write(link, "new")
+    assert (link.is_symlink(), path.read_text(), path.stat().st_mode & 0o777) == (
+        True,
+        "new",
+        0o600,
+    )
+
+
+def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    files.write(pipe, "text")
+    assert (pipe.is_fifo(), os.read(reader, 10)) == (True, b"text")
+    os.close(reader)
