@@ -1,0 +1,27 @@
+"""Without a GPU, torch's `meta` device stands in for one: it has shapes and no values."""
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+import corefnmn
+from corefnmn.data.mnist_dialog.split import MnistDialog
+
+
+class OneDevice(TorchDispatchMode):
+    """Refuses what CUDA would: an operation on tensors from two devices."""
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        tensors = [t for t in tree_leaves((args, kwargs)) if torch.is_tensor(t) and t.dim()]
+        assert len({t.device for t in tensors}) <= 1, operation
+        return operation(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("own_history", [False, True])
+def test_a_step_stays_on_its_device_and_reads_no_value_back(data, own_history):
+    model = corefnmn.load("digits", "cpu").to("meta").train()
+    batch = MnistDialog(data, "valid").batch(range(2))
+    with OneDevice():
+        model(batch, own_history=own_history).sum().backward()
+    assert {parameter.grad.device.type for parameter in model.parameters()} == {"meta"}
