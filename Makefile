@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
+# pip compiles no bytecode for an editable install, and Python may be set never to write any.
+COMPILE := $(BIN)/python -m compileall -q corefnmn nmn_lang
 
 .PHONY: demo test lint
 
@@ -23,8 +25,10 @@ $(BIN)/pip:
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) .
+	@$(COMPILE)
 	@touch $@
 
 .venv/installed-all: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) '.[strategies,dev]'
+	@$(COMPILE)
 	@touch $@ .venv/installed

@@ -1,3 +1,18 @@
-from corefnmn.cli.app import main
+"""The entry point of `nmn` and `python -m corefnmn`."""
 
-main()
+import atexit
+import gc
+
+
+def start() -> None:
+    # Imports make many objects and little garbage. Searching them for cycles, while they are made
+    # and again at exit, would be a large share of a short command's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    from corefnmn.cli.app import main
+
+    main()
+
+
+if __name__ == "__main__":
+    start()
