@@ -29,7 +29,7 @@ def metrics(folder):
 def trained(data, tmp_path_factory):
     out = tmp_path_factory.mktemp("trained")
     config = {"training": {"warp": 0, "degrade": 0}}
-    corefnmn.train(data, out, preset="small", config=config, max_steps=700)
+    corefnmn.train(data, out, preset="small", config=config, max_steps=500)
     return out
 
 
