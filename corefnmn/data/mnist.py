@@ -7,7 +7,6 @@ import os
 import struct
 import urllib.request
 import zlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
@@ -56,14 +55,14 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "corefnmn" / "mnist"
 
 
-def download(folder: Path, mirrors: Sequence[str] | None = None) -> Path:
+def download(folder: Path) -> Path:
     """Fetch each file that `folder` lacks or holds damaged, trying the mirrors in order."""
     for name in CHECKSUMS:
         path = folder / f"{name}.gz"
         if path.is_file() and _verified(name, path.read_bytes()):
             continue
         faults = []
-        for url in (f"{mirror}{name}.gz" for mirror in mirrors or MIRRORS):
+        for url in (f"{mirror}{name}.gz" for mirror in MIRRORS):
             log.info("downloading %s", url)
             try:
                 with urllib.request.urlopen(url, timeout=30) as response:
