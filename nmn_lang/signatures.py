@@ -20,6 +20,11 @@ class Signature:
     reads_pool: bool = False
     operator: str | None = None
 
+    @property
+    def reads_text(self) -> bool:
+        """Whether every call has a text: its own, or the default."""
+        return self.text == "needed" or self.default_text is not None
+
     def lacks(self, text: str | None) -> bool:
         """Whether a call with this text is only a layout. Such calls are never merged."""
         return text is None and self.text == "needed"

@@ -172,7 +172,7 @@ def legal_text(signature: Signature, text: str | None, span: Span | None) -> str
 def usage(signature: Signature) -> str:
     """How a module is written in infix, such as `Describe[text](a)`."""
     inputs = ", ".join(chr(ord("a") + i % 26) for i in range(signature.arity))
-    text = "[text]" if signature.text == "needed" or signature.default_text else ""
+    text = "[text]" if signature.reads_text else ""
     return f"{signature.name}{text}" + (f"({inputs})" if inputs else "")
 
 

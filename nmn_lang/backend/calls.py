@@ -90,6 +90,9 @@ class Entries:
     text: Tensor  # [m, T]
     in_find: Tensor  # [m] bool: the text of a Find, or else of another module
     entry: Tensor  # [m] which entry mentions it
+    place: Tensor  # [m] numbers the mentions of an entry, from 0
+    places: int  # more than any place
+    question: Tensor | None = None  # [e, Q] the round's encoded question; 0 where there is none
 
 
 class Library(nn.Module):

@@ -19,12 +19,14 @@ def execute(
     texts: Tensor,
     history: History,
     done: Trace | None = None,
+    questions: Tensor | None = None,
 ) -> Trace:
     """Run a plan, differentiably. `texts` [arguments, T] has a vector for each `plan.arguments`.
 
     `history` gives the answers that enter the pool, as text vectors: either [rounds, T], known
     beforehand, or a function from contexts [n, C] to [n, T], for a plan that runs in turn.
-    `done` is the trace of the part that the plan leaves out; it is not changed.
+    `done` is the trace of the part that the plan leaves out; it is not changed. `questions`
+    [rounds, Q] is passed on to the library, for the keys of the rounds' subjects.
     """
     if callable(history) != plan.in_turn:
         raise ValueError("a plan runs in turn exactly when its history is a function")
@@ -41,26 +43,36 @@ def execute(
         trace.referred.extend(done.referred)
     for stage in plan.stages:
         if not plan.in_turn:
-            _remember(stage.entries, library, texts, history, trace)
+            _remember(stage.entries, library, texts, history, questions, trace)
         _run(stage, library, images, texts, trace)
         if plan.in_turn:
-            _remember(stage.entries, library, texts, history, trace)
+            _remember(stage.entries, library, texts, history, questions, trace)
     return trace
 
 
 def _remember(
-    new: NewEntries, library: Library, texts: Tensor, history: History, trace: Trace
+    new: NewEntries,
+    library: Library,
+    texts: Tensor,
+    history: History,
+    questions: Tensor | None,
+    trace: Trace,
 ) -> None:
     """Give the new entries their keys."""
     if not len(new.entry):
         return
     known = trace.contexts if callable(history) else history
-    if not len(known):  # a caption alone: its row is masked below
-        known = pad(known, (0, 0, 0, 1))
-    said = known.index_select(0, new.round.clamp(min=0))
-    answer = (history(said) if callable(history) else said) * (new.round >= 0)[:, None]
-    text = texts.index_select(0, new.argument)
-    keys = library.pool_keys(Entries(new.is_subject, answer, text, new.in_find, new.mentioned_by))
+    is_round = (new.round >= 0)[:, None]
+
+    def of_round(table: Tensor) -> Tensor:
+        if not len(table):  # a caption alone: its row is masked below
+            table = pad(table, (0, 0, 0, 1))
+        return table.index_select(0, new.round.clamp(min=0))
+
+    answer = (history(of_round(known)) if callable(history) else of_round(known)) * is_round
+    question = None if questions is None else of_round(questions) * is_round
+    mentions = texts.index_select(0, new.argument), new.in_find, new.mentioned_by, new.place
+    keys = library.pool_keys(Entries(new.is_subject, answer, *mentions, new.places, question))
     _store(trace.keys, new.entry, keys)
 
 

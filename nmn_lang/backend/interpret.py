@@ -18,6 +18,7 @@ def interpret(
     image: Images,
     embed: Callable[[Argument], Tensor],
     history: History,
+    questions: Tensor | None = None,
 ) -> Trace:
     """Run a DAG on a batch of one image. `embed` gives an argument's text vector, [T]."""
     device = image.features.device
@@ -29,7 +30,8 @@ def interpret(
     referred = []
 
     def key(entry: Entry) -> Tensor:
-        if not entry.is_subject or entry.round == 0:
+        is_round = entry.is_subject and entry.round > 0
+        if not is_round:
             answer = torch.zeros_like(texts[0])[None]
         elif callable(history):
             answer = history(values[last_steps[entry.round - 1]])
@@ -43,6 +45,9 @@ def interpret(
                 torch.cat([answer[:0], *(texts[i][None] for i in entry.mentions)]),
                 torch.tensor(in_find, dtype=torch.bool, device=device),
                 zero.repeat(len(in_find)),
+                torch.arange(len(in_find), device=device),
+                len(in_find),
+                None if questions is None else questions[entry.round - 1][None] * is_round,
             )
         )
 

@@ -33,6 +33,8 @@ class NewEntries:
     argument: Tensor  # [m]
     in_find: Tensor  # [m] bool
     mentioned_by: Tensor  # [m] in 0..e
+    place: Tensor  # [m] numbers the mentions of an entry
+    places: int
 
 
 @dataclass(frozen=True)

@@ -134,6 +134,7 @@ class _Joined:
 
     def new_entries(self, entries: Index, mentions: Index) -> NewEntries:
         steps = self.mention_step[mentions]
+        place = _rank_within(self.mention_entry[mentions])
         columns = (
             entries,
             self.entries[entries, EntryColumn.IS_SUBJECT] == 1,
@@ -142,7 +143,11 @@ class _Joined:
             self.is_find[steps],
             np.searchsorted(entries, self.mention_entry[mentions]),
         )
-        return NewEntries(*map(self._tensor, columns))
+        entry, is_subject, round_, argument, in_find, by = map(self._tensor, columns)
+        places = int(place.max(initial=-1)) + 1
+        return NewEntries(
+            entry, is_subject, round_, argument, in_find, by, self._tensor(place), places
+        )
 
     def _pool(self, steps: Index) -> Index:
         size = self.steps[steps, StepColumn.POOL, None]
@@ -160,7 +165,7 @@ class _Joined:
 def _distinct_arguments(tables: Sequence[Table]) -> tuple[tuple[Argument, ...], Index, Index]:
     """The batch's arguments, the row of each table's, and where each table's start among those.
 
-    A module that lacks needed text keeps a row of its own, for a generator to fill.
+    An open argument keeps a row of its own, for a generator to fill.
     """
     arguments: list[Argument] = []
     seen: dict[tuple[str, str | None], int] = {}
@@ -169,10 +174,9 @@ def _distinct_arguments(tables: Sequence[Table]) -> tuple[tuple[Argument, ...], 
     for table in tables:
         starts.append(len(rows))
         for argument in table.arguments:
-            signature, text = argument
             row = len(arguments)
-            if not signature.lacks(text):
-                row = seen.setdefault((signature.name, text), row)
+            if not argument.is_open:
+                row = seen.setdefault((argument.signature.name, argument.text), row)
             if row == len(arguments):
                 arguments.append(argument)
             rows.append(row)

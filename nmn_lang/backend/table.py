@@ -23,6 +23,11 @@ class Argument(NamedTuple):
     def __hash__(self) -> int:
         return hash((self.signature.name, self.text))
 
+    @property
+    def is_open(self) -> bool:
+        """Whether its text is yet to be given, as a vector."""
+        return self.text is None and self.signature.reads_text
+
 
 _shared = lru_cache(maxsize=65536)(Argument)  # cached tables then hold few distinct objects
 
