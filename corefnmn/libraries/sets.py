@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, pad
 
 from corefnmn.config import ModelConfig
+from corefnmn.libraries.base import AnsweringLibrary
 from corefnmn.vocabulary import Vocabulary
-from nmn_lang.backend.calls import Calls, Entries, Library
+from nmn_lang.backend.calls import Calls, Entries
 
 _TINY = 1e-8  # keeps logarithms and quotients of empty maps finite
 _NEVER = -1e4  # the score of an answer that a module cannot give
@@ -68,7 +69,7 @@ class Refer(nn.Module):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        size = config.hidden_size
+        size, self.recency = config.hidden_size, config.recency
         self.word = nn.Linear(config.text_size, size, bias=False)  # for the text and for the keys
         # These are all multiplied by _PACE. The offsets start low: a high fit has no gradient.
         self.role = nn.Parameter(torch.full((3, size), -0.8))  # other text, a Find's, an answer
@@ -97,8 +98,9 @@ class Refer(nn.Module):
         assert calls.hoisted is not None
         weight, bias = _PACE * self.fullness
         fit = calls.hoisted + logsigmoid(weight * (2 * pool.maps.amax(-1) - 1) + bias)
-        longest = pool.distance.amax(1, keepdim=True)
-        scores = _PACE * self.sharpness * (longest * fit - pool.distance)
+        if self.recency:
+            fit = pool.distance.amax(1, keepdim=True) * fit - pool.distance
+        scores = _PACE * self.sharpness * fit
         return scores.masked_fill(~pool.valid, -torch.inf).softmax(1)
 
 
@@ -183,7 +185,7 @@ class Describe(nn.Module):
         return scores
 
 
-class SetsLibrary(Library):
+class SetsLibrary(AnsweringLibrary):
     def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
         super().__init__(
             {

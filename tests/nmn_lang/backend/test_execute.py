@@ -1,4 +1,4 @@
-"""The batched plan against the interpreter, on toy modules and on the real library untrained."""
+"""The batched plan against the interpreter, on toy modules and on the real libraries untrained."""
 
 import zlib
 from collections import Counter
@@ -13,6 +13,7 @@ from torch.testing import assert_close
 
 from corefnmn import grid
 from corefnmn.config import ModelConfig
+from corefnmn.libraries.paper import PaperLibrary
 from corefnmn.libraries.sets import SetsLibrary
 from nmn_lang import Program, parse, registered
 from nmn_lang.backend.calls import Images, Library
@@ -23,7 +24,7 @@ from nmn_lang.backend.table import tabulate
 from nmn_lang.lowering import lower
 from nmn_lang.strategies import programs
 
-SIZE, POSITIONS, IMAGES = 6, 5, 3
+SIZE, POSITIONS, IMAGES = 6, grid.CELLS, 3
 DEVICES = [
     "cpu",
     pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
@@ -57,13 +58,20 @@ class ToyLibrary(Library):
 
     def pool_keys(self, entries):
         words = entries.text * (1 + entries.in_find[:, None])
-        return (entries.answer + entries.is_subject[:, None]).index_add(0, entries.entry, words)
+        assert (entries.place < entries.places).all()
+        rest = entries.answer + entries.is_subject[:, None] + entries.question[:, :SIZE]
+        return rest.index_add(0, entries.entry, words / (1 + entries.place[:, None]))
 
 
 def sets_library():
     return SetsLibrary(
         ModelConfig(feature_size=SIZE, text_size=SIZE, hidden_size=SIZE), grid.vocabulary()
     )
+
+
+def paper_library():
+    config = ModelConfig(feature_size=SIZE, text_size=SIZE, hidden_size=SIZE)
+    return PaperLibrary(config, grid.vocabulary())
 
 
 class World:
@@ -75,6 +83,8 @@ class World:
         self.library = make_library().double().to(device)
         self.words = self.leaf(50, SIZE)
         self.answers = self.leaf(IMAGES, 40, SIZE)
+        self.questions = self.leaf(IMAGES, 40, 2 * SIZE).detach()
+        self.questions[:, ::2] = 0  # rounds without one
         corners = torch.rand(IMAGES if regions else 1, POSITIONS, 2).double().to(device)
         valid = (torch.arange(POSITIONS) < torch.tensor([[5], [3], [4]])).to(device)
         self.images = Images(
@@ -99,7 +109,8 @@ class World:
         said = [self.answers[i, : len(t.rounds)] for i, t in zip(image_of, tables, strict=True)]
         texts = torch.stack([self.embed(argument) for argument in plan.arguments])
         history = self.say if in_turn else torch.cat(said)
-        return execute(plan, self.library, self.images, texts, history, trace)
+        asked = [self.questions[i, : len(s)] for i, s in zip(image_of, said, strict=True)]
+        return execute(plan, self.library, self.images, texts, history, trace, torch.cat(asked))
 
     def interpreted(self, program, image, in_turn):
         images, rows = self.images, slice(image, image + 1)
@@ -107,7 +118,9 @@ class World:
         if images.valid is not None:
             one = replace(one, boxes=images.boxes[rows], valid=images.valid[rows])
         history = self.say if in_turn else self.answers[image]
-        return interpret(lower(program), self.library, one, self.embed, history)
+        return interpret(
+            lower(program), self.library, one, self.embed, history, self.questions[image]
+        )
 
     def gradients(self, tensors):
         generator = torch.Generator().manual_seed(1)
@@ -145,7 +158,7 @@ def batches(**limits):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("library", [ToyLibrary, sets_library])
+@pytest.mark.parametrize("library", [ToyLibrary, sets_library, paper_library])
 @given(batches(), st.booleans(), st.booleans())
 def test_the_plan_equals_the_interpreter(library, device, batch, in_turn, regions):
     assert_matches_interpreter(World(library, regions, device), batch, in_turn)
