@@ -16,15 +16,13 @@ import numpy as np
 import torch
 from PIL import Image
 
-from corefnmn.data.batch import Batch
+from corefnmn.data.dialogs import Example
 from corefnmn.data.mnist_dialog.split import MnistDialog
 from corefnmn.data.mnist_dialog.truth import Scene, Truth
 from corefnmn.grid import ATTRIBUTES, DIRECTIONS, PRONOUNS, WORDS
 from corefnmn.images import read_image
 from corefnmn.model import Model, load
 from nmn_lang import Caption, Describe, Exclude, Find, Node, Program, Refer, Relocate
-from nmn_lang.backend.table import tabulate
-from nmn_lang.lowering import lower
 
 MAX_MODULES = 9
 Case = tuple[Program, list[str], list[list[str]]]  # each round's answer, and the rows it counts in
@@ -106,9 +104,8 @@ def training_shapes(data: str) -> set[str]:
     statements = {
         statement
         for index in range(min(len(train), 3000))
-        for group in ("dialogs", "practice")
-        for program in train.programs(index, group)
-        for statement in program.statements
+        for dialog in train.dialogs(index) + train.practice(index)
+        for statement in dialog.statements
     }
     return {shape(s) for s in statements if isinstance(s, Node)}
 
@@ -122,9 +119,9 @@ def measure(
     right: Counter[str] = Counter()
 
     def run(pixels: torch.Tensor, cases: Sequence[Case], suffix: str = "") -> None:
-        tables = [tabulate(lower(program)) for program, _, _ in cases]
+        dialogs = [Example(program.statements) for program, _, _ in cases]
         with model.inferring():
-            scores = model(Batch(pixels, tables, list(range(len(cases))), [], []), own_history=True)
+            scores = model(model.see(pixels), dialogs, range(len(cases)), own_history=True)
         said = (model.vocabulary.answers[i] for i in scores.argmax(1).tolist())
         truths = (pair for _, answers, rows in cases for pair in zip(answers, rows, strict=True))
         for answer, (truth, rows) in zip(said, truths, strict=True):

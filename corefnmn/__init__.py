@@ -10,9 +10,10 @@ from nmn_lang.errors import NmnError
 
 if TYPE_CHECKING:
     from corefnmn.dialog import Dialog
-    from corefnmn.evaluation import Evaluation, evaluate
+    from corefnmn.evaluation import evaluate
     from corefnmn.model import Model, load
     from corefnmn.results import Result
+    from corefnmn.scores import Evaluation
     from corefnmn.training import train
 
 __version__ = "0.1.0"
@@ -20,7 +21,7 @@ __all__ = ["Dialog", "Evaluation", "Model", "NmnError", "Result", "evaluate", "l
 
 _HOMES = {
     "Dialog": "dialog",
-    "Evaluation": "evaluation",
+    "Evaluation": "scores",
     "evaluate": "evaluation",
     "Model": "model",
     "load": "model",

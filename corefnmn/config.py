@@ -1,8 +1,10 @@
 """The settings of a model and of its training, and the named presets."""
 
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, cast
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
@@ -19,11 +21,19 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 
 @dataclass(frozen=True, config=STRICT)
 class ModelConfig:
-    library: Literal["sets"] = "sets"
+    library: Literal["sets", "paper"] = "sets"
     channels: tuple[Size, Size, Size, Size, Size] = (32, 32, 64, 64, 96)  # of the convolutions
     feature_size: Size = 128  # D, per cell
     text_size: Size = 64  # T
     hidden_size: Size = 64  # inside the modules
+    generator: bool = False  # whether there is a program generator
+    generator_size: Size = 96  # of its LSTMs
+    generator_layers: Annotated[int, Field(gt=0, le=8)] = 2
+    max_modules: Annotated[int, Field(ge=2, le=100)] = 12  # in a predicted program
+    memory: bool = False  # whether the generator reads the history (eq. 5-7)
+    recency: bool = True  # whether Refer is given Δt
+    refer: bool = True  # without Refer, the model is a plain NMN
+    baseline: Literal["question", "image"] | None = None  # answers from that alone, by no module
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -33,10 +43,14 @@ class TrainingConfig:
     learning_rate: Annotated[float, Field(gt=0)] = 4e-3
     warmup: Fraction = 0.02  # of the steps; a cosine decay follows
     weight_decay: Annotated[float, Field(ge=0)] = 0.05
+    library_decay: Annotated[float, Field(ge=0)] = 0.5  # on the weights that a library names
     max_gradient_norm: Annotated[float, Field(gt=0)] = 1.0
     warp: Fraction = 0.85  # of the digits are rotated, scaled, shifted and bent
     degrade: Fraction = 0.5  # of the images are resampled or JPEG-compressed
     practice: bool = True  # whether to train on the practice dialogs as well
+    wordings: Annotated[int, Field(ge=0)] = 96  # questions in other wordings, added to each step
+    word_supervision: bool = True  # whether attention is drawn to the words of the gold texts
+    written: Fraction = 0.25  # of the dialogs run on their gold texts, and not on word attention
     validate_every: Positive = 1_000  # steps; a checkpoint is saved each time
     validation_images: Positive = 2_000
     log_every: Positive = 100  # steps
@@ -49,18 +63,31 @@ class Config:
 
 
 PRESETS = {
-    "digits": Config(),
+    "digits": Config(ModelConfig(generator=True)),
     "small": Config(
-        ModelConfig(channels=(16, 16, 32, 32, 48), feature_size=64),
+        ModelConfig(
+            channels=(16, 16, 32, 32, 48),
+            feature_size=64,
+            generator=True,
+            generator_size=64,
+            generator_layers=1,
+        ),
         TrainingConfig(steps=1_000, batch_size=16, validate_every=250, validation_images=500),
     ),
+    "paper": Config(
+        ModelConfig(library="paper", hidden_size=128, generator=True, generator_size=64),
+        TrainingConfig(learning_rate=5e-3, practice=False, wordings=0, written=0.5),
+    ),
 }
+
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def validated(kind: type[T], value: object, origin: Path | str) -> T:
     """`value` as a `kind`, or an error that names the faulty keys."""
     try:
-        return TypeAdapter(kind).validate_python(value)
+        return cast(T, _adapter(kind).validate_python(value))
     except ValidationError as error:
         faults = [
             f"{'.'.join(map(str, e['loc'])) or 'value'}: "
@@ -70,11 +97,23 @@ def validated(kind: type[T], value: object, origin: Path | str) -> T:
         raise NmnError(f"{origin}: {'; '.join(faults)}") from None
 
 
-def configure(preset: str = "digits", changes: Path | dict[str, Any] | None = None) -> Config:
-    """A preset, with the settings of a JSON file or a dict laid over it."""
+def configure(
+    preset: str | None = None,
+    changes: Path | dict[str, Any] | None = None,
+    start: ModelConfig | None = None,
+) -> Config:
+    """A preset, with the settings of a JSON file or a dict laid over it.
+
+    With no preset named, a model to `start` from gives its own settings, and its library's preset.
+    """
+    own = start if preset is None else None
+    if preset is None:
+        preset = "paper" if start and start.library == "paper" else "digits"
     if preset not in PRESETS:
         raise NmnError(f"unknown preset '{preset}'", hint=f"the presets are {', '.join(PRESETS)}")
     settings = asdict(PRESETS[preset])
+    if own is not None:
+        settings["model"] = asdict(own) | {"generator": True}
     for section, values in (
         read_json(changes) if isinstance(changes, Path) else changes or {}
     ).items():

@@ -1,24 +1,26 @@
-"""The model as users meet it: load it, run programs, hold dialogs, save it."""
+"""The model as users meet it: load it, run programs, ask questions, hold dialogs, save it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import cast
 
 import torch
 
 from corefnmn import weights
 from corefnmn.devices import choose_device
-from corefnmn.dialog import Dialog, run_script
+from corefnmn.dialog import Dialog
 from corefnmn.folder import WEIGHTS, Folder, open_folder, write_folder
-from corefnmn.images import ImageLike, is_one_array, read_image
+from corefnmn.images import ImageLike, Picture, is_one_array, read_image
 from corefnmn.network import Network
 from corefnmn.results import Result
+from corefnmn.running import Interview, run_script
 from corefnmn.script import prepare
 from nmn_lang.checker import ProgramLike
 from nmn_lang.errors import NmnError
 
 
 class Model(Network):
-    """A `torch.nn.Module` that answers programs. Get one from `load` or `train`."""
+    """A `torch.nn.Module` that answers programs and questions. Get one from `load` or `train`."""
 
     def run(self, program: ProgramLike, image: ImageLike) -> Result:
         """Run a program, or its source text, on a path, a PIL image or an array."""
@@ -26,10 +28,27 @@ class Model(Network):
 
     def run_many(self, program: ProgramLike, images: Iterable[ImageLike]) -> Iterator[Result]:
         """As `run`, for each image in order. They are read and run in batches."""
-        if isinstance(images, str) or not isinstance(images, Iterable) or is_one_array(images):
-            raise NmnError("run_many takes a list of images", hint="run takes one")
-        script = prepare(program, self.vocabulary, modules=set(self.library.nets))
-        return run_script(self, script, map(read_image, images))
+        pictures = _pictures(images, "run")
+        script = prepare(program, self.vocabulary, modules=self.module_names)
+        return run_script(self, script, pictures)
+
+    def ask(
+        self, questions: str | Sequence[str], image: ImageLike, *, caption: str | None = None
+    ) -> Result:
+        """Hold one dialog in English: predict each question's program, and run just that."""
+        return next(self.ask_many(questions, [image], caption=caption))
+
+    def ask_many(
+        self,
+        questions: str | Sequence[str],
+        images: Iterable[ImageLike],
+        *,
+        caption: str | None = None,
+    ) -> Iterator[Result]:
+        """As `ask`, for each image in order. They are read and run in batches."""
+        several = isinstance(questions, Iterable) and not isinstance(questions, str)
+        asked = list(questions) if several else [cast(str, questions)]
+        return Interview(self, asked, caption).results(_pictures(images, "ask"))
 
     def dialog(self, image: ImageLike) -> Dialog:
         """Start a dialog about an image, to be run a round at a time over one pool."""
@@ -42,6 +61,12 @@ class Model(Network):
             raise NmnError(f"{path} already holds a model", hint="force=True replaces it")
         write_folder(Folder(path, self.config, self.vocabulary))
         weights.write_tensors(path / WEIGHTS, self.state_dict())
+
+
+def _pictures(images: Iterable[ImageLike], verb: str) -> Iterator[Picture]:
+    if isinstance(images, str) or not isinstance(images, Iterable) or is_one_array(images):
+        raise NmnError(f"{verb}_many takes a list of images", hint=f"{verb} takes one")
+    return map(read_image, images)
 
 
 def load(model: str | Path = "digits", device: str | torch.device = "auto") -> Model:

@@ -10,6 +10,10 @@ from numpy.typing import NDArray
 _DECIMALS = 4
 
 
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, _DECIMALS)
+
+
 @dataclass(frozen=True)
 class Candidate:
     """One entry of the pool, with the weight that a Refer gave it."""
@@ -35,6 +39,7 @@ class Step:
     attention: NDArray[np.float32] | None = field(repr=False)  # [rows, columns]; None for a context
     weights: NDArray[np.float32] | None = field(repr=False)  # a Refer's, for each entry it reads
     _entries: Sequence[Candidate] = field(repr=False)  # the dialog's whole pool, without weights
+    words: tuple[tuple[str, float], ...] | None = field(default=None, repr=False)  # α, if asked
 
     @property
     def pool(self) -> tuple[Candidate, ...] | None:
@@ -58,28 +63,33 @@ class Step:
             step["attention"] = self.attention.astype(float).round(_DECIMALS).tolist()
         if (pool := self.pool) is not None:
             step["pool"] = [candidate.to_json() for candidate in pool]
+        if self.words is not None:
+            step["words"] = [[word, round(weight, _DECIMALS)] for word, weight in self.words]
         return step
 
 
 @dataclass(frozen=True, eq=False)
 class Round:
-    """A round, a peek or the caption. Only a round has an answer."""
+    """A round, a peek, the caption, or a question that was not read. Only a round has an answer."""
 
-    kind: Literal["round", "peek", "caption"]
-    number: int | None  # 0 for the caption, None for a peek
+    kind: Literal["round", "peek", "caption", "unread"]
+    number: int | None  # 0 for the caption, None for a peek or an unread question
     program: str  # infix, with the lets that came before it
     steps: tuple[Step, ...] = field(repr=False)  # inputs first; the last is the statement's value
     answer: str | None = None
     confidence: float | None = None
     count: int | None = None  # the answer of a Count, as an integer
+    question: str | None = None  # or the caption's English
+    program_confidence: float | None = None  # the generator's, in its reading
 
     def to_json(self) -> dict[str, Any]:
-        confidence = None if self.confidence is None else round(self.confidence, _DECIMALS)
+        asked = {"question": self.question, "program_confidence": _rounded(self.program_confidence)}
         return {
             "round": self.number,
+            **({} if self.question is None else asked),
             "program": self.program,
             "answer": self.answer,
-            "confidence": confidence,
+            "confidence": _rounded(self.confidence),
             **({} if self.count is None else {"count": self.count}),
             "steps": [step.to_json() for step in self.steps],
         }
@@ -95,11 +105,11 @@ class Result:
 
     @property
     def answer(self) -> str | None:
-        """The last round's answer."""
-        return next((r.answer for r in reversed(self.rounds) if r.answer is not None), None)
+        """The last round's answer; None if that was a question which could not be read."""
+        return next((r.answer for r in reversed(self.rounds) if r.kind != "peek"), None)
 
     def to_json(self) -> dict[str, Any]:
-        """The object that `nmn run --json` prints."""
+        """The object that `nmn run --json` and `nmn ask --json` print."""
         return {
             "image": self.image,
             "model": self.model,

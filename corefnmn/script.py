@@ -3,6 +3,7 @@
 from collections.abc import Container
 from dataclasses import dataclass
 
+from corefnmn.config import ModelConfig
 from corefnmn.vocabulary import Vocabulary
 from nmn_lang.checker import ProgramLike, checked
 from nmn_lang.errors import Diagnostic, NmnError, raise_errors
@@ -16,6 +17,19 @@ class Script:
     dag: Dag
     first_turn: int  # the turns before it have been run already
     warnings: tuple[Diagnostic, ...]
+
+
+def modules_of(config: ModelConfig) -> set[str]:
+    """The modules that a model of these settings has networks for."""
+    names = {"Find", "Relocate", "Not", "And", "Or", "Exist", "Count", "Describe"}
+    return set() if config.baseline else names | ({"Refer"} if config.refer else set())
+
+
+def caption_source(text: str) -> str | None:
+    """The statement, if a caption is given as a program and not in English."""
+    if not isinstance(text, str) or "[" not in text:
+        return None
+    return text if text.split()[0].casefold() == "caption" else f"caption {text}"
 
 
 def prepare(

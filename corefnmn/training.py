@@ -1,7 +1,8 @@
-"""The trainer. It learns from gold programs and answers; no map is ever a target."""
+"""The trainer. It learns from questions, gold programs and answers; no map is ever a target."""
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
@@ -14,13 +15,15 @@ from torch.nn.utils import clip_grad_norm_
 from torch.optim import AdamW, Optimizer
 
 import corefnmn
+from corefnmn import parts
 from corefnmn.checkpoints import State, TrainingFolder
 from corefnmn.config import TrainingConfig, configure
-from corefnmn.data.batch import Batch, Split
-from corefnmn.data.mnist_dialog.split import MnistDialog
+from corefnmn.data.splits import Split, open_split
 from corefnmn.devices import choose_device
-from corefnmn.evaluation import predict, score
+from corefnmn.evaluation import tally
 from corefnmn.model import Model, load
+from corefnmn.objective import Objective
+from corefnmn.prediction import Predictor, Programs
 from corefnmn.progress import progress
 from nmn_lang.errors import NmnError
 
@@ -29,39 +32,48 @@ def train(
     data: str | Path,
     out: str | Path,
     *,
-    preset: str = "digits",
+    preset: str | None = None,
     config: str | Path | dict[str, Any] | None = None,
     seed: int = 0,
     max_steps: int | None = None,
     resume: bool = False,
     init: str | Path | None = None,
+    train_only: str | Sequence[str] = (),
     device: str | torch.device = "auto",
     show_progress: bool = False,
 ) -> Model:
     """Train in the folder `out`, and return the checkpoint that did best on the valid split.
 
     `config`, a JSON file or a dict, is laid over the preset. `max_steps` shortens the run and its
-    schedule. `init` names a model to start from, whose sizes then hold.
+    schedule. `init` names a model to start from; the parts that it shares keep their sizes.
+    `train_only` names the parts that may learn: modules, `library`, `generator` or `encoder`.
     """
-    settings = configure(preset, Path(config) if isinstance(config, str) else config)
+    old = None if init is None else load(init, "cpu")
+    changes = Path(config) if isinstance(config, str) else config
+    settings = configure(preset, changes, old.config if old else None)
     if not 0 <= seed < 2**63 or (max_steps is not None and max_steps < 1):
         raise NmnError("the seed must be from 0 to 2**63 - 1, and max_steps at least 1")
     recipe = settings.training
     recipe = replace(recipe, steps=min(recipe.steps, max_steps or recipe.steps))
     device = choose_device(device)
-    examples, valid = MnistDialog(data, "train"), MnistDialog(data, "valid")
+    examples, valid = open_split(data, "train"), open_split(data, "valid")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        model = Model(settings.model, examples.vocabulary) if init is None else load(init, "cpu")
+        wanted = settings.model, examples.vocabulary
+        model = parts.fresh(*wanted) if old is None else parts.starting_from(old, *wanted)
+    learning = [train_only] if isinstance(train_only, str) else sorted(train_only)
+    if learning:
+        parts.train_only(model, learning)
     record = {
         "data_sha256": examples.digest,
         "seed": seed,
         "init": None if init is None else str(init),
+        "train_only": learning,
         "model": asdict(model.config),
         "training": asdict(recipe),
     }
     folder = TrainingFolder(Path(out), record, corefnmn.__version__)
-    _fit(model.to(device).train(), examples, valid, recipe, folder, seed, resume, show_progress)
+    _fit(model.to(device), examples, valid, recipe, folder, seed, resume, show_progress)
     return load(Path(out), device)
 
 
@@ -75,18 +87,21 @@ def _fit(
     resume: bool,
     show_progress: bool,
 ) -> None:
-    optimizer = _optimizer(model, recipe)
+    objective, optimizer = Objective(model, examples, recipe), _optimizer(model, recipe)
     state = folder.start(model, optimizer, resume)
     started = time.monotonic() - state.seconds
-    window: list[Tensor] = []  # loss and accuracy of each step since the last log line
+    window: list[dict[str, Tensor]] = []  # the figures of each step since the last log line
     with progress("training", recipe.steps, done=state.step, shown=show_progress) as advance:
         while state.step < recipe.steps:
             # A step's batch depends on the seed and the step alone, so a resumed run is the same.
             rng = np.random.default_rng([seed, 0, state.step])
             indices = _indices(len(examples), recipe.batch_size, seed, state.step)
             rate = learning_rate(recipe, state.step)
-            batch = examples.training_batch(indices, recipe, rng)
-            window.append(_update(model, optimizer, batch, rate, recipe.max_gradient_norm))
+            losses, accuracy = objective(indices, rng)
+            total = torch.stack([*losses.values()]).sum()
+            _update(model, optimizer, total, rate, recipe.max_gradient_norm)
+            named = {f"{name}_loss": value.detach() for name, value in losses.items()}
+            window.append({"loss": total.detach(), "accuracy": accuracy} | named)
             state.step += 1
             state.seconds = round(time.monotonic() - started, 1)
 
@@ -94,10 +109,12 @@ def _fit(
             if not validating and state.step % recipe.log_every:
                 advance()
                 continue
-            loss, accuracy = torch.stack(window).mean(0).tolist()
+            metrics = {
+                key: float(torch.stack([w[key] for w in window]).mean()) for key in window[0]
+            }
+            loss, metrics["learning_rate"] = metrics["loss"], rate
             window.clear()
             _require_finite(model, loss, state.step)
-            metrics = {"loss": loss, "accuracy": accuracy, "learning_rate": rate}
             if validating:
                 metrics["valid_accuracy"] = _validate(model, valid, recipe, state)
             folder.log(state.step, seconds=state.seconds, **metrics)
@@ -116,7 +133,11 @@ def _require_finite(model: Model, loss: float, step: int) -> None:
 
 
 def _validate(model: Model, valid: Split, recipe: TrainingConfig, state: State) -> float:
-    accuracy = score(predict(model, valid, min(len(valid), recipe.validation_images))).accuracy
+    """With predicted programs, run as `ask` would if attention is taught to rest on words."""
+    programs: Programs = "predicted" if recipe.word_supervision else "soft"
+    predictor = Predictor(model, programs if model.generator else "gold")
+    (total,) = tally(model, predictor, valid, min(len(valid), recipe.validation_images))
+    accuracy = total.evaluation(programs, "true").accuracy
     if accuracy >= state.best_accuracy:
         state.best_step, state.best_accuracy = state.step, accuracy
     return accuracy
@@ -129,32 +150,25 @@ def learning_rate(recipe: TrainingConfig, step: int) -> float:
 
 
 def _optimizer(model: Model, recipe: TrainingConfig) -> Optimizer:
-    """Only the encoder's matrices decay. The modules need large weights to give crisp maps."""
-    decayed = {p for p in model.encoder.parameters() if p.dim() > 1}
+    matrices = [p for p in model.encoder.parameters() if p.dim() > 1]
+    named = model.library.decaying()
+    decayed = {*matrices, *named}
     groups = [
-        {
-            "params": [p for p in model.parameters() if (p in decayed) == decays],
-            "weight_decay": rate,
-        }
-        for decays, rate in ((True, recipe.weight_decay), (False, 0.0))
+        {"params": matrices, "weight_decay": recipe.weight_decay},
+        {"params": [p for p in model.parameters() if p not in decayed], "weight_decay": 0.0},
+        *([{"params": named, "weight_decay": recipe.library_decay}] if named else []),
     ]
     return AdamW(groups, betas=(0.9, 0.99), fused=True)
 
 
-def _update(model: Model, optimizer: Optimizer, batch: Batch, rate: float, limit: float) -> Tensor:
-    """One step. Returns the batch's loss and accuracy."""
-    scores = model(batch)  # [rounds, A]
-    answers = model.answer_ids(batch.answers)
-    scored = torch.tensor(batch.scored, device=model.device)
-    share = scored / scored.sum()
-    loss = -(scores.gather(1, answers[:, None])[:, 0] * share).sum()
+def _update(model: Model, optimizer: Optimizer, loss: Tensor, rate: float, limit: float) -> None:
     optimizer.zero_grad()
-    loss.backward()
+    if loss.requires_grad:  # a batch may not use the one module that learns
+        torch.autograd.backward(loss)
     clip_grad_norm_(model.parameters(), limit)
     for group in optimizer.param_groups:
         group["lr"] = rate
     optimizer.step()
-    return torch.stack([loss.detach(), ((scores.argmax(1) == answers) * share).sum()])
 
 
 def _indices(count: int, batch_size: int, seed: int, step: int) -> list[int]:

@@ -2,11 +2,13 @@
 
 import re
 import unicodedata
+from dataclasses import replace
 from functools import cached_property
 
 from pydantic.dataclasses import dataclass
 
 from corefnmn.config import STRICT
+from corefnmn.lexicon import Lexicon
 from nmn_lang.errors import NmnError, Span, nearest, shortened
 from nmn_lang.printers import spelled
 
@@ -27,9 +29,12 @@ class Vocabulary:
     fillers: tuple[str, ...]
     spellings: dict[str, str]
     suggestions: dict[str, str]  # for words that are refused, but whose sense is plain
+    lexicon: Lexicon | None = None  # for questions
 
     def __post_init__(self) -> None:
         meant = {word for phrases in self.phrases.values() for word in phrases.values()}
+        if self.lexicon is not None:
+            meant |= {word for senses in self.lexicon.senses.values() for word in senses.values()}
         if missing := {*meant, *self.answers} - set(self.words):
             raise ValueError(f"words lacks {sorted(missing)}")
         if missing := {"yes", "no", *self.counts} - set(self.answers):
@@ -42,6 +47,12 @@ class Vocabulary:
     @cached_property
     def answer_ids(self) -> dict[str, int]:
         return {answer: i for i, answer in enumerate(self.answers)}
+
+    def without_refer(self) -> "Vocabulary":
+        """For a plain NMN, where a Find stands in each Refer's place and takes its words."""
+        phrases = dict(self.phrases)
+        phrases["Find"] = phrases.pop("Refer", {}) | phrases["Find"]
+        return replace(self, phrases=phrases, lexicon=self.lexicon and self.lexicon.without_refer())
 
     def takes(self, module: str) -> list[str]:
         """The words that a module's text may mean; none if the module ignores its text."""

@@ -21,7 +21,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run.run, language.check, language.fmt, language.graph, language.modules):
+app.command()(run.run)
+app.command()(run.ask)
+for command in (language.check, language.fmt, language.graph, language.modules):
     app.command()(command)
 app.command()(experiments.train)
 app.command("eval")(experiments.evaluate)
@@ -40,10 +42,11 @@ def _nmn(
         bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Write programs of neural modules, and run them on images.
+    """Write programs of neural modules, or ask in English, and run them on images.
 
     \b
     nmn run -e 'Count(Find[red] & ~Find[stroke])' --image grid.png
+    nmn ask 'how many red digits are there?' 'is there a 4 among them?' --image grid.png
     """
 
 

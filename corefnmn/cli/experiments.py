@@ -1,7 +1,6 @@
 """`nmn train` and `nmn eval`."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -19,8 +18,9 @@ def train(
         Path, typer.Option("--out", metavar="DIR", help="The folder to train in; it is the model.")
     ],
     preset: Annotated[
-        str, typer.Option("--preset", metavar="NAME", help="digits, or small for a first try.")
-    ] = "digits",
+        str | None,
+        typer.Option("--preset", metavar="NAME", help="digits (the default), small or paper."),
+    ] = None,
     config: Annotated[
         Path | None, typer.Option("--config", metavar="FILE", help="JSON to lay over the preset.")
     ] = None,
@@ -35,9 +35,17 @@ def train(
     init: Annotated[
         str | None, typer.Option("--init", metavar="MODEL", help="Start from this model.")
     ] = None,
+    train_only: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--train-only",
+            metavar="NAME",
+            help="Train just this module, or the library, generator or encoder; may repeat.",
+        ),
+    ] = None,
     device: options.Device = "auto",
 ) -> None:
-    """Train a model from a data set's gold programs and answers."""
+    """Train a model from a data set's questions, gold programs and answers."""
     from corefnmn.checkpoints import RECORD
 
     corefnmn.train(
@@ -49,6 +57,7 @@ def train(
         max_steps=max_steps,
         resume=resume,
         init=init,
+        train_only=train_only or (),
         device=device,
         show_progress=True,
     )
@@ -61,8 +70,21 @@ def evaluate(
     data: options.Data,
     model: options.ModelName = "digits",
     split: options.SplitName = "test",
+    programs: Annotated[
+        str | None,
+        typer.Option(
+            "--programs",
+            metavar="KIND",
+            help="predicted (the default), soft (on word attention, as in the paper) or gold.",
+        ),
+    ] = None,
     own_history: Annotated[
-        bool, typer.Option("--own-history", help="Let the pool hear the model's own answers.")
+        bool,
+        typer.Option("--own-history", help="Put the model's own answers as history first."),
+    ] = False,
+    no_mask: Annotated[
+        bool,
+        typer.Option("--no-mask", help="Let the generator write invalid programs; count them."),
     ] = False,
     max_images: Annotated[
         int | None, typer.Option("--max-images", metavar="N", min=1, help="Score only the first N.")
@@ -75,24 +97,23 @@ def evaluate(
     as_json: options.Json = False,
     force: options.Force = False,
 ) -> None:
-    """Score a model's answers to a data set's gold programs."""
+    """Score a model's answers and programs, with true and with its own answers as history."""
+    from corefnmn.views import report
+
     result = corefnmn.evaluate(
         data,
         model,
         device=device,
         split=split,
+        programs=programs,
         own_history=own_history,
+        mask=not no_mask,
         max_images=max_images,
         predictions=predictions,
         force=force,
         show_progress=True,
     )
-    history = "own" if own_history else "true"
     if as_json:
-        setting = {"model": model, "split": split, "programs": "gold", "history": history}
-        print(json.dumps(setting | asdict(result)))
-        return
-    print(printable(f"{model} on {split}: gold programs, {history} answers as history"))
-    print(f"accuracy  {result.accuracy:.2%} of {result.questions:,} questions")
-    for kind, accuracy in result.by_type.items():
-        print(printable(f"  {kind:<6}  {accuracy:.2%}"))
+        print(json.dumps(report.as_json(model, split, result)))
+    else:
+        print(report.as_text(f"{model} on {split}", result))

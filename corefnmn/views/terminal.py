@@ -29,7 +29,13 @@ def show(result: Result, *, first: bool = True) -> None:
     lines.append(Text(printable(result.image or "image"), "underline"))
     for round_ in [result.caption] * (result.caption is not None) + result.rounds:
         assert round_ is not None
-        lines += [Text(), *_heading(round_), *_maps(round_, shades, console.width)]
+        lines.append(Text())
+        if round_.question is not None:
+            lines.append(Text(printable(f'"{round_.question}"'), "italic"))
+        if round_.kind == "unread":
+            lines.append(Text(f"{_INDENT}no answer: the model cannot read this question", "red"))
+            continue
+        lines += [*_heading(round_), *_maps(round_, shades, console.width)]
         lines += [_referents(step) for step in round_.steps if step.weights is not None]
         if round_.answer is not None:
             answer = (printable(round_.answer), "bold green")

@@ -7,6 +7,7 @@ from torch.utils._pytree import tree_leaves
 
 import corefnmn
 from corefnmn.data.mnist_dialog.split import MnistDialog
+from corefnmn.teaching import Teacher
 
 
 class OneDevice(TorchDispatchMode):
@@ -21,7 +22,13 @@ class OneDevice(TorchDispatchMode):
 @pytest.mark.parametrize("own_history", [False, True])
 def test_a_step_stays_on_its_device_and_reads_no_value_back(data, own_history):
     model = corefnmn.load("digits", "cpu").to("meta").train()
-    batch = MnistDialog(data, "valid").batch(range(2))
+    split = MnistDialog(data, "valid")
+    dialogs, image_of = split.dialogs(0) + split.dialogs(1), [0, 0, 0, 1, 1, 1]
+    teacher = Teacher(model)
+    lessons, rows = teacher.lessons(dialogs)
     with OneDevice():
-        model(batch, own_history=own_history).sum().backward()
+        taught = teacher.teach(lessons)
+        images, spoken = model.see(split.pixels([0, 1])), teacher.speak(taught, dialogs, rows)
+        scores = model(images, dialogs, image_of, own_history=own_history, spoken=spoken)
+        (scores.sum() + sum(teacher.losses(taught).values())).backward()
     assert {parameter.grad.device.type for parameter in model.parameters()} == {"meta"}

@@ -10,10 +10,12 @@ from corefnmn.checkpoints import TrainingFolder
 from nmn_lang import NmnError
 
 TINY = {
-    "model": {"channels": [4, 4, 4, 4, 4], "feature_size": 8, "text_size": 8, "hidden_size": 8},
+    "model": {"channels": [4, 4, 4, 4, 4], "generator_size": 8}
+    | dict.fromkeys(["feature_size", "text_size", "hidden_size"], 8),
     "training": {
         "steps": 6,
         "batch_size": 2,
+        "wordings": 6,
         "validate_every": 2,
         "validation_images": 4,
         "log_every": 1,
@@ -28,7 +30,7 @@ def metrics(folder):
 @pytest.fixture(scope="module")
 def trained(data, tmp_path_factory):
     out = tmp_path_factory.mktemp("trained")
-    config = {"training": {"warp": 0, "degrade": 0}}
+    config = {"training": {"warp": 0, "degrade": 0, "wordings": 16}}
     corefnmn.train(data, out, preset="small", config=config, max_steps=500)
     return out
 
@@ -37,9 +39,10 @@ def test_a_small_real_run_learns(data, trained):
     log = metrics(trained)
     assert log[0]["accuracy"] < 0.7
     assert log[-1]["loss"] < log[0]["loss"] / 4
-    for own_history in (False, True):
-        result = corefnmn.evaluate(data, trained, own_history=own_history)
-        assert result.questions == 3000
+    first = corefnmn.evaluate(data, trained)
+    for result in (first, first.other_history):
+        assert (result.questions, result.programs) == (3000, "predicted")
+        assert result.program_accuracy > 0.95
         assert min(result.by_type.values()) > 0.9
 
 
@@ -110,6 +113,79 @@ def test_init_starts_from_a_model(data, tmp_path, model):
     torch.testing.assert_close(list(trained.parameters()), list(model.parameters()))
 
 
+def changed_parts(old, new):
+    before, after = old.state_dict(), new.state_dict()
+    names = [n for n in after if n not in before or not torch.equal(before[n], after[n])]
+    return {name.removeprefix("library.nets.").split(".")[0] for name in names}
+
+
+@pytest.mark.parametrize("part", ["generator", "Find", "encoder"])
+def test_train_only_changes_just_that_part(data, tmp_path, model, part):
+    config = {"training": TINY["training"] | {"warp": 0, "degrade": 0}}
+    options = {"init": "digits", "train_only": part.lower(), "max_steps": 2, "device": "cpu"}
+    assert changed_parts(model, corefnmn.train(data, tmp_path, config=config, **options)) == {part}
+
+
+def test_a_model_without_a_generator_is_given_one(data, tmp_path, grid1):
+    config = TINY | {"model": TINY["model"] | {"generator": False}}
+    old = corefnmn.train(data, tmp_path / "old", config=config, max_steps=1)
+    assert corefnmn.evaluate(data, old, max_images=1).programs == "gold"
+    options = {"init": tmp_path / "old", "train_only": "generator", "max_steps": 1}
+    new = corefnmn.train(data, tmp_path / "new", config=TINY, **options)
+    assert changed_parts(old, new) == {"generator"}
+
+
+def test_the_paper_preset_can_start_from_a_trained_encoder(data, tmp_path, model, grid1):
+    config = {"training": TINY["training"] | {"warp": 0, "degrade": 0, "wordings": 0}}
+    options = {"preset": "paper", "init": "digits", "train_only": ["library", "generator"]}
+    new = corefnmn.train(data, tmp_path / "a", config=config, device="cpu", **options)
+    assert "encoder" not in changed_parts(model, new)
+    assert new.run("Find[red]", grid1).rounds[0].steps[0].attention.sum() == pytest.approx(1)
+    again = corefnmn.train(data, tmp_path / "b", config=config, init=tmp_path / "a", max_steps=1)
+    assert again.config == new.config
+
+
+@pytest.mark.parametrize("library", ["sets", "paper"])
+@pytest.mark.parametrize(
+    "option", [{"recency": False}, {"refer": False}, {"memory": True}], ids=str
+)
+def test_an_option_trains_and_does_what_it_says(data, tmp_path, grid1, library, option):
+    config = TINY | {"model": TINY["model"] | option | {"library": library}}
+    model = corefnmn.train(data, tmp_path, config=config, max_steps=2)
+    source = "Count(Find[4]); Count(Find[4]); Count(Refer)"
+    if "refer" in option:
+        assert "Refer" not in model.generator.lexicon.modules
+        with pytest.raises(NmnError, match="no Refer module"):
+            model.run(source, grid1)
+        return
+    _, earlier, later = model.run(source, grid1).rounds[2].steps[0].weights
+    assert (earlier == pytest.approx(later, abs=1e-7)) == ("recency" in option)
+    assert (model.generator.memory is not None) == ("memory" in option)
+
+
+def test_word_supervision_is_one_of_the_summed_losses(data, tmp_path):
+    for supervised in (True, False):
+        config = TINY | {"training": TINY["training"] | {"word_supervision": supervised}}
+        corefnmn.train(data, tmp_path / str(supervised), config=config, max_steps=1)
+        (line,) = metrics(tmp_path / str(supervised))
+        losses = {key: value for key, value in line.items() if key.endswith("_loss")}
+        assert ("words_loss" in losses, len(losses)) == (supervised, 3 + supervised)
+        assert sum(losses.values()) == pytest.approx(line["loss"], rel=1e-4)
+
+
+@pytest.mark.parametrize(("baseline", "key"), [("question", "question"), ("image", "image")])
+def test_a_baseline_answers_from_its_one_input(data, tmp_path, grid1, baseline, key):
+    config = TINY | {"model": TINY["model"] | {"baseline": baseline}}
+    model, lines = corefnmn.train(data, tmp_path / "run", config=config), tmp_path / "rounds.jsonl"
+    assert corefnmn.evaluate(data, model, max_images=20, predictions=lines).programs == "none"
+    records = [json.loads(line) for line in lines.read_text().splitlines()]
+    outputs = {(r[key], r["prediction"], r["confidence"]) for r in records}
+    assert len(outputs) == len({r[key] for r in records})
+    assert len({output[1:] for output in outputs}) > 1
+    with pytest.raises(NmnError, match="no Find module"):
+        model.run("Find[4]", grid1)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -118,6 +194,8 @@ def test_init_starts_from_a_model(data, tmp_path, model):
         ({"config": {"steps": 5}}, "steps: unknown key"),
         ({"config": {"training": {"batch_size": 0}}}, "batch_size"),
         ({"config": "missing.json"}, "cannot read missing.json"),
+        ({"train_only": "Fnd"}, "did you mean Find"),
+        ({"train_only": "Count"}, "no part named 'Count' with weights"),
         ({"device": "tpu"}, "unknown device"),
         ({"device": "cuda:99"}, "no device cuda:99"),
     ],

@@ -44,11 +44,15 @@ def write(path: Path, strings: dict[str, list[str]], arrays: Arrays, seed: int) 
         file.attrs.update(format=FORMAT, version=VERSION, seed=seed, sha256=digest.hexdigest())
 
 
+def split_named(name: str) -> str:
+    if name not in (*SPLITS, "val"):
+        raise NmnError(f"unknown split '{name}'", hint=f"the splits are {', '.join(SPLITS)}")
+    return "valid" if name == "val" else name
+
+
 def read(data: Path, split: str) -> Stored:
     """Read one split from the file, or from the folder that holds it."""
-    split = "valid" if split == "val" else split
-    if split not in SPLITS:
-        raise NmnError(f"unknown split '{split}'", hint=f"the splits are {', '.join(SPLITS)}")
+    split = split_named(split)
     path = data / FILE_NAME if data.is_dir() else data
     if not path.is_file():
         hint = f"nmn data mnist-dialog --out {data} makes one"

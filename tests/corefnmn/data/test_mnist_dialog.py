@@ -11,14 +11,14 @@ from torch.nn.functional import max_pool2d
 
 from corefnmn import cautions
 from corefnmn.config import TrainingConfig
-from corefnmn.data import mnist
+from corefnmn.data import dialogs, mnist
 from corefnmn.data.mnist_dialog import store
 from corefnmn.data.mnist_dialog.generate import generate
 from corefnmn.data.mnist_dialog.render import render
 from corefnmn.data.mnist_dialog.split import MnistDialog
 from corefnmn.data.mnist_dialog.truth import Scene, Truth
 from corefnmn.images import read_image
-from nmn_lang import NmnError, check, parse
+from nmn_lang import NmnError, Program, check, parse
 
 NP = r"(\d's|\w+ digits|digits in a \w+ background|digits with a stroke)"
 ATTRIBUTE = "(number|color|background color|style)"
@@ -61,8 +61,12 @@ def test_the_truth_on_a_scene_worked_by_hand():
     assert [(s, truth.run(parse(s).statements[0])) for s, _ in rounds] == rounds
 
 
+def records_of(split, indices):
+    return [r for index in indices for r in dialogs.records(index, split.dialogs(index))]
+
+
 def test_questions_have_the_five_forms(split):
-    records = split.records(range(100))
+    records = records_of(split, range(100))
     assert len(records) == 100 * 3 * 10
     assert {record["type"] for record in records} == set(FORMS)
     for record in records:
@@ -76,12 +80,12 @@ def test_questions_have_the_five_forms(split):
 
 
 def test_stored_answers_are_true_and_references_reach_back(split):
-    records = split.records(range(100))
+    records = records_of(split, range(100))
     answers = []
     for index in range(100):
-        for program in split.programs(index):
-            assert check(program) == []
-            answers += map(Truth(split.scene(index)).run, program.statements)
+        for dialog in split.dialogs(index):
+            assert check(Program(dialog.statements)) == []
+            answers += map(Truth(split.scene(index)).run, dialog.statements)
     assert answers == [record["answer"] for record in records]
     distances = [record["distance"] for record in records if record["distance"]]
     assert len(distances) == sum("Refer" in record["program"] for record in records)
@@ -130,17 +134,20 @@ def test_generated_images_look_like_digit_grids(split):
         assert list(cautions.about_image(read_image(pixels))) == []
 
 
-def test_training_batches_are_augmented_and_add_practice(data):
+def test_training_images_are_augmented_and_have_practice(data):
     train = MnistDialog(data, "train")
-    plain = train.batch(range(8))
+    plain = train.pixels(range(8))
     for changes in ({"warp": 1, "degrade": 0}, {"warp": 0, "degrade": 1}):
-        batch = train.training_batch(range(8), TrainingConfig(**changes), np.random.default_rng(0))
-        change = (batch.pixels.float() - plain.pixels).abs().mean((1, 2, 3))
+        pixels = train.augmented(range(8), TrainingConfig(**changes), np.random.default_rng(0))
+        change = (pixels.float() - plain).abs().mean((1, 2, 3))
         assert 0 < change.min() <= change.max() < 40
-    assert (len(plain.tables), len(batch.tables)) == (24, 32)
-    assert len(batch.answers) == len(batch.scored) == sum(len(t.rounds) for t in batch.tables)
-    assert all(plain.scored)
-    assert not all(batch.scored)
+    asked, drilled = (
+        [d for i in range(8) for d in of(i)] for of in (train.dialogs, train.practice)
+    )
+    assert (len(asked), len(drilled)) == (24, 8)
+    assert all(len(d.answers) == len(d.table.rounds) for d in asked + drilled)
+    assert not any(d.unscored for d in asked)
+    assert any(d.unscored for d in drilled)
 
 
 def change(name, index, value):
@@ -174,7 +181,9 @@ def test_make_and_show(nmn, mnist_folder, tmp_path):
     assert (made.status, "9 images" in made.out) == (0, True)
     split = MnistDialog(out, "test")
     shown = nmn("data", "show", out, "--split", "test", "--index", 2, "-o", image)
-    assert all(r["question"] in shown.out and r["program"] in shown.out for r in split.records([2]))
+    assert all(
+        r["question"] in shown.out and r["program"] in shown.out for r in records_of(split, [2])
+    )
     assert np.array_equal(Image.open(image), split.pixels([2])[0])
     shown = nmn("data", "show", out, "--split", "test", "--index", 2, "--json")
     assert json.loads(shown.out)["cells"] == split.scene(2).cells

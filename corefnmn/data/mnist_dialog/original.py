@@ -1,0 +1,156 @@
+"""The original MNIST Dialog's files: `dataset.json`, and a JPEG for each image.
+
+They hold no programs and no scenes. A round's gold program follows from its type and its words.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+from typing_extensions import TypedDict
+
+from corefnmn import files
+from corefnmn.config import TrainingConfig, validated
+from corefnmn.data import augment
+from corefnmn.data.dialogs import Example
+from corefnmn.data.mnist_dialog import english, store, wordings
+from corefnmn.data.mnist_dialog.questions import TYPES
+from corefnmn.grid import ANSWERS, ATTRIBUTE_OF, ATTRIBUTES, COUNTS, DIRECTIONS
+from corefnmn.images import read_image
+from corefnmn.lexicon import checked_words
+from corefnmn.vocabulary import Vocabulary
+from nmn_lang.constructors import Count, Describe, Exclude, Exist, Find, Refer, Relocate
+from nmn_lang.errors import NmnError, shortened
+from nmn_lang.tree import Node
+
+FILE_NAME = "dataset.json"
+
+
+class _Round(TypedDict):
+    question: str
+    answer: str | int
+    metaInfo: Annotated[list[object], Field(min_length=1)]
+
+
+class _Dialog(TypedDict):
+    img: Annotated[int, Field(ge=0)]
+    qa: Annotated[list[_Round], Field(min_length=1)]
+
+
+def is_at(data: Path) -> bool:
+    if data.is_dir():
+        return (data / FILE_NAME).is_file() and not (data / store.FILE_NAME).exists()
+    return data.suffix == ".json" and data.is_file()
+
+
+class OriginalMnistDialog:
+    wordings = staticmethod(wordings.draw)
+
+    def __init__(self, data: Path | str, split: str) -> None:
+        split = store.split_named(split)
+        self._path = Path(data) / FILE_NAME if Path(data).is_dir() else Path(data)
+        key = f"{split}Examples"
+        stored = files.read_json(self._path).get(key)
+        if not stored or not isinstance(stored, list):
+            raise NmnError(f"{self._path} has no list of dialogs under {key}")
+        about: dict[int, list[Example]] = {}
+        for index, item in enumerate(stored):
+            origin = f"{self._path}: {key}[{index}]"
+            dialog = validated(_Dialog, item, origin)
+            about.setdefault(dialog["img"], []).append(_example(dialog["qa"], origin))
+        self._dialogs = [about[number] for number in sorted(about)]
+        self._images = [self._path.parent / "imgs" / split / f"{n:05d}.jpg" for n in sorted(about)]
+        if missing := [path for path in self._images if not path.is_file()]:
+            more = f", and {len(missing) - 1:,} more" if missing[1:] else ""
+            raise NmnError(f"{self._path}: {key} needs the missing image {missing[0]}{more}")
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the dialogs; the images are not read for it."""
+        with self._path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        asked = {q for dialogs in self._dialogs for dialog in dialogs for q in dialog.questions}
+        return english.vocabulary([*wordings.texts(), *asked])
+
+    def __len__(self) -> int:
+        return len(self._dialogs)
+
+    def pixels(self, indices: Sequence[int]) -> Tensor:
+        return torch.from_numpy(np.stack([read_image(self._images[i]).pixels for i in indices]))
+
+    def augmented(
+        self, indices: Sequence[int], config: TrainingConfig, rng: np.random.Generator
+    ) -> Tensor:
+        """The digits cannot be warped, as they are already drawn."""
+        return augment.degrade(self.pixels(indices), config.degrade, rng)
+
+    def dialogs(self, index: int) -> list[Example]:
+        return list(self._dialogs[index])
+
+    def practice(self, index: int) -> list[Example]:
+        return []
+
+
+def _example(rounds: list[_Round], origin: str) -> Example:
+    types = tuple(str(round_["metaInfo"][0]) for round_ in rounds)
+    programs, answers = [], []
+    for number, (round_, kind) in enumerate(zip(rounds, types, strict=True), 1):
+        try:
+            programs.append(gold_program(kind, round_["question"], number > 1))
+            answers.append(_answer(kind, round_["answer"]))
+        except NmnError as error:
+            raise NmnError(f"{origin}, round {number}: {error.diagnostics[0].message}") from None
+    questions = tuple(round_["question"] for round_ in rounds)
+    unknown = (None,) * len(rounds)
+    return Example(tuple(programs), tuple(answers), questions, types=types, distances=unknown)
+
+
+@cache
+def _answer(kind: str, stored: str | int) -> str:
+    answer = str(stored).strip().casefold()
+    if kind == "Qb":
+        answer = {str(n): word for n, word in enumerate(COUNTS)}.get(answer, answer)
+    answer = answer if answer in ANSWERS else english.LEXICON.spell(answer)
+    if answer not in ANSWERS:
+        raise NmnError(f"the answer '{shortened(str(stored))}' is not one of the grid's words")
+    return answer
+
+
+@cache
+def gold_program(kind: str, question: str, has_pool: bool) -> Node:
+    """The program of one of the five types, with its texts from the question's own words."""
+    if kind not in TYPES:
+        raise NmnError(f"the type '{shortened(kind)}' is not one of {', '.join(TYPES)}")
+    lexicon = english.LEXICON
+    words = [lexicon.spell(word) for word in checked_words(question)]
+    things = [sense for word in words if (sense := lexicon.sense("Find", word)) in ATTRIBUTE_OF]
+
+    def first(found: Sequence[str | None], what: str) -> str | None:
+        if not found:
+            raise NmnError(f"'{shortened(question)}' is of type {kind}, but names no {what}")
+        return found[0]
+
+    def refer(word: str | None) -> Node:
+        if not has_pool:
+            raise NmnError(f"'{shortened(question)}' refers back, but no round came before it")
+        return Refer(word)
+
+    if kind in ("Qc", "Qd"):
+        subject = Find(things[0]) if things and not has_pool else refer([*things, "it"][0])
+        if kind == "Qd":
+            subject = Relocate(first([w for w in words if w in DIRECTIONS], "direction"), subject)
+        return Describe(first([w for w in words if w in ATTRIBUTES], "attribute"), subject)
+    thing = first(things, "number, color, background or style")
+    if kind == "Qe":
+        return Exist(Exclude(thing, refer("it")))
+    subject = refer("them") & Find(thing) if "them" in words else Find(thing)
+    return Exist(subject) if kind == "Qa" else Count(subject)

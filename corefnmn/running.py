@@ -1,0 +1,125 @@
+"""A whole program, or a whole list of questions, over many images in batches."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
+
+import numpy as np
+import torch
+
+from corefnmn import asking, cautions
+from corefnmn.asking import Utterance
+from corefnmn.history import History, mentions
+from corefnmn.images import Picture
+from corefnmn.lexicon import checked_words
+from corefnmn.network import Network
+from corefnmn.reader import Reader
+from corefnmn.reporting import report
+from corefnmn.results import Result
+from corefnmn.script import Script, caption_source, prepare
+from nmn_lang.backend.calls import Images
+from nmn_lang.backend.table import tabulate
+from nmn_lang.errors import NmnError
+from nmn_lang.program import Program
+
+_BATCH_IMAGES = 64
+_BATCH_VALUES = 1_000_000  # steps and pool weights; a long program takes fewer images at once
+
+
+def see(network: Network, pictures: Sequence[Picture]) -> Images:
+    with network.inferring():
+        return network.see(torch.from_numpy(np.stack([picture.pixels for picture in pictures])))
+
+
+def without_rounds(network: Network, picture: Picture) -> Result:
+    return Result(picture.name, network.name, list(cautions.about_image(picture)), None, [])
+
+
+def run_script(network: Network, script: Script, pictures: Iterable[Picture]) -> Iterator[Result]:
+    table, pictures = tabulate(script.dag), iter(pictures)
+    cost = sum(1 + step.pool for step in script.dag.steps)
+    size = max(1, min(_BATCH_IMAGES, _BATCH_VALUES // cost))
+    while batch := list(islice(pictures, size)):
+        with network.inferring():
+            trace = network.trace([table] * len(batch), see(network, batch))
+        yield from report(network, script, batch, trace)
+
+
+class Interview:
+    """The same questions about any image. Their programs run just as hand-written ones do."""
+
+    def __init__(self, network: Network, questions: Sequence[str], caption: str | None) -> None:
+        if not questions:
+            raise NmnError("there is no question to ask")
+        for question in questions:
+            checked_words(question)
+        self._network, self._questions, self._reader = network, questions, Reader(network)
+        self._read = lru_cache(maxsize=1024)(self._read_after)
+        self._opening, self._history = Program(), History()
+        self._spoken: list[Utterance] = []
+        if caption is not None:
+            self._open_with(caption)
+
+    def results(self, pictures: Iterable[Picture]) -> Iterator[Result]:
+        pictures = iter(pictures)
+        while batch := list(islice(pictures, _BATCH_IMAGES)):
+            yield from self._settled(batch)
+
+    def _open_with(self, caption: str) -> None:
+        network, source = self._network, caption_source(caption)
+        if source is None:
+            self._spoken = [asking.read_caption(self._reader, caption)]
+        script = self._prepared(self._spoken[0].program if source is None else source)
+        if len(script.program.statements) != 1:
+            raise NmnError("a caption's program is one attention, such as Find[red]")
+        words = self._spoken[0].reading.prompt.words if source is None else None
+        found = mentions(dict(enumerate(script.dag.steps)), network.vocabulary)
+        assert network.generator is not None
+        self._opening = script.program
+        self._history = self._history.after(network.generator, words, found, None)
+
+    def _settled(self, pictures: list[Picture]) -> list[Result]:
+        """A program may depend on earlier answers, and so on the image.
+
+        Images whose answers lead to other programs are run again with those, until all hold. Each
+        pass settles at least one more round.
+        """
+        results: dict[int, Result] = {}
+        waiting = dict.fromkeys(range(len(pictures)), self._read(None))
+        for _ in self._questions:
+            groups = defaultdict(list)
+            for row, utterances in waiting.items():
+                groups[self._program(utterances)].append(row)
+            for program, rows in groups.items():
+                ran = self._run(program, [pictures[row] for row in rows])
+                for row, result in zip(rows, ran, strict=True):
+                    used = waiting.pop(row)
+                    again = self._read(tuple(round_.answer for round_ in result.rounds))
+                    if self._program(again) == program:
+                        used = again
+                    else:
+                        waiting[row] = again
+                    results[row] = asking.with_words(result, self._spoken + used)
+        return [results[row] for row in range(len(pictures))]
+
+    def _read_after(self, answers: tuple[str | None, ...] | None) -> list[Utterance]:
+        """The questions, if those that are read get these answers."""
+        history, heard, utterances = self._history, iter(answers or ()), []
+        for question in self._questions:
+            utterances.append(asking.read_question(self._reader, question, history))
+            if (reading := utterances[-1].reading).program is not None:
+                history = self._reader.after(history, reading, next(heard, None))
+        return utterances
+
+    def _program(self, utterances: list[Utterance]) -> Program:
+        return self._opening + Program(s for u in utterances for s in u.program.statements)
+
+    def _prepared(self, program: Program | str) -> Script:
+        network = self._network
+        return prepare(program, network.vocabulary, name="--caption", modules=network.module_names)
+
+    def _run(self, program: Program, pictures: list[Picture]) -> Iterator[Result]:
+        if not program.statements:
+            return (without_rounds(self._network, picture) for picture in pictures)
+        return run_script(self._network, self._prepared(program), pictures)
