@@ -51,6 +51,7 @@ class TrainingConfig:
     wordings: Annotated[int, Field(ge=0)] = 96  # questions in other wordings, added to each step
     word_supervision: bool = True  # whether attention is drawn to the words of the gold texts
     written: Fraction = 0.25  # of the dialogs run on their gold texts, and not on word attention
+    init_encoder_only: bool = False  # whether to take only the CNN from a model to start from
     validate_every: Positive = 1_000  # steps; a checkpoint is saved each time
     validation_images: Positive = 2_000
     log_every: Positive = 100  # steps

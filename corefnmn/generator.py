@@ -112,6 +112,8 @@ class Generator(nn.Module):
         self.decoder = nn.LSTM(size, size, layers, batch_first=True)
         self.key, self.query = nn.Linear(size, size), nn.Linear(size, size, bias=False)
         self.score = nn.Linear(size, 1, bias=False)
+        # With a small v, attention can sharpen only by saturating the tanh, and then it sticks.
+        nn.init.uniform_(self.score.weight, -10 / size**0.5, 10 / size**0.5)
         self.token = _mlp(2 * size, size, self.end + 1)
         self.readable = _mlp(2 * size, size, len(Start))
 

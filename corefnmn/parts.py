@@ -23,10 +23,13 @@ def fresh(config: ModelConfig, vocabulary: Vocabulary) -> Model:
     return Model(config, vocabulary if config.refer else vocabulary.without_refer())
 
 
-def starting_from(old: Model, config: ModelConfig, vocabulary: Vocabulary) -> Model:
+def starting_from(
+    old: Model, config: ModelConfig, vocabulary: Vocabulary, encoder_only: bool
+) -> Model:
     """A model of `config`, with each part of `old` that it shares, and that part's sizes."""
     was = old.config
     same = (was.library, was.refer, was.baseline) == (config.library, config.refer, config.baseline)
+    same &= not encoder_only
     sizes: tuple[str, ...] = _ENCODER_SIZES
     if not same:
         model = fresh(replace(config, **{n: getattr(was, n) for n in sizes}), vocabulary)
@@ -45,7 +48,7 @@ def starting_from(old: Model, config: ModelConfig, vocabulary: Vocabulary) -> Mo
     }
     model.load_state_dict(shared, strict=False)
     if new := dict.fromkeys(name.split(".")[0] for name in wanted if name not in shared):
-        _log.info("new weights, which %s does not have, in: %s", old.name, ", ".join(new))
+        _log.info("starting from %s, with new weights for: %s", old.name, ", ".join(new))
     return model
 
 

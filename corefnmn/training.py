@@ -60,7 +60,10 @@ def train(
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         wanted = settings.model, examples.vocabulary
-        model = parts.fresh(*wanted) if old is None else parts.starting_from(old, *wanted)
+        if old is None:
+            model = parts.fresh(*wanted)
+        else:
+            model = parts.starting_from(old, *wanted, recipe.init_encoder_only)
     learning = [train_only] if isinstance(train_only, str) else sorted(train_only)
     if learning:
         parts.train_only(model, learning)
