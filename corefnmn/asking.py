@@ -99,7 +99,7 @@ def _worded(round_: Round, utterance: Utterance) -> Round:
 
 def _cause(reader: Reader, question: str, history: History, reading: Reading) -> str:
     if "[" in question:
-        return "it looks like a program, which is for nmn run"
+        return "it looks like a program, which is for nmn run or dialog.run"
     if not history.has_pool:
         (later,) = reader.read([question], [History(has_pool=True)])
         if later.program is not None and any(
@@ -111,8 +111,11 @@ def _cause(reader: Reader, question: str, history: History, reading: Reading) ->
 
 def _unknown_words(reader: Reader, text: str) -> Iterator[str]:
     lexicon = reader.lexicon
+    known = [*lexicon.words[1:], *lexicon.spellings]
     unknown = [word for word, row in zip(split(text), lexicon.ids(text), strict=True) if not row]
     for word in list(dict.fromkeys(unknown))[:_NAMED]:
-        close = nearest(word, [*lexicon.words[1:], *lexicon.spellings], cutoff=0.8)
+        # A slip of the finger seldom changes the first letter: "even" is not "seven".
+        alike = [w for w in known if w[0] == word[0] and abs(len(w) - len(word)) < 2 < len(w)]
+        close = nearest(word, alike, cutoff=0.8)
         guess = f" (did you mean {close[0]}?)" if close else ""
         yield f"this model does not know the word '{shortened(word)}'{guess}"

@@ -76,5 +76,5 @@ def about_rounds(
 
 
 def _cells(step: Step) -> int:
-    assert step.attention is not None
-    return int((step.attention > 0.5).sum())
+    assert step.membership is not None
+    return int((step.membership > 0.5).sum())

@@ -105,7 +105,8 @@ def configure(
 ) -> Config:
     """A preset, with the settings of a JSON file or a dict laid over it.
 
-    With no preset named, a model to `start` from gives its own settings, and its library's preset.
+    With no preset named, a model to `start` from gives the model settings, and its library's preset
+    the rest.
     """
     own = start if preset is None else None
     if preset is None:
@@ -114,7 +115,7 @@ def configure(
         raise NmnError(f"unknown preset '{preset}'", hint=f"the presets are {', '.join(PRESETS)}")
     settings = asdict(PRESETS[preset])
     if own is not None:
-        settings["model"] = asdict(own) | {"generator": True}
+        settings["model"] = asdict(own)
     for section, values in (
         read_json(changes) if isinstance(changes, Path) else changes or {}
     ).items():

@@ -10,7 +10,7 @@ from corefnmn.reader import Reader
 from corefnmn.reporting import report
 from corefnmn.results import Result
 from corefnmn.running import see, without_rounds
-from corefnmn.script import Script, caption_source, prepare
+from corefnmn.script import Script, caption_program, prepare
 from nmn_lang.backend.calls import Trace
 from nmn_lang.backend.table import Table, tabulate
 from nmn_lang.checker import ProgramLike
@@ -46,8 +46,8 @@ class Dialog:
 
     def caption(self, text: str) -> Result:
         """Fill the pool before the first round, from English or from an attention's program."""
-        if (source := caption_source(text)) is not None:
-            return self.run(source)
+        if (program := caption_program(text)) is not None:
+            return self.run(program)
         return self._say(asking.read_caption(Reader(self._network), text))
 
     def _say(self, utterance: Utterance) -> Result:

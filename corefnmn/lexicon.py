@@ -13,7 +13,7 @@ from nmn_lang.errors import NmnError, shortened
 UNKNOWN = "_"  # the first word of every lexicon; it stands for all that are not in it
 MAX_WORDS = 60
 _APOSTROPHES = str.maketrans("`´‘’ʼ", "'''''")  # noqa: RUF001
-_WORD = re.compile(r"\w+(?:'\w+| 's\b)*|[^\w\s.,;:?!…()'\"“”«»„\-‐–—¿¡]+")  # noqa: RUF001
+_WORD = re.compile(r"\w+(?:'\w+| 's\b)*|!(?=[\w=])|[^\w\s.,;:?!…()'\"“”«»„\-‐–—¿¡]+")  # noqa: RUF001
 
 
 @lru_cache(maxsize=4096)

@@ -27,7 +27,8 @@ class Predictor:
     def __init__(self, network: Network, programs: Programs, *, masked: bool = True) -> None:
         self._network = network
         self._reader = None if programs == "gold" else Reader(network, masked=masked)
-        self._teacher = Teacher(network) if programs == "soft" else None
+        self._soft = programs == "soft"
+        self._teacher = Teacher(network) if self._soft else None
 
     def __call__(
         self, images: Images, dialogs: Sequence[Example], image_of: Sequence[int], own_history: bool
@@ -45,13 +46,15 @@ class Predictor:
         ]
         result: list[list[Prediction]] = [[] for _ in dialogs]
         waiting = list(range(len(dialogs)))
-        for _ in range(max(len(d.questions) for d in dialogs) if own_history else 1):
+        for _ in range(1 + own_history * max(len(dialog.questions) for dialog in dialogs)):
             read = self._read([dialogs[i].questions for i in waiting], [heard[i] for i in waiting])
-            changed = {
-                i: rounds
-                for i, rounds in zip(waiting, read, strict=True)
-                if list(map(self._input, rounds)) != list(map(self._input, result[i]))
-            }
+            changed = {}
+            for i, rounds in zip(waiting, read, strict=True):
+                if self._inputs(rounds) == self._inputs(result[i]):
+                    pairs = zip(result[i], rounds, strict=True)
+                    result[i] = [old._replace(reading=new.reading) for old, new in pairs]
+                else:
+                    changed[i] = rounds
             runnable = [_runnable(dialogs[i], heard[i], rounds) for i, rounds in changed.items()]
             said = self._run(images, runnable, [image_of[i] for i in changed], own_history)
             for (i, rounds), answers in zip(changed.items(), map(iter, said), strict=True):
@@ -63,9 +66,11 @@ class Predictor:
             waiting = list(changed)
         return result
 
-    def _input(self, round_: Prediction) -> object:
-        """All that the run of a round depends on. A memory changes the attention too."""
-        return round_.program, self._teacher and round_.reading and round_.reading.prompt
+    def _inputs(self, rounds: list[Prediction]) -> list[object]:
+        """All that a run depends on. Soft attention depends on what a memory has heard, too."""
+        if self._soft:
+            return [(r.program, r.reading.prompt) for r in rounds if r.reading is not None]
+        return [r.program for r in rounds]
 
     def _read(
         self, questions: list[tuple[str, ...]], answers: list[Sequence[str | None]]
@@ -79,7 +84,7 @@ class Predictor:
             going = [i for i, asked in enumerate(questions) if n < len(asked)]
             readings = reader.read([questions[i][n] for i in going], [histories[i] for i in going])
             for i, reading in zip(going, readings, strict=True):
-                program = reading.layout if self._teacher else reading.program
+                program = reading.layout if self._soft else reading.program
                 result[i].append(Prediction(None, None, program, reading))
                 if program is not None:
                     histories[i] = reader.after(histories[i], reading, answers[i][n])

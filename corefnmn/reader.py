@@ -117,7 +117,7 @@ class Reader:
     def _unused(self, words: list[str], nodes: list[Node], start: Start) -> str | None:
         """A word that must change the program, and has left no mark on it."""
         lexicon = self.lexicon
-        texts, modules = {node.text for node in nodes}, {node.module for node in nodes}
+        modules = {node.module for node in nodes}
         for word in words:
             if word in lexicon.cues and modules.isdisjoint(lexicon.cues[word]):
                 return word
@@ -126,7 +126,7 @@ class Reader:
             ):  # "3 red digits"
                 continue
             sense = lexicon.sense("Find", word) or lexicon.sense("Relocate", word)
-            if sense is not None and sense not in texts:
+            if sense and not any(n.text and n.text == lexicon.sense(n.module, word) for n in nodes):
                 return word
         return None
 

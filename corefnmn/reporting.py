@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from corefnmn import cautions
@@ -25,7 +26,8 @@ def report(
 ) -> Iterator[Result]:
     """`trace` is of the script's dialog about each picture. Only its new turns are reported."""
     count, steps = len(pictures), len(script.dag.steps)
-    maps = trace.maps.float().cpu().numpy().reshape(count, steps, SIDE, SIDE)
+    both = torch.stack([trace.maps, network.library.membership(trace.maps)], 1)
+    maps = both.float().cpu().numpy().reshape(count, steps, 2, SIDE, SIDE)
     best, ids = network.library.answer(trace.contexts).max(1)
     answers, confidences = (t.view(count, len(t) // count).tolist() for t in (ids, best.exp()))
     weights: list[dict[int, NDArray[np.float32]]] = [{} for _ in pictures]
@@ -90,16 +92,18 @@ class _Common:
         @cache
         def step(index: int) -> Step:
             signature, text, inputs, _, size = dag.steps[index]
-            attention = maps[index].copy() if signature.output == "attention" else None
+            gives_map = signature.output == "attention"
+            attention, as_set = maps[index].copy() if gives_map else (None, None)
             weighing = weights[index][:size].copy() if size else None
-            return Step(index, signature.name, text, inputs, attention, weighing, entries)
+            return Step(index, signature.name, text, inputs, attention, as_set, weighing, entries)
 
         def round_(turn: Turn, program: str) -> Round:
             steps = tuple(map(step, dag.steps_of(turn)))
             if turn.kind != "round":
                 return Round(turn.kind, 0 if turn.kind == "caption" else None, program, steps)
             answer, confidence = answers[turn.round - 1], confidences[turn.round - 1]
-            count = counts.index(answer) if steps[-1].module == "Count" else None
+            counted = steps[-1].module == "Count" and answer in counts  # `paper` may say anything
+            count = counts.index(answer) if counted else None
             return Round("round", turn.round, program, steps, answer, confidence, count)
 
         def named(entry: Entry) -> set[str]:

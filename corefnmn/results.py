@@ -37,6 +37,7 @@ class Step:
     text: str | None
     inputs: tuple[int, ...]
     attention: NDArray[np.float32] | None = field(repr=False)  # [rows, columns]; None for a context
+    membership: NDArray[np.float32] | None = field(repr=False)  # the map as a set, from 0 to 1
     weights: NDArray[np.float32] | None = field(repr=False)  # a Refer's, for each entry it reads
     _entries: Sequence[Candidate] = field(repr=False)  # the dialog's whole pool, without weights
     words: tuple[tuple[str, float], ...] | None = field(default=None, repr=False)  # α, if asked

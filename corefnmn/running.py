@@ -17,7 +17,7 @@ from corefnmn.network import Network
 from corefnmn.reader import Reader
 from corefnmn.reporting import report
 from corefnmn.results import Result
-from corefnmn.script import Script, caption_source, prepare
+from corefnmn.script import Script, caption_program, prepare
 from nmn_lang.backend.calls import Images
 from nmn_lang.backend.table import tabulate
 from nmn_lang.errors import NmnError
@@ -67,13 +67,11 @@ class Interview:
             yield from self._settled(batch)
 
     def _open_with(self, caption: str) -> None:
-        network, source = self._network, caption_source(caption)
-        if source is None:
+        network, program, words = self._network, caption_program(caption), None
+        if program is None:
             self._spoken = [asking.read_caption(self._reader, caption)]
-        script = self._prepared(self._spoken[0].program if source is None else source)
-        if len(script.program.statements) != 1:
-            raise NmnError("a caption's program is one attention, such as Find[red]")
-        words = self._spoken[0].reading.prompt.words if source is None else None
+            program, words = self._spoken[0].program, self._spoken[0].reading.prompt.words
+        script = self._prepared(program)
         found = mentions(dict(enumerate(script.dag.steps)), network.vocabulary)
         assert network.generator is not None
         self._opening = script.program
@@ -115,9 +113,9 @@ class Interview:
     def _program(self, utterances: list[Utterance]) -> Program:
         return self._opening + Program(s for u in utterances for s in u.program.statements)
 
-    def _prepared(self, program: Program | str) -> Script:
+    def _prepared(self, program: Program) -> Script:
         network = self._network
-        return prepare(program, network.vocabulary, name="--caption", modules=network.module_names)
+        return prepare(program, network.vocabulary, modules=network.module_names)
 
     def _run(self, program: Program, pictures: list[Picture]) -> Iterator[Result]:
         if not program.statements:

@@ -8,6 +8,7 @@ from corefnmn.vocabulary import Vocabulary
 from nmn_lang.checker import ProgramLike, checked
 from nmn_lang.errors import Diagnostic, NmnError, raise_errors
 from nmn_lang.lowering import Dag, lower
+from nmn_lang.parser import parse
 from nmn_lang.program import Program
 
 
@@ -25,11 +26,15 @@ def modules_of(config: ModelConfig) -> set[str]:
     return set() if config.baseline else names | ({"Refer"} if config.refer else set())
 
 
-def caption_source(text: str) -> str | None:
+def caption_program(text: str) -> Program | None:
     """The statement, if a caption is given as a program and not in English."""
     if not isinstance(text, str) or "[" not in text:
         return None
-    return text if text.split()[0].casefold() == "caption" else f"caption {text}"
+    source = text if text.split()[0].casefold() == "caption" else f"caption {text}"
+    program = parse(source, name="<caption>")
+    if len(program.statements) != 1:
+        raise NmnError("a caption's program is one attention, such as Find[red]")
+    return program
 
 
 def prepare(

@@ -48,9 +48,13 @@ def train(
     schedule. `init` names a model to start from; the parts that it shares keep their sizes.
     `train_only` names the parts that may learn: modules, `library`, `generator` or `encoder`.
     """
+    learning = [train_only] if isinstance(train_only, str) else sorted(train_only)
     old = None if init is None else load(init, "cpu")
+    start = old.config if old else None
+    if start and (not learning or "generator" in map(str.casefold, learning)):
+        start = replace(start, generator=True)
     changes = Path(config) if isinstance(config, str) else config
-    settings = configure(preset, changes, old.config if old else None)
+    settings = configure(preset, changes, start)
     if not 0 <= seed < 2**63 or (max_steps is not None and max_steps < 1):
         raise NmnError("the seed must be from 0 to 2**63 - 1, and max_steps at least 1")
     recipe = settings.training
@@ -59,14 +63,7 @@ def train(
     examples, valid = open_split(data, "train"), open_split(data, "valid")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        wanted = settings.model, examples.vocabulary
-        if old is None:
-            model = parts.fresh(*wanted)
-        else:
-            model = parts.starting_from(old, *wanted, recipe.init_encoder_only)
-    learning = [train_only] if isinstance(train_only, str) else sorted(train_only)
-    if learning:
-        parts.train_only(model, learning)
+        model = parts.build(settings, examples.vocabulary, old, learning)
     record = {
         "data_sha256": examples.digest,
         "seed": seed,

@@ -33,12 +33,15 @@ class Vocabulary:
 
     def __post_init__(self) -> None:
         meant = {word for phrases in self.phrases.values() for word in phrases.values()}
-        if self.lexicon is not None:
-            meant |= {word for senses in self.lexicon.senses.values() for word in senses.values()}
         if missing := {*meant, *self.answers} - set(self.words):
             raise ValueError(f"words lacks {sorted(missing)}")
         if missing := {"yes", "no", *self.counts} - set(self.answers):
             raise ValueError(f"answers lacks {sorted(missing)}")
+        if not self.counts:
+            raise ValueError("counts is empty")
+        for module, senses in (self.lexicon.senses if self.lexicon else {}).items():
+            if missing := set(senses.values()) - set(self.takes(module)):
+                raise ValueError(f"the lexicon gives {module} {sorted(missing)}, which it lacks")
 
     @cached_property
     def word_ids(self) -> dict[str, int]:

@@ -14,6 +14,10 @@ class AnsweringLibrary(Library):
         """[q, L, T] -> what `pool_keys` gets as `question`, [q, Q]; None if it needs none."""
         return None
 
+    def membership(self, maps: Tensor) -> Tensor:
+        """Maps [n, N] read as sets, from 0 to 1, for drawing and for warnings."""
+        return maps
+
     def decaying(self) -> list[nn.Parameter]:
         """The weights that `training.library_decay` is for. Most modules need large ones."""
         return []

@@ -210,6 +210,11 @@ class PaperLibrary(AnsweringLibrary):
     def see(self, images: Images) -> Images:
         return replace(images, features=self.whitening(images.features))
 
+    def membership(self, maps: Tensor) -> Tensor:
+        """A distribution's high cells. One that is nearly flat has found nothing."""
+        low, high = maps.amin(1, keepdim=True), maps.amax(1, keepdim=True)
+        return (maps - low) / (high - low).clamp(min=_TINY) * (high > 3 * low)
+
     def decaying(self) -> list[nn.Parameter]:
         """Count reads max(a), so a Find must be equally high on all its cells, however written."""
         return [self.get_parameter("nets.Find.conv1.0.weight")]

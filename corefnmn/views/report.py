@@ -41,7 +41,7 @@ def as_text(title: str, result: Evaluation) -> str:
     group("by type", "by_type")
     group("by round", "by_round")
     group("by distance to referent", "by_distance")
-    row("  more than 1", lambda c: c.distant_accuracy)
+    row("  all but 1", lambda c: c.distant_accuracy)
     return "\n".join(map(printable, lines))
 
 

@@ -29,13 +29,7 @@ def show(result: Result, *, first: bool = True) -> None:
     lines.append(Text(printable(result.image or "image"), "underline"))
     for round_ in [result.caption] * (result.caption is not None) + result.rounds:
         assert round_ is not None
-        lines.append(Text())
-        if round_.question is not None:
-            lines.append(Text(printable(f'"{round_.question}"'), "italic"))
-        if round_.kind == "unread":
-            lines.append(Text(f"{_INDENT}no answer: the model cannot read this question", "red"))
-            continue
-        lines += [*_heading(round_), *_maps(round_, shades, console.width)]
+        lines += [Text(), *_heading(round_), *_maps(round_, shades, console.width)]
         lines += [_referents(step) for step in round_.steps if step.weights is not None]
         if round_.answer is not None:
             answer = (printable(round_.answer), "bold green")
@@ -45,6 +39,12 @@ def show(result: Result, *, first: bool = True) -> None:
 
 
 def _heading(round_: Round) -> list[Text]:
+    if round_.question is not None:  # the program has a line of its own, to be copied whole
+        label = "not read" if round_.kind == "unread" else f"round {round_.number}"
+        asked = Text.assemble((f"{label}: ", "cyan"), printable(round_.question))
+        if round_.kind == "unread":
+            return [asked, Text(f"{_INDENT}no answer: the model cannot read this question", "red")]
+        return [asked, Text(_INDENT + printable(round_.program), "bold")]
     *lets, statement = map(printable, round_.program.split("\n"))
     label = "peek" if round_.number is None else f"round {round_.number}"
     return [*map(Text, lets), Text.assemble((f"{label}: ", "cyan"), (statement, "bold"))]
@@ -55,14 +55,14 @@ def _maps(round_: Round, shades: tuple[str, ...], width: int) -> list[Text]:
     lines: list[Text] = []
     row: list[Text] = []
     for step in round_.steps:
-        if step.attention is None:
+        if step.membership is None:
             continue
         inputs = f"({', '.join(f'#{i}' for i in step.inputs)})" if step.inputs else ""
         title = printable(
             f"#{step.id} {spelled(step.module, step.text and shortened(step.text, 40))}"
         )
         block = [Text(title + inputs)]
-        for values in step.attention.tolist():
+        for values in step.membership.tolist():
             levels = [round(value * (len(shades) - 1)) for value in values]
             block.append(Text(" ").join(Text(shades[n], "yellow" if n else "dim") for n in levels))
         size = max(cell_len(line.plain) for line in block)

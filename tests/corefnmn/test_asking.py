@@ -44,6 +44,9 @@ def programs(result):
         ("is there a green 5", "Exist(Find[green] & Find[5])"),
         ("What's the colour of the 9?", "Describe[color](Find[9])"),
         ("what color is the background of the 9", "Describe[background](Find[9])"),
+        ("is there one that is green?", "Exist(Find[green])"),
+        ("hello, is the 9 flat or stroke?", "Describe[style](Find[9])"),
+        ("how many digits are blue or not flat", "Count(Find[blue] | ~Find[flat])"),
         ("how many 4s are not red", "Count(Find[4] & ~Find[red])"),
     ],
 )
@@ -82,6 +85,12 @@ def test_the_printed_programs_give_the_same_answers(nmn, root, tmp_path):
         assert [(r["answer"], pytest.approx(r["confidence"], abs=1e-3)) for r in ran["rounds"]] == [
             (r["answer"], r["confidence"]) for r in asked["rounds"][:-1]
         ]
+
+
+def test_the_terminal_has_each_program_on_a_line_of_its_own(nmn, model, grid1):
+    lines = [line.strip() for line in nmn("ask", *DIALOG, "--image", grid1).out.splitlines()]
+    pasted = [lines[lines.index(f"round {n}: {q}") + 1] for n, q in enumerate(DIALOG, 1)]
+    assert pasted == programs(model.ask(DIALOG, grid1))
 
 
 def test_eval_ask_and_a_dialog_agree(model, data, tmp_path):
@@ -140,6 +149,11 @@ def test_programs_and_questions_share_a_dialog(model, grid1, before, module):
         ("is there an orange 5", "does not know the word 'orange'"),
         ("how many yelow digits are there", "did you mean yellow?"),
         ("what is the sum of the red digits?", "no program fits"),
+        ("is there a 4 and an 8?", "no program fits"),
+        ("how many digits have a green background", "no program fits"),
+        ("is there one red digit", "no program fits"),
+        ("how many digits are 4 to 6", "no program fits"),
+        ("how many digits are !red", "does not know the word '!'"),
         ("where is the 4?", "no program fits"),
         ("are there more red digits than blue digits", "no program fits"),
         ("digits there red many are how", "no program fits"),

@@ -1,5 +1,7 @@
 """Without a GPU, torch's `meta` device stands in for one: it has shapes and no values."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -20,8 +22,9 @@ class OneDevice(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("own_history", [False, True])
-def test_a_step_stays_on_its_device_and_reads_no_value_back(data, own_history):
-    model = corefnmn.load("digits", "cpu").to("meta").train()
+@pytest.mark.parametrize("changes", [{}, {"library": "paper", "memory": True}], ids=str)
+def test_a_step_stays_on_its_device_and_reads_no_value_back(data, model, changes, own_history):
+    model = corefnmn.Model(replace(model.config, **changes), model.vocabulary).to("meta")
     split = MnistDialog(data, "valid")
     dialogs, image_of = split.dialogs(0) + split.dialogs(1), [0, 0, 0, 1, 1, 1]
     teacher = Teacher(model)

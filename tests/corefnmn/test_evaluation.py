@@ -75,15 +75,17 @@ def test_without_the_mask_invalid_programs_are_counted_as_wrong(nmn, data, model
         corefnmn.evaluate(data, model, programs="gold", mask=False)
 
 
-def test_own_history_never_hears_a_true_answer(data, model, tmp_path, monkeypatch):
-    remembering = untrained(model, library="paper", memory=True)
-    for weight in remembering.parameters():
-        torch.nn.init.normal_(weight)
+@pytest.mark.parametrize("programs", ["predicted", "soft"])
+def test_own_history_never_hears_a_true_answer(data, model, tmp_path, monkeypatch, programs):
+    if programs == "soft":
+        model = untrained(model, library="paper", memory=True)
+        for weight in model.parameters():
+            torch.nn.init.normal_(weight)
 
     def said(own_history):
         path = tmp_path / "rounds.jsonl"
-        options = {"programs": "soft", "max_images": 2, "predictions": path, "force": True}
-        corefnmn.evaluate(data, remembering, own_history=own_history, **options)
+        options = {"programs": programs, "max_images": 2, "predictions": path, "force": True}
+        corefnmn.evaluate(data, model, own_history=own_history, **options)
         return [(r["predicted_program"], r["prediction"], r["confidence"]) for r in read(path)]
 
     before, looked_up = (said(True), said(False)), MnistDialog._looked_up

@@ -82,6 +82,29 @@ def test_and_or_not(case):
         assert_close(case.call(name, *inputs), raw / raw.sum())
 
 
+def test_exclude():
+    model = untrained()
+    dag = lower(parse("Find[4]; Find[red]; Exclude[red](Find[4])"))
+    images = model.see(torch.randint(256, (1, 112, 112, 3), dtype=torch.uint8))
+    a, found, excluded = model.trace([tabulate(dag)], images).maps[[t.step for t in dag.turns]]
+    rest = 1 - a / a.max()
+    raw = found.minimum(rest / rest.sum())
+    assert_close(excluded, raw / raw.sum())
+
+
+def test_a_distribution_is_read_as_the_set_of_its_high_cells(case):
+    maps = torch.tensor([[0.3, 0.32, 0.34, 0.04], [0.26, 0.24, 0.25, 0.25]])
+    assert (case.library.membership(maps) > 0.5).tolist() == [[True] * 3 + [False], [False] * 4]
+
+
+def test_a_count_that_is_no_number_is_reported_as_it_is(grid1):
+    model = untrained()
+    with torch.no_grad():
+        model.library.decoder.bias[model.vocabulary.answer_ids["red"]] = 1e4
+    (round_,) = model.run("Count(Find[4])", grid1).rounds
+    assert (round_.answer, round_.count) == ("red", None)
+
+
 def test_exist(case):
     a, out = case.a, case.nets.Exist.out
     inputs = torch.stack([64 * a.min(), a.mean(), 16 * a.max()])

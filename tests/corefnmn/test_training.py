@@ -133,6 +133,10 @@ def test_a_model_without_a_generator_is_given_one(data, tmp_path, grid1):
     options = {"init": tmp_path / "old", "train_only": "generator", "max_steps": 1}
     new = corefnmn.train(data, tmp_path / "new", config=TINY, **options)
     assert changed_parts(old, new) == {"generator"}
+    options["train_only"] = "Find"
+    assert corefnmn.train(data, tmp_path / "find", config=TINY, **options).generator is None
+    with pytest.raises(NmnError, match="generator has new, random weights"):
+        corefnmn.train(data, tmp_path / "stuck", preset="small", config=TINY, **options)
 
 
 def test_the_paper_preset_can_start_from_a_trained_encoder(data, tmp_path, model, grid1):
@@ -141,8 +145,10 @@ def test_the_paper_preset_can_start_from_a_trained_encoder(data, tmp_path, model
     new = corefnmn.train(data, tmp_path / "a", config=config, device="cpu", **options)
     assert "encoder" not in changed_parts(model, new)
     assert new.run("Find[red]", grid1).rounds[0].steps[0].attention.sum() == pytest.approx(1)
-    again = corefnmn.train(data, tmp_path / "b", config=config, init=tmp_path / "a", max_steps=1)
-    assert again.config == new.config
+    again = corefnmn.train(
+        data, tmp_path / "b", config=config, init=tmp_path / "a", train_only="Find"
+    )
+    assert (again.config, changed_parts(new, again)) == (new.config, {"Find"})
 
 
 @pytest.mark.parametrize("library", ["sets", "paper"])

@@ -4,7 +4,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from corefnmn import grid
-from corefnmn.grid import ANSWERS, ATTRIBUTES, COUNTS, DIRECTIONS, WORDS
+from corefnmn.grid import (
+    ANSWERS,
+    ATTRIBUTE_OF,
+    ATTRIBUTES,
+    BACKGROUNDS,
+    COLORS,
+    COUNTS,
+    DIRECTIONS,
+    WORDS,
+)
 from corefnmn.lexicon import UNKNOWN, Lexicon, split
 from corefnmn.vocabulary import Vocabulary
 
@@ -31,11 +40,16 @@ _SAME_AS = {
     "neighbor": "neighbour",
     "image": "photo pic",
     "see": "spot",
+    "style": "font",
+    "number": "num #",
+    "them": "em",
+    "are": "r",
+    "you": "u",
     "ok": "okay",
     "please": "pls plz kindly",
     "0s": "zeroes",
     "6s": "sixes",
-}
+} | {color: f"{color}s" for color in (*COLORS, *BACKGROUNDS)}
 
 
 def _each(meanings: dict[str, str]) -> dict[str, str]:
@@ -46,7 +60,8 @@ _THINGS = {word: word for word in WORDS} | {f"{n}s": n for n in ATTRIBUTES["numb
 _THINGS |= _each({"1": "one ones", "stroke": "strokes outline"})
 _STAND_INS = _each(  # what a Refer attends to; "are there other 4's" has no pronoun
     {
-        "it": "it its other others another more this that digit digits what whats the",
+        "it": "it its rest remaining other others another more this that digit digits "
+        "what whats the",
         "them": "them those these they their such many there",
     }
 )
@@ -61,13 +76,27 @@ LEXICON = Lexicon(
         "Relocate": {word: word for word in DIRECTIONS}
         | _each({"above": "over top upper", "below": "under beneath underneath lower"}),
         "Describe": {word: word for word in ATTRIBUTES}
-        | _each({"number": "value digit what whats which"}),
+        | _each({"number": "value what whats which", "background": "behind"})
+        | ATTRIBUTE_OF  # is it red or blue?
+        | _each({"number": "digit", "background": "cell on"}),
     },
     idle=("one", "ones", "right", *_STAND_INS),
     cues={
-        **dict.fromkeys(["or", "either"], ("Or",)),
+        **dict.fromkeys(["or", "either"], ("Or", "Describe")),
         **dict.fromkeys(
-            ["not", "non", "no", "arent", "isnt", "dont", "without", "neither", "except", "other"],
+            [
+                "not",
+                "non",
+                "no",
+                "arent",
+                "isnt",
+                "dont",
+                "without",
+                "neither",
+                "except",
+                "excluding",
+                "other",
+            ],
             ("Not", "Exclude"),
         ),
     },

@@ -134,6 +134,12 @@ def gold_program(kind: str, question: str, has_pool: bool) -> Node:
     words = [lexicon.spell(word) for word in checked_words(question)]
     things = [sense for word in words if (sense := lexicon.sense("Find", word)) in ATTRIBUTE_OF]
 
+    cues = [word for word in words if word in lexicon.cues and (kind, word) != ("Qe", "other")]
+    if surplus := things[1:] + cues:
+        raise NmnError(
+            f"'{shortened(question)}' is of type {kind}, which has no use for '{surplus[0]}'"
+        )
+
     def first(found: Sequence[str | None], what: str) -> str | None:
         if not found:
             raise NmnError(f"'{shortened(question)}' is of type {kind}, but names no {what}")
@@ -152,5 +158,6 @@ def gold_program(kind: str, question: str, has_pool: bool) -> Node:
     thing = first(things, "number, color, background or style")
     if kind == "Qe":
         return Exist(Exclude(thing, refer("it")))
-    subject = refer("them") & Find(thing) if "them" in words else Find(thing)
+    among = not {"them", "those", "these"}.isdisjoint(words)
+    subject = refer("them") & Find(thing) if among else Find(thing)
     return Exist(subject) if kind == "Qa" else Count(subject)

@@ -44,11 +44,15 @@ def draw(count: int, rng: Random) -> list[Wording]:
         program: Node | None = _tree(tokens, has_pool)
         if rng.random() < 0.25:
             words, program = _spoiled(words, is_caption, rng), None
+        elif "AND" in words and tokens[-1][0] == "Exist":  # are there 4's and 8's?
+            program = None
         elif not has_pool and any(text in PRONOUNS for _, text in tokens):
             if is_caption or rng.random() < 0.5:
                 continue
             program = None
-        wordings.append(Wording(" ".join(_casual(words, rng)), program, is_caption, has_pool))
+        wordings.append(
+            Wording(" ".join(_casual(words, rng)).lower(), program, is_caption, has_pool)
+        )
     return wordings
 
 
@@ -114,9 +118,10 @@ def _tree(tokens: Tokens, has_pool: bool) -> Node:
 
 def _casual(words: list[str], rng: Random) -> list[str]:
     """As people type: small words left out, and others put around."""
-    if rng.random() < 0.15:
+    if rng.random() < 0.15 and "one" not in words:  # "a one" is not "one"
         small = ("the", "a", "an") + (("there",) if words[:2] == ["how", "many"] else ())
-        words = [word for word in words if word not in small or rng.random() < 0.4] or words
+        if words[:2] != ["is", "the"]:  # in "is the background white", "the" stands for the digit
+            words = [word for word in words if word not in small or rng.random() < 0.4] or words
     if rng.random() < 0.15:
         words = [UNKNOWN if word in ("see", "find") else word for word in words]
     if rng.random() < 0.12:

@@ -67,6 +67,8 @@ def test_it_trains_and_is_scored(nmn, original, tmp_path):
         ({"answer": "plaid"}, "the answer 'plaid'"),
         ({"question": "how many cats ?", "metaInfo": ["Qb"]}, "names no number"),
         ({"question": "what is the color of it ?", "metaInfo": ["Qc"]}, "refers back"),
+        ({"question": "how many red 4's are there ?", "metaInfo": ["Qb"]}, "no use for '4'"),
+        ({"question": "how many are not red ?", "metaInfo": ["Qb"]}, "no use for 'not'"),
         ({}, "missing image .*00007.jpg"),
     ],
 )
