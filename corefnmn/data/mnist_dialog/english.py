@@ -22,6 +22,9 @@ _MODULES = (
     *("Exist", "Count", "Describe"),
 )
 _NAMES = {name: str(n) for n, name in enumerate(COUNTS[:10]) if name != "one"}  # "the red one"
+_PLURALS = {f"{name}s": f"{n}s" for name, n in _NAMES.items()}
+_PLURALS |= {f"{color}s": color for color in (*COLORS, *BACKGROUNDS)}
+_NEGATIONS = "not non no arent isnt dont without neither except excluding other"
 
 _SAME_AS = {
     "color": "colour",
@@ -49,7 +52,7 @@ _SAME_AS = {
     "please": "pls plz kindly",
     "0s": "zeroes",
     "6s": "sixes",
-} | {color: f"{color}s" for color in (*COLORS, *BACKGROUNDS)}
+}
 
 
 def _each(meanings: dict[str, str]) -> dict[str, str]:
@@ -69,7 +72,7 @@ _STAND_INS = _each(  # what a Refer attends to; "are there other 4's" has no pro
 LEXICON = Lexicon(
     modules=_MODULES,
     words=(UNKNOWN, *ANSWERS),  # the memory reads answers too
-    spellings=_NAMES | {f"{name}s": f"{n}s" for name, n in _NAMES.items()} | _each(_SAME_AS),
+    spellings=_NAMES | _PLURALS | _each(_SAME_AS),
     senses={
         "Find": _THINGS,
         "Refer": _STAND_INS | _THINGS,
@@ -81,25 +84,8 @@ LEXICON = Lexicon(
         | _each({"number": "digit", "background": "cell on"}),
     },
     idle=("one", "ones", "right", *_STAND_INS),
-    cues={
-        **dict.fromkeys(["or", "either"], ("Or", "Describe")),
-        **dict.fromkeys(
-            [
-                "not",
-                "non",
-                "no",
-                "arent",
-                "isnt",
-                "dont",
-                "without",
-                "neither",
-                "except",
-                "excluding",
-                "other",
-            ],
-            ("Not", "Exclude"),
-        ),
-    },
+    cues=dict.fromkeys(("or", "either"), ("Or", "Describe"))
+    | dict.fromkeys(_NEGATIONS.split(), ("Not", "Exclude")),
 )
 
 

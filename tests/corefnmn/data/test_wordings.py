@@ -18,7 +18,8 @@ def test_every_program_compiles_where_it_stands_and_has_its_words_in_the_text():
         assert (tree.signature.output == "attention") == is_caption
         words = [lexicon.spell(word) for word in split(text)]
         for node in Program([tree]).nodes():
-            assert node.text is None or node.text in [lexicon.sense(node.module, w) for w in words]
+            senses = {lexicon.sense(node.module, word) for word in words} - {None}
+            assert node.text in (senses or {node.signature.default_text})  # "colour?" has no "it"
 
 
 def test_the_draws_use_every_module_and_only_known_words():
