@@ -29,6 +29,6 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/installed-all: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) '.[strategies,dev]'
+	$(INSTALL) '.[strategies,bench,dev]'
 	@$(COMPILE)
 	@touch $@ .venv/installed

@@ -16,12 +16,13 @@ import numpy as np
 import torch
 from PIL import Image
 
-from corefnmn.data.dialogs import Example
+from corefnmn.data.dialogs import Dialogs, Line
 from corefnmn.data.mnist_dialog.split import MnistDialog
 from corefnmn.data.mnist_dialog.truth import Scene, Truth
 from corefnmn.grid import ATTRIBUTES, DIRECTIONS, PRONOUNS, WORDS
 from corefnmn.images import read_image
 from corefnmn.model import Model, load
+from corefnmn.prediction import Predictor
 from nmn_lang import Caption, Describe, Exclude, Find, Node, Program, Refer, Relocate
 
 MAX_MODULES = 9
@@ -101,12 +102,8 @@ def as_screenshot(pixels: torch.Tensor, zoom: float, quality: int) -> torch.Tens
 def training_shapes(data: str) -> set[str]:
     """Every shape in the first 3,000 training images' dialogs; they are all met well before."""
     train = MnistDialog(data, "train")
-    statements = {
-        statement
-        for index in range(min(len(train), 3000))
-        for dialog in train.dialogs(index) + train.practice(index)
-        for statement in dialog.statements
-    }
+    dialogs = train.dialogs(range(min(len(train), 3000)), practice=True)
+    statements = map(dialogs.statement, np.unique(dialogs.columns.program).tolist())
     return {shape(s) for s in statements if isinstance(s, Node)}
 
 
@@ -114,15 +111,15 @@ def measure(
     model: Model, split: MnistDialog, count: int, seen: set[str], seed: int
 ) -> dict[str, tuple[float, int]]:
     """Each row's accuracy and number of rounds."""
-    rng = Random(seed)
+    rng, predictor = Random(seed), Predictor(model, "gold")
     asked: Counter[str] = Counter()
     right: Counter[str] = Counter()
 
     def run(pixels: torch.Tensor, cases: Sequence[Case], suffix: str = "") -> None:
-        dialogs = [Example(program.statements) for program, _, _ in cases]
+        lines = [list(map(Line, program.statements)) for program, _, _ in cases]
         with model.inferring():
-            scores = model(model.see(pixels), dialogs, range(len(cases)), own_history=True)
-        said = (model.vocabulary.answers[i] for i in scores.argmax(1).tolist())
+            ran = predictor(model.see(pixels), Dialogs.of(lines, range(len(cases))), True)
+        said = (model.vocabulary.answers[i] for i in ran.answer.tolist())
         truths = (pair for _, answers, rows in cases for pair in zip(answers, rows, strict=True))
         for answer, (truth, rows) in zip(said, truths, strict=True):
             for row in [rows[0] + suffix] if suffix else rows:

@@ -52,6 +52,8 @@ class TrainingConfig:
     word_supervision: bool = True  # whether attention is drawn to the words of the gold texts
     written: Fraction = 0.25  # of the dialogs run on their gold texts, and not on word attention
     init_encoder_only: bool = False  # whether to take only the CNN from a model to start from
+    bf16: bool = True  # whether the CNN computes in it, on a GPU that can
+    cuda_graph: bool = True  # whether a lone GPU's step is recorded once and replayed
     validate_every: Positive = 1_000  # steps; a checkpoint is saved each time
     validation_images: Positive = 2_000
     log_every: Positive = 100  # steps

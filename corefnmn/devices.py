@@ -20,3 +20,12 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
     if (device.index or 0) >= present:
         raise NmnError(f"this machine has no device {device}", hint="try --device cpu")
     return device
+
+
+def has_graphs(device: torch.device) -> bool:
+    return device.type == "cuda"
+
+
+def has_bf16(device: torch.device) -> bool:
+    """In hardware: where it is emulated, it is slower."""
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)

@@ -2,10 +2,10 @@
 
 from corefnmn import asking
 from corefnmn.asking import Utterance
-from corefnmn.generator import Sentence
 from corefnmn.history import History, mentions
 from corefnmn.images import Picture
 from corefnmn.network import Network
+from corefnmn.prompts import Sentence
 from corefnmn.reader import Reader
 from corefnmn.reporting import report
 from corefnmn.results import Result
@@ -69,6 +69,6 @@ class Dialog:
         for round_ in (result.caption, *result.rounds):
             if network.generator is not None and round_ is not None and round_.kind != "peek":
                 found = mentions({step.id: step for step in round_.steps}, network.vocabulary)
-                history = history.after(network.generator, words, found, round_.answer)
+                history = history.after(network, words, found, round_.answer)
         self._script, self._done, self._history = script, (table, trace), history
         return result

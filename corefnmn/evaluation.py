@@ -1,28 +1,34 @@
 """The evaluation loop."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TextIO, cast, get_args
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from corefnmn import files
-from corefnmn.data.dialogs import records
+from corefnmn.data.dialogs import Dialogs
 from corefnmn.data.splits import Split, open_split
 from corefnmn.model import Model, load
-from corefnmn.prediction import Prediction, Predictor, Programs
+from corefnmn.prediction import Predictions, Predictor, Programs
 from corefnmn.progress import Advance, progress
 from corefnmn.scores import Evaluation, Tally
+from corefnmn.work import true_answers
+from nmn_lang.backend.arrays import numbered
+from nmn_lang.backend.calls import Images
 from nmn_lang.errors import NmnError
 from nmn_lang.printers import infix
 from nmn_lang.program import Program
 from nmn_lang.tree import Statement
 
-_BATCH_SIZE = 64  # images
+# Images in a batch, and in one pass of the CNN, which on a CPU should stay within its cache.
+_SIZES = {"cpu": (512, 16), "cuda": (2048, 1024)}
 
 
 def evaluate(
@@ -67,7 +73,7 @@ def evaluate(
         if predictions is not None:
             path = stack.enter_context(files.replacing(Path(predictions)))
             file = stack.enter_context(path.open("w", encoding="utf-8"))
-        tallies = tally(model, predictor, examples, count, histories, advance, file)
+        tallies = tally(model, predictor, examples, range(count), histories, advance, file)
     first, second = (
         t.evaluation("none" if model.baseline else programs, "own" if own else "true")
         for t, own in zip(tallies, histories, strict=True)
@@ -79,52 +85,80 @@ def tally(
     model: Model,
     predictor: Predictor,
     examples: Split,
-    count: int,
+    indices: range,
     histories: Sequence[bool] = (False,),
     advance: Advance | None = None,
     file: TextIO | None = None,
 ) -> list[Tally]:
-    """Score the first `count` images, on true history (False) or the model's own (True), in turn.
+    """Score these images, on true history (False) or the model's own (True), in turn.
 
     `file` gets a line for each round, on the first of the histories.
     """
     tallies = [Tally() for _ in histories]
-    for start in range(0, count, _BATCH_SIZE):
-        indices = range(start, min(count, start + _BATCH_SIZE))
-        about = [examples.dialogs(index) for index in indices]
-        if not model.config.refer:
-            about = [[dialog.without_refer() for dialog in dialogs] for dialogs in about]
-        dialogs = [dialog for some in about for dialog in some]
-        image_of = [row for row, some in enumerate(about) for _ in some]
-        facts = [r for i, some in zip(indices, about, strict=True) for r in records(i, some)]
-        gold = [statement for dialog in dialogs for statement in dialog.statements]
+    size, at_once = _SIZES.get(model.device.type, _SIZES["cpu"])
+    for start in range(0, len(indices), size):
+        some = indices[start : start + size]
+        dialogs = examples.dialogs(some)
+        dialogs = dialogs if model.config.refer else dialogs.without_refer()
         with model.inferring():
-            images = model.see(examples.pixels(indices))
+            parts = torch.split(examples.fetch(some).to(model.device), at_once)
+            features = torch.cat([model.see(examples.render(part)).features for part in parts])
         for total, own in zip(tallies, histories, strict=True):
-            rounds = (r for dialog in predictor(images, dialogs, image_of, own) for r in dialog)
-            for fact, wanted, said in zip(facts, gold, rounds, strict=True):
-                record = _counted(total, fact, wanted, said)
-                if file is not None and total is tallies[0]:
-                    file.write(json.dumps(record) + "\n")
+            said = predictor(Images(features, model.encoder.boxes), dialogs, own)
+            _count_answers(total, dialogs, said.answer == true_answers(dialogs, model.vocabulary))
+            _count_programs(total, dialogs, said, predictor)
+            if file is not None and total is tallies[0]:
+                _write(file, dialogs.records(some), said, model, predictor)
         if advance:
-            advance(len(indices))
+            advance(len(some))
     return tallies
 
 
-def _counted(
-    total: Tally, facts: dict[str, object], gold: Statement, said: Prediction
-) -> dict[str, object]:
-    confidence = None if said.confidence is None else round(said.confidence, 4)
-    record = facts | {"prediction": said.answer, "confidence": confidence}
-    total.add(record)
-    if (reading := said.reading) is not None:
-        record["predicted_program"] = _written(said.program)
-        layout = reading.layout if said.program is None else said.program
-        total.check("program", _written(reading.program) == _written(gold))
-        total.check("layout", _layout(layout) == _layout(gold))
-        total.check("invalid", reading.layout is None)
-        total.check("unread", reading.layout is not None and said.program is None)
-    return record
+def _count_answers(total: Tally, dialogs: Dialogs, right: NDArray[np.bool_]) -> None:
+    distance = dialogs.columns.distance
+    total.check("all", right)
+    total.add("type", right, dialogs.columns.type, dialogs.types)
+    total.add("round", right, dialogs.place + 1)
+    total.add("distance", right[distance > 0], distance[distance > 0])
+    if (distance > 1).any():
+        total.check("distant", right[distance > 1])
+
+
+def _count_programs(total: Tally, dialogs: Dialogs, said: Predictions, by: Predictor) -> None:
+    if said.reading is None:
+        return
+
+    def checks(program: int, number: int) -> tuple[bool, ...]:
+        gold, reading = dialogs.statement(program), said.readings[number]
+        run = by.program(reading)
+        return (
+            _written(reading.program) == _written(gold),
+            _layout(reading.layout if run is None else run) == _layout(gold),
+            reading.layout is None,
+            reading.layout is not None and run is None,
+        )
+
+    program = dialogs.columns.program
+    first, which = numbered(program * len(said.readings) + said.reading)
+    held = np.array(list(map(checks, program[first].tolist(), said.reading[first].tolist())))
+    for name, holds in zip(("program", "layout", "invalid", "unread"), held[which].T, strict=True):
+        total.check(name, holds)
+
+
+def _write(
+    file: TextIO,
+    records: Iterator[dict[str, object]],
+    said: Predictions,
+    model: Model,
+    by: Predictor,
+) -> None:
+    rounds = zip(records, said.answer.tolist(), said.confidence.tolist(), strict=True)
+    for row, (record, answer, confidence) in enumerate(rounds):
+        record["prediction"] = model.vocabulary.answers[answer] if answer >= 0 else None
+        record["confidence"] = round(confidence, 4) if answer >= 0 else None
+        if said.reading is not None:
+            record["predicted_program"] = _written(by.program(said.readings[said.reading[row]]))
+        file.write(json.dumps(record) + "\n")
 
 
 @lru_cache(maxsize=4096)

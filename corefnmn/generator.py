@@ -4,40 +4,21 @@ Shapes: q prompts, L words, S tokens, M modules (token M is END), G the LSTMs' s
 """
 
 from collections.abc import Sequence
-from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag
 
 from corefnmn.config import ModelConfig
+from corefnmn.prompts import Prompt, Prompts, Sentence, Start, batched
 from corefnmn.vocabulary import Vocabulary
+from nmn_lang.backend.calls import rows_of
+from nmn_lang.backend.packing import moved
 from nmn_lang.errors import NmnError
-from nmn_lang.masks import Goal, masks, transitions
+from nmn_lang.masks import masks, transitions
 from nmn_lang.signatures import Signature, lookup
-
-Sentence = tuple[int, ...]
-
-
-class Start(IntEnum):
-    """What is to be written. The decoder is told, and each has masks of its own."""
-
-    FIRST_ROUND = 0  # the pool is empty
-    LATER_ROUND = 1
-    CAPTION = 2
-
-    @property
-    def goal(self) -> Goal:
-        return "attention" if self is Start.CAPTION else "context"
-
-
-class Prompt(NamedTuple):
-    words: Sentence
-    start: Start
-    history: tuple[Sentence, ...] = ()  # each earlier question with its answer, for the memory
 
 
 class Encoded(NamedTuple):
@@ -56,16 +37,8 @@ class Decoded(NamedTuple):
     probability: Tensor  # [q] that the words can be read, and that these are their tokens
 
 
-def padded(rows: Sequence[Sequence[int]], fill: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Rows of integers as one tensor, and their lengths."""
-    lengths = np.array([len(row) for row in rows])
-    table = np.full((len(rows), max(1, lengths.max())), fill)
-    table[np.arange(table.shape[1]) < lengths[:, None]] = [x for row in rows for x in row]
-    return torch.from_numpy(table).to(device), torch.from_numpy(lengths).to(device)
-
-
 def last_states(states: Tensor, lengths: Tensor) -> Tensor:  # [q, L, G] -> [q, G]
-    return states[torch.arange(len(states), device=states.device), lengths - 1]
+    return states.take_along_dim((lengths - 1)[:, None, None], 1)[:, 0]
 
 
 class Memory(nn.Module):
@@ -77,15 +50,12 @@ class Memory(nn.Module):
         self.lstm = nn.LSTM(config.text_size, size, config.generator_layers, batch_first=True)
         self.fuse = nn.Sequential(nn.Linear(2 * size, size), nn.Tanh())
 
-    def forward(self, question: Tensor, prompts: Sequence[Prompt], embedding: nn.Module) -> Tensor:
-        # Each distinct round is encoded once. Every history starts with a blank, so none is empty.
-        rows: dict[Sentence, int] = {(0,): 0}
-        histories = [[0, *(rows.setdefault(h, len(rows)) for h in p.history)] for p in prompts]
-        words, lengths = padded(list(rows), 0, question.device)
+    def forward(self, question: Tensor, prompts: Prompts, embedding: nn.Module) -> Tensor:
+        words, lengths = prompts.rounds  # each distinct one is encoded once
         encodings = last_states(self.lstm(embedding(words))[0], lengths)  # eq. 5
-        index, _ = padded(histories, -1, question.device)
-        history = encodings[index]  # [q, rounds, G]
-        scores = (history @ question[..., None])[..., 0].masked_fill(index < 0, -torch.inf)
+        history = rows_of(encodings, prompts.history.items)  # [q, rounds, G]
+        scores = (history @ question[..., None])[..., 0]
+        scores = scores.masked_fill(_padding(*prompts.history), -torch.inf)
         recalled = (scores.softmax(1)[:, None] @ history)[:, 0]  # eq. 6
         fused: Tensor = self.fuse(torch.cat([question, recalled], 1))  # eq. 7
         return fused
@@ -133,10 +103,8 @@ class Generator(nn.Module):
             return ()
         return (*history, (*words, self.lexicon.word_ids.get(answer or "", 0)))
 
-    def encode(self, prompts: Sequence[Prompt]) -> Encoded:
-        device = self.senses.device
-        words, lengths = padded([prompt.words for prompt in prompts], 0, device)
-        start = torch.tensor([prompt.start for prompt in prompts], device=device)
+    def encode(self, prompts: Prompts) -> Encoded:
+        (words, lengths), start = prompts.words, prompts.start
         states, _ = self.question(self.embedding(words))  # eq. 4
         summary = last_states(states, lengths)
         strongest = states.masked_fill(_padding(words, lengths)[..., None], -1).amax(1)
@@ -152,7 +120,7 @@ class Generator(nn.Module):
 
     def decode(self, prompts: Sequence[Prompt], *, masked: bool = True) -> Decoded:
         """Greedily, all prompts at once. With `masked`, every output compiles."""
-        encoded = self.encode(prompts)
+        encoded = self.encode(moved(batched(prompts), self.senses.device))
         allowed, following = self._automaton()
         start, state, hidden = encoded.start, torch.zeros_like(encoded.start), None
         token, probability = self.end + 1 + start, encoded.readable.sigmoid()
@@ -181,7 +149,7 @@ class Generator(nn.Module):
         senses = self.senses[tokens[:, None], words]
         rows = torch.where(senses >= 0, senses, len(known) + words)
         table = torch.cat([known, self.embedding.weight])
-        return embedding_bag(rows, table, mode="sum", per_sample_weights=attention)
+        return (attention[:, None] @ rows_of(table, rows))[:, 0]
 
     def _steps(
         self, encoded: Encoded, previous: Tensor, hidden: tuple[Tensor, Tensor] | None

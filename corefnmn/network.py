@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from corefnmn.baselines import BASELINES
+from corefnmn.baselines import BASELINES, Asked, asked
 from corefnmn.config import ModelConfig
-from corefnmn.data.dialogs import Example
+from corefnmn.data.dialogs import Dialogs
 from corefnmn.encoder import CellEncoder
 from corefnmn.generator import Generator
 from corefnmn.libraries.base import AnsweringLibrary
@@ -17,20 +17,23 @@ from corefnmn.libraries.paper import PaperLibrary
 from corefnmn.libraries.sets import SetsLibrary
 from corefnmn.script import modules_of
 from corefnmn.vocabulary import Vocabulary
+from corefnmn.work import Work, word_ids, work_for
+from nmn_lang.backend.arrays import Index
 from nmn_lang.backend.calls import Images, Trace
 from nmn_lang.backend.execute import execute
+from nmn_lang.backend.join import join
+from nmn_lang.backend.packing import moved
+from nmn_lang.backend.padding import UNPADDED, Padding
 from nmn_lang.backend.schedule import schedule
-from nmn_lang.backend.table import Argument, Table
-from nmn_lang.errors import NmnError
+from nmn_lang.backend.table import Table
 
 _LIBRARIES = {"sets": SetsLibrary, "paper": PaperLibrary}
 
 
 class Spoken(NamedTuple):
-    """Dialogs whose texts come from the generator's word attention, and not from brackets."""
+    """What the generator's word attention gives, in place of the words between brackets."""
 
-    tables: list[Table]  # of all dialogs; the spoken ones have open arguments
-    texts: Tensor  # [open arguments, T], in the order of the tables
+    texts: Tensor  # [arguments, T]; only those of open arguments count
     questions: Tensor | None  # [rounds, Q], if the library's keys read them
 
 
@@ -43,8 +46,8 @@ class Network(nn.Module):
         super().__init__()
         self.config, self.vocabulary = config, vocabulary
         self.encoder = CellEncoder(config)
-        self._no_word = len(vocabulary.words)  # for modules that ignore text; its vector is 0
-        self.embedding = nn.Embedding(self._no_word + 1, config.text_size, self._no_word)
+        no_word = len(vocabulary.words)  # for modules that ignore text; its vector is 0
+        self.embedding = nn.Embedding(no_word + 1, config.text_size, no_word)
         self.baseline: nn.Module | None = None
         self.generator: Generator | None = None
         if config.baseline:
@@ -80,63 +83,46 @@ class Network(nn.Module):
         images: Images = self.encoder(pixels.to(self.device))
         return images
 
-    def forward(
+    def prepare(
         self,
-        images: Images,
-        dialogs: Sequence[Example],
-        image_of: Sequence[int],
-        *,
+        dialogs: Dialogs,
         own_history: bool = False,
-        spoken: Spoken | None = None,
-    ) -> Tensor:
-        """Log-probabilities [rounds, A]. The pool hears the true answers, or else the model's."""
+        lesson: Index | None = None,
+        padding: Padding = UNPADDED,
+    ) -> Work | Asked:
+        """For `forward`, on the host. The pool hears the true answers, or else the model's."""
         if self.baseline is not None:
-            of_round = [i for i, d in zip(image_of, dialogs, strict=True) for _ in d.questions]
-            questions = [question for dialog in dialogs for question in dialog.questions]
-            scores: Tensor = self.baseline(images, of_round, questions)
+            return asked(dialogs, self.vocabulary, padding)
+        return work_for(dialogs, self.vocabulary, own_history, lesson, padding)
+
+    def forward(self, images: Images, work: Work | Asked, spoken: Spoken | None = None) -> Tensor:
+        """Log-probabilities [rounds, A]."""
+        if isinstance(work, Asked):
+            assert self.baseline is not None
+            scores: Tensor = self.baseline(images, work)
             return scores
-        answers = None if own_history else self.answer_ids([a for d in dialogs for a in d.answers])
-        tables = spoken.tables if spoken else [dialog.table for dialog in dialogs]
-        trace = self.trace(tables, images, image_of, answers, spoken=spoken)
+        texts, questions = self.embedding(work.words), None
+        if spoken is not None:
+            texts, questions = spoken.texts.where(work.seats[:, :1] >= 0, texts), spoken.questions
+        history = self.say if work.answers is None else self._as_texts(work.answers)
+        images = self.library.see(images)
+        trace = execute(work.plan, self.library, images, texts, history, questions=questions)
         return self.library.answer(trace.contexts)
 
     def trace(
-        self,
-        tables: Sequence[Table],
-        images: Images,
-        image_of: Sequence[int] | None = None,
-        answers: Tensor | None = None,
-        done: tuple[Table, Trace] | None = None,
-        spoken: Spoken | None = None,
+        self, tables: Sequence[Table], images: Images, done: tuple[Table, Trace] | None = None
     ) -> Trace:
-        """Run dialogs, with `answers` [rounds] as history, or in turn on the model's own."""
-        table, trace = done or (None, None)
-        plan = schedule(tables, image_of, in_turn=answers is None, done=table, device=self.device)
-        history = self.say if answers is None else self.embedding(self.answer_words[answers])
-        texts, questions = self.embed(plan.arguments), None
-        if spoken is not None:
-            rows = [row for row, argument in enumerate(plan.arguments) if argument.is_open]
-            index = torch.tensor(rows, dtype=torch.long, device=self.device)
-            texts, questions = texts.index_copy(0, index, spoken.texts), spoken.questions
+        """Run a written dialog on each image, in turn, on the model's own answers."""
+        batch, (table, trace) = join(tables), done or (None, None)
+        words = torch.from_numpy(word_ids(batch.arguments, self.vocabulary))
+        plan, words = moved((schedule(batch, in_turn=True, done=table), words), self.device)
         images = self.library.see(images)
-        return execute(plan, self.library, images, texts, history, trace, questions)
-
-    def embed(self, arguments: Sequence[Argument]) -> Tensor:
-        """The table of text vectors [arguments, T], from the words between the brackets."""
-        vocabulary = self.vocabulary
-        words = (text and vocabulary.read(signature.name, text) for signature, text in arguments)
-        ids = [vocabulary.word_ids[word] if word else self._no_word for word in words]
-        vectors: Tensor = self.embedding(torch.tensor(ids, device=self.device))
-        return vectors
+        return execute(plan, self.library, images, self.embedding(words), self.say, trace)
 
     def say(self, contexts: Tensor) -> Tensor:
         """The likeliest answers as text vectors: [n, C] -> [n, T]."""
-        vectors: Tensor = self.embedding(self.answer_words[self.library.answer(contexts).argmax(1)])
-        return vectors
+        return self._as_texts(self.library.answer(contexts).argmax(1))
 
-    def answer_ids(self, answers: Sequence[str]) -> Tensor:
-        try:
-            ids = [self.vocabulary.answer_ids[answer] for answer in answers]
-        except KeyError as error:
-            raise NmnError(f"the data has the answer {error}, which the model lacks") from None
-        return torch.tensor(ids, dtype=torch.long, device=self.device)
+    def _as_texts(self, answers: Tensor) -> Tensor:
+        vectors: Tensor = self.embedding(self.answer_words[answers])
+        return vectors

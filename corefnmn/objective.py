@@ -1,102 +1,65 @@
 """What one training step minimises: the sum of the answer's loss and the generator's."""
 
-import zlib
-from collections.abc import Iterator, Sequence
-from functools import cache
-from random import Random
-
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from corefnmn.batches import Batch
 from corefnmn.config import TrainingConfig
-from corefnmn.data.dialogs import Example, Wording, without_refer
+from corefnmn.data import augment
 from corefnmn.data.splits import Split
-from corefnmn.generator import Prompt, Start
-from corefnmn.lexicon import MAX_WORDS
+from corefnmn.devices import has_bf16
 from corefnmn.network import Network
-from corefnmn.teaching import Lesson, Teacher
+from corefnmn.teaching import LOSSES, Teacher
+from corefnmn.work import Work
 from nmn_lang.backend.calls import Images
-from nmn_lang.tree import Node
 
 
-class Objective:
+class Objective(nn.Module):
+    """On a GPU it reads no value back and copies none over, so it can be recorded as a graph."""
+
     def __init__(self, network: Network, examples: Split, recipe: TrainingConfig) -> None:
-        self._network, self._examples, self._recipe = network, examples, recipe
+        super().__init__()
+        self.network, self._examples = network, examples
         self._teacher = Teacher(network) if network.generator else None
-        self._dialogs = cache(self._load_dialogs)  # a dialog keeps its compiled table
-        self._features: dict[int, Tensor] = {}
-
-    def __call__(
-        self, indices: Sequence[int], rng: np.random.Generator
-    ) -> tuple[dict[str, Tensor], Tensor]:
-        """The losses on these images, by name, and the accuracy of the answers."""
-        network, teacher = self._network, self._teacher
-        images = self._images(indices, rng)
-        dialogs = [dialog for index in indices for dialog in self._dialogs(index)]
-        image_of = [row for row, index in enumerate(indices) for _ in self._dialogs(index)]
-        losses, spoken = {}, None
-        if teacher is not None:
-            lessons, rows = teacher.lessons(dialogs)
-            taught = teacher.teach(lessons)
-            losses = teacher.losses(taught)
-            rows = [[] if self._is_written(d) else r for d, r in zip(dialogs, rows, strict=True)]
-            spoken = teacher.speak(taught, dialogs, rows)
-            extra = self._wordings(teacher, lessons, Random(int(rng.integers(2**63))))
-            for some in _by_length(extra):
-                more, part = teacher.losses(teacher.teach(some)), len(some) / len(extra)
-                losses = {name: losses[name] + part * more[name] for name in losses}
-            if not self._recipe.word_supervision:
-                del losses["words"]
-
-        scores = network(images, dialogs, image_of, spoken=spoken)  # [rounds, A]
-        answers = network.answer_ids([answer for dialog in dialogs for answer in dialog.answers])
-        scored = [n not in d.unscored for d in dialogs for n in range(len(d.answers))]
-        share = torch.tensor(scored, device=network.device) / sum(scored)
-        losses["answer"] = -(scores.gather(1, answers[:, None])[:, 0] * share).sum()
-        return losses, ((scores.argmax(1) == answers) * share).sum()
-
-    def _load_dialogs(self, index: int) -> list[Example]:
-        config, dialogs = self._network.config, self._examples.dialogs(index)
-        if self._recipe.practice and not config.baseline:
-            dialogs += self._examples.practice(index)
-        return dialogs if config.refer else [dialog.without_refer() for dialog in dialogs]
-
-    def _is_written(self, dialog: Example) -> bool:
-        """Whether a dialog is run as if written by hand. That is fixed, so it needs one table."""
-        return zlib.crc32("".join(dialog.questions).encode()) < self._recipe.written * 2**32
-
-    def _images(self, indices: Sequence[int], rng: np.random.Generator) -> Images:
-        network, recipe = self._network, self._recipe
-        if network.encoder.training or recipe.warp or recipe.degrade:
-            return network.see(self._examples.augmented(indices, recipe, rng))
+        taught = [name for name in LOSSES if name != "words" or recipe.word_supervision]
+        self._losses = [*(taught if self._teacher else ()), "answer"]
+        self.figures = ["loss", "accuracy", *(f"{name}_loss" for name in self._losses), "questions"]
+        self._bf16 = recipe.bf16 and has_bf16(network.device)
         # A fixed encoder gives an unchanged image the same features every time.
-        if new := [index for index in indices if index not in self._features]:
-            features = network.see(self._examples.pixels(new)).features
-            self._features.update(zip(new, features, strict=True))
-        return Images(torch.stack([self._features[i] for i in indices]), network.encoder.boxes)
+        fixed = not (network.encoder.training or recipe.warp or recipe.degrade)
+        keeps = fixed and network.device.type == "cpu"
+        self._features: dict[int, Tensor] | None = {} if keeps else None
 
-    def _wordings(self, teacher: Teacher, others: list[Lesson], rng: Random) -> list[Lesson]:
-        config = self._network.config
-        histories = [lesson.prompt.history for lesson in others if lesson.prompt.history] or [()]
+    def forward(self, batch: Batch) -> Tensor:
+        """This process's share of each of `figures`. The first is to be minimised."""
+        teacher, work, losses, spoken = self._teacher, batch.work, {}, None
+        if teacher is not None and isinstance(work, Work):
+            taught = list(map(teacher.teach, batch.lessons))
+            sums = torch.stack(list(map(teacher.losses, taught))).sum(0)
+            losses, spoken = dict(zip(LOSSES, sums, strict=True)), teacher.speak(taught[0], work)
+        scores = self.network(self._images(batch), work, spoken)  # [rounds, A]
+        assert work.answers is not None
+        losses["answer"] = -(scores.gather(1, work.answers[:, None])[:, 0] * batch.share).sum()
+        accuracy = ((scores.argmax(1) == work.answers) * batch.share).sum()
+        counted = [losses[name] for name in self._losses]
+        return torch.stack([torch.stack(counted).sum(), accuracy, *counted, batch.questions])
 
-        def lesson(wording: Wording) -> Lesson:
-            words, program = teacher.ids(wording.text), wording.program
-            if program is not None and not config.refer:
-                plain = without_refer(program)
-                assert isinstance(plain, Node)
-                program = plain
-            if wording.has_pool:  # a memory is given some other dialog's history
-                return Lesson(Prompt(words, Start.LATER_ROUND, rng.choice(histories)), program)
-            start = Start.CAPTION if wording.is_caption else Start.FIRST_ROUND
-            return Lesson(Prompt(words, start), program)
+    def _images(self, batch: Batch) -> Images:
+        kept, boxes = self._features, self.network.encoder.boxes
+        if kept is None:
+            return Images(self._encoded(batch.fetched, batch.noise), boxes)
+        indices = batch.indices.tolist()
+        if new := [row for row, index in enumerate(indices) if index not in kept]:
+            features = self._encoded(batch.fetched[new], batch.noise)
+            kept.update(zip((indices[row] for row in new), features, strict=True))
+        return Images(torch.stack([kept[index] for index in indices]), boxes)
 
-        lessons = map(lesson, self._examples.wordings(self._recipe.wordings, rng))
-        return [x for x in lessons if x.program is None or x.program.size <= config.max_modules]
-
-
-def _by_length(lessons: list[Lesson]) -> Iterator[list[Lesson]]:
-    """The many short lessons apart from the few long ones, which would pad them all."""
-    for least, most in ((1, 7), (8, 12), (13, MAX_WORDS)):
-        if some := [x for x in lessons if least <= len(x.prompt.words) <= most]:
-            yield some
+    def _encoded(self, fetched: Tensor, noise: augment.Noise) -> Tensor:
+        pixels = self._examples.render(fetched, noise.warps)
+        if noise.faults is not None:
+            pixels = augment.degrade(pixels, noise.faults)
+        if not self._bf16:
+            return self.network.see(pixels).features
+        # Only the CNN is narrowed. Maps near 0 and 1, and sums of them, need all of a float's bits.
+        with torch.autocast(pixels.device.type, torch.bfloat16, cache_enabled=False):
+            return self.network.see(pixels).features.float()

@@ -1,24 +1,35 @@
-"""A data set's dialogs answered in batches, by gold programs or by the generator's."""
+"""A data set's dialogs answered in batches, by gold programs or by the generator's.
+
+Python is run for each distinct question and program. All that is done for each round is an array
+operation.
+"""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from dataclasses import replace
+from typing import Literal, NamedTuple, cast
 
-from corefnmn.data.dialogs import Example
-from corefnmn.history import History
+import numpy as np
+from numpy.typing import NDArray
+
+from corefnmn.data.dialogs import Dialogs
+from corefnmn.history import EVERY_WORD, History, heard, known_after
 from corefnmn.network import Network
-from corefnmn.reader import Reader, Reading
+from corefnmn.reader import Reader, Reading, grounded
 from corefnmn.teaching import Teacher
+from corefnmn.work import Work, true_answers
+from nmn_lang.backend.arrays import Index, numbered
 from nmn_lang.backend.calls import Images
-from nmn_lang.tree import Node, Statement
+from nmn_lang.backend.packing import moved
+from nmn_lang.tree import Node
 
 Programs = Literal["predicted", "soft", "gold"]
 
 
-class Prediction(NamedTuple):
-    answer: str | None  # None if no program was run
-    confidence: float | None
-    program: Statement | None
-    reading: Reading | None
+class Predictions(NamedTuple):
+    answer: Index  # [rounds] by the model's numbers; -1 if no program was run
+    confidence: NDArray[np.float32]  # [rounds]
+    reading: Index | None = None  # [rounds] places in `readings`, unless the programs were gold
+    readings: Sequence[Reading] = ()
 
 
 class Predictor:
@@ -27,91 +38,87 @@ class Predictor:
     def __init__(self, network: Network, programs: Programs, *, masked: bool = True) -> None:
         self._network = network
         self._reader = None if programs == "gold" else Reader(network, masked=masked)
-        self._soft = programs == "soft"
-        self._teacher = Teacher(network) if self._soft else None
+        self._teacher = Teacher(network) if programs == "soft" else None
+        # By the answer's number. The last is for one that is not known yet, and might be any word.
+        self._answers = [*network.vocabulary.answers, ""]
+        effects = [heard(answer, network.vocabulary) for answer in network.vocabulary.answers]
+        self._effects = np.array([*effects, (0, EVERY_WORD)], object)
 
-    def __call__(
-        self, images: Images, dialogs: Sequence[Example], image_of: Sequence[int], own_history: bool
-    ) -> list[list[Prediction]]:
+    def __call__(self, images: Images, dialogs: Dialogs, own_history: bool) -> Predictions:
         if self._reader is None:
-            said = self._run(images, dialogs, image_of, own_history)
-            return [
-                [Prediction(*s, p, None) for s, p in zip(answers, d.statements, strict=True)]
-                for answers, d in zip(said, dialogs, strict=True)
-            ]
+            return self._run(images, dialogs, own_history)
         # A program may depend on earlier answers. With the model's own, a dialog is read, run and
         # read again until its programs hold: each pass settles at least one more round.
-        heard: list[Sequence[str | None]] = [
-            [None] * len(d.answers) if own_history else d.answers for d in dialogs
-        ]
-        result: list[list[Prediction]] = [[] for _ in dialogs]
-        waiting = list(range(len(dialogs)))
-        for _ in range(1 + own_history * max(len(dialog.questions) for dialog in dialogs)):
-            read = self._read([dialogs[i].questions for i in waiting], [heard[i] for i in waiting])
-            changed = {}
-            for i, rounds in zip(waiting, read, strict=True):
-                if self._inputs(rounds) == self._inputs(result[i]):
-                    pairs = zip(result[i], rounds, strict=True)
-                    result[i] = [old._replace(reading=new.reading) for old, new in pairs]
-                else:
-                    changed[i] = rounds
-            runnable = [_runnable(dialogs[i], heard[i], rounds) for i, rounds in changed.items()]
-            said = self._run(images, runnable, [image_of[i] for i in changed], own_history)
-            for (i, rounds), answers in zip(changed.items(), map(iter, said), strict=True):
-                result[i] = [
-                    r if r.program is None else Prediction(*next(answers), r.program, r.reading)
-                    for r in rounds
-                ]
-                heard[i] = [r.answer for r in result[i]]
-            waiting = list(changed)
-        return result
+        vocabulary, count = self._network.vocabulary, len(dialogs.dialog)
+        answer, confidence = np.full(count, -1), np.zeros(count, np.float32)
+        said = answer if own_history else true_answers(dialogs, vocabulary)
+        readings: dict[Reading, int] = {}
+        inputs: dict[object, int] = {}
+        reading, ran, waiting = np.full(count, -1), np.full(count, -1), np.ones(count, bool)
+        for _ in range(2 + dialogs.place.max()):
+            reading[waiting] = self._read(dialogs.only(waiting), said[waiting], readings)
+            now = np.array([inputs.setdefault(self._inputs(r), len(inputs)) for r in readings])
+            waiting = np.bincount(dialogs.dialog, now[reading] != ran)[dialogs.dialog] > 0
+            ran, programs = now[reading], list(map(self.program, readings))
+            rows = waiting & np.array([program is not None for program in programs])[reading]
+            columns = dialogs.columns._replace(program=reading, answer=said.copy())
+            answer[waiting] = -1
+            if rows.any():
+                statement = cast(list[Node], programs).__getitem__  # of the rows that are run
+                read = replace(dialogs, columns=columns, answers=self._answers, statement=statement)
+                answer[rows], confidence[rows], *_ = self._run(images, read.only(rows), own_history)
+            if not (own_history and waiting.any()):
+                break
+        return Predictions(answer, confidence, reading, list(readings))
 
-    def _inputs(self, rounds: list[Prediction]) -> list[object]:
+    def program(self, reading: Reading) -> Node | None:
+        """What is run for a reading."""
+        return reading.layout if self._teacher else reading.program
+
+    def _inputs(self, reading: Reading) -> object:
         """All that a run depends on. Soft attention depends on what a memory has heard, too."""
-        if self._soft:
-            return [(r.program, r.reading.prompt) for r in rounds if r.reading is not None]
-        return [r.program for r in rounds]
+        return (reading.layout, reading.prompt) if self._teacher else reading.program
 
-    def _read(
-        self, questions: list[tuple[str, ...]], answers: list[Sequence[str | None]]
-    ) -> list[list[Prediction]]:
+    def _read(self, dialogs: Dialogs, said: Index, readings: dict[Reading, int]) -> Index:
         """Round by round over all dialogs. A question that is not read leaves no trace."""
-        reader = self._reader
+        reader, generator = self._reader, self._network.generator
         assert reader is not None
-        histories = [History()] * len(questions)
-        result: list[list[Prediction]] = [[] for _ in questions]
-        for n in range(max(map(len, questions), default=0)):
-            going = [i for i, asked in enumerate(questions) if n < len(asked)]
-            readings = reader.read([questions[i][n] for i in going], [histories[i] for i in going])
-            for i, reading in zip(going, readings, strict=True):
-                program = reading.layout if self._soft else reading.program
-                result[i].append(Prediction(None, None, program, reading))
-                if program is not None:
-                    histories[i] = reader.after(histories[i], reading, answers[i][n])
+        assert generator is not None
+        result, place = np.empty_like(said), dialogs.place
+        histories = [History(known=EVERY_WORD)]  # what is known is kept apart, for each dialog
+        history, known = np.zeros_like(dialogs.image), np.zeros(len(dialogs.image), object)
+        for n in range(place.max() + 1):
+            rows = np.flatnonzero(place == n)
+            dialog, question = dialogs.dialog[rows], dialogs.columns.question[rows]
+            first, which = numbered(history[dialog] * len(dialogs.questions) + question)
+            texts = [dialogs.questions[i] for i in question[first].tolist()]
+            read = reader.read(texts, [histories[i] for i in history[dialog[first]].tolist()])
+            refers_by = np.array([r.refers_by for r in read], object)[which]
+            for i in np.flatnonzero(refers_by & ~known[dialog]).tolist():
+                read.append(grounded(read[which[i]], known[dialog[i]], self._network.vocabulary))
+                which[i] = len(read) - 1
+            result[rows] = np.array([readings.setdefault(r, len(readings)) for r in read])[which]
+
+            is_run = np.array([self.program(r) is not None for r in read])[which]
+            dialog, which, answer = dialog[is_run], which[is_run], said[rows[is_run]]
+            found = np.array([r.mentions for r in read], object)[which]
+            known[dialog] = known_after(known[dialog], *found.T, *self._effects[answer].T)
+            keys = which * (len(self._answers) + 1) + answer + 1 if generator.memory else which * 0
+            first, number = numbered(keys)
+            history[dialog] = len(histories) + number
+            for i, word in zip(which[first].tolist(), answer[first].tolist(), strict=True):
+                words, _, before = read[i].prompt
+                sentences = generator.remembered(before, words, self._answers[word])
+                histories.append(History(True, sentences, EVERY_WORD))
         return result
 
-    def _run(
-        self, images: Images, dialogs: Sequence[Example], image_of: Sequence[int], own_history: bool
-    ) -> list[list[tuple[str, float]]]:
+    def _run(self, images: Images, dialogs: Dialogs, own_history: bool) -> Predictions:
         network, teacher = self._network, self._teacher
-        rows = [i for i, dialog in enumerate(dialogs) if dialog.statements]
-        if not rows:
-            return [[] for _ in dialogs]
-        some, where, spoken = [dialogs[i] for i in rows], [image_of[i] for i in rows], None
+        lessons, lesson = teacher.lessons(dialogs) if teacher else ([], None)
+        work, spoken = moved(network.prepare(dialogs, own_history, lesson), network.device), None
         with network.inferring():
-            if teacher is not None:
-                lessons, places = teacher.lessons(some)
-                spoken = teacher.speak(teacher.teach(lessons), some, places)
-            best, ids = network(images, some, where, own_history=own_history, spoken=spoken).max(1)
-        words = (network.vocabulary.answers[i] for i in ids.tolist())
-        said = zip(words, best.exp().tolist(), strict=True)
-        return [[next(said) for _ in dialog.statements] for dialog in dialogs]
-
-
-def _runnable(dialog: Example, heard: Sequence[str | None], rounds: list[Prediction]) -> Example:
-    kept = [(n, r.program) for n, r in enumerate(rounds) if isinstance(r.program, Node)]
-    return Example(
-        tuple(program for _, program in kept),
-        tuple(heard[n] or "" for n, _ in kept),
-        tuple(dialog.questions[n] for n, _ in kept),
-    )
+            if teacher is not None and isinstance(work, Work):
+                taught = teacher.teach(moved(teacher.batched(lessons), network.device))
+                spoken = teacher.speak(taught, work)
+            best, ids = network(images, work, spoken).max(1)
+        return Predictions(ids.cpu().numpy(), best.exp().float().cpu().numpy())

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corefnmn.data.dialogs import rewritten
-from corefnmn.generator import Prompt, Start
-from corefnmn.history import History, Mentions, mentions
+from corefnmn.history import EVERY_WORD, History, Mentions, mentions, word_set
 from corefnmn.network import Network
+from corefnmn.prompts import Prompt, Start
+from corefnmn.vocabulary import Vocabulary
 from nmn_lang.errors import NmnError
 from nmn_lang.lowering import lower
 from nmn_lang.program import Program
@@ -21,6 +22,7 @@ _LEAST_PROBABILITY = 0.4  # under this, a question counts as not read
 _SURE = 0.85  # and under this, as doubtful
 _BATCH = 1024  # prompts
 _KEPT = 20_000  # readings
+_NO_MENTIONS = Mentions(0, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,8 @@ class Reading:
     probability: float
     attention: NDArray[np.float32] = field(repr=False)  # [tokens, words]
     fault: str | None = None  # why it was not read
-    refers_by: frozenset[str] = frozenset()  # the words, not pronouns, that its Refers take
+    refers_by: int = 0  # the set of the words, not pronouns, that its Refers take
+    mentions: Mentions = _NO_MENTIONS
 
     @property
     def is_doubtful(self) -> bool:
@@ -49,7 +52,6 @@ class Reader:
         self._things = frozenset(network.vocabulary.takes("Find"))
         self._readings: dict[Prompt, Reading] = {}
         self._ids = lru_cache(maxsize=_KEPT)(self.lexicon.ids)
-        self._mentions = lru_cache(maxsize=_KEPT)(self._mentioned)
 
     def read(
         self, texts: Sequence[str], histories: Sequence[History], *, caption: bool = False
@@ -65,18 +67,13 @@ class Reader:
         new = [prompt for prompt in dict.fromkeys(prompts) if prompt not in self._readings]
         for start in range(0, len(new), _BATCH):
             self._decode(new[start : start + _BATCH])
-        return [_grounded(self._readings[p], h) for p, h in zip(prompts, histories, strict=True)]
+        pairs, vocabulary = zip(prompts, histories, strict=True), self._network.vocabulary
+        return [grounded(self._readings[p], h.known, vocabulary) for p, h in pairs]
 
     def after(self, history: History, reading: Reading, answer: str | None) -> History:
         """The history after one more round. An answer that is not known yet might be any word."""
-        found = self._mentions(reading.program)
-        after = history.after(self._generator, reading.prompt.words, found, answer)
-        return History(True, after.sentences, self._things) if answer is None else after
-
-    def _mentioned(self, program: Node | None) -> Mentions:
-        if program is None:
-            return Mentions(frozenset(), frozenset())
-        return mentions(dict(enumerate(lower(Program([program])).steps)), self._network.vocabulary)
+        after = history.after(self._network, reading.prompt.words, reading.mentions, answer)
+        return replace(after, known=EVERY_WORD) if answer is None else after
 
     def _decode(self, prompts: list[Prompt]) -> None:
         with self._network.inferring():
@@ -111,8 +108,9 @@ class Reader:
             return replace(reading, fault="no program fits it")
         if (unused := self._unused(words, nodes, reading.prompt.start)) is not None:
             return replace(reading, fault=f"the likeliest program makes no use of '{unused}'")
-        refers_by = self._things & {node.text for node in nodes if node.module == "Refer"}
-        return replace(reading, program=program, refers_by=refers_by)
+        vocabulary = self._network.vocabulary
+        things = self._things & {node.text for node in nodes if node.module == "Refer"}
+        return _with_program(reading, program, word_set(things, vocabulary), vocabulary)
 
     def _unused(self, words: list[str], nodes: list[Node], start: Start) -> str | None:
         """A word that must change the program, and has left no mark on it."""
@@ -151,16 +149,21 @@ def _layout(modules: list[Signature], start: Start) -> Node | None:
     return stack[0] if len(stack) == 1 and isinstance(stack[0], Node) else None
 
 
-def _grounded(reading: Reading, history: History) -> Reading:
+def grounded(reading: Reading, known: int, vocabulary: Vocabulary) -> Reading:
     """ "The 4" is a Refer only if the dialog has spoken of a 4. Else it is looked for."""
-    if reading.program is None or reading.refers_by <= history.known:
+    if reading.program is None or not reading.refers_by & ~known:
         return reading
-    return replace(reading, program=_found(reading.program, reading.refers_by - history.known))
+
+    def found(_: int, node: Node) -> tuple[str, str | None]:
+        is_new = word_set([node.text], vocabulary) & reading.refers_by & ~known
+        return "Find" if node.module == "Refer" and is_new else node.module, node.text
+
+    program = rewritten(reading.program, found)
+    return _with_program(reading, program, reading.refers_by & known, vocabulary)
 
 
-@lru_cache(maxsize=4096)
-def _found(program: Node, words: frozenset[str]) -> Node:
-    return rewritten(
-        program,
-        lambda _, n: ("Find" if n.module == "Refer" and n.text in words else n.module, n.text),
-    )
+def _with_program(
+    reading: Reading, program: Node, refers_by: int, vocabulary: Vocabulary
+) -> Reading:
+    found = mentions(dict(enumerate(lower(Program([program])).steps)), vocabulary)
+    return replace(reading, program=program, refers_by=refers_by, mentions=found)

@@ -73,9 +73,8 @@ class Interview:
             program, words = self._spoken[0].program, self._spoken[0].reading.prompt.words
         script = self._prepared(program)
         found = mentions(dict(enumerate(script.dag.steps)), network.vocabulary)
-        assert network.generator is not None
         self._opening = script.program
-        self._history = self._history.after(network.generator, words, found, None)
+        self._history = self._history.after(network, words, found, None)
 
     def _settled(self, pictures: list[Picture]) -> list[Result]:
         """A program may depend on earlier answers, and so on the image.

@@ -1,9 +1,14 @@
 """Accuracies, overall and by group."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nmn_lang.backend.arrays import Index
 
 
 @dataclass(frozen=True)
@@ -30,19 +35,23 @@ class Tally:
         self._asked: Counter[tuple[str, Any]] = Counter()
         self._right: Counter[tuple[str, Any]] = Counter()
 
-    def add(self, record: Mapping[str, Any]) -> None:
-        """One line of a predictions file."""
-        distance, right = record["distance"], record["prediction"] == record["answer"]
-        groups = [("all", None), ("type", record["type"]), ("round", record["round"])]
-        if distance is not None:
-            groups += [("distance", distance), ("distant", distance > 1)]
-        self._asked.update(groups)
-        if right:
-            self._right.update(groups)
+    def add(
+        self, kind: str, right: NDArray[np.bool_], group: Index, names: Sequence[Any] | None = None
+    ) -> None:
+        """Count rounds by their group: a number, or the place of one of `names`."""
+        asked, good = np.bincount(group), np.bincount(group, right)
+        for number in np.flatnonzero(asked).tolist():
+            key = kind, number if names is None else names[number]
+            self._asked[key] += int(asked[number])
+            self._right[key] += int(good[number])
 
-    def check(self, name: str, holds: bool) -> None:
-        self._asked[name, None] += 1
-        self._right[name, None] += holds
+    def check(self, kind: str, holds: NDArray[np.bool_]) -> None:
+        self._asked[kind, None] += len(holds)
+        self._right[kind, None] += int(holds.sum())
+
+    def counts(self) -> tuple[int, int]:
+        """How many answers were right, and of how many."""
+        return self._right["all", None], self._asked["all", None]
 
     def evaluation(self, programs: str, history: str) -> Evaluation:
         def shares(kind: str) -> dict[Any, float]:
@@ -55,7 +64,7 @@ class Tally:
             shares("type"),
             shares("round"),
             shares("distance"),
-            shares("distant").get(True),
+            shares("distant").get(None),
             shares("program").get(None),
             shares("layout").get(None),
             self._right["invalid", None],

@@ -33,7 +33,7 @@ class Entry(NamedTuple):
     round: int
     step: int
     is_subject: bool
-    mentions: tuple[int, ...]  # the steps whose text makes up the key
+    mentions: tuple[int, ...]  # the steps whose text makes up the key, as the round writes them
 
 
 class Turn(NamedTuple):
@@ -106,8 +106,10 @@ class _Builder:
         self.round = first_round
         self._merged: dict[tuple[object, ...], int] = {}
         self._pooled: set[int] = set()
+        self._written: dict[int, int] = {}  # where each step first stands in the last expression
 
     def add(self, expression: Expression) -> int:
+        self._written = {}
         stack: list[int] = []
         for node in postorder(expression):
             if isinstance(node, Name):
@@ -123,7 +125,8 @@ class _Builder:
 
     def end_round(self, root: int, subject: int) -> None:
         steps = self.steps
-        mentions = tuple(i for i in _reached(steps, root) if steps[i].signature.text != "none")
+        worded = (i for i in _reached(steps, root) if steps[i].signature.text != "none")
+        mentions = tuple(sorted(worded, key=lambda i: self._written.get(i, -1)))
         for i in mentions:
             if steps[i].signature is _FIND and i not in self._pooled:
                 self._pooled.add(i)
@@ -133,10 +136,10 @@ class _Builder:
 
     def _step(self, signature: Signature, text: str | None, inputs: tuple[int, ...]) -> int:
         pool = len(self.pool) if signature.reads_pool else 0  # grows with every round
-        new = len(self.steps)
+        step = len(self.steps)
         if not signature.lacks(text):
-            old = self._merged.setdefault((signature.name, text, inputs, pool), new)
-            if old != new:
-                return old
-        self.steps.append(Step(signature, text, inputs, self.round, pool))
-        return new
+            step = self._merged.setdefault((signature.name, text, inputs, pool), step)
+        if step == len(self.steps):
+            self.steps.append(Step(signature, text, inputs, self.round, pool))
+        self._written.setdefault(step, len(self._written))
+        return step

@@ -42,6 +42,23 @@ def model():
     return corefnmn.load("digits", "cpu")
 
 
+@pytest.fixture(scope="session")
+def tiny():
+    """Settings for a run of a few seconds."""
+    return {
+        "model": {"channels": [4, 4, 4, 4, 4], "generator_size": 8}
+        | dict.fromkeys(["feature_size", "text_size", "hidden_size"], 8),
+        "training": {
+            "steps": 6,
+            "batch_size": 2,
+            "wordings": 6,
+            "validate_every": 2,
+            "validation_images": 4,
+            "log_every": 1,
+        },
+    }
+
+
 @pytest.fixture
 def nmn(capsys):
     """Runs the command in this process. An exception that escapes it fails the test."""

@@ -11,6 +11,7 @@ import typer
 import corefnmn
 from corefnmn import files
 from corefnmn.cli import data, experiments, language, run
+from corefnmn.echo import Echo
 from nmn_lang.errors import NmnError
 
 app = typer.Typer(
@@ -61,6 +62,8 @@ def main(arguments: list[str] | None = None) -> None:
             app(arguments, prog_name="nmn")
         finally:
             sys.stdout.flush()
+    except Echo:
+        sys.exit(1)
     except NmnError as error:
         print(error, file=sys.stderr)
         sys.exit(1)

@@ -48,14 +48,13 @@ def show(
     force: options.Force = False,
 ) -> None:
     """Print one example with its truth and its gold programs."""
-    from corefnmn.data import dialogs
     from corefnmn.data.mnist_dialog.split import MnistDialog
     from corefnmn.images import write_image
     from corefnmn.views import example
 
     examples = MnistDialog(data, split)
     scene = examples.scene(index)
-    records = list(dialogs.records(index, examples.dialogs(index)))
+    records = list(examples.dialogs([index]).records([index]))
     if out is not None:
         write_image(examples.pixels([index])[0].numpy(), out, force)
         print(printable(f"wrote {out}"), file=sys.stderr)

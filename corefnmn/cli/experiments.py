@@ -46,6 +46,7 @@ def train(
     device: options.Device = "auto",
 ) -> None:
     """Train a model from a data set's questions, gold programs and answers."""
+    from corefnmn import team
     from corefnmn.checkpoints import RECORD
 
     corefnmn.train(
@@ -61,6 +62,8 @@ def train(
         device=device,
         show_progress=True,
     )
+    if not team.current().leads:
+        return
     record = files.read_json(out / RECORD)
     accuracy, step = record["best_accuracy"], record["best_step"]
     print(printable(f"{out}: {accuracy:.2%} on the validation images, at step {step:,}"))

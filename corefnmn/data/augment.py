@@ -1,6 +1,10 @@
-"""Augmentation: other handwriting, and what screenshots and JPEG do to an image."""
+"""Augmentation: other handwriting, and what screenshots and JPEG do to an image.
 
-import io
+The host draws the random numbers, and the pixels' own device applies them in fixed shapes.
+"""
+
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,46 +12,71 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample, interpolate
 
+from corefnmn.config import TrainingConfig
+from corefnmn.data.jpeg import compressed
+from corefnmn.grid import CELLS
+
 _FILTERS = (Image.Resampling.NEAREST, Image.Resampling.BILINEAR, Image.Resampling.BICUBIC)
+_RESAMPLINGS = 96
+_WARP = (1, 1, 1, 4, 2, 50, 1)  # chosen or not, angle, scale, shear, shift, bend, weight
 
 
-def warp(ink: Tensor, share: float, rng: np.random.Generator) -> Tensor:
-    """Rotate, scale, shear, shift, bend and thicken a share of the digits, [n, H, W] in [0, 1]."""
-    count = len(ink)
-    chosen = torch.from_numpy(rng.random(count) < share)
+class Noise(NamedTuple):
+    warps: Tensor | None  # [B, 16, 60] for `warp`
+    faults: Tensor | None  # [B, 2] for `degrade`: a resampling and a JPEG quality, or 0 for none
 
-    def noise(limit: float, *shape: int) -> Tensor:
-        return torch.from_numpy(rng.uniform(-limit, limit, (count, *shape))).float()
 
-    angle = noise(0.2)  # radians
-    rotation = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], 1).view(-1, 2, 2)
-    linear = rotation * noise(0.1, 1, 1).exp() + noise(0.08, 2, 2)
-    affine = torch.cat([linear, noise(0.12, 2, 1)], dim=2)  # the image spans -1 to 1
-    grid = affine_grid(affine, [count, 1, *ink.shape[1:]], align_corners=False)
-    bend = interpolate(noise(0.09, 2, 5, 5), ink.shape[1:], mode="bilinear", align_corners=True)
+def draw(config: TrainingConfig, count: int, rng: np.random.Generator, kept: slice) -> Noise:
+    """For `count` images, of which one process keeps its own."""
+    warps = 2 * rng.random((count, CELLS, sum(_WARP)), np.float32)[kept] - 1
+    warps[..., 0] = warps[..., 0] < 2 * config.warp - 1
+    faults = rng.integers((1, 45), (_RESAMPLINGS + 1, 96), (count, 2))
+    kinds = np.array([[1, 0], [0, 1], [1, 1]])[rng.integers(3, size=count)]
+    faults *= kinds * (rng.random((count, 1)) < config.degrade)
+    return Noise(
+        torch.from_numpy(warps) if config.warp else None,
+        torch.from_numpy(faults[kept]) if config.degrade else None,
+    )
+
+
+def warp(ink: Tensor, warps: Tensor) -> Tensor:
+    """Rotate, scale, shear, shift, bend and thicken the chosen digits, [n, H, W] in [0, 1]."""
+    chosen, angle, scale, shear, shift, bend, weight = warps[..., None].split_with_sizes(_WARP, 1)
+    cos, sin = (0.2 * angle).cos(), (0.2 * angle).sin()  # radians
+    rotation = torch.cat([cos, -sin, sin, cos], 1).view(-1, 2, 2)
+    linear = rotation * (0.1 * scale).exp() + 0.08 * shear.view(-1, 2, 2)
+    affine = torch.cat([linear, 0.12 * shift], dim=2)  # the image spans -1 to 1
+    grid = affine_grid(affine, [len(ink), 1, *ink.shape[1:]], align_corners=False)
+    bend = (0.09 * bend).view(-1, 2, 5, 5)
+    bend = interpolate(bend, ink.shape[1:], mode="bilinear", align_corners=True)
     warped = grid_sample(ink[:, None], grid + bend.permute(0, 2, 3, 1), align_corners=False)[:, 0]
-    warped = warped + noise(0.9, 1, 1) * warped * (1 - warped)
-    return torch.where(chosen[:, None, None], warped, ink)
+    warped = warped + 0.9 * weight * warped * (1 - warped)
+    return torch.where(chosen > 0, warped, ink)
 
 
-def degrade(pixels: Tensor, share: float, rng: np.random.Generator) -> Tensor:
-    """Resample or JPEG-compress a share of the images, [B, H, W, 3] uint8."""
-    arrays = pixels.numpy().copy()
-    for index in np.flatnonzero(rng.random(len(arrays)) < share):
-        image = Image.fromarray(arrays[index])
-        size = image.size
-        resample, compress = ((True, False), (False, True), (True, True))[rng.integers(3)]
-        if resample:
-            zoom = np.exp(rng.uniform(np.log(0.75), np.log(2.5)))
-            left, top, right, bottom = rng.uniform(0, 1.5, 4) * (rng.random() < 0.3)  # a loose crop
-            image = image.resize(
-                (round(size[0] * zoom), round(size[1] * zoom)),
-                _FILTERS[rng.integers(zoom < 1, len(_FILTERS))],
-                (left, top, size[0] - right, size[1] - bottom),
-            )
-        if compress:
-            encoded = io.BytesIO()
-            image.save(encoded, "JPEG", quality=int(rng.integers(45, 96)))
-            image = Image.open(encoded)
-        arrays[index] = np.asarray(image.resize(size, Image.Resampling.LANCZOS))
-    return torch.from_numpy(arrays)
+def degrade(pixels: Tensor, faults: Tensor) -> Tensor:
+    """Resample and JPEG-compress the chosen square images, [B, H, H, 3] uint8."""
+    resampling, quality = faults.unbind(1)
+    matrices = _resamplings(pixels.shape[1], pixels.device).index_select(0, resampling)
+    planes = matrices[:, :1] @ pixels.permute(0, 3, 1, 2).float() @ matrices[:, 1:].mT
+    planes = planes.clamp(0, 255)
+    planes = torch.where(quality[:, None, None, None] > 0, compressed(planes, quality), planes)
+    return planes.round().to(torch.uint8).permute(0, 2, 3, 1)
+
+
+@cache
+def _resamplings(side: int, device: torch.device) -> Tensor:
+    """[1 + R, 2, side, side]: what a zoom and a zoom back do to rows and to columns.
+
+    Resizing is linear, so Pillow gives the matrix of one by resizing the identity.
+    """
+    rng, identity = np.random.default_rng(0), np.eye(side, dtype=np.float32)
+    matrices = [identity, identity]
+    for _ in range(_RESAMPLINGS):
+        zoom = np.exp(rng.uniform(np.log(0.75), np.log(2.5)))
+        kind = _FILTERS[rng.integers(zoom < 1, len(_FILTERS))]
+        for near, far in rng.uniform(0, 1.5, (2, 2)) * (rng.random() < 0.3):  # a loose crop
+            box = 0, near, side, side - far
+            zoomed = Image.fromarray(identity).resize((side, round(side * zoom)), kind, box)
+            matrices.append(np.asarray(zoomed.resize((side, side), Image.Resampling.LANCZOS)))
+    return torch.from_numpy(np.stack(matrices)).view(-1, 2, side, side).to(device)

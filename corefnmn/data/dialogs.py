@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
-from nmn_lang.backend.table import Argument, Table, tabulate
-from nmn_lang.lowering import lower
+import numpy as np
+from numpy.typing import NDArray
+
+from nmn_lang.backend.arrays import Index, numbered, places_in_runs
 from nmn_lang.printers import infix
-from nmn_lang.program import Program
 from nmn_lang.tree import Caption, Expression, Name, Node, Statement, pop_inputs, postorder
 
 _infix = lru_cache(maxsize=4096)(infix)
@@ -23,48 +24,88 @@ class Wording(NamedTuple):
     has_pool: bool = False
 
 
+class Line(NamedTuple):
+    """One round of a dialog, or its caption."""
+
+    statement: Statement
+    answer: str | None = None
+    question: str | None = None
+    type: str | None = None
+
+
+class Columns(NamedTuple):
+    """One item for each statement, dialog after dialog. The first four are -1 for none."""
+
+    program: Index
+    answer: Index  # as later rounds are to hear it
+    question: Index
+    type: Index
+    distance: Index  # rounds back to the referent, or 0
+    scored: Index  # 0 for a caption, and for a round that has no one true answer
+    is_round: Index
+
+
 @dataclass(frozen=True)
-class Example:
-    """One dialog. The other fields have one item for each round, or none."""
+class Dialogs:
+    """A batch of dialogs as arrays of numbers, so that nothing is done in Python for each round."""
 
-    statements: tuple[Statement, ...]
-    answers: tuple[str, ...] = ()  # as later rounds are to hear them
-    questions: tuple[str, ...] = ()  # with these, every statement is a round
-    unscored: frozenset[int] = frozenset()  # rounds, from 0, that have no one true answer
-    types: tuple[str, ...] = ()
-    distances: tuple[int | None, ...] = ()  # rounds back to the referent
+    image: Index  # [dialogs] places in the batch of images
+    dialog: Index  # [statements]
+    columns: Columns
+    statement: Callable[[int], Statement]  # these four say what the columns' numbers stand for
+    answers: Sequence[str]
+    questions: Sequence[str]
+    types: Sequence[str]
 
-    @cached_property
-    def table(self) -> Table:
-        return tabulate(lower(Program(self.statements)))
+    @staticmethod
+    def of(dialogs: Sequence[Sequence[Line]], images: Sequence[int]) -> "Dialogs":
+        lines = [line for dialog in dialogs for line in dialog]
+        columns, tables = [], []
+        for values in zip(*lines, strict=True):
+            tables.append([value for value in dict.fromkeys(values) if value is not None])
+            numbers = {value: number for number, value in enumerate(tables[-1])}
+            columns.append(np.array([numbers.get(value, -1) for value in values]))
+        is_round = np.array([not isinstance(line.statement, Caption) for line in lines], np.int64)
+        columns += [np.zeros_like(is_round), is_round * (columns[1] >= 0), is_round]
+        dialog = np.repeat(np.arange(len(dialogs)), list(map(len, dialogs)))
+        statements, *words = tables
+        return Dialogs(np.array(images), dialog, Columns(*columns), statements.__getitem__, *words)
 
-    @cached_property
-    def open_table(self) -> tuple[Table, list[tuple[int, int]]]:
-        """The table with its texts left open, and the round and token that each belongs to."""
-        table = tabulate(lower(Program(map(_numbered, self.statements, range(len(self.answers))))))
-        numbered = [a.text for a in table.arguments if a.signature.reads_text]
-        arguments = tuple(_opened(a.signature) for a in table.arguments)
-        return replace(table, arguments=arguments), [_seat(text or "") for text in numbered]
+    @property
+    def rounds(self) -> Index:
+        """The statements that are rounds."""
+        return np.flatnonzero(self.columns.is_round)
 
-    def without_refer(self) -> "Example":
+    @property
+    def place(self) -> Index:
+        """Of each statement in its dialog, from 0."""
+        return places_in_runs(self.dialog)
+
+    def only(self, kept: NDArray[np.bool_]) -> "Dialogs":
+        """These statements, in the dialogs that have any."""
+        dialog = self.dialog[kept]
+        first, number = numbered(dialog)
+        columns = Columns(*(column[kept] for column in self.columns))
+        return replace(self, image=self.image[dialog[first]], dialog=number, columns=columns)
+
+    def without_refer(self) -> "Dialogs":
         """For a plain NMN, which looks in the image for whatever is spoken of."""
-        return replace(self, statements=tuple(map(without_refer, self.statements)))
+        return replace(self, statement=lambda number: without_refer(self.statement(number)))
 
-
-def records(image: int, dialogs: Sequence[Example]) -> Iterator[dict[str, object]]:
-    """What reports say of each round about an image."""
-    for index, d in enumerate(dialogs):
-        rounds = zip(d.types, d.questions, d.statements, d.distances, d.answers, strict=True)
-        for number, (kind, question, program, distance, answer) in enumerate(rounds, 1):
+    def records(self, indices: Sequence[int]) -> Iterator[dict[str, object]]:
+        """What reports say of each round of scored dialogs about the images `indices`."""
+        where = self.image[self.dialog], places_in_runs(self.image)[self.dialog], self.place + 1
+        rows = np.stack([*where, *self.columns[:5]], 1).tolist()
+        for image, dialog, number, program, answer, question, kind, distance in rows:
             yield {
-                "image": image,
-                "dialog": index,
+                "image": indices[image],
+                "dialog": dialog,
                 "round": number,
-                "type": kind,
-                "question": question,
-                "program": _infix(program),
-                "distance": distance,
-                "answer": answer,
+                "type": self.types[kind],
+                "question": self.questions[question],
+                "program": _infix(self.statement(program)),
+                "distance": distance or None,
+                "answer": self.answers[answer],
             }
 
 
@@ -89,20 +130,3 @@ def without_refer(statement: Statement) -> Statement:
     return rewritten(
         statement, lambda _, n: ("Find" if n.module == "Refer" else n.module, n.argument)
     )
-
-
-@lru_cache(maxsize=65536)
-def _numbered(root: Node, round_: int) -> Node:
-    """Each text replaced by where it stands, so that no two calls are merged."""
-    return rewritten(
-        root, lambda place, n: (n.module, f"{round_} {place}" if n.signature.reads_text else None)
-    )
-
-
-@lru_cache(maxsize=4096)
-def _seat(text: str) -> tuple[int, int]:
-    round_, place = text.split()
-    return int(round_), int(place)
-
-
-_opened = lru_cache(maxsize=None)(lambda signature: Argument(signature, None))

@@ -5,11 +5,9 @@ from pathlib import Path
 from random import Random
 from typing import Protocol
 
-import numpy as np
 from torch import Tensor
 
-from corefnmn.config import TrainingConfig
-from corefnmn.data.dialogs import Example, Wording
+from corefnmn.data.dialogs import Dialogs, Wording
 from corefnmn.data.mnist_dialog import original
 from corefnmn.data.mnist_dialog.split import MnistDialog
 from corefnmn.vocabulary import Vocabulary
@@ -27,19 +25,14 @@ class Split(Protocol):
 
     def __len__(self) -> int: ...
 
-    def pixels(self, indices: Sequence[int]) -> Tensor:
-        """The images as they are: [B, H, W, 3] uint8."""
+    def fetch(self, indices: Sequence[int]) -> Tensor:
+        """The least that a device must be sent to render these images: [B, ...], on the host."""
 
-    def augmented(
-        self, indices: Sequence[int], config: TrainingConfig, rng: np.random.Generator
-    ) -> Tensor:
-        """The images, changed at random."""
+    def render(self, fetched: Tensor, warps: Tensor | None = None) -> Tensor:
+        """[B, H, W, 3] uint8, on the device of `fetched`. `warps` is `augment.Noise.warps`."""
 
-    def dialogs(self, index: int) -> list[Example]:
-        """The dialogs about an image that are scored."""
-
-    def practice(self, index: int) -> list[Example]:
-        """More dialogs to learn from, which have no questions."""
+    def dialogs(self, indices: Sequence[int], practice: bool = False) -> Dialogs:
+        """The dialogs that are scored; with `practice`, any others to learn from too."""
 
     def wordings(self, count: int, rng: Random) -> list[Wording]:
         """More questions to learn from, which have no image."""

@@ -39,9 +39,10 @@ def _unit(squared_length: Tensor) -> Tensor:
     return _UNIT_GAIN * (squared_length + 1).rsqrt()
 
 
-def _attend(calls: Calls, cells: Tensor, z: Tensor, conv2: nn.Linear) -> Tensor:
+def _attend(calls: Calls, z: Tensor, conv2: nn.Linear) -> Tensor:
     """softmax(conv2(norm_L2(cells ⊙ z))) for [B, N, H] and [n, H]. The product is never made."""
-    scores = calls.dot(cells, z * conv2.weight) * _unit(calls.dot(cells.square(), z.square()))
+    cells, squares = calls.projected
+    scores = calls.dot(cells, z * conv2.weight) * _unit(calls.dot(squares, z.square()))
     return scores.softmax(1)
 
 
@@ -56,17 +57,21 @@ class Find(nn.Module):
         # Counts alone do not say whether a word's cells should be high or low. This does.
         nn.init.constant_(self.conv2.weight, 0.05)
 
+    def project(self, images: Images) -> tuple[Tensor, Tensor]:  # [B, N, H]
+        cells = self.conv1(images.features)
+        return cells, cells.square()
+
     def forward(self, calls: Calls) -> Tensor:  # [n, N]
-        return _attend(calls, self.conv1(calls.images.features), self.text(calls.text), self.conv2)
+        return _attend(calls, calls.read(self.text), self.conv2)
 
 
 class _Placed(nn.Module):
     """A projection of a cell's features joined with its place, which the encoder does not see."""
 
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, positions: int) -> None:
         super().__init__()
         self.content = nn.Linear(config.feature_size, config.hidden_size)
-        self.place = nn.Parameter(torch.randn(CELLS, config.hidden_size) / _PLACE_GAIN)
+        self.place = nn.Parameter(torch.randn(positions, config.hidden_size) / _PLACE_GAIN)
         nn.init.zeros_(self.content.weight)
 
     def forward(self, features: Tensor, places: Tensor) -> Tensor:  # [.., D], [.., N] -> [.., H]
@@ -77,22 +82,24 @@ class _Placed(nn.Module):
 class Relocate(nn.Module):
     """What is to the left of it? y = conv2(conv1(x_vis) ⊙ W1 sum(a ⊙ x_vis) ⊙ W2 x_txt)."""
 
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, positions: int) -> None:
         super().__init__()
-        self.conv1, self.seen = _Placed(config), _Placed(config)
+        self.conv1, self.seen = _Placed(config, positions), _Placed(config, positions)
         self.text = _projection(config.text_size, config)
         self.conv2 = nn.Linear(config.hidden_size, 1, bias=False)
         nn.init.normal_(self.conv2.weight, std=0.1)
 
+    def project(self, images: Images) -> tuple[Tensor, Tensor]:  # [B, N, H]
+        x = images.features
+        cells = self.conv1(x, torch.eye(x.shape[1], dtype=x.dtype, device=x.device))
+        return cells, cells.square()
+
     def hoist(self, calls: Calls) -> Tensor:  # [n, H]
-        text: Tensor = self.text(calls.text)
-        return text
+        return calls.read(self.text)
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, N]
-        features = calls.images.features
-        cells = self.conv1(features, torch.eye(CELLS, dtype=a.dtype, device=a.device))
-        seen = self.seen(calls.weighted_sum(features, a), a)
-        return _attend(calls, cells, seen * calls.hoisted, self.conv2)
+        seen = self.seen(calls.weighted_sum(calls.images.features, a), a)
+        return _attend(calls, seen * calls.hoisted, self.conv2)
 
 
 class Refer(nn.Module):
@@ -111,8 +118,8 @@ class Refer(nn.Module):
         pool = calls.pool
         assert pool is not None
         # A copy, because later rounds write to the table while this gradient still needs it.
-        keys = replace(pool, all_keys=self.key(pool.all_keys.clone())).keys
-        hidden = self.text(calls.text)[:, None] + keys
+        keys = pool.spread(self.key(pool.all_keys.clone()))
+        hidden = calls.read(self.text)[:, None] + keys
         if self.distance is not None:
             hidden = hidden + self.distance(pool.distance[..., None].to(hidden.dtype))
         scores: Tensor = self.rest(hidden)[..., 0]
@@ -161,9 +168,9 @@ class Exist(nn.Module):
 class Count(nn.Module):
     """How many digits are red? y = W [vec(a), max(a), min(a)]."""
 
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, positions: int) -> None:
         super().__init__()
-        self.out = nn.Linear(CELLS + 2, config.hidden_size)
+        self.out = nn.Linear(positions + 2, config.hidden_size)
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, C]
         extremes = torch.stack([_MAX_GAIN * a.amax(1), _MIN_GAIN * a.amin(1)], 1)
@@ -182,23 +189,23 @@ class Describe(nn.Module):
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, C]
         seen = self.seen(calls.weighted_sum(calls.images.features, a))
-        product = seen * self.text(calls.text)
+        product = seen * calls.read(self.text)
         context: Tensor = self.out(product * _unit(product.square().sum(1, keepdim=True)))
         return context
 
 
 class PaperLibrary(AnsweringLibrary):
-    def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
+    def __init__(self, config: ModelConfig, vocabulary: Vocabulary, positions: int = CELLS) -> None:
         super().__init__(
             {
                 "Find": Find(config),
                 "Refer": Refer(config),
-                "Relocate": Relocate(config),
+                "Relocate": Relocate(config, positions),
                 "Not": Not(),
                 "And": And(),
                 "Or": Or(),
                 "Exist": Exist(config),
-                "Count": Count(config),
+                "Count": Count(config, positions),
                 "Describe": Describe(config),
             }
         )
@@ -230,7 +237,8 @@ class PaperLibrary(AnsweringLibrary):
     def pool_keys(self, entries: Entries) -> Tensor:  # [e, T]
         """A Find's x_txt, or an LSTM over the question (or else the round's texts) and answer."""
         words = entries.answer.new_zeros(len(entries.answer), entries.places, self.key_size)
-        words = words.index_put((entries.entry, entries.place), entries.text)
+        texts = entries.texts.index_select(0, entries.argument)
+        words = words.index_put((entries.entry, entries.place), texts)
         lengths = torch.zeros_like(entries.is_subject, dtype=torch.long)
         lengths = lengths.index_add(0, entries.entry, torch.ones_like(entries.entry))
         state = self.encode_questions(words, lengths)

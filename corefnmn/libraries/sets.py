@@ -31,7 +31,7 @@ class Find(nn.Module):
 
     def forward(self, calls: Calls) -> Tensor:  # [n, N]
         cells = self.image(calls.images.features)  # [B, N, H]
-        return torch.sigmoid(calls.dot(cells, self.text(calls.text)) + self.bias)
+        return torch.sigmoid(calls.dot(cells, calls.read(self.text)) + self.bias)
 
 
 class Relocate(nn.Module):
@@ -48,7 +48,7 @@ class Relocate(nn.Module):
         low, high = calls.images.boxes.chunk(2, dim=-1)  # [B, N, 2]
         centre, size = (low + high) / 2, (high - low).clamp(min=_TINY)
         offset = (centre[:, None] - centre[:, :, None]) / size[:, :, None]  # in cells
-        scores = calls.dot(self.offset(offset.flatten(1, 2)), self.text(calls.text))
+        scores = calls.dot(self.offset(offset.flatten(1, 2)), calls.read(self.text))
         return torch.sigmoid(scores + self.bias).view(-1, *offset.shape[1:3])
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, N]
@@ -80,21 +80,24 @@ class Refer(nn.Module):
 
     def pool_keys(self, entries: Entries) -> Tensor:  # [e, H + 1]: the features, the preference
         role, kind = _PACE * self.role, entries.is_subject.long()
-        words = _positive(self.word(entries.text) + role.index_select(0, entries.in_find.long()))
+        words = _positive(self.word(entries.texts)[:, None] + role[:2]).flatten(0, 1)
+        words = words.index_select(0, 2 * entries.argument + entries.in_find)
         rest = _positive(self.word(entries.answer) + role[2])
         rest = rest + _positive(_PACE * self.kind).index_select(0, kind)
         preference = _PACE * self.preference.index_select(0, kind)
         return torch.cat([rest.index_add(0, entries.entry, words), preference[:, None]], dim=1)
 
     def hoist(self, calls: Calls) -> Tensor:  # [n, E]
-        assert calls.pool is not None
-        features, preference = calls.pool.keys.tensor_split([-1], dim=2)
-        odds = torch.bmm(features, _positive(self.word(calls.text))[..., None])
-        return (logsigmoid(odds.log()) + preference)[..., 0]
+        pool = calls.pool
+        assert pool is not None
+        features, preference = pool.all_keys.split_with_sizes([self.word.out_features, 1], dim=1)
+        wanted = calls.read(lambda text: _positive(self.word(text)))
+        return logsigmoid(pool.dot(features, wanted).log()) + pool.spread(preference[:, 0])
 
     def forward(self, calls: Calls) -> Tensor:  # [n, E]
         pool = calls.pool
         assert pool is not None
+        assert pool.maps is not None
         assert calls.hoisted is not None
         weight, bias = _PACE * self.fullness
         fit = calls.hoisted + logsigmoid(weight * (2 * pool.maps.amax(-1) - 1) + bias)
@@ -181,7 +184,7 @@ class Describe(nn.Module):
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, A]
         weights = a / (a.sum(1, keepdim=True) + 1e-3)
         seen = calls.weighted_sum(calls.images.features, weights)  # [n, D]
-        scores: Tensor = self.answer(self.image(seen) * self.text(calls.text))
+        scores: Tensor = self.answer(self.image(seen) * calls.read(self.text))
         return scores
 
 

@@ -4,8 +4,8 @@ Shapes: B images, N positions, D image features, T text features, n calls, E poo
 K key features, C context features.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -25,26 +25,39 @@ class Pool:
     """The pool as each of n Refers sees it, padded to one width."""
 
     all_keys: Tensor  # [entries, K]
-    all_maps: Tensor  # [steps, N]
-    entry: Tensor  # [n, E] rows of all_keys
-    step: Tensor  # [n, E] rows of all_maps
+    entry: Tensor  # [dialogs, E] rows of all_keys
+    dialog: Tensor  # [n] each Refer's row of entry
+    slot: Tensor  # [n] numbers the Refers that share a dialog, from 0
+    slots: int  # more than any slot
     distance: Tensor  # [n, E] Δt in rounds: at least 1, and 0 for padding
+    maps: Tensor | None = None  # [n, E, N]; not yet computed while a module hoists
 
     @property
     def valid(self) -> Tensor:  # [n, E] bool
         return self.distance > 0
 
-    @property
-    def keys(self) -> Tensor:  # [n, E, K]
-        return _rows(self.all_keys, self.entry)
+    def spread(self, values: Tensor) -> Tensor:
+        """What each Refer sees of something that all entries have: [entries, ..] -> [n, E, ..]."""
+        return rows_of(values, self.entry.index_select(0, self.dialog))
 
-    @cached_property
-    def maps(self) -> Tensor:  # [n, E, N]; not yet computed while a module hoists
-        return _rows(self.all_maps, self.step)
+    def dot(self, keys: Tensor, vectors: Tensor) -> Tensor:
+        """Each Refer's vector against each key of its pool: [entries, K], [n, K] -> [n, E]."""
+        return _dot(rows_of(keys, self.entry), vectors, self.dialog, self.slot, self.slots)
 
 
-def _rows(table: Tensor, index: Tensor) -> Tensor:
-    return table.index_select(0, index.flatten()).view(*index.shape, -1)
+def rows_of(table: Tensor, index: Tensor) -> Tensor:
+    """`table[index]`, with a much faster gradient."""
+    return table.index_select(0, index.flatten()).view(*index.shape, *table.shape[1:])
+
+
+def _dot(tables: Tensor, vectors: Tensor, owner: Tensor, slot: Tensor, slots: int) -> Tensor:
+    """Each vector against the rows of its owner's table, which is never copied for it."""
+    if len(tables) == 1:
+        return vectors @ tables[0].T
+    place = slot.add(owner, alpha=slots)
+    padded = vectors.new_zeros(len(tables) * slots, vectors.shape[1])
+    padded = padded.index_copy_(0, place, vectors).view(len(tables), slots, -1)
+    return torch.bmm(padded, tables.transpose(1, 2)).flatten(0, 1).index_select(0, place)
 
 
 @dataclass(frozen=True)
@@ -59,22 +72,24 @@ class Calls:
     slots: int  # more than any slot
     pool: Pool | None = None
     hoisted: Tensor | None = None  # [n, ...] from the module's own hoist()
+    projected: tuple[Tensor, ...] = ()  # from the module's own project()
 
     @property
     def text(self) -> Tensor:  # [n, T]
         return self.texts.index_select(0, self.argument)
+
+    def read(self, layer: Callable[[Tensor], Tensor]) -> Tensor:
+        """`layer(self.text)`, but once for each distinct text if those are fewer."""
+        if len(self.texts) < len(self.argument):
+            return layer(self.texts).index_select(0, self.argument)
+        return layer(self.text)
 
     def dot(self, cells: Tensor, vectors: Tensor) -> Tensor:
         """Each call's vector against each position of its image: [B or 1, N, D], [n, D] -> [n, N].
 
         One matrix product; the image is never copied per call.
         """
-        if len(cells) == 1:
-            return vectors @ cells[0].T
-        place = self.image * self.slots + self.slot
-        padded = vectors.new_zeros(len(cells) * self.slots, vectors.shape[1])
-        padded = padded.index_copy(0, place, vectors).view(len(cells), self.slots, -1)
-        return torch.bmm(padded, cells.transpose(1, 2)).flatten(0, 1).index_select(0, place)
+        return _dot(cells, vectors, self.image, self.slot, self.slots)
 
     def weighted_sum(self, cells: Tensor, maps: Tensor) -> Tensor:
         """sum(a ⊙ x) over the positions of each call's image: [B, N, D], [n, N] -> [n, D]."""
@@ -87,7 +102,8 @@ class Entries:
 
     is_subject: Tensor  # [e] bool: a round's subject, or else a Find
     answer: Tensor  # [e, T] the round's answer; 0 for a Find or a caption
-    text: Tensor  # [m, T]
+    texts: Tensor  # [arguments, T]
+    argument: Tensor  # [m] rows of texts
     in_find: Tensor  # [m] bool: the text of a Find, or else of another module
     entry: Tensor  # [m] which entry mentions it
     place: Tensor  # [m] numbers the mentions of an entry, from 0
@@ -100,8 +116,10 @@ class Library(nn.Module):
 
     A module's `forward(calls, *maps)` takes one [n, N] map per input. It returns a map [n, N] in
     [0, 1], or a context [n, C], or, if it reads the pool, weights [n, E] over the entries, which
-    are 0 on padding. It may also have `hoist(calls)`, for work that needs no map: that is run once
-    for the whole batch, and its rows come back as `calls.hoisted`.
+    are 0 on padding. Work that needs no map can be run once for the whole batch, by two optional
+    methods. `project(images)` gives a tuple of tensors, which comes back as `calls.projected`.
+    `hoist(calls)` gives [n, ...], or [n, E, ...] over the pool, whose rows come back as
+    `calls.hoisted`. No call may depend on another, since some can be padding.
     """
 
     key_size: int

@@ -1,13 +1,15 @@
 """Runs a plan: hoisted work once, then waves of cheap algebra on maps, then the contexts."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from nmn_lang.backend.calls import Calls, Entries, Images, Library, Pool, Trace
-from nmn_lang.backend.plan import Group, NewEntries, Plan, Stage
+from nmn_lang.backend.plan import Group, NewEntries, Plan, Pools, Stage
+from nmn_lang.backend.store import Store
 
 History = Tensor | Callable[[Tensor], Tensor]
 
@@ -21,7 +23,7 @@ def execute(
     done: Trace | None = None,
     questions: Tensor | None = None,
 ) -> Trace:
-    """Run a plan, differentiably. `texts` [arguments, T] has a vector for each `plan.arguments`.
+    """Run a plan, differentiably. `texts` [arguments, T] has a vector for each of the batch's.
 
     `history` gives the answers that enter the pool, as text vectors: either [rounds, T], known
     beforehand, or a function from contexts [n, C] to [n, T], for a plan that runs in turn.
@@ -30,90 +32,103 @@ def execute(
     """
     if callable(history) != plan.in_turn:
         raise ValueError("a plan runs in turn exactly when its history is a function")
-    trace = Trace(
-        maps=texts.new_zeros(plan.steps, images.features.shape[1]),
-        contexts=texts.new_zeros(plan.rounds, library.context_size),
-        keys=texts.new_zeros(plan.entries, library.key_size),
-        referred=[],
-    )
-    if done is not None:
-        trace.maps[: len(done.maps)] = done.maps
-        trace.contexts[: len(done.contexts)] = done.contexts
-        trace.keys[: len(done.keys)] = done.keys
-        trace.referred.extend(done.referred)
+    run = _Run(plan, library, images, texts, done)
     for stage in plan.stages:
         if not plan.in_turn:
-            _remember(stage.entries, library, texts, history, questions, trace)
-        _run(stage, library, images, texts, trace)
+            run.remember(stage.entries, history, questions)
+        run.waves(stage)
         if plan.in_turn:
-            _remember(stage.entries, library, texts, history, questions, trace)
-    return trace
+            run.remember(stage.entries, history, questions)
+    return Trace(run.store.maps(), run.contexts, run.keys, run.referred)
 
 
-def _remember(
-    new: NewEntries,
-    library: Library,
-    texts: Tensor,
-    history: History,
-    questions: Tensor | None,
-    trace: Trace,
-) -> None:
-    """Give the new entries their keys."""
-    if not len(new.entry):
-        return
-    known = trace.contexts if callable(history) else history
-    is_round = (new.round >= 0)[:, None]
+class _Run:
+    def __init__(
+        self, plan: Plan, library: Library, images: Images, texts: Tensor, done: Trace | None
+    ) -> None:
+        self._library, self._images, self._texts = library, images, texts
+        self._projected: dict[str, tuple[Tensor, ...]] = {}
+        self.store = Store(plan.steps, images.features.shape[1], texts, done.maps if done else None)
+        self.contexts = texts.new_zeros(plan.rounds, library.context_size)
+        self.keys = texts.new_zeros(plan.entries, library.key_size)
+        self.referred = list(done.referred) if done else []
+        if done is not None:
+            self.contexts[: len(done.contexts)] = done.contexts
+            self.keys[: len(done.keys)] = done.keys
 
-    def of_round(table: Tensor) -> Tensor:
-        if not len(table):  # a caption alone: its row is masked below
-            table = pad(table, (0, 0, 0, 1))
-        return table.index_select(0, new.round.clamp(min=0))
+    def remember(self, new: NewEntries, history: History, questions: Tensor | None) -> None:
+        """Give the new entries their keys."""
+        if not len(new.entry):
+            return
 
-    answer = (history(of_round(known)) if callable(history) else of_round(known)) * is_round
-    question = None if questions is None else of_round(questions) * is_round
-    mentions = texts.index_select(0, new.argument), new.in_find, new.mentioned_by, new.place
-    keys = library.pool_keys(Entries(new.is_subject, answer, *mentions, new.places, question))
-    _store(trace.keys, new.entry, keys)
+        def of_round(table: Tensor) -> Tensor:
+            """0 for an entry that is not a round's."""
+            return pad(table, (0, 0, 1, 0)).index_select(0, new.round + 1)
+
+        if callable(history):
+            answer = history(of_round(self.contexts)) * (new.round >= 0)[:, None]
+        else:
+            answer = of_round(history)
+        question = None if questions is None else of_round(questions)
+        mentions = new.argument, new.in_find, new.mentioned_by, new.place, new.places
+        entries = Entries(new.is_subject, answer, self._texts, *mentions, question)
+        _put(self.keys, new.entry, self._library.pool_keys(entries))
+
+    def waves(self, stage: Stage) -> None:
+        waves = [self._calls(group) for group in stage.groups]
+        for place in stage.order:
+            signature = stage.groups[place].signature
+            calls, inputs, output = next(waves[place])
+            maps = self.store.read(inputs.T).unbind() if signature.arity else ()
+            result = self._library.nets[signature.name](calls, *maps)
+            if signature.output == "context":
+                _put(self.contexts, output, result)
+                continue
+            if calls.pool is not None:  # eq. 3
+                self.referred.append((output, result))
+                result = (result[..., None] * calls.pool.maps).sum(1)
+            if self._images.valid is not None:
+                result = result * self._images.valid.index_select(0, calls.image)
+            self.store.write(output, result)
+
+    def _calls(self, group: Group) -> Iterator[tuple[Calls, Tensor, Tensor]]:
+        """Hoist once for the whole group; then yield each wave's calls, inputs and output rows."""
+        name, shared = group.signature.name, (self._images, self._texts)
+        net, pools = self._library.nets[name], group.pools
+        if name not in self._projected:
+            project = getattr(net, "project", None)
+            self._projected[name] = project(self._images) if project else ()
+        projected, pool = self._projected[name], self._pool(pools) if pools else None
+        whole = Calls(*shared, group.image, group.argument, group.slot, group.slots, pool)
+        hoist = getattr(net, "hoist", None)
+        parts = hoist(replace(whole, projected=projected)).split(group.sizes) if hoist else None
+
+        columns = group.image, group.argument, group.wave_slot, group.inputs, group.output
+        rows = zip(*(column.split_with_sizes(group.sizes) for column in columns), strict=True)
+        seen = self._wave_pools(pools, pool, group.sizes) if pools and pool else None
+        for wave, (image, argument, slot, inputs, output) in enumerate(rows):
+            hoisted, own = parts[wave] if parts else None, next(seen) if seen else None
+            if hoisted is not None and own is not None:
+                hoisted = hoisted[:, : own.distance.shape[1]]
+            slots = group.wave_slots[wave]
+            calls = Calls(*shared, image, argument, slot, slots, own, hoisted, projected)
+            yield calls, inputs, output
+
+    def _pool(self, pools: Pools) -> Pool:
+        valid = torch.arange(pools.entry.shape[1], device=pools.size.device) < pools.size[:, None]
+        distance = (pools.now[:, None] - pools.round.index_select(0, pools.dialog)) * valid
+        return Pool(self.keys, pools.entry, pools.dialog, pools.slot, pools.slots, distance)
+
+    def _wave_pools(self, pools: Pools, whole: Pool, sizes: tuple[int, ...]) -> Iterator[Pool]:
+        """Each wave's pool, no wider than it needs. Its maps are read when it is asked for."""
+        columns = pools.dialog, pools.slot, whole.distance, pools.step.index_select(0, pools.dialog)
+        rows = zip(
+            pools.widths, *(column.split_with_sizes(sizes) for column in columns), strict=True
+        )
+        for width, dialog, slot, distance, step in rows:
+            entry, maps = pools.entry[:, :width], self.store.read(step[:, :width])
+            yield Pool(self.keys, entry, dialog, slot, pools.slots, distance[:, :width], maps)
 
 
-def _run(stage: Stage, library: Library, images: Images, texts: Tensor, trace: Trace) -> None:
-    waves = [_waves(group, library, images, texts, trace) for group in stage.groups]
-    for place in stage.order:
-        signature = stage.groups[place].signature
-        calls, inputs, output = next(waves[place])
-        maps = [trace.maps.index_select(0, column) for column in inputs.unbind(1)]
-        result = library.nets[signature.name](calls, *maps)
-        if signature.output == "context":
-            _store(trace.contexts, output, result)
-            continue
-        if calls.pool is not None:  # eq. 3
-            trace.referred.append((output, result))
-            result = torch.bmm(result[:, None], calls.pool.maps)[:, 0]
-        if images.valid is not None:
-            result = result * images.valid[calls.image]
-        _store(trace.maps, output, result)
-
-
-def _store(table: Tensor, rows: Tensor, values: Tensor) -> None:
+def _put(table: Tensor, rows: Tensor, values: Tensor) -> None:
     table.index_copy_(0, rows, values.to(table.dtype))  # under autocast, values may be narrower
-
-
-def _waves(
-    group: Group, library: Library, images: Images, texts: Tensor, trace: Trace
-) -> Iterator[tuple[Calls, Tensor, Tensor]]:
-    """Hoist once for the whole group; then yield each wave's calls, inputs and output rows."""
-
-    def calls(rows: slice, hoisted: Tensor | None) -> Calls:
-        pool = None
-        if group.pool is not None:
-            pool = Pool(trace.keys, trace.maps, *group.pool[rows].unbind(1))
-        image, argument, slot = group.image[rows], group.argument[rows], group.slot[rows]
-        return Calls(images, texts, image, argument, slot, group.slots, pool, hoisted)
-
-    hoist = getattr(library.nets[group.signature.name], "hoist", None)
-    parts = hoist(calls(slice(None), None)).split(group.sizes) if hoist else None
-    start = 0
-    for wave, size in enumerate(group.sizes):
-        rows = slice(start, start + size)
-        yield calls(rows, parts[wave] if parts else None), group.inputs[rows], group.output[rows]
-        start += size

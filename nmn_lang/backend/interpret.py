@@ -38,14 +38,16 @@ def interpret(
         else:
             answer = history[entry.round - 1][None]
         in_find = [dag.steps[i].module == "Find" for i in entry.mentions]
+        places = torch.arange(len(in_find), device=device)
         return library.pool_keys(
             Entries(
                 torch.tensor([entry.is_subject], device=device),
                 answer,
                 torch.cat([answer[:0], *(texts[i][None] for i in entry.mentions)]),
+                places,
                 torch.tensor(in_find, dtype=torch.bool, device=device),
                 zero.repeat(len(in_find)),
-                torch.arange(len(in_find), device=device),
+                places,
                 len(in_find),
                 None if questions is None else questions[entry.round - 1][None] * is_round,
             )
@@ -60,14 +62,16 @@ def interpret(
             places = torch.arange(step.pool, device=device)[None]
             distance = torch.tensor([[step.round - e.round for e in entries]], device=device)
             maps = torch.cat([values[entry.step] for entry in entries])
-            pool = Pool(torch.cat(keys), maps, places, places, distance)
+            pool = Pool(torch.cat(keys), places, zero, zero, 1, distance, maps[None])
         calls = Calls(image, texts[index][None], zero, zero, zero, 1, pool)
+        if project := getattr(net, "project", None):
+            calls = replace(calls, projected=project(image))
         if hoist := getattr(net, "hoist", None):
             calls = replace(calls, hoisted=hoist(calls))
         value = net(calls, *(values[i] for i in step.inputs))
         if pool is not None:
             referred.append((zero + index, value))
-            value = value @ pool.all_maps
+            value = value @ maps
         if step.signature.output == "attention" and image.valid is not None:
             value = value * image.valid
         values.append(value)

@@ -1,30 +1,49 @@
-"""A plan: integer tables that say which module runs when, on which rows."""
+"""A plan: integer tables that say which module runs when, on which rows.
 
-from dataclasses import dataclass
+Maps have two rows past the plan's steps. Calls that are padding read the first, which stays empty,
+and write to the second. A padded plan's last round and last entry are spare in the same way.
+"""
+
+from typing import NamedTuple
 
 from torch import Tensor
 
-from nmn_lang.backend.table import Argument
 from nmn_lang.signatures import Signature
 
+SPARE_MAPS = 2
 
-@dataclass(frozen=True)
-class Group:
+
+class Pools(NamedTuple):
+    """The pools of a batch's P dialogs, and how much of its own each of n Refers sees."""
+
+    entry: Tensor  # [P, E]; padding repeats an entry
+    step: Tensor  # [P, E]
+    round: Tensor  # [P, E]
+    dialog: Tensor  # [n]
+    size: Tensor  # [n]
+    now: Tensor  # [n] its round
+    slot: Tensor  # [n] numbers the Refers that share a dialog
+    slots: int
+    widths: tuple[int, ...]  # the largest size in each wave
+
+
+class Group(NamedTuple):
     """All n calls of one module within a stage, in the order of their waves."""
 
     signature: Signature
-    sizes: list[int]  # of its waves
+    sizes: tuple[int, ...]  # of its waves
     output: Tensor  # [n] the step whose map it writes, or the round whose context it does
     inputs: Tensor  # [n, arity] steps
     image: Tensor  # [n]
     argument: Tensor  # [n]
     slot: Tensor  # [n] numbers the calls that share an image
     slots: int
-    pool: Tensor | None  # [n, 3, E] for a Refer: entries, their steps, and Δt (0 for padding)
+    wave_slot: Tensor  # [n] numbers those that share a wave too
+    wave_slots: tuple[int, ...]
+    pools: Pools | None
 
 
-@dataclass(frozen=True)
-class NewEntries:
+class NewEntries(NamedTuple):
     """The e pool entries that a stage's rounds add, with the m arguments that they mention."""
 
     entry: Tensor  # [e]
@@ -37,21 +56,18 @@ class NewEntries:
     places: int
 
 
-@dataclass(frozen=True)
-class Stage:
+class Stage(NamedTuple):
     """Work that needs no answer from within itself."""
 
-    groups: list[Group]
-    order: list[int]  # whose next wave to run, as places in `groups`; context modules come last
+    groups: tuple[Group, ...]
+    order: tuple[int, ...]  # whose next wave to run, as places in `groups`
     entries: NewEntries
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """Steps, rounds and entries are numbered over the whole batch, dialog after dialog."""
 
-    arguments: tuple[Argument, ...]  # what each row of the table of text vectors must stand for
-    stages: list[Stage]
+    stages: tuple[Stage, ...]
     in_turn: bool  # whether each round has a stage of its own
     steps: int
     rounds: int

@@ -1,183 +1,211 @@
-"""Many dialogs' tables to one plan, by array operations."""
+"""A batch's joined tables to one plan, by array operations."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from nmn_lang.backend.plan import Group, NewEntries, Plan, Stage
-from nmn_lang.backend.table import Argument, EntryColumn, StepColumn, Table
+from nmn_lang.backend.arrays import Index, maxima, numbered, order_of, places_in_runs, ranks, starts
+from nmn_lang.backend.join import Joined
+from nmn_lang.backend.padding import UNPADDED, Padding, lengthened
+from nmn_lang.backend.plan import Group, NewEntries, Plan, Pools, Stage
+from nmn_lang.backend.table import EntryColumn, StepColumn, Table
+from nmn_lang.signatures import lookup
 
-Index = NDArray[np.int64]
-_LAST_WAVE = np.iinfo(np.int32).max
+
+class _Wave(NamedTuple):
+    """Calls of one module that can run at once. Waves run in this order."""
+
+    is_context: bool
+    stage: int
+    depth: int
+    module: str
 
 
 def schedule(
-    tables: Sequence[Table],
-    images: Sequence[int] | Index | None = None,
-    *,
-    in_turn: bool = False,
-    done: Table | None = None,
-    device: torch.device | str = "cpu",
+    batch: Joined, *, in_turn: bool = False, done: Table | None = None, padding: Padding = UNPADDED
 ) -> Plan:
-    """Plan a batch of dialogs. `images[i]` is the image of dialog i; by default it is image i.
+    """Plan a batch of dialogs, on the host.
 
-    If the answers are known beforehand, the plan is a single stage. With `in_turn` each round is a
-    stage, so that the model's own answer can enter the pool before the next. `done` is the start
-    of a lone dialog that has been run already, and is left out.
+    If the answers are known beforehand, the plan is a single stage, and may be padded. With
+    `in_turn` each round is a stage, so that the model's own answer can enter the pool before the
+    next. `done` is the start of a lone dialog that has been run already, and is left out.
     """
-    if done is not None and len(tables) != 1:
+    if done is not None and len(batch.image) != 1:
         raise ValueError("only a batch of one dialog can be continued")
-    batch = _Joined(tables, np.arange(len(tables)) if images is None else np.array(images), device)
+    if in_turn and padding.spare:
+        raise ValueError("a plan that runs in turn cannot be padded")
+    scheduler = _Scheduler(batch, padding)
     first_step, first_round, first_entry = (
         (len(done.steps), len(done.rounds), len(done.entries)) if done else (0, 0, 0)
     )
-
-    # A call is a step that gives a map, or a round's last step. Equal rounds each get their call.
-    maps = first_step + np.flatnonzero(~batch.is_context[first_step:])
-    rounds = np.arange(first_round, len(batch.last_step))
-    step = np.concatenate([maps, batch.last_step[rounds]])
-    output = np.concatenate([maps, rounds])
-    wave = batch.steps[maps, StepColumn.DEPTH if in_turn else StepColumn.WAVE]
-    wave = np.concatenate([wave, np.full(len(rounds), _LAST_WAVE)])
-    stage = np.concatenate([batch.steps[maps, StepColumn.STAGE], batch.round_number[rounds]])
-    entries = np.arange(first_entry, len(batch.entries))
-    mentions = np.flatnonzero(batch.mention_entry >= first_entry)
-
+    waves: dict[int, list[tuple[_Wave, Index, Index]]] = defaultdict(list)
+    for wave, steps, outputs in scheduler.waves(first_step, first_round, in_turn):
+        waves[wave.stage * in_turn].append((wave, steps, outputs))
     entry_stage = batch.entries[:, EntryColumn.ROUND] * in_turn
-    calls_of = dict(_split(np.arange(len(step)), stage * in_turn))
+    entries = np.arange(first_entry, len(batch.entries))
+    mentions = np.flatnonzero(batch.mentions[:, 0] >= first_entry)
     entries_of = dict(_split(entries, entry_stage[entries]))
-    mentions_of = dict(_split(mentions, entry_stage[batch.mention_entry[mentions]]))
+    mentions_of = dict(_split(mentions, entry_stage[batch.mentions[mentions, 0]]))
+
     stages = []
-    for number in sorted(calls_of | entries_of):
-        groups: list[Group] = []
-        waves: list[tuple[int, int]] = []
-        calls = calls_of.get(number, step[:0])
-        calls = calls[np.argsort(wave[calls], kind="stable")]
-        for _, mine in _split(calls, batch.module[step[calls]]):
-            levels, sizes = np.unique(wave[mine], return_counts=True)
-            waves += [(level, len(groups)) for level in levels.tolist()]
-            groups.append(batch.group(step[mine], output[mine], sizes.tolist()))
-        new = batch.new_entries(entries_of.get(number, step[:0]), mentions_of.get(number, step[:0]))
-        stages.append(Stage(groups, [group for _, group in sorted(waves)], new))
-    counts = len(batch.steps), len(batch.last_step), len(batch.entries)
-    return Plan(batch.arguments, stages, in_turn, *counts)
+    for number in sorted({*waves, *entries_of}):
+        modules: dict[str, list[tuple[_Wave, Index, Index]]] = defaultdict(list)
+        for calls in waves[number]:
+            modules[calls[0].module].append(calls)
+        places = {module: place for place, module in enumerate(modules)}
+        order = tuple(places[wave.module] for wave, _, _ in waves[number])
+        new = entries_of.get(number, entries[:0]), mentions_of.get(number, mentions[:0])
+        groups = tuple(map(scheduler.group, modules.values()))
+        stages.append(Stage(groups, order, scheduler.new_entries(*new)))
+    return Plan(tuple(stages), in_turn, scheduler.steps, scheduler.rounds, scheduler.entries)
 
 
 def _split(items: Index, keys: Index) -> Iterator[tuple[int, Index]]:
     """Each distinct key with its items, both in order."""
-    order = np.argsort(keys, kind="stable")
-    distinct, starts = np.unique(keys[order], return_index=True)
-    return zip(distinct.tolist(), np.split(items[order], starts)[1:], strict=True)
+    order = order_of(keys)
+    first = np.flatnonzero(np.diff(keys[order], prepend=-1))
+    return zip(keys[order[first]].tolist(), np.split(items[order], first)[1:], strict=True)
 
 
-def _join(arrays: Sequence[NDArray[np.int32]]) -> tuple[Index, Index, Index]:
-    """The rows of all the arrays, the array that each came from, and each array's first row."""
-    lengths = np.array([len(array) for array in arrays])
-    owner = np.repeat(np.arange(len(arrays)), lengths)
-    return np.concatenate(arrays, dtype=np.int64), owner, np.cumsum(lengths) - lengths
+class _Scheduler:
+    def __init__(self, batch: Joined, padding: Padding) -> None:
+        self._batch, self._padding = batch, padding
+        self.steps = padding.size("steps", len(batch.steps))
+        self.rounds = padding.size("rounds", len(batch.rounds) + padding.spare)
+        self.entries = padding.size("entries", len(batch.entries) + padding.spare)
+        self._step = dict(zip(StepColumn, np.ascontiguousarray(batch.steps.T), strict=True))
+        self._signatures = list({a.signature.name: a.signature for a in batch.arguments}.values())
+        places = {signature.name: place for place, signature in enumerate(self._signatures)}
+        modules = np.array([places[argument.signature.name] for argument in batch.arguments])
+        self._module = modules[self._step[StepColumn.ARGUMENT]]
+        self._find = places.get("Find", -1)
 
+        dialogs = np.arange(len(batch.image))
+        self._entry_dialog = batch.dialog[batch.entries[:, EntryColumn.STEP]]
+        self._first_entry = np.searchsorted(self._entry_dialog, dialogs)
+        self._first_round = np.searchsorted(batch.dialog[batch.rounds], dialogs)
 
-def _rank_within(keys: Index) -> Index:
-    """For each key, how many equal ones come before it."""
-    order = np.argsort(keys, kind="stable")
-    rank = np.empty_like(order)
-    rank[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
-    return rank
+    def waves(
+        self, first_step: int, first_round: int, in_turn: bool
+    ) -> Iterator[tuple[_Wave, Index, Index]]:
+        """Each wave in order, with its steps and the rows that they write."""
+        batch, signatures = self._batch, self._signatures
+        # A call is a step that gives a map, or a round's last step. Equal rounds each get a call.
+        is_context = np.array([signature.output == "context" for signature in signatures])
+        maps = first_step + np.flatnonzero(~is_context[self._module[first_step:]])
+        rounds = np.arange(first_round, len(batch.rounds))
+        last = batch.rounds[rounds]
+        number = (rounds - self._first_round[batch.dialog[last]] + 1) * in_turn
+        step, output = np.concatenate([maps, last]), np.concatenate([maps, rounds])
+        stage = self._step[StepColumn.STAGE][maps]
+        if not in_turn:  # rounds without a Refer then hold nothing up
+            first, which = numbered(batch.dialog[maps] * (stage.max(initial=0) + 1) + stage)
+            stage = places_in_runs(batch.dialog[maps[first]])[which]
+        stage = np.concatenate([stage, number])
+        depth = np.concatenate([self._step[StepColumn.DEPTH][maps], np.zeros_like(rounds)])
+        key = (stage * (depth.max(initial=0) + 1) + depth) * len(signatures) + self._module[step]
 
+        found = {name: step[:0] for name in self._padding.sizes if isinstance(name, _Wave)}
+        for _, calls in _split(np.arange(len(step)), key):
+            call, module = calls[0], self._module[step[calls[0]]]
+            when = bool(is_context[module]), int(stage[call]), int(depth[call])
+            found[_Wave(*when, signatures[module].name)] = calls
+        return ((wave, step[found[wave]], output[found[wave]]) for wave in sorted(found))
 
-class _Joined:
-    """The tables laid end to end, with every index shifted to match."""
+    def group(self, calls: list[tuple[_Wave, Index, Index]]) -> Group:
+        batch, padding = self._batch, self._padding
+        waves, steps, outputs = zip(*calls, strict=True)
+        signature = lookup(waves[0].module)
+        assert signature is not None
+        rows = _Rows(waves, list(map(len, steps)), padding)
+        step = np.concatenate(steps)
+        first_input = self._step[StepColumn.FIRST_INPUT][step, None]
+        image = batch.image[batch.dialog[step]]
 
-    def __init__(self, tables: Sequence[Table], images: Index, device: torch.device | str) -> None:
-        self.device = device
-        self.steps, dialog, first_step = _join([t.steps for t in tables])
-        self.image = images[dialog]
-
-        inputs, input_dialog, first_input = _join([t.inputs for t in tables])
-        self.inputs = inputs + first_step[input_dialog]
-        self.first_input = self.steps[:, StepColumn.FIRST_INPUT] + first_input[dialog]
-
-        rounds, round_dialog, first_round = _join([t.rounds for t in tables])
-        self.last_step = rounds + first_step[round_dialog]
-        self.round_number = np.arange(len(rounds)) - first_round[round_dialog] + 1
-
-        self.entries, entry_dialog, first_entry = _join([t.entries for t in tables])
-        self.entries[:, EntryColumn.STEP] += first_step[entry_dialog]
-        self.first_entry = first_entry[dialog]
-        number = self.entries[:, EntryColumn.ROUND]
-        answered = (self.entries[:, EntryColumn.IS_SUBJECT] == 1) & (number > 0)
-        self.answered_by = np.where(answered, first_round[entry_dialog] + number - 1, -1)
-
-        mentions, mention_dialog, _ = _join([t.mentions for t in tables])
-        self.mention_entry = mentions[:, 0] + first_entry[mention_dialog]
-        self.mention_step = mentions[:, 1] + first_step[mention_dialog]
-
-        self.arguments, rows, first_argument = _distinct_arguments(tables)
-        self.argument = rows[self.steps[:, StepColumn.ARGUMENT] + first_argument[dialog]]
-        names = [a.signature.name for a in self.arguments]
-        contexts = [a.signature.output == "context" for a in self.arguments]
-        self.module = np.unique(names, return_inverse=True)[1][self.argument]
-        self.is_find = (np.array(names) == "Find")[self.argument]
-        self.is_context = np.array(contexts)[self.argument]
-
-    def group(self, steps: Index, output: Index, sizes: list[int]) -> Group:
-        signature = self.arguments[self.argument[steps[0]]].signature
-        inputs = self.inputs[self.first_input[steps, None] + np.arange(signature.arity)]
-        slot = _rank_within(self.image[steps])
-        columns = output, inputs, self.image[steps], self.argument[steps], slot
-        output_, inputs_, image, argument, slot_ = map(self._tensor, columns)
-        pool = self._tensor(self._pool(steps)) if signature.reads_pool else None
-        slots = int(slot.max()) + 1
-        return Group(signature, sizes, output_, inputs_, image, argument, slot_, slots, pool)
+        slot, wave_slot = ranks(image), ranks(rows.wave * (image.max(initial=0) + 1) + image)
+        slots = padding.size(("slots", signature.name), slot.max(initial=-1) + 1 + padding.spare)
+        wave_slots = rows.sizes_for("slots", wave_slot + 1, padding.spare)
+        junk = self.rounds - 1 if signature.output == "context" else self.steps + 1
+        return Group(
+            signature,
+            rows.sizes,
+            rows.filled(np.concatenate(outputs), junk),
+            rows.filled(batch.inputs[first_input + np.arange(signature.arity)], self.steps),
+            rows.filled(image, 0),
+            rows.filled(self._step[StepColumn.ARGUMENT][step], 0),
+            rows.filled(slot, slots - 1),
+            slots,
+            rows.filled(wave_slot, np.repeat(wave_slots, rows.sizes) - 1),
+            wave_slots,
+            self._pools(step, rows) if signature.reads_pool else None,
+        )
 
     def new_entries(self, entries: Index, mentions: Index) -> NewEntries:
-        steps = self.mention_step[mentions]
-        place = _rank_within(self.mention_entry[mentions])
-        columns = (
-            entries,
-            self.entries[entries, EntryColumn.IS_SUBJECT] == 1,
-            self.answered_by[entries],
-            self.argument[steps],
-            self.is_find[steps],
-            np.searchsorted(entries, self.mention_entry[mentions]),
-        )
-        entry, is_subject, round_, argument, in_find, by = map(self._tensor, columns)
-        places = int(place.max(initial=-1)) + 1
+        batch, padding = self._batch, self._padding
+        number, _, is_subject = batch.entries.take(entries, 0).T
+        answered = self._first_round[self._entry_dialog[entries]] + number - 1
+        by, steps = batch.mentions.take(mentions, 0).T
+        place = places_in_runs(by)
+        count = padding.size("entries", len(entries) + padding.spare)
         return NewEntries(
-            entry, is_subject, round_, argument, in_find, by, self._tensor(place), places
+            lengthened(entries, count, self.entries - 1),
+            lengthened(is_subject == 1, count),
+            lengthened(np.where(is_subject * number > 0, answered, -1), count, -1),
+            padding.rows("mentions", self._step[StepColumn.ARGUMENT][steps]),
+            padding.rows("mentions", self._module[steps] == self._find),
+            padding.rows("mentions", np.searchsorted(entries, by), count - 1),
+            padding.rows("mentions", place),
+            padding.size("places", place.max(initial=-1) + 1),
         )
 
-    def _pool(self, steps: Index) -> Index:
-        size = self.steps[steps, StepColumn.POOL, None]
-        place = np.arange(size.max())
-        valid = place < size
-        entry = self.first_entry[steps, None] + place * valid  # padding repeats the first entry
-        now = self.steps[steps, StepColumn.ROUND, None]
-        distance = (now - self.entries[entry, EntryColumn.ROUND]) * valid
-        return np.stack([entry, self.entries[entry, EntryColumn.STEP], distance], axis=1)
+    def _pools(self, steps: Index, rows: "_Rows") -> Pools:
+        """A Refer that is padding sees the first entry of the first pool."""
+        batch, padding = self._batch, self._padding
+        first, dialog = numbered(batch.dialog[steps])
+        size, slot = self._step[StepColumn.POOL][steps], ranks(dialog)
+        widths = rows.sizes_for("width", size)
+        last = maxima(size, dialog, len(first))[:, None] - 1
+        start = self._first_entry[batch.dialog[steps[first]], None]
+        entry = padding.rows("pools", start + np.minimum(np.arange(max(widths)), last))
+        step, round_ = (
+            torch.from_numpy(batch.entries[:, column][entry.numpy()])
+            for column in (EntryColumn.STEP, EntryColumn.ROUND)
+        )
+        slots = padding.size("refers", slot.max(initial=-1) + 1 + padding.spare)
+        return Pools(
+            entry,
+            step,
+            round_,
+            rows.filled(dialog, 0),
+            rows.filled(size, 1),
+            rows.filled(self._step[StepColumn.ROUND][steps], int(round_[0, 0]) + 1),
+            rows.filled(slot, slots - 1),
+            slots,
+            widths,
+        )
 
-    def _tensor(self, array: NDArray[np.generic]) -> torch.Tensor:
-        return torch.from_numpy(array).to(self.device)
 
+class _Rows:
+    """Where the calls of one module stand, once each of its waves is padded."""
 
-def _distinct_arguments(tables: Sequence[Table]) -> tuple[tuple[Argument, ...], Index, Index]:
-    """The batch's arguments, the row of each table's, and where each table's start among those.
+    def __init__(self, waves: tuple[_Wave, ...], counts: list[int], padding: Padding) -> None:
+        self._waves, self._padding = waves, padding
+        self.sizes = tuple(map(padding.size, waves, counts))
+        self.wave = np.repeat(np.arange(len(waves)), counts)
+        gaps = starts(np.subtract(self.sizes, counts))
+        self._row = np.arange(len(self.wave)) + gaps[self.wave]
 
-    An open argument keeps a row of its own, for a generator to fill.
-    """
-    arguments: list[Argument] = []
-    seen: dict[tuple[str, str | None], int] = {}
-    rows: list[int] = []
-    starts: list[int] = []
-    for table in tables:
-        starts.append(len(rows))
-        for argument in table.arguments:
-            row = len(arguments)
-            if not argument.is_open:
-                row = seen.setdefault((argument.signature.name, argument.text), row)
-            if row == len(arguments):
-                arguments.append(argument)
-            rows.append(row)
-    return tuple(arguments), np.array(rows), np.array(starts)
+    def sizes_for(self, name: str, values: Index, more: int = 0) -> tuple[int, ...]:
+        """For each wave, a size that holds its largest value and `more`."""
+        needed = (maxima(values, self.wave, len(self._waves)) + more).tolist()
+        return tuple(map(self._padding.size, ((name, wave) for wave in self._waves), needed))
+
+    def filled(self, column: Index, fill: int | Index) -> torch.Tensor:
+        if len(column) == sum(self.sizes):
+            return torch.from_numpy(column)
+        result = np.full((sum(self.sizes), *column.shape[1:]), fill)
+        result[self._row] = column
+        return torch.from_numpy(result)

@@ -37,15 +37,20 @@ class StepColumn(IntEnum):
     FIRST_INPUT = 1  # where its inputs start in Table.inputs
     ROUND = 2
     POOL = 3  # how many entries it reads
-    WAVE = 4  # the longest path to it, through the pool too
-    STAGE = 5  # the round of the latest Refer that it depends on, or 0
-    DEPTH = 6  # the longest path to it, not through the pool
+    STAGE = 4  # the round of the latest Refer that it depends on, or 0
+    DEPTH = 5  # the longest path to it within its stage
+
+
+_WHEN = slice(StepColumn.STAGE, None)
 
 
 class EntryColumn(IntEnum):
     ROUND = 0
     STEP = 1
     IS_SUBJECT = 2
+
+
+_STEP_COLUMNS, _ENTRY_COLUMNS = len(StepColumn), len(EntryColumn)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,30 +68,23 @@ def tabulate(dag: Dag) -> Table:
     places: dict[tuple[str, str | int | None], int] = {}
     rows: list[tuple[int, ...]] = []
     inputs: list[int] = []
-    pool_wave = entries_seen = 0
     for index, (signature, text, sources, round_, pool) in enumerate(dag.steps):
         key = signature.name, index if signature.lacks(text) else text
         place = places.setdefault(key, len(arguments))
         if place == len(arguments):
             arguments.append(_shared(signature, text))
-        wave = stage = depth = 0
-        for source in sources:
-            *_, source_wave, source_stage, source_depth = rows[source]
-            wave = max(wave, source_wave + 1)
-            stage = max(stage, source_stage)
-            depth = max(depth, source_depth + 1)
-        if pool:
-            for entry in dag.pool[entries_seen:pool]:
-                pool_wave = max(pool_wave, rows[entry.step][StepColumn.WAVE])
-            entries_seen, wave, stage = pool, pool_wave + 1, round_
-        rows.append((place, len(inputs), round_, pool, wave, stage, depth))
+        if sources:
+            stage, depth = max([rows[source][_WHEN] for source in sources])
+        else:
+            stage, depth = round_ * signature.reads_pool, -1
+        rows.append((place, len(inputs), round_, pool, stage, depth + 1))
         inputs += sources
     mentions = [(i, step) for i, entry in enumerate(dag.pool) for step in entry.mentions]
     return Table(
         tuple(arguments),
-        np.array(rows, np.int32).reshape(-1, len(StepColumn)),
+        np.array(rows, np.int32).reshape(-1, _STEP_COLUMNS),
         np.array(inputs, np.int32),
-        np.array([entry[:3] for entry in dag.pool], np.int32).reshape(-1, len(EntryColumn)),
+        np.array([entry[:3] for entry in dag.pool], np.int32).reshape(-1, _ENTRY_COLUMNS),
         np.array(mentions, np.int32).reshape(-1, 2),
         np.array([turn.step for turn in dag.turns if turn.kind == "round"], np.int32),
     )

@@ -101,12 +101,13 @@ def test_eval_ask_and_a_dialog_agree(model, data, tmp_path):
     examples = MnistDialog(data, "test")
     for index in range(6):
         image = examples.pixels([index])[0]
-        for example in examples.dialogs(index):
-            scored = [next(records) for _ in example.questions]
+        for _ in range(3):
+            scored = [next(records) for _ in range(10)]
+            questions = [record["question"] for record in scored]
             expected = [(r["predicted_program"], r["prediction"]) for r in scored]
             dialog = model.dialog(image)
-            in_turn = [dialog.ask(question).rounds[0] for question in example.questions]
-            for rounds in (model.ask(example.questions, image).rounds, in_turn):
+            in_turn = [dialog.ask(question).rounds[0] for question in questions]
+            for rounds in (model.ask(questions, image).rounds, in_turn):
                 assert [(r.program, r.answer) for r in rounds] == expected
 
 

@@ -1,37 +1,183 @@
-"""Without a GPU, torch's `meta` device stands in for one: it has shapes and no values."""
+"""The GPU path, as far as a CPU can check it.
 
+torch's `meta` device has shapes and no values, so nothing can be read back from it. And a tape of
+operations is replayed as blindly as a CUDA graph is.
+"""
+
+import json
 from dataclasses import replace
 
 import pytest
 import torch
+from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 import corefnmn
+from benchmarks import executor
+from corefnmn import feeding, objective, updates
+from corefnmn.batches import Batches
+from corefnmn.config import TrainingConfig
 from corefnmn.data.mnist_dialog.split import MnistDialog
-from corefnmn.teaching import Teacher
+from corefnmn.objective import Objective
+from nmn_lang import NmnError
+from nmn_lang.backend import replay
+from nmn_lang.backend.packing import moved
+from nmn_lang.backend.padding import Padding
+
+META = torch.device("meta")
+MODELS = [{}, {"library": "paper", "memory": True}, {"baseline": "question"}]
 
 
-class OneDevice(TorchDispatchMode):
-    """Refuses what CUDA would: an operation on tensors from two devices."""
+class OnDeviceOnly(TorchDispatchMode):
+    """Refuses any tensor of the host, and any that is made from Python's data."""
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        tensors = [t for t in tree_leaves((args, kwargs)) if torch.is_tensor(t) and t.dim()]
-        assert len({t.device for t in tensors}) <= 1, operation
+        tensors = [t for t in tree_leaves((args, kwargs)) if torch.is_tensor(t)]
+        assert all(t.is_meta for t in tensors), operation
+        assert not any(word in str(operation) for word in ("lift_fresh", "eigh")), operation
         return operation(*args, **kwargs or {})
 
 
-@pytest.mark.parametrize("own_history", [False, True])
-@pytest.mark.parametrize("changes", [{}, {"library": "paper", "memory": True}], ids=str)
-def test_a_step_stays_on_its_device_and_reads_no_value_back(data, model, changes, own_history):
-    model = corefnmn.Model(replace(model.config, **changes), model.vocabulary).to("meta")
+@pytest.mark.parametrize("changes", MODELS, ids=str)
+def test_a_step_copies_nothing_to_its_device_and_reads_nothing_back(data, model, changes):
+    model = corefnmn.Model(replace(model.config, **changes), model.vocabulary).to(META)
+    recipe, split = TrainingConfig(batch_size=2, wordings=8), MnistDialog(data, "train")
+    batch, step = moved(Batches(model, split, recipe, 0)(0), META), Objective(model, split, recipe)
+    step(batch)  # the digits and the constants go over once
+    with OnDeviceOnly():
+        step(batch)[0].backward()
+    used = model.baseline or model
+    assert all(parameter.grad.is_meta for parameter in used.parameters())
+
+
+def test_dialogs_on_their_own_history_stay_on_the_device(data, model):
+    model = corefnmn.Model(model.config, model.vocabulary).to(META)
     split = MnistDialog(data, "valid")
-    dialogs, image_of = split.dialogs(0) + split.dialogs(1), [0, 0, 0, 1, 1, 1]
-    teacher = Teacher(model)
-    lessons, rows = teacher.lessons(dialogs)
-    with OneDevice():
-        taught = teacher.teach(lessons)
-        images, spoken = model.see(split.pixels([0, 1])), teacher.speak(taught, dialogs, rows)
-        scores = model(images, dialogs, image_of, own_history=own_history, spoken=spoken)
-        (scores.sum() + sum(teacher.losses(taught).values())).backward()
-    assert {parameter.grad.device.type for parameter in model.parameters()} == {"meta"}
+    images, work = model.see(split.pixels([0, 1])), model.prepare(split.dialogs([0, 1]), True)
+    work = moved(work, META)
+    with OnDeviceOnly():
+        assert model(images, work).shape == (60, len(model.vocabulary.answers))
+
+
+class Tape(TorchDispatchMode):
+    """Stands in for `CudaGraph`: it repeats the recorded operations on the recorded tensors."""
+
+    def __init__(self, device):
+        super().__init__()
+        self.operations, self.replays = [], 0
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **kwargs or {})
+        returns = operation._schema.returns
+        is_view = returns and returns[0].alias_info and not returns[0].alias_info.is_write
+        if not (is_view or operation.namespace == "profiler" or "empty" in str(operation)):
+            # Aliases, which keep their shapes if a tensor's own is changed later.
+            self.operations.append(
+                (operation, *tree_map_only(torch.Tensor, alias, (args, kwargs or {}, result)))
+            )
+        return result
+
+    def rehearse(self, run):
+        return run()
+
+    def record(self, run):
+        with self, torch.backends.mkldnn.flags(False, allow_tf32=None):  # its LSTM has hidden state
+            return run()
+
+    def replay(self):
+        self.replays += 1
+        if self.replays == 1:  # unlike a graph's, this recording did the work
+            return
+        with torch.no_grad():
+            for operation, args, kwargs, result in self.operations:
+                again = operation(*args, **kwargs)
+                for old, new in zip(tree_leaves(result), tree_leaves(again), strict=True):
+                    if torch.is_tensor(old) and old.data_ptr() != new.data_ptr():
+                        old.copy_(new)
+
+
+def alias(tensor):
+    return tensor.detach()
+
+
+@pytest.fixture
+def graphs(monkeypatch):
+    """Turns the graph path on, and lists the tapes."""
+    tapes = []
+    monkeypatch.setattr(replay, "CudaGraph", lambda device: tapes.append(Tape(device)) or tapes[-1])
+    for module in (updates, executor):
+        monkeypatch.setattr(module, "has_graphs", lambda device: True)
+    return tapes
+
+
+def losses(data, folder, tiny, model=(), device="cpu", **training):
+    training = {"steps": 9, "validate_every": 6, "learning_rate": 0.01} | training
+    config = {"model": tiny["model"] | dict(model), "training": tiny["training"] | training}
+    corefnmn.train(data, folder, config=config, device=device)
+    lines = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
+    return torch.tensor([[value for key, value in x.items() if "loss" in key] for x in lines])
+
+
+@pytest.mark.parametrize("model", MODELS, ids=str)
+def test_a_replayed_step_trains_as_the_eager_one_does(data, tmp_path, tiny, graphs, model):
+    eager = losses(data, tmp_path / "eager", tiny, model, cuda_graph=False)
+    assert not graphs
+    assert_close(losses(data, tmp_path / "graph", tiny, model), eager, rtol=1e-3, atol=1e-4)
+    assert graphs[0].replays >= 4
+
+
+def test_a_batch_that_does_not_fit_runs_eagerly(data, tmp_path, tiny, graphs, monkeypatch, caplog):
+    eager, call = losses(data, tmp_path / "eager", tiny, cuda_graph=False), Batches.__call__
+
+    def one_outgrows(self, step, padding):
+        if step == 5 and padding.sizes:
+            padding = Padding({name: size // 2 for name, size in padding.sizes.items()})
+        return call(self, step, padding)
+
+    monkeypatch.setattr(Batches, "__call__", one_outgrows)
+    with caplog.at_level("INFO", "corefnmn"):
+        assert_close(losses(data, tmp_path / "graph", tiny), eager, rtol=1e-3, atol=1e-4)
+    assert graphs[0].replays == 5
+    assert "outgrew the padding, and ran eagerly: 1" in caplog.text
+
+
+def test_a_failed_recording_is_announced(data, tmp_path, tiny, graphs, monkeypatch, caplog):
+    def refuse(self, run):
+        raise RuntimeError("operation not permitted when stream is capturing\nmore")
+
+    monkeypatch.setattr(Tape, "record", refuse)
+    eager = losses(data, tmp_path / "eager", tiny, cuda_graph=False)
+    assert_close(losses(data, tmp_path / "graph", tiny), eager, rtol=1e-3, atol=1e-4)
+    assert caplog.text.count("so it runs eagerly: operation not permitted") == 1
+
+
+def test_the_executor_benchmark_agrees_when_it_is_replayed(graphs, capsys):
+    executor.main(["--quick", "--json", "--dialogs", "6", "--device", "cpu"])
+    assert json.loads(capsys.readouterr().out)["vs_loop"] > 0
+    assert graphs[-1].replays > 5
+
+
+def test_batches_from_other_processes_are_the_same(data, tmp_path, tiny, monkeypatch):
+    alone = losses(data, tmp_path / "alone", tiny)
+    monkeypatch.setattr(feeding, "workers_for", lambda device: 2)
+    assert torch.equal(losses(data, tmp_path / "fed", tiny), alone)
+    with pytest.raises(NmnError, match=r"^error: the generator cannot write .* is 2$"):
+        losses(data, tmp_path / "refused", tiny, {"max_modules": 2})
+
+
+def test_bf16_barely_changes_a_trained_models_loss(data, model, monkeypatch):
+    monkeypatch.setattr(objective, "has_bf16", lambda device: True)
+    split, recipe = MnistDialog(data, "train"), TrainingConfig(batch_size=2, wordings=0)
+    batch = Batches(model, split, recipe, 0)(0)
+    narrow, wide = (Objective(model, split, replace(recipe, bf16=b))(batch) for b in (True, False))
+    assert narrow[0] != wide[0]
+    assert_close(narrow, wide, rtol=0.05, atol=0.01)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.parametrize("model", MODELS, ids=str)
+def test_a_cuda_graph_trains_as_the_cpu_does(data, tmp_path, tiny, model, caplog):
+    on_gpu = losses(data, tmp_path / "gpu", tiny, model, "cuda", bf16=False)
+    assert_close(on_gpu, losses(data, tmp_path / "cpu", tiny, model), rtol=0.02, atol=0.01)
+    assert "cannot be a CUDA graph" not in caplog.text

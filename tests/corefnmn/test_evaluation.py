@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from statistics import mean
 
 import pytest
@@ -88,11 +89,12 @@ def test_own_history_never_hears_a_true_answer(data, model, tmp_path, monkeypatc
         corefnmn.evaluate(data, model, own_history=own_history, **options)
         return [(r["predicted_program"], r["prediction"], r["confidence"]) for r in read(path)]
 
-    before, looked_up = (said(True), said(False)), MnistDialog._looked_up
-    monkeypatch.setattr(
-        MnistDialog,
-        "_looked_up",
-        lambda self, table, rows: looked_up(self, table, [0] * 10 if table == "answers" else rows),
-    )
+    before, dialogs = (said(True), said(False)), MnistDialog.dialogs
+
+    def with_other_answers(self, indices):
+        real = dialogs(self, indices)
+        return replace(real, columns=real.columns._replace(answer=0 * real.columns.answer))
+
+    monkeypatch.setattr(MnistDialog, "dialogs", with_other_answers)
     assert said(True) == before[0]
     assert said(False) != before[1]

@@ -8,13 +8,13 @@ from torch.testing import assert_close
 
 import nmn_lang
 from corefnmn.config import ModelConfig
-from corefnmn.data.dialogs import Example
+from corefnmn.data.dialogs import Dialogs, Line
 from corefnmn.data.mnist_dialog import english, wordings
-from corefnmn.generator import Prompt, Start
 from corefnmn.history import History
 from corefnmn.model import Model
+from corefnmn.prompts import Prompt, Start, batched
 from corefnmn.reader import Reader
-from corefnmn.teaching import Lesson, Teacher
+from corefnmn.teaching import LOSSES, Lesson, Teacher
 from nmn_lang import NmnError, Node, Program, parse, strategies
 
 VOCABULARY = english.vocabulary(wordings.texts())
@@ -117,7 +117,7 @@ def test_the_equations():
     alpha = torch.stack(u).softmax(0)
     expected = g.token(torch.cat([alpha @ w, d]))  # eq. 8-9
 
-    encoded = g.encode([Prompt(words, Start.LATER_ROUND, history)])
+    encoded = g.encode(batched([Prompt(words, Start.LATER_ROUND, history)]))
     logits, log_attention = g(encoded, torch.tensor([[0, 8]]))
     assert_close(log_attention[0, 1].exp(), alpha)
     assert_close(logits[0, 1], expected)
@@ -138,28 +138,31 @@ def lesson(question, source):
 )
 def test_word_supervision_comes_from_the_questions_own_words(question, source, places):
     teacher = Teacher(untrained())
-    taught = teacher.teach([lesson(question, source)])
+    taught = teacher.teach(teacher.batched([lesson(question, source)]))
     attention = taught.log_attention[0].exp()
     expected = -sum(attention[token, words].sum().log() for token, words in places.items())
-    assert_close(teacher.losses(taught)["words"], expected)
+    assert_close(teacher.losses(taught)[LOSSES.index("words")], expected)
 
 
 def test_attention_on_the_right_words_equals_the_written_program():
     model = untrained()
     source = "Count(Find[red]); Exist(Refer[them] & Find[4]); Describe[color](Refer[4])"
     questions = "how many red", "any fours among those", "colour of the 4"
-    dialog = Example(parse(source).statements, ("two", "yes", "red"), questions)
-    dialogs, teacher = [Example(dialog.statements[:1], ("one",)), dialog], Teacher(model)
+    lines = list(map(Line, parse(source).statements, ("two", "yes", "red"), questions))
+    dialogs, teacher = (
+        Dialogs.of([[Line(lines[0].statement, "one")], lines], [0, 0]),
+        Teacher(model),
+    )
     lessons, rows = teacher.lessons(dialogs)
-    taught = teacher.teach(lessons)
+    taught, work = teacher.teach(teacher.batched(lessons)), model.prepare(dialogs, lesson=rows)
     images = model.see(torch.randint(256, (1, 112, 112, 3), dtype=torch.uint8))
 
     def scores(taught):
-        return model(images, dialogs, [0, 0], spoken=teacher.speak(taught, dialogs, rows))
+        return model(images, work, teacher.speak(taught, work))
 
     places = torch.tensor([[2, 0, 0, 0, 0], [3, 1, 0, 0, 0], [3, 0, 0, 0, 0]])
     exact = taught._replace(log_attention=torch.eye(4)[places].log())
-    assert_close(scores(exact), model(images, dialogs, [0, 0]))
+    assert_close(scores(exact), model(images, model.prepare(dialogs)))
     assert not torch.allclose(scores(taught), scores(exact))
     scores(taught)[:, 0].exp().sum().backward()  # the answer's loss reaches the attention
     assert model.generator.score.weight.grad.any()
@@ -168,4 +171,4 @@ def test_attention_on_the_right_words_equals_the_written_program():
 def test_a_gold_program_over_the_limit_is_named():
     teacher = Teacher(untrained(max_modules=3))
     with pytest.raises(NmnError, match=r"cannot write Count\(~~Find\[4\]\).*max_modules is 3"):
-        teacher.teach([lesson("how many 4s", "Count(~~Find[4])")])
+        teacher.batched([lesson("how many 4s", "Count(~~Find[4])")])

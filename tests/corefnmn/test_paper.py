@@ -37,7 +37,8 @@ class Case:
         net, images = self.nets[name], Images(self.x[None], None)
         arguments = images, self.text[None], ZERO, ZERO, ZERO, 1, pool
         hoisted = net.hoist(Calls(*arguments)) if hasattr(net, "hoist") else None
-        return net(Calls(*arguments, hoisted), *(a[None] for a in maps))[0]
+        projected = net.project(images) if hasattr(net, "project") else ()
+        return net(Calls(*arguments, hoisted, projected), *(a[None] for a in maps))[0]
 
 
 @pytest.fixture
@@ -129,7 +130,7 @@ def test_refer(recency):
     case = Case(recency=recency)
     net, keys, distances = case.nets.Refer, torch.randn(3, 5), torch.tensor([3, 1, 0])
     rows = torch.arange(3)[None]
-    weights = case.call("Refer", pool=Pool(keys, None, rows, rows, distances[None]))
+    weights = case.call("Refer", pool=Pool(keys, rows, ZERO, ZERO, 1, distances[None]))
     on_distance = net.distance.weight if recency else torch.zeros(6, 1)
     first = torch.cat([net.text.weight, net.key.weight, on_distance], 1)
     scores = [
@@ -147,7 +148,8 @@ def test_keys_are_a_finds_text_or_an_lstm_over_the_round_and_its_answer(case):
         Entries(
             is_subject=torch.tensor([False, True, True]),
             answer=answers,
-            text=texts,
+            texts=texts,
+            argument=torch.arange(4),
             in_find=None,
             entry=torch.tensor([0, 1, 1, 2]),
             place=torch.tensor([0, 0, 1, 0]),
@@ -197,3 +199,12 @@ def test_whitening_decorrelates_and_is_fixed_outside_training():
     assert_close(white.mean(0), torch.zeros(3), atol=0.05, rtol=0)
     assert_close(white.T.cov(), torch.eye(3), atol=0.05, rtol=0)
     assert_close(whitening.matrix, matrix, atol=0, rtol=0)
+
+
+def test_whitening_is_exact_for_variances_far_apart():
+    torch.manual_seed(0)
+    rows = torch.randn(1, 500, 6).double() * torch.tensor([50, 9, 1, 0.1, 0.001, 0])
+    whitening = Whitening(6).double()
+    whitening(rows)
+    variances, axes = torch.linalg.eigh(rows[0].T.cov(correction=0))
+    assert_close(whitening.matrix, axes * (variances + 0.03).rsqrt() @ axes.T)

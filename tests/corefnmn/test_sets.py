@@ -20,6 +20,10 @@ def untrained():
     return Model(ModelConfig(channels=(4, 4, 4, 4, 4)), grid.vocabulary())
 
 
+def ids(model, answers):
+    return [model.vocabulary.answer_ids[answer] for answer in answers]
+
+
 def run(model, source):
     dag = lower(parse(source))
     pixels = torch.randint(256, (1, 112, 112, 3), dtype=torch.uint8)
@@ -49,14 +53,12 @@ def test_count_is_the_distribution_of_the_sum(untrained):
     for chosen in map(torch.tensor, product([False, True], repeat=5)):
         expected[chosen.sum()] += torch.where(chosen, a, 1 - a).prod()
     scores = untrained.library.nets.Count(None, a[None])
-    assert_close(scores.softmax(1)[0, untrained.answer_ids(grid.COUNTS)], expected)
+    assert_close(scores.softmax(1)[0, ids(untrained, grid.COUNTS)], expected)
 
 
 def test_exist_is_the_maximum(untrained):
     scores = untrained.library.nets.Exist(None, torch.tensor([[0.1, 0.7, 0.3]]))
-    assert_close(
-        scores.softmax(1)[0, untrained.answer_ids(["yes", "no"])], torch.tensor([0.7, 0.3])
-    )
+    assert_close(scores.softmax(1)[0, ids(untrained, ["yes", "no"])], torch.tensor([0.7, 0.3]))
 
 
 def test_refer_mixes_the_pool_and_prefers_the_later_of_equal_entries(untrained):

@@ -5,22 +5,9 @@ import torch
 
 import corefnmn
 from benchmarks import handwritten
-from corefnmn import training
+from corefnmn import updates
 from corefnmn.checkpoints import TrainingFolder
 from nmn_lang import NmnError
-
-TINY = {
-    "model": {"channels": [4, 4, 4, 4, 4], "generator_size": 8}
-    | dict.fromkeys(["feature_size", "text_size", "hidden_size"], 8),
-    "training": {
-        "steps": 6,
-        "batch_size": 2,
-        "wordings": 6,
-        "validate_every": 2,
-        "validation_images": 4,
-        "log_every": 1,
-    },
-}
 
 
 def metrics(folder):
@@ -46,9 +33,9 @@ def test_a_small_real_run_learns(data, trained):
         assert min(result.by_type.values()) > 0.9
 
 
-def test_the_train_and_eval_commands(nmn, data, tmp_path):
+def test_the_train_and_eval_commands(tiny, nmn, data, tmp_path):
     config, out, lines = tmp_path / "config.json", tmp_path / "run", tmp_path / "rounds.jsonl"
-    config.write_text(json.dumps(TINY))
+    config.write_text(json.dumps(tiny))
     result = nmn("train", data, "--out", out, "--config", config, "--max-steps", 3, "--seed", 5)
     assert (result.status, "training 3/3" in result.err) == (0, True)
     record = json.loads((out / "training.json").read_text())
@@ -64,9 +51,9 @@ def test_the_train_and_eval_commands(nmn, data, tmp_path):
     assert "already exists" in nmn(*arguments, "--predictions", lines).err
 
 
-def test_a_stopped_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
+def test_a_stopped_run_resumes_to_the_same_weights(tiny, data, tmp_path, monkeypatch):
     whole, broken = tmp_path / "whole", tmp_path / "broken"
-    corefnmn.train(data, whole, config=TINY, resume=True, device="cpu")
+    corefnmn.train(data, whole, config=tiny, resume=True, device="cpu")
     log = TrainingFolder.log
 
     def stop_at_step_three(self, step, **values):
@@ -77,36 +64,36 @@ def test_a_stopped_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(TrainingFolder, "log", stop_at_step_three)
         with pytest.raises(KeyboardInterrupt):
-            corefnmn.train(data, broken, config=TINY, device="cpu")
+            corefnmn.train(data, broken, config=tiny, device="cpu")
     with pytest.raises(NmnError, match="seed was 0 and is now 1"):
-        corefnmn.train(data, broken, config=TINY, resume=True, seed=1)
-    corefnmn.train(data, broken, config=TINY, resume=True, device="cpu")
+        corefnmn.train(data, broken, config=tiny, resume=True, seed=1)
+    corefnmn.train(data, broken, config=tiny, resume=True, device="cpu")
     assert [m["loss"] for m in metrics(broken)] == [m["loss"] for m in metrics(whole)]
     assert (broken / "weights.safetensors").read_bytes() == (
         whole / "weights.safetensors"
     ).read_bytes()
 
 
-def test_a_folder_in_use_is_left_alone(data, tmp_path):
+def test_a_folder_in_use_is_left_alone(tiny, data, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     for resume in (False, True):
         with pytest.raises(NmnError, match="not empty"):
-            corefnmn.train(data, tmp_path, config=TINY, resume=resume)
+            corefnmn.train(data, tmp_path, config=tiny, resume=resume)
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
 
-def test_a_loss_that_is_not_finite_keeps_the_last_checkpoint(data, tmp_path, monkeypatch):
+def test_a_loss_that_is_not_finite_keeps_the_last_checkpoint(tiny, data, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        training, "learning_rate", lambda _, step: 1e-3 if step < 3 else float("nan")
+        updates, "learning_rate", lambda _, step: 1e-3 if step < 3 else float("nan")
     )
     with pytest.raises(NmnError, match="not finite"):
-        corefnmn.train(data, tmp_path, config=TINY)
+        corefnmn.train(data, tmp_path, config=tiny)
     assert json.loads((tmp_path / "training.json").read_text())["step"] == 2
     assert all(p.isfinite().all() for p in corefnmn.load(tmp_path).parameters())
 
 
-def test_init_starts_from_a_model(data, tmp_path, model):
-    config = {"training": TINY["training"] | {"learning_rate": 1e-9}}
+def test_init_starts_from_a_model(tiny, data, tmp_path, model):
+    config = {"training": tiny["training"] | {"learning_rate": 1e-9}}
     trained = corefnmn.train(
         data, tmp_path, config=config, init="digits", max_steps=1, device="cpu"
     )
@@ -120,27 +107,27 @@ def changed_parts(old, new):
 
 
 @pytest.mark.parametrize("part", ["generator", "Find", "encoder"])
-def test_train_only_changes_just_that_part(data, tmp_path, model, part):
-    config = {"training": TINY["training"] | {"warp": 0, "degrade": 0}}
+def test_train_only_changes_just_that_part(tiny, data, tmp_path, model, part):
+    config = {"training": tiny["training"] | {"warp": 0, "degrade": 0}}
     options = {"init": "digits", "train_only": part.lower(), "max_steps": 2, "device": "cpu"}
     assert changed_parts(model, corefnmn.train(data, tmp_path, config=config, **options)) == {part}
 
 
-def test_a_model_without_a_generator_is_given_one(data, tmp_path, grid1):
-    config = TINY | {"model": TINY["model"] | {"generator": False}}
+def test_a_model_without_a_generator_is_given_one(tiny, data, tmp_path, grid1):
+    config = tiny | {"model": tiny["model"] | {"generator": False}}
     old = corefnmn.train(data, tmp_path / "old", config=config, max_steps=1)
     assert corefnmn.evaluate(data, old, max_images=1).programs == "gold"
     options = {"init": tmp_path / "old", "train_only": "generator", "max_steps": 1}
-    new = corefnmn.train(data, tmp_path / "new", config=TINY, **options)
+    new = corefnmn.train(data, tmp_path / "new", config=tiny, **options)
     assert changed_parts(old, new) == {"generator"}
     options["train_only"] = "Find"
-    assert corefnmn.train(data, tmp_path / "find", config=TINY, **options).generator is None
+    assert corefnmn.train(data, tmp_path / "find", config=tiny, **options).generator is None
     with pytest.raises(NmnError, match="generator has new, random weights"):
-        corefnmn.train(data, tmp_path / "stuck", preset="small", config=TINY, **options)
+        corefnmn.train(data, tmp_path / "stuck", preset="small", config=tiny, **options)
 
 
-def test_the_paper_preset_can_start_from_a_trained_encoder(data, tmp_path, model, grid1):
-    config = {"training": TINY["training"] | {"warp": 0, "degrade": 0, "wordings": 0}}
+def test_the_paper_preset_can_start_from_a_trained_encoder(tiny, data, tmp_path, model, grid1):
+    config = {"training": tiny["training"] | {"warp": 0, "degrade": 0, "wordings": 0}}
     options = {"preset": "paper", "init": "digits", "train_only": ["library", "generator"]}
     new = corefnmn.train(data, tmp_path / "a", config=config, device="cpu", **options)
     assert "encoder" not in changed_parts(model, new)
@@ -155,8 +142,8 @@ def test_the_paper_preset_can_start_from_a_trained_encoder(data, tmp_path, model
 @pytest.mark.parametrize(
     "option", [{"recency": False}, {"refer": False}, {"memory": True}], ids=str
 )
-def test_an_option_trains_and_does_what_it_says(data, tmp_path, grid1, library, option):
-    config = TINY | {"model": TINY["model"] | option | {"library": library}}
+def test_an_option_trains_and_does_what_it_says(tiny, data, tmp_path, grid1, library, option):
+    config = tiny | {"model": tiny["model"] | option | {"library": library}}
     model = corefnmn.train(data, tmp_path, config=config, max_steps=2)
     source = "Count(Find[4]); Count(Find[4]); Count(Refer)"
     if "refer" in option:
@@ -169,9 +156,9 @@ def test_an_option_trains_and_does_what_it_says(data, tmp_path, grid1, library, 
     assert (model.generator.memory is not None) == ("memory" in option)
 
 
-def test_word_supervision_is_one_of_the_summed_losses(data, tmp_path):
+def test_word_supervision_is_one_of_the_summed_losses(tiny, data, tmp_path):
     for supervised in (True, False):
-        config = TINY | {"training": TINY["training"] | {"word_supervision": supervised}}
+        config = tiny | {"training": tiny["training"] | {"word_supervision": supervised}}
         corefnmn.train(data, tmp_path / str(supervised), config=config, max_steps=1)
         (line,) = metrics(tmp_path / str(supervised))
         losses = {key: value for key, value in line.items() if key.endswith("_loss")}
@@ -180,8 +167,8 @@ def test_word_supervision_is_one_of_the_summed_losses(data, tmp_path):
 
 
 @pytest.mark.parametrize(("baseline", "key"), [("question", "question"), ("image", "image")])
-def test_a_baseline_answers_from_its_one_input(data, tmp_path, grid1, baseline, key):
-    config = TINY | {"model": TINY["model"] | {"baseline": baseline}}
+def test_a_baseline_answers_from_its_one_input(tiny, data, tmp_path, grid1, baseline, key):
+    config = tiny | {"model": tiny["model"] | {"baseline": baseline}}
     model, lines = corefnmn.train(data, tmp_path / "run", config=config), tmp_path / "rounds.jsonl"
     assert corefnmn.evaluate(data, model, max_images=20, predictions=lines).programs == "none"
     records = [json.loads(line) for line in lines.read_text().splitlines()]
@@ -212,8 +199,10 @@ def test_bad_settings_are_named(data, tmp_path, options, message):
     assert not (tmp_path / "run").exists()
 
 
-def test_the_handwritten_benchmark_tells_trained_from_untrained(data, trained, tmp_path, capsys):
-    corefnmn.train(data, tmp_path, config=TINY, max_steps=1)
+def test_the_handwritten_benchmark_tells_trained_from_untrained(
+    tiny, data, trained, tmp_path, capsys
+):
+    corefnmn.train(data, tmp_path, config=tiny, max_steps=1)
     rows = []
     for model in map(str, (trained, tmp_path)):
         handwritten.main([str(data), "--model", model, "--images", "100", "--json"])

@@ -16,9 +16,8 @@ from torch import Tensor
 from typing_extensions import TypedDict
 
 from corefnmn import files
-from corefnmn.config import TrainingConfig, validated
-from corefnmn.data import augment
-from corefnmn.data.dialogs import Example
+from corefnmn.config import validated
+from corefnmn.data.dialogs import Dialogs, Line
 from corefnmn.data.mnist_dialog import english, store, wordings
 from corefnmn.data.mnist_dialog.questions import TYPES
 from corefnmn.grid import ANSWERS, ATTRIBUTE_OF, ATTRIBUTES, COUNTS, DIRECTIONS
@@ -59,11 +58,11 @@ class OriginalMnistDialog:
         stored = files.read_json(self._path).get(key)
         if not stored or not isinstance(stored, list):
             raise NmnError(f"{self._path} has no list of dialogs under {key}")
-        about: dict[int, list[Example]] = {}
+        about: dict[int, list[list[Line]]] = {}
         for index, item in enumerate(stored):
             origin = f"{self._path}: {key}[{index}]"
             dialog = validated(_Dialog, item, origin)
-            about.setdefault(dialog["img"], []).append(_example(dialog["qa"], origin))
+            about.setdefault(dialog["img"], []).append(_lines(dialog["qa"], origin))
         self._dialogs = [about[number] for number in sorted(about)]
         self._images = [self._path.parent / "imgs" / split / f"{n:05d}.jpg" for n in sorted(about)]
         if missing := [path for path in self._images if not path.is_file()]:
@@ -78,40 +77,37 @@ class OriginalMnistDialog:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        asked = {q for dialogs in self._dialogs for dialog in dialogs for q in dialog.questions}
+        asked = {
+            line.question or "" for about in self._dialogs for lines in about for line in lines
+        }
         return english.vocabulary([*wordings.texts(), *asked])
 
     def __len__(self) -> int:
         return len(self._dialogs)
 
-    def pixels(self, indices: Sequence[int]) -> Tensor:
+    def fetch(self, indices: Sequence[int]) -> Tensor:
         return torch.from_numpy(np.stack([read_image(self._images[i]).pixels for i in indices]))
 
-    def augmented(
-        self, indices: Sequence[int], config: TrainingConfig, rng: np.random.Generator
-    ) -> Tensor:
+    def render(self, fetched: Tensor, warps: Tensor | None = None) -> Tensor:
         """The digits cannot be warped, as they are already drawn."""
-        return augment.degrade(self.pixels(indices), config.degrade, rng)
+        return fetched
 
-    def dialogs(self, index: int) -> list[Example]:
-        return list(self._dialogs[index])
+    def dialogs(self, indices: Sequence[int], practice: bool = False) -> Dialogs:
+        about = [self._dialogs[index] for index in indices]
+        images = [row for row, dialogs in enumerate(about) for _ in dialogs]
+        return Dialogs.of([dialog for dialogs in about for dialog in dialogs], images)
 
-    def practice(self, index: int) -> list[Example]:
-        return []
 
-
-def _example(rounds: list[_Round], origin: str) -> Example:
-    types = tuple(str(round_["metaInfo"][0]) for round_ in rounds)
-    programs, answers = [], []
-    for number, (round_, kind) in enumerate(zip(rounds, types, strict=True), 1):
+def _lines(rounds: list[_Round], origin: str) -> list[Line]:
+    lines = []
+    for number, round_ in enumerate(rounds, 1):
+        kind, question = str(round_["metaInfo"][0]), round_["question"]
         try:
-            programs.append(gold_program(kind, round_["question"], number > 1))
-            answers.append(_answer(kind, round_["answer"]))
+            program = gold_program(kind, question, number > 1)
+            lines.append(Line(program, _answer(kind, round_["answer"]), question, kind))
         except NmnError as error:
             raise NmnError(f"{origin}, round {number}: {error.diagnostics[0].message}") from None
-    questions = tuple(round_["question"] for round_ in rounds)
-    unknown = (None,) * len(rounds)
-    return Example(tuple(programs), tuple(answers), questions, types=types, distances=unknown)
+    return lines
 
 
 @cache

@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from corefnmn.config import TrainingConfig
 from corefnmn.data import augment
-from corefnmn.data.dialogs import Example
+from corefnmn.data.dialogs import Columns, Dialogs
 from corefnmn.data.mnist_dialog import english, store, wordings
 from corefnmn.data.mnist_dialog.render import render
 from corefnmn.data.mnist_dialog.truth import Scene
@@ -30,11 +29,14 @@ class MnistDialog:
         self._name = f"{data}: {split}"
         self._strings, self._arrays = stored.strings, stored.arrays
         self._statements: dict[int, Statement] = {}
+        self._scenes: dict[torch.device, list[Tensor]] = {}
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
         asked = np.unique(self._arrays["dialogs/question"]).tolist()
-        return english.vocabulary([*wordings.texts(), *self._looked_up("questions", asked)])
+        return english.vocabulary(
+            [*wordings.texts(), *(self._strings["questions"][i] for i in asked)]
+        )
 
     def __len__(self) -> int:
         return len(self._arrays["cells"])
@@ -46,52 +48,43 @@ class MnistDialog:
         return Scene(self._arrays["cells"][index].tolist())
 
     def pixels(self, indices: Sequence[int]) -> Tensor:  # [B, 112, 112, 3] uint8
-        return render(*self._ink_and_cells(indices))
+        return self.render(self.fetch(indices))
 
-    def augmented(
-        self, indices: Sequence[int], config: TrainingConfig, rng: np.random.Generator
-    ) -> Tensor:
-        ink, cells = self._ink_and_cells(indices)
-        ink = augment.warp(ink.flatten(0, 1), config.warp, rng).view_as(ink)
-        return augment.degrade(render(ink, cells), config.degrade, rng)
+    def fetch(self, indices: Sequence[int]) -> Tensor:
+        return torch.tensor(indices)
 
-    def dialogs(self, index: int) -> list[Example]:
-        return [
-            Example(
-                tuple(map(self._statement, programs)),
-                self._looked_up("answers", answers),
-                self._looked_up("questions", questions),
-                types=self._looked_up("types", types),
-                distances=tuple(distance or None for distance in distances),
+    def render(self, fetched: Tensor, warps: Tensor | None = None) -> Tensor:
+        digits, handwriting, cells = self._scenes_on(fetched.device)
+        ink = digits.index_select(0, handwriting.index_select(0, fetched).flatten()) / 255
+        if warps is not None:
+            ink = augment.warp(ink, warps.flatten(0, 1))
+        return render(ink.view(len(fetched), -1, *ink.shape[1:]), cells.index_select(0, fetched))
+
+    def dialogs(self, indices: Sequence[int], practice: bool = False) -> Dialogs:
+        rows = np.asarray(indices)
+        stored = [self._arrays[name][rows] for name in store.DIALOG_COLUMNS]
+        kinds = [np.broadcast_arrays(*stored, 1, 1)]  # each column is [images, dialogs, statements]
+        if practice:
+            program, answer, scored = (self._arrays[name][rows] for name in store.PRACTICE_COLUMNS)
+            kinds.append(np.broadcast_arrays(program, answer, -1, -1, 0, scored, answer >= 0))
+        columns = (
+            np.concatenate(parts, None, dtype=np.int64) for parts in zip(*kinds, strict=True)
+        )
+        image = np.concatenate([np.arange(len(rows)).repeat(k[0].shape[1]) for k in kinds])
+        lengths = np.concatenate([np.full(k[0][..., 0].size, k[0].shape[2]) for k in kinds])
+        dialog = np.arange(len(image)).repeat(lengths)
+        words = (self._strings[table] for table in ("answers", "questions", "types"))
+        return Dialogs(image, dialog, Columns(*columns), self._statement, *words)
+
+    def _scenes_on(self, device: torch.device) -> list[Tensor]:
+        """Every digit and every scene, copied to a device once."""
+        if device not in self._scenes:
+            digits, handwriting, cells = (
+                self._arrays[n] for n in ("digits", "handwriting", "cells")
             )
-            for programs, answers, questions, types, distances in self._rows(
-                store.DIALOG_COLUMNS, index
-            )
-        ]
-
-    def practice(self, index: int) -> list[Example]:
-        dialogs = []
-        for programs, answers, scored in self._rows(store.PRACTICE_COLUMNS, index):
-            rounds = [i for i, answer in enumerate(answers) if answer >= 0]  # and not a caption
-            dialogs.append(
-                Example(
-                    tuple(map(self._statement, programs)),
-                    self._looked_up("answers", [answers[i] for i in rounds]),
-                    unscored=frozenset(n for n, i in enumerate(rounds) if not scored[i]),
-                )
-            )
-        return dialogs
-
-    def _rows(self, columns: Sequence[str], index: int) -> list[tuple[list[int], ...]]:
-        return list(zip(*(self._arrays[column][index].tolist() for column in columns), strict=True))
-
-    def _looked_up(self, table: str, numbers: list[int]) -> tuple[str, ...]:
-        return tuple(map(self._strings[table].__getitem__, numbers))
-
-    def _ink_and_cells(self, indices: Sequence[int]) -> tuple[Tensor, Tensor]:
-        rows = list(indices)
-        ink = self._arrays["digits"][self._arrays["handwriting"][rows]]
-        return torch.from_numpy(ink) / 255, torch.from_numpy(self._arrays["cells"][rows])
+            arrays = digits, handwriting.astype(np.int64), cells
+            self._scenes[device] = [torch.from_numpy(array).to(device) for array in arrays]
+        return self._scenes[device]
 
     def _statement(self, number: int) -> Statement:
         if number not in self._statements:

@@ -11,14 +11,15 @@ from torch.nn.functional import max_pool2d
 
 from corefnmn import cautions
 from corefnmn.config import TrainingConfig
-from corefnmn.data import dialogs, mnist
+from corefnmn.data import augment, mnist
 from corefnmn.data.mnist_dialog import store
 from corefnmn.data.mnist_dialog.generate import generate
 from corefnmn.data.mnist_dialog.render import render
 from corefnmn.data.mnist_dialog.split import MnistDialog
 from corefnmn.data.mnist_dialog.truth import Scene, Truth
 from corefnmn.images import read_image
-from nmn_lang import NmnError, Program, check, parse
+from nmn_lang import NmnError, check, parse
+from nmn_lang.tree import is_context
 
 NP = r"(\d's|\w+ digits|digits in a \w+ background|digits with a stroke)"
 ATTRIBUTE = "(number|color|background color|style)"
@@ -62,7 +63,7 @@ def test_the_truth_on_a_scene_worked_by_hand():
 
 
 def records_of(split, indices):
-    return [r for index in indices for r in dialogs.records(index, split.dialogs(index))]
+    return list(split.dialogs(indices).records(indices))
 
 
 def test_questions_have_the_five_forms(split):
@@ -82,10 +83,10 @@ def test_questions_have_the_five_forms(split):
 def test_stored_answers_are_true_and_references_reach_back(split):
     records = records_of(split, range(100))
     answers = []
-    for index in range(100):
-        for dialog in split.dialogs(index):
-            assert check(Program(dialog.statements)) == []
-            answers += map(Truth(split.scene(index)).run, dialog.statements)
+    for start in range(0, len(records), 10):
+        program = parse("\n".join(record["program"] for record in records[start : start + 10]))
+        assert check(program) == []
+        answers += map(Truth(split.scene(records[start]["image"])).run, program.statements)
     assert answers == [record["answer"] for record in records]
     distances = [record["distance"] for record in records if record["distance"]]
     assert len(distances) == sum("Refer" in record["program"] for record in records)
@@ -138,16 +139,17 @@ def test_training_images_are_augmented_and_have_practice(data):
     train = MnistDialog(data, "train")
     plain = train.pixels(range(8))
     for changes in ({"warp": 1, "degrade": 0}, {"warp": 0, "degrade": 1}):
-        pixels = train.augmented(range(8), TrainingConfig(**changes), np.random.default_rng(0))
+        noise = augment.draw(TrainingConfig(**changes), 8, np.random.default_rng(0), slice(8))
+        pixels = train.render(train.fetch(range(8)), noise.warps)
+        pixels = pixels if noise.faults is None else augment.degrade(pixels, noise.faults)
         change = (pixels.float() - plain).abs().mean((1, 2, 3))
         assert 0 < change.min() <= change.max() < 40
-    asked, drilled = (
-        [d for i in range(8) for d in of(i)] for of in (train.dialogs, train.practice)
-    )
-    assert (len(asked), len(drilled)) == (24, 8)
-    assert all(len(d.answers) == len(d.table.rounds) for d in asked + drilled)
-    assert not any(d.unscored for d in asked)
-    assert any(d.unscored for d in drilled)
+    asked, both = train.dialogs(range(8)), train.dialogs(range(8), practice=True)
+    assert (len(asked.image), np.bincount(both.image).tolist()) == (24, [4] * 8)
+    is_round = [is_context(both.statement(number)) for number in both.columns.program]
+    assert is_round == both.columns.is_round.tolist() == (both.columns.answer >= 0).tolist()
+    assert asked.columns.scored.all()
+    assert not both.columns.scored[both.rounds].all()
 
 
 def change(name, index, value):

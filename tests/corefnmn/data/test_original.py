@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from operator import itemgetter
 
 import pytest
 from PIL import Image
@@ -9,7 +10,7 @@ from PIL import Image
 import corefnmn
 from corefnmn.data.mnist_dialog.split import MnistDialog
 from corefnmn.data.splits import open_split
-from nmn_lang import NmnError
+from nmn_lang import NmnError, parse
 
 COUNT = 12
 
@@ -22,16 +23,18 @@ def original(data, tmp_path_factory):
         (folder / "imgs" / name).mkdir(parents=True)
         for index, pixels in enumerate(split.pixels(range(COUNT)).numpy()):
             Image.fromarray(pixels).save(folder / f"imgs/{name}/{index:05d}.jpg", quality=95)
-        contents[f"{name}Examples"] = [
+        records = list(split.dialogs(range(COUNT)).records(range(COUNT)))
+        rounds = [
             {
-                "img": index,
-                "qa": [
-                    {"question": q.capitalize().replace("?", " ?"), "answer": a, "metaInfo": [t, 0]}
-                    for q, a, t in zip(d.questions, d.answers, d.types, strict=True)
-                ],
+                "question": r["question"].capitalize().replace("?", " ?"),
+                "answer": r["answer"],
+                "metaInfo": [r["type"], 0],
             }
-            for index in range(COUNT)
-            for d in split.dialogs(index)
+            for r in records
+        ]
+        contents[f"{name}Examples"] = [
+            {"img": records[i]["image"], "qa": rounds[i : i + 10]}
+            for i in range(0, len(rounds), 10)
         ]
     (folder / "dataset.json").write_text(json.dumps(contents))
     return folder
@@ -41,11 +44,13 @@ def original(data, tmp_path_factory):
 def test_gold_programs_follow_from_types_and_words(data, original, name):
     ours, theirs = MnistDialog(data, name), open_split(original / "dataset.json", name)
     assert len(theirs) == COUNT
-    assert (theirs.pixels([3]).float() - ours.pixels([3])).abs().mean() < 8
-    for index in range(COUNT):
-        assert [(d.statements, d.answers) for d in theirs.dialogs(index)] == [
-            (d.statements, d.answers) for d in ours.dialogs(index)
-        ]
+    assert (theirs.render(theirs.fetch([3])).float() - ours.pixels([3])).abs().mean() < 8
+    keys = itemgetter("image", "dialog", "round", "answer")
+    given, expected = (
+        [(*keys(r), parse(r["program"])) for r in s.dialogs(range(COUNT)).records(range(COUNT))]
+        for s in (theirs, ours)
+    )
+    assert given == expected
 
 
 def test_it_trains_and_is_scored(nmn, original, tmp_path):

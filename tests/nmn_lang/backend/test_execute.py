@@ -4,25 +4,32 @@ import zlib
 from collections import Counter
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
+from torch.nn.functional import pad
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from corefnmn import grid
 from corefnmn.config import ModelConfig
 from corefnmn.libraries.paper import PaperLibrary
 from corefnmn.libraries.sets import SetsLibrary
-from nmn_lang import Program, parse, registered
+from nmn_lang import Caption, NmnError, Program, parse, registered
 from nmn_lang.backend.calls import Images, Library
 from nmn_lang.backend.execute import execute
 from nmn_lang.backend.interpret import interpret
+from nmn_lang.backend.join import join, link, piece
+from nmn_lang.backend.packing import moved, pack
+from nmn_lang.backend.padding import Padding
 from nmn_lang.backend.schedule import schedule
 from nmn_lang.backend.table import tabulate
 from nmn_lang.lowering import lower
 from nmn_lang.strategies import programs
+from nmn_lang.tree import Name, is_context, postorder, value_of
 
 SIZE, POSITIONS, IMAGES = 6, grid.CELLS, 3
 DEVICES = [
@@ -43,7 +50,7 @@ class Toy(nn.Module):
     def forward(self, calls, *maps):
         if calls.pool is not None:
             pool = calls.pool
-            scores = (pool.keys * calls.text[:, None]).sum(-1) + self.mix * pool.distance
+            scores = pool.dot(pool.all_keys, calls.text) + self.mix * pool.distance
             return scores.masked_fill(~pool.valid, -torch.inf).softmax(1)
         terms = [calls.dot(calls.images.features, calls.text), *maps]
         mixed = sum(weight * term for weight, term in zip(self.mix, terms, strict=True))
@@ -57,7 +64,7 @@ class ToyLibrary(Library):
         super().__init__({signature.name: Toy(signature) for signature in registered()})
 
     def pool_keys(self, entries):
-        words = entries.text * (1 + entries.in_find[:, None])
+        words = entries.texts[entries.argument] * (1 + entries.in_find[:, None])
         assert (entries.place < entries.places).all()
         rest = entries.answer + entries.is_subject[:, None] + entries.question[:, :SIZE]
         return rest.index_add(0, entries.entry, words / (1 + entries.place[:, None]))
@@ -103,14 +110,21 @@ class World:
         return contexts.softmax(1)[:, :SIZE] + contexts[:, :SIZE].tanh()
 
     def batched(self, dialogs, image_of, in_turn, done=None):
-        tables = [tabulate(lower(program)) for program in dialogs]
         table, trace = done or (None, None)
-        plan = schedule(tables, image_of, in_turn=in_turn, done=table, device=self.device)
-        said = [self.answers[i, : len(t.rounds)] for i, t in zip(image_of, tables, strict=True)]
-        texts = torch.stack([self.embed(argument) for argument in plan.arguments])
-        history = self.say if in_turn else torch.cat(said)
-        asked = [self.questions[i, : len(s)] for i, s in zip(image_of, said, strict=True)]
-        return execute(plan, self.library, self.images, texts, history, trace, torch.cat(asked))
+        batch = joined(dialogs, image_of)
+        return self.ran(batch, schedule(batch, in_turn=in_turn, done=table), trace)
+
+    def ran(self, batch, plan, done=None):
+        plan = moved(plan, torch.device(self.device))
+        counts = np.bincount(batch.dialog[batch.rounds], minlength=len(batch.image))
+        said, asked = (
+            torch.cat([table[i, :n] for i, n in zip(batch.image, counts, strict=True)])
+            for table in (self.answers, self.questions)
+        )
+        said, asked = (pad(t, (0, 0, 0, plan.rounds - len(t))) for t in (said, asked))
+        texts = torch.stack([self.embed(argument) for argument in batch.arguments])
+        history = self.say if plan.in_turn else said
+        return execute(plan, self.library, self.images, texts, history, done, asked)
 
     def interpreted(self, program, image, in_turn):
         images, rows = self.images, slice(image, image + 1)
@@ -129,6 +143,10 @@ class World:
         return torch.autograd.grad(loss, leaves, allow_unused=True, materialize_grads=True)
 
 
+def joined(dialogs, image_of):
+    return join([tabulate(lower(program)) for program in dialogs], image_of)
+
+
 def values(*traces):
     return [torch.cat([getattr(t, name) for t in traces]) for name in ("maps", "contexts", "keys")]
 
@@ -137,7 +155,7 @@ def pool_weights(*traces):
     weights, first = {}, 0
     for trace in traces:
         for steps, rows in trace.referred:
-            padded = nn.functional.pad(rows, (0, 100 - rows.shape[1]))
+            padded = pad(rows, (0, 100 - rows.shape[1]))
             weights |= zip((first + steps).tolist(), padded, strict=True)
         first += len(trace.maps)
     return weights
@@ -192,6 +210,103 @@ def test_statement_by_statement_equals_the_whole(program):
     assert_close(values(done[1]), values(world.batched([program], [1], True)))
 
 
+def plain(program):
+    """Its rounds and caption that use no name, after a first round that fills the pool."""
+    kept = [
+        s
+        for s in program.statements
+        if (is_context(s) or isinstance(s, Caption))
+        and not any(isinstance(node, Name) for node in postorder(value_of(s)))
+    ]
+    opening = kept[:1] if kept and isinstance(kept[0], Caption) else []
+    return Program([*opening, *parse("Count(Find[red])").statements, *kept[len(opening) :]])
+
+
+def linked(dialogs, image_of):
+    statements = [s for program in dialogs for s in program.statements]
+    distinct = list(dict.fromkeys(statements))
+    dialog = np.repeat(np.arange(len(dialogs)), [len(p.statements) for p in dialogs])
+    which = np.array(list(map(distinct.index, statements)))
+    return link(list(map(piece, distinct)), which, dialog, np.array(image_of))
+
+
+def assert_linking_changes_nothing(world, dialogs, image_of, in_turn):
+    batch = linked(dialogs, image_of)
+    ours = values(world.ran(batch, schedule(batch, in_turn=in_turn)))[1:]
+    whole = values(world.batched(dialogs, image_of, in_turn))[1:]
+    assert_close(ours, whole)
+    assert_close(world.gradients(ours), world.gradients(whole))
+
+
+@settings(max_examples=50)
+@given(batches(), st.booleans())
+def test_linked_statements_equal_their_whole_dialogs(batch, in_turn):
+    dialogs, image_of = zip(*batch, strict=True)
+    assert_linking_changes_nothing(World(ToyLibrary), list(map(plain, dialogs)), image_of, in_turn)
+
+
+def test_a_find_that_is_named_again_enters_the_pool_once_and_keeps_its_place_in_a_key():
+    again = parse("Count(Find[a]); Count(Refer & Find[b] | Find[a]); Count(Find[a]); Exist(Refer)")
+    assert_linking_changes_nothing(World(ToyLibrary), [again, again], [2, 0], False)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"), [("Find[a]", "neither a round nor"), ("Refer Count", "nothing to refer")]
+)
+def test_what_cannot_be_linked_is_named(source, message):
+    with pytest.raises(NmnError, match=message):
+        linked([parse("Count(Find[a])"), parse(source)], [0, 0])
+
+
+@pytest.mark.parametrize("library", [ToyLibrary, sets_library, paper_library])
+@settings(max_examples=20)
+@given(batches(), batches(), st.booleans(), st.booleans())
+def test_a_padded_plan_equals_the_unpadded_one(library, batch, other, fits, regions):
+    world = World(library, regions)
+    batch, other = (
+        joined([program + parse("Count(Find[z])") for program, _ in some], [i for _, i in some])
+        for some in (batch, other)
+    )
+    samples = [other, batch if fits else other]
+    padding = Padding.covering(lambda n, padding: schedule(samples[n % 2], padding=padding))
+    plan = schedule(batch, padding=padding)
+    if fits:
+        assert pack(plan).layout == pack(schedule(other, padding=padding)).layout
+    exact = values(world.ran(batch, schedule(batch)))
+    padded = values(world.ran(batch, plan))
+    assert len(padded[1]) > len(exact[1])
+    padded = [p[: len(e)] for p, e in zip(padded, exact, strict=True)]
+    assert_close(padded, exact)
+    assert_close(world.gradients(padded), world.gradients(exact))
+
+
+class Allocations(TorchDispatchMode):
+    values = 0
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **kwargs or {})
+        if torch.is_tensor(result) and operation._schema.returns[0].alias_info is None:
+            self.values += result.numel()
+        return result
+
+
+def test_the_values_made_grow_linearly_with_depth():
+    world, made = World(sets_library), []
+    for depth in (19, 190):
+        with Allocations() as counter:
+            trace = world.batched([parse(f"Count({'~' * depth}Find[a])")] * 9, [0] * 9, False)
+            trace.contexts.sum().backward()
+        made.append(counter.values)
+    assert made[1] < 10 * made[0]
+
+
+def test_the_gradient_that_a_caller_gives_is_not_changed():
+    maps = World(sets_library).batched([parse("~~Find[a]")], [0], False).maps
+    gradient = torch.ones_like(maps)
+    maps.backward(gradient)
+    assert (gradient == 1).all()
+
+
 def test_learned_work_is_done_once_for_the_batch():
     world, called = World(sets_library), Counter()
     nets = world.library.nets
@@ -211,11 +326,11 @@ def test_learned_work_is_done_once_for_the_batch():
 
 def test_each_module_that_lacks_text_has_a_row_of_its_own():
     table = tabulate(lower(parse("Find Find And Find[a] And Count")))
-    texts = [a.text for a in schedule([table, table]).arguments if a.signature.name == "Find"]
+    texts = [a.text for a in join([table, table]).arguments if a.signature.name == "Find"]
     assert Counter(texts) == {None: 4, "a": 1}
 
 
 def test_own_answers_need_a_plan_in_turn():
-    world, plan = World(ToyLibrary), schedule([tabulate(lower(parse("Count(Find[a])")))])
+    world, plan = World(ToyLibrary), schedule(join([tabulate(lower(parse("Count(Find[a])")))]))
     with pytest.raises(ValueError, match="in turn"):
         execute(plan, world.library, world.images, world.words, world.say)

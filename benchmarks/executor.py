@@ -1,0 +1,221 @@
+"""Forward and backward through the same modules and programs, under three executors.
+
+    python benchmarks/executor.py [--quick] [--json] [--device cuda]
+
+One makes a call for each node, one is torchfold (pip install '.[bench]'), and one is our backend.
+Each step has new dialogs. The clock runs from their parsed programs to the gradients, so it counts
+each side's scheduling. Results and gradients must agree. Without --quick, all the workloads are
+run, and the backend's time and memory are measured at ten times each size.
+"""
+
+import argparse
+import gc
+import json
+import sys
+import time
+import tracemalloc
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from importlib.util import find_spec
+from itertools import accumulate
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+from benchmarks import hardware
+from benchmarks.workloads import VOCABULARY, Modules, Workload, mnist_dialog, random_programs
+from corefnmn.data.dialogs import Dialogs
+from corefnmn.devices import choose_device, has_graphs
+from corefnmn.work import Work, true_answers, word_ids, work_for
+from nmn_lang import NmnError, Program
+from nmn_lang.backend.execute import execute
+from nmn_lang.backend.interpret import interpret
+from nmn_lang.backend.packing import moved, pack
+from nmn_lang.backend.padding import UNPADDED, Padding, lengthened
+from nmn_lang.backend.replay import Replay
+from nmn_lang.backend.table import Argument
+from nmn_lang.lowering import lower
+
+Step = Callable[[Dialogs], Tensor]
+_REPEATS = 9
+
+
+def one_call_per_node(modules: Modules, dialogs: Dialogs) -> Tensor:
+    answers = torch.from_numpy(true_answers(dialogs, VOCABULARY)).to(modules.words.device)
+    sizes, words = np.bincount(dialogs.dialog).tolist(), modules.words.unbind()
+    features, programs = torch.split(modules.features, 1), iter(dialogs.columns.program.tolist())
+
+    @cache
+    def embed(argument: Argument) -> Tensor:
+        return words[int(word_ids([argument], VOCABULARY)[0])]
+
+    contexts = []
+    for image, said in zip(dialogs.image, torch.split(modules.heard(answers), sizes), strict=True):
+        dag = lower(Program(dialogs.statement(next(programs)) for _ in range(len(said))))
+        one = replace(modules.images, features=features[image])
+        contexts.append(interpret(dag, modules.library, one, embed, said).contexts)
+    return modules.backward(torch.cat(contexts), answers)
+
+
+class Compiled:
+    """As in training: on a GPU, plans are padded and the step is replayed as a graph."""
+
+    def __init__(self, modules: Modules, workload: Workload) -> None:
+        self._modules, self._device = modules, modules.words.device
+        self._padding, self._replay = UNPADDED, None
+        if has_graphs(self._device):
+            self._padding = Padding.covering(lambda n, p: self.plan(workload.batch(1000 + n), p))
+            sample = pack(self.plan(workload.batch(1000), self._padding))
+            self._replay = Replay(self.run, sample, self._device)
+            while self._replay.is_preparing:
+                self._replay(sample)
+
+    def __call__(self, dialogs: Dialogs) -> Tensor:
+        planned = self.plan(dialogs, self._padding)
+        if self._replay is not None:
+            return self._replay(pack(planned))
+        return self.run(moved(planned, self._device))
+
+    def plan(self, dialogs: Dialogs, padding: Padding) -> tuple[Work, Tensor]:
+        work = work_for(dialogs, VOCABULARY, False, None, padding)
+        return work, lengthened(np.ones(len(dialogs.dialog), np.float32), work.plan.rounds)
+
+    def run(self, planned: tuple[Work, Tensor]) -> Tensor:
+        modules, (work, share) = self._modules, planned
+        assert work.answers is not None
+        texts, history = modules.words.index_select(0, work.words), modules.heard(work.answers)
+        trace = execute(work.plan, modules.library, modules.images, texts, history)
+        return modules.backward(trace.contexts, work.answers, share)
+
+
+def timed(step: Step, dialogs: Dialogs) -> tuple[float, Tensor]:
+    """Milliseconds, until the device has finished."""
+    gc.collect()
+    gc.freeze()  # collections then see only what the step itself makes
+    start = time.perf_counter()
+    result = step(dialogs)
+    result[0].item()
+    return 1000 * (time.perf_counter() - start), result
+
+
+def sides(workload: Workload, modules: Modules) -> dict[str, Step]:
+    from benchmarks import folded
+
+    return {
+        "compiled": Compiled(modules, workload),
+        "torchfold": partial(folded.step, modules),
+        "loop": partial(one_call_per_node, modules),
+    }
+
+
+def require_agreement(results: Sequence[Tensor], compared: slice, tolerance: float) -> None:
+    """With the last result, which has no padding."""
+    *others, expected = (result[: len(results[-1])][compared] for result in results)
+    errors = [float(torch.dist(other, expected) / torch.linalg.norm(expected)) for other in others]
+    if not all(error < tolerance for error in errors):
+        sys.exit(f"the executors disagree, with relative errors of {errors}")
+
+
+def compare(workload: Workload, device: torch.device, loops: int) -> dict[str, Any]:
+    """Medians. The sides take turns on each batch; the loop, being slow, takes the first few."""
+    # Gradients are checked in float64: in float32, rounding decides near-ties of min and max.
+    few = replace(workload, dialogs=max(2, workload.dialogs // 16))
+    exact = sides(few, Modules(few, device).double()).values()
+    require_agreement([step(few.batch(0)) for step in exact], slice(None), 1e-8)
+
+    steps = sides(workload, Modules(workload, device))
+    times: dict[str, list[float]] = {name: [] for name in steps}
+    for number in range(1 + _REPEATS):  # the first is to warm up
+        dialogs, results = workload.batch(number), []
+        for name in list(steps)[: 2 + (0 < number <= loops)]:
+            milliseconds, result = timed(steps[name], dialogs)
+            times[name] += [milliseconds] if number else []
+            results.append(result)
+        answers = slice(-len(dialogs.dialog) * len(VOCABULARY.answers), None)
+        require_agreement(results, answers, 1e-4)
+    ours, fold, loop = map(median, times.values())
+    figures = {"compiled_ms": ours, "torchfold_ms": fold, "loop_ms": loop}
+    return {"vs_torchfold": fold / ours, "vs_loop": loop / ours, **figures}
+
+
+def peak_bytes(run: Callable[[], object], device: torch.device) -> int:
+    """The most that tensors hold at once on the device, plus the most that Python and numpy do."""
+    tracemalloc.start()
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+        before = torch.cuda.memory_allocated(device)
+        run()
+        tensors = torch.cuda.max_memory_allocated(device) - before
+        host = tracemalloc.get_traced_memory()[1]
+    else:
+        with torch.autograd.profiler.profile(profile_memory=True) as profile:
+            run()
+            host = tracemalloc.get_traced_memory()[1]
+        events = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
+        tensors = max(accumulate(e.nbytes() for e in events if e.name() == "[memory]"))
+    tracemalloc.stop()
+    return int(tensors + host)
+
+
+def cost(workload: Workload, device: torch.device, repeats: int) -> dict[str, Any]:
+    compiled = Compiled(Modules(workload, device), workload)
+    times = [timed(compiled, workload.batch(number))[0] for number in range(1 + repeats)]
+    dialogs = workload.batch(1 + repeats)
+    size = peak_bytes(lambda: compiled.run(moved(compiled.plan(dialogs, UNPADDED), device)), device)
+    return {"compiled_ms": median(times[1:]), "megabytes": size / 1e6}
+
+
+def _show(rows: Iterable[tuple[str, dict[str, Any]]], as_json: bool) -> dict[str, dict[str, Any]]:
+    shown = {}
+    for name, row in rows:
+        shown[name] = row = {key: float(f"{value:.4g}") for key, value in row.items()}
+        figures = "  ".join(f"{key} {value:g}" for key, value in row.items())
+        print(f"{name:<32}{figures}", file=sys.stderr if as_json else sys.stdout, flush=True)
+    return shown
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=(__doc__ or "").splitlines()[0])
+    parser.add_argument("--quick", action="store_true", help="only MNIST Dialog, in under 45 s")
+    parser.add_argument("--json", action="store_true", help="print one line of JSON")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--dialogs", type=hardware.positive, default=256, help="in a batch")
+    options = parser.parse_args(arguments)
+    if find_spec("torchfold") is None:
+        sys.exit("torchfold is missing: pip install '.[bench]'")
+    device, count = choose_device(options.device), options.dialogs
+    usual = Workload(mnist_dialog(), count)
+    workloads, sizes = {"MNIST Dialog": usual}, {}
+    if not options.quick:
+        workloads["random programs"] = Workload(random_programs(2, 9), count)
+        workloads["VisDial sizes"] = Workload(mnist_dialog(), max(2, count // 16), visdial=True)
+        sizes = {
+            "MNIST Dialog": usual,
+            "MNIST Dialog, 10x the dialogs": replace(usual, dialogs=10 * count),
+            "MNIST Dialog, 10x the rounds": replace(usual, draw=mnist_dialog(100)),
+            "programs of 9 modules": Workload(random_programs(9, 9), count),
+            "programs of 90 modules": Workload(random_programs(90, 90), count),
+        }
+    loops = 1 if options.quick else 3
+    compared = ((name, compare(w, device, loops)) for name, w in workloads.items())
+    rows = _show(compared, options.json)
+    scaling = _show(((name, cost(w, device, 5)) for name, w in sizes.items()), options.json)
+    about = {"dialogs": count, "hardware": hardware.describe(device)}
+    if options.json:
+        print(json.dumps(rows["MNIST Dialog"] | about | {"workloads": rows, "scaling": scaling}))
+    else:
+        print(about["hardware"])
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except NmnError as error:
+        sys.exit(str(error))

@@ -1,0 +1,22 @@
+"""What the speed benchmarks share: the machine in words, and a check of their options."""
+
+import argparse
+import platform
+import re
+from pathlib import Path
+
+import torch
+
+
+def describe(device: torch.device) -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", info.read_text()) if info.is_file() else None
+    cpu = f"{named[1] if named else platform.machine()}, {torch.get_num_threads()} threads"
+    gpu = f"{torch.cuda.get_device_name(device)}, " if device.type == "cuda" else ""
+    return f"{gpu}{cpu}, torch {torch.__version__}"
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError("must be a whole number of at least 1")
+    return int(text)

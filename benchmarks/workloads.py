@@ -1,0 +1,115 @@
+"""What the executor is timed on: modules with random weights, random features, fresh dialogs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from random import Random
+
+import torch
+from torch import Tensor, nn
+
+from benchmarks.handwritten import attention
+from corefnmn import grid
+from corefnmn.config import ModelConfig
+from corefnmn.data.dialogs import Dialogs, Line
+from corefnmn.data.mnist_dialog import questions
+from corefnmn.data.mnist_dialog.truth import Scene
+from corefnmn.libraries.base import AnsweringLibrary
+from corefnmn.libraries.paper import PaperLibrary
+from corefnmn.libraries.sets import SetsLibrary
+from nmn_lang import Describe, Find, Node
+from nmn_lang.backend.calls import Images
+
+VOCABULARY = grid.vocabulary()
+ROUNDS = 10
+_VISDIAL = ModelConfig(feature_size=2048, text_size=300, hidden_size=1024)
+
+Draw = Callable[[Random], list[Line]]
+
+
+def mnist_dialog(rounds: int = ROUNDS) -> Draw:
+    """The data set's own dialogs; a longer one is several of them in a row."""
+    shared: Callable[[Node], Node] = cache(
+        lambda node: node
+    )  # a data set parses each distinct program once
+
+    def draw(rng: Random) -> list[Line]:
+        sizes = [len(words) for words in grid.ATTRIBUTES.values()]
+        scene = Scene([[rng.randrange(size) for size in sizes] for _ in range(grid.CELLS)])
+        asked = [x for _ in range(rounds // ROUNDS) for x in questions.dialog(scene, rng)]
+        return [Line(shared(x.question.program), x.answer) for x in asked]
+
+    return draw
+
+
+def random_programs(least: int, most: int) -> Draw:
+    """Ten rounds of that many modules, without Refer. Nearly all have never been seen."""
+
+    def one(rng: Random) -> Line:
+        a = attention(rng.randint(least, most) - 1, lambda: Find(rng.choice(grid.WORDS)), rng)
+        attribute = rng.choice(list(grid.ATTRIBUTES))
+        return rng.choice(
+            [
+                Line(Node("Count", (a,)), rng.choice(grid.COUNTS)),
+                Line(Node("Exist", (a,)), rng.choice(["yes", "no"])),
+                Line(Describe(attribute, a), rng.choice(grid.ATTRIBUTES[attribute])),
+            ]
+        )
+
+    return lambda rng: [one(rng) for _ in range(ROUNDS)]
+
+
+@dataclass(frozen=True)
+class Workload:
+    draw: Draw
+    dialogs: int
+    visdial: bool = False  # the `paper` library at that size, on fixed features; or else `sets`
+
+    @property
+    def images(self) -> list[int]:
+        """Each dialog's. MNIST Dialog has three about each."""
+        return [dialog // (1 if self.visdial else 3) for dialog in range(self.dialogs)]
+
+    def batch(self, number: int) -> Dialogs:
+        rng = Random(number)
+        return Dialogs.of([self.draw(rng) for _ in range(self.dialogs)], self.images)
+
+
+class Modules(nn.Module):
+    """All that the executors share."""
+
+    library: AnsweringLibrary
+    answer_words: Tensor
+    boxes: Tensor
+
+    def __init__(self, workload: Workload, device: torch.device) -> None:
+        super().__init__()
+        torch.manual_seed(0)
+        config, side = (_VISDIAL, 14) if workload.visdial else (ModelConfig(), grid.SIDE)
+        if workload.visdial:
+            self.library = PaperLibrary(config, VOCABULARY, side**2)
+        else:
+            self.library = SetsLibrary(config, VOCABULARY)
+        self.words = nn.Parameter(torch.randn(len(VOCABULARY.words) + 1, config.text_size))
+        features = torch.rand(workload.images[-1] + 1, side**2, config.feature_size)
+        self.features = nn.Parameter(features, requires_grad=not workload.visdial)
+        corner = torch.cartesian_prod(torch.arange(side), torch.arange(side)).flip(1)
+        self.register_buffer("boxes", torch.cat([corner, corner + 1], 1)[None] / side)
+        answer_words = [VOCABULARY.word_ids[answer] for answer in VOCABULARY.answers]
+        self.register_buffer("answer_words", torch.tensor(answer_words))
+        self.to(device)
+
+    @property
+    def images(self) -> Images:
+        return Images(self.features, self.boxes)
+
+    def heard(self, answers: Tensor) -> Tensor:
+        return self.words.index_select(0, self.answer_words[answers])
+
+    def backward(self, contexts: Tensor, answers: Tensor, share: Tensor | float = 1) -> Tensor:
+        """Every gradient of the answers' loss, and then the answers' probabilities, in one row."""
+        scores = self.library.answer(contexts)
+        loss = -(scores.gather(1, answers[:, None])[:, 0] * share).sum()
+        weights = [weight for weight in self.parameters() if weight.requires_grad]
+        gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
+        return torch.cat([t.flatten() for t in (*gradients, scores.detach().exp())])

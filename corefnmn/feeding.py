@@ -1,0 +1,48 @@
+"""Batches made ahead of need in other processes, so that a GPU does not wait for Python."""
+
+import os
+from collections.abc import Iterator
+
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from corefnmn.batches import Batch, Batches
+from nmn_lang.backend.packing import Packed, pack
+from nmn_lang.backend.padding import Padding
+from nmn_lang.errors import NmnError
+
+_MOST_WORKERS = 12
+
+
+def workers_for(device: torch.device) -> int:
+    """None on a CPU, whose cores are busy. They are forked, which is safe on Linux alone."""
+    if device.type == "cpu" or not hasattr(os, "sched_getaffinity"):
+        return 0
+    cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+    return max(0, min(_MOST_WORKERS, cores - 1))
+
+
+def feed(batches: Batches, steps: range, padding: Padding, workers: int) -> Iterator[Packed[Batch]]:
+    loader = DataLoader(
+        _Steps(batches, padding),
+        batch_size=None,
+        sampler=steps,
+        num_workers=workers,
+        multiprocessing_context="fork" if workers else None,
+        generator=torch.Generator(),  # or it would draw from the caller's random numbers
+    )
+    for batch in loader:
+        if isinstance(batch, NmnError):
+            raise batch
+        yield batch
+
+
+class _Steps(Dataset[Packed[Batch] | NmnError]):
+    def __init__(self, batches: Batches, padding: Padding) -> None:
+        self._batches, self._padding = batches, padding
+
+    def __getitem__(self, step: int) -> Packed[Batch] | NmnError:
+        try:
+            return pack(self._batches(step, self._padding))
+        except NmnError as error:  # a worker's own exception would come wrapped in a traceback
+            return error

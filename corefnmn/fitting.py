@@ -1,0 +1,102 @@
+"""The training loop: updates, and between them the log, validation and checkpoints."""
+
+import math
+import time
+from dataclasses import asdict
+
+import torch
+from torch import Tensor
+
+from corefnmn.batches import Batches
+from corefnmn.checkpoints import State, TrainingFolder
+from corefnmn.config import TrainingConfig
+from corefnmn.data.splits import Split
+from corefnmn.evaluation import tally
+from corefnmn.model import Model
+from corefnmn.objective import Objective
+from corefnmn.prediction import Predictor, Programs
+from corefnmn.progress import progress
+from corefnmn.sharing import share_statistics
+from corefnmn.team import Team
+from corefnmn.updates import Updates, learning_rate, optimizer_for
+from nmn_lang.errors import NmnError
+
+
+class Run:
+    """Only the team's leader touches the folder."""
+
+    def __init__(
+        self, model: Model, recipe: TrainingConfig, folder: TrainingFolder, team: Team, resume: bool
+    ) -> None:
+        self._model, self._recipe, self._folder, self._team = model, recipe, folder, team
+        self._optimizer = optimizer = optimizer_for(model, recipe)
+        with team.together():
+            state = folder.start(model, optimizer, resume) if team.leads else State()
+        if team.size > 1:  # DDP sends the weights
+            fields, moments = team.leaders((asdict(state), optimizer.state_dict()))
+            state = State(**fields)
+            optimizer.load_state_dict(moments)
+            share_statistics(model, team)
+        self._state = state
+
+    def fit(self, examples: Split, valid: Split, seed: int, show_progress: bool) -> None:
+        """The device is waited for only where a line is logged."""
+        model, recipe, state, team = self._model, self._recipe, self._state, self._team
+        objective = Objective(model, examples, recipe)
+        updates = Updates(objective, self._optimizer, recipe, team)
+        batches = Batches(model, examples, recipe, seed, team)
+        opened = time.monotonic()
+        started = opened - state.seconds
+        window: list[Tensor] = []  # the figures of each step since the last log line
+        with progress("training", recipe.steps, done=state.step, shown=show_progress) as advance:
+            for figures in updates.run(batches, range(state.step, recipe.steps)):
+                window.append(figures)
+                state.step += 1
+                validating = state.step % recipe.validate_every == 0 or state.step == recipe.steps
+                if not validating and state.step % recipe.log_every:
+                    advance()
+                    continue
+                means = team.total(torch.stack(window).mean(0)).tolist()
+                metrics = dict(zip(objective.figures, means, strict=True))
+                questions, now = metrics.pop("questions") * len(window), time.monotonic()
+                metrics["learning_rate"] = learning_rate(recipe, state.step - 1)
+                metrics["questions_per_second"] = questions / (now - opened)
+                state.seconds = round(now - started, 1)
+                self._record(metrics, valid if validating else None)
+                best = f", best valid {state.best_accuracy:.2%}" if state.best_step else ""
+                advance(1, f"loss {metrics['loss']:.4f}{best}")
+                window, opened = [], time.monotonic()
+
+    def _record(self, metrics: dict[str, float], valid: Split | None) -> None:
+        state, team = self._state, self._team
+        with team.together():
+            _require_finite(self._model, metrics["loss"], state.step)
+        if valid is not None:
+            metrics["valid_accuracy"] = accuracy = self._validate(valid)
+            if accuracy >= state.best_accuracy:
+                state.best_step, state.best_accuracy = state.step, accuracy
+        with team.together():
+            if team.leads:
+                self._folder.log(state.step, seconds=state.seconds, **metrics)
+            if team.leads and valid is not None:
+                self._folder.save(self._model, self._optimizer, state)
+
+    def _validate(self, valid: Split) -> float:
+        """With predicted programs, run as `ask` would if attention is taught to rest on words."""
+        model, recipe, team = self._model, self._recipe, self._team
+        programs: Programs = "predicted" if recipe.word_supervision else "soft"
+        predictor = Predictor(model, programs if model.generator else "gold")
+        indices = range(min(len(valid), recipe.validation_images))
+        with team.together():
+            (total,) = tally(model, predictor, valid, indices[team.part(len(indices))])
+        right, asked = team.total(torch.tensor(total.counts(), device=model.device)).tolist()
+        return float(right / asked)
+
+
+def _require_finite(model: Model, loss: float, step: int) -> None:
+    finite = torch.stack([tensor.isfinite().all() for tensor in model.state_dict().values()])
+    if not (math.isfinite(loss) and finite.all()):
+        raise NmnError(
+            f"the loss or the weights are not finite at step {step}; any checkpoint is kept",
+            hint="lower training.learning_rate",
+        )

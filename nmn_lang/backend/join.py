@@ -1,0 +1,127 @@
+"""Many dialogs' tables as one, by array operations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nmn_lang.backend.arrays import Index, numbered, spans, starts
+from nmn_lang.backend.table import Argument, EntryColumn, Ints, StepColumn, Table, tabulate
+from nmn_lang.errors import NmnError, shortened
+from nmn_lang.lowering import lower
+from nmn_lang.printers import infix
+from nmn_lang.program import Program
+from nmn_lang.tree import Caption, Statement, is_context
+
+
+@dataclass(frozen=True)
+class Joined:
+    """Tables end to end, with every index shifted to match. The fields are those of a `Table`."""
+
+    arguments: tuple[Argument, ...]  # what each row of the table of text vectors must stand for
+    steps: Index
+    inputs: Index
+    entries: Index
+    mentions: Index
+    rounds: Index
+    dialog: Index  # [steps]
+    image: Index  # [dialogs]
+
+
+def join(tables: Sequence[Table], images: ArrayLike | None = None) -> Joined:
+    """A batch of whole dialogs. `images[i]` is the image of dialog i; by default it is image i."""
+    which = np.arange(len(tables))
+    return _laid_out(tables, which, which if images is None else np.asarray(images))
+
+
+@lru_cache(maxsize=65536)
+def piece(statement: Statement) -> Table:
+    """The table of a round or a caption by itself, for `link`."""
+    if not (is_context(statement) or isinstance(statement, Caption)):
+        raise NmnError(f"{shortened(infix(statement))} is neither a round nor a caption")
+    return tabulate(lower(Program([statement])))
+
+
+def link(pieces: Sequence[Table], which: Index, dialog: Index, images: Index) -> Joined:
+    """A batch of dialogs, without lowering any: statement i is `pieces[which[i]]`, in `dialog[i]`.
+
+    It runs as the whole dialogs' tables would, though rounds share no steps. All uses of a piece
+    share the rows of its open arguments.
+    """
+    apart = _laid_out(pieces, which, images)
+    steps, statement, entries = apart.steps, apart.dialog, apart.entries
+    opening = np.searchsorted(dialog, dialog)  # the first statement of each one's dialog
+    is_round = np.bincount(statement[apart.rounds], minlength=len(which))
+    number = starts(is_round) + is_round - starts(is_round)[opening]
+    steps[:, StepColumn.ROUND] = number[statement]
+    steps[:, StepColumn.STAGE] = number[statement] * (steps[:, StepColumn.STAGE] > 0)
+    source = statement[entries[:, EntryColumn.STEP]]
+    entries[:, EntryColumn.ROUND] = number[source]
+
+    # A Find enters the pool at its first mention only. Open ones are never known to be the same.
+    traits = np.array([(a.is_open, a.signature.reads_pool) for a in apart.arguments])
+    argument = steps[entries[:, EntryColumn.STEP], StepColumn.ARGUMENT]
+    kept = (entries[:, EntryColumn.IS_SUBJECT] == 1) | traits[argument, 0]
+    finds = np.flatnonzero(~kept)
+    kept[finds[numbered(dialog[source[finds]] * len(traits) + argument[finds])[0]]] = True
+    mentions = apart.mentions[kept[apart.mentions[:, 0]]]
+    mentions[:, 0] = (np.cumsum(kept) - 1)[mentions[:, 0]]
+
+    before = starts(np.bincount(source[kept], minlength=len(which)))
+    refers = np.flatnonzero(traits[steps[:, StepColumn.ARGUMENT], 1])
+    steps[refers, StepColumn.POOL] = (before - before[opening])[statement[refers]]
+    if not steps[refers, StepColumn.POOL].all():
+        raise NmnError("a dialog starts with a Refer, which has nothing to refer to")
+    parts = apart.inputs, entries[kept], mentions, apart.rounds
+    return Joined(apart.arguments, steps, *parts, dialog[statement], images)
+
+
+def _laid_out(tables: Sequence[Table], which: Index, images: Index) -> Joined:
+    """The tables `which`, each as a dialog."""
+
+    def taken(arrays: list[Ints]) -> tuple[Index, Index, Index]:
+        """Their rows, the dialog that each row is of, and each dialog's first row."""
+        lengths = np.array(list(map(len, arrays)))
+        rows, owner = spans(starts(lengths)[which], lengths[which])
+        return np.concatenate(arrays).take(rows, 0).astype(np.int64), owner, starts(lengths[which])
+
+    steps, dialog, first_step = taken([table.steps for table in tables])
+    inputs, input_dialog, first_input = taken([table.inputs for table in tables])
+    entries, entry_dialog, first_entry = taken([table.entries for table in tables])
+    mentions, mention_dialog, _ = taken([table.mentions for table in tables])
+    rounds, round_dialog, _ = taken([table.rounds for table in tables])
+    arguments, rows, first_argument = _distinct_arguments(tables)
+
+    argument = steps[:, StepColumn.ARGUMENT] + first_argument[which][dialog]
+    steps[:, StepColumn.ARGUMENT] = rows[argument]
+    steps[:, StepColumn.FIRST_INPUT] += first_input[dialog]
+    inputs += first_step[input_dialog]
+    entries[:, EntryColumn.STEP] += first_step[entry_dialog]
+    mentions[:, 0] += first_entry[mention_dialog]
+    mentions[:, 1] += first_step[mention_dialog]
+    rounds += first_step[round_dialog]
+    return Joined(arguments, steps, inputs, entries, mentions, rounds, dialog, images)
+
+
+def _distinct_arguments(tables: Sequence[Table]) -> tuple[tuple[Argument, ...], Index, Index]:
+    """The batch's arguments, the row of each table's, and where each table's start among those.
+
+    An open argument keeps a row of its own, for a generator to fill.
+    """
+    arguments: list[Argument] = []
+    seen: dict[tuple[str, str | None], int] = {}
+    rows: list[int] = []
+    first: list[int] = []
+    for table in tables:
+        first.append(len(rows))
+        for argument in table.arguments:
+            signature, text = argument
+            row = len(arguments)
+            if text is not None or not signature.reads_text:
+                row = seen.setdefault((signature.name, text), row)
+            if row == len(arguments):
+                arguments.append(argument)
+            rows.append(row)
+    return tuple(arguments), np.array(rows), np.array(first)
