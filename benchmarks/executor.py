@@ -30,12 +30,19 @@ from torch import Tensor
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from benchmarks import hardware
-from benchmarks.workloads import VOCABULARY, Modules, Workload, mnist_dialog, random_programs
+from benchmarks.workloads import (
+    ROUNDS,
+    VOCABULARY,
+    Modules,
+    Workload,
+    mnist_dialog,
+    random_programs,
+)
 from corefnmn.data.dialogs import Dialogs
 from corefnmn.devices import choose_device, has_graphs
 from corefnmn.work import Work, true_answers, word_ids, work_for
 from nmn_lang import NmnError, Program
-from nmn_lang.backend.execute import execute
+from nmn_lang.backend.execute import History, execute
 from nmn_lang.backend.interpret import interpret
 from nmn_lang.backend.packing import moved, pack
 from nmn_lang.backend.padding import UNPADDED, Padding, lengthened
@@ -44,7 +51,7 @@ from nmn_lang.backend.table import Argument
 from nmn_lang.lowering import lower
 
 Step = Callable[[Dialogs], Tensor]
-_REPEATS = 9
+_TURNS, _BATCHES = 3, 5
 
 
 def one_call_per_node(modules: Modules, dialogs: Dialogs) -> Tensor:
@@ -56,11 +63,11 @@ def one_call_per_node(modules: Modules, dialogs: Dialogs) -> Tensor:
     def embed(argument: Argument) -> Tensor:
         return words[int(word_ids([argument], VOCABULARY)[0])]
 
-    contexts = []
-    for image, said in zip(dialogs.image, torch.split(modules.heard(answers), sizes), strict=True):
+    contexts, table = [], modules.answers
+    for image, said in zip(dialogs.image, torch.split(answers, sizes), strict=True):
         dag = lower(Program(dialogs.statement(next(programs)) for _ in range(len(said))))
         one = replace(modules.images, features=features[image])
-        contexts.append(interpret(dag, modules.library, one, embed, said).contexts)
+        contexts.append(interpret(dag, modules.library, one, embed, History(table, said)).contexts)
     return modules.backward(torch.cat(contexts), answers)
 
 
@@ -90,7 +97,8 @@ class Compiled:
     def run(self, planned: tuple[Work, Tensor]) -> Tensor:
         modules, (work, share) = self._modules, planned
         assert work.answers is not None
-        texts, history = modules.words.index_select(0, work.words), modules.heard(work.answers)
+        texts = modules.words.index_select(0, work.words)
+        history = History(modules.answers, work.answers)
         trace = execute(work.plan, modules.library, modules.images, texts, history)
         return modules.backward(trace.contexts, work.answers, share)
 
@@ -115,31 +123,36 @@ def sides(workload: Workload, modules: Modules) -> dict[str, Step]:
     }
 
 
-def require_agreement(results: Sequence[Tensor], compared: slice, tolerance: float) -> None:
-    """With the last result, which has no padding."""
-    *others, expected = (result[: len(results[-1])][compared] for result in results)
-    errors = [float(torch.dist(other, expected) / torch.linalg.norm(expected)) for other in others]
-    if not all(error < tolerance for error in errors):
-        sys.exit(f"the executors disagree, with relative errors of {errors}")
+def require_agreement(results: Sequence[Tensor], rounds: int) -> None:
+    """With the last result, which has no padding.
+
+    Gradients are checked in float64 alone: in float32, rounding decides near-ties of min and max.
+    """
+    end, exact = len(results[-1]), results[-1].dtype == torch.float64
+    start = end - rounds * len(VOCABULARY.answers)
+    answers, gradients = [r[start:end].exp() for r in results], [r[:start] for r in results]
+    for *others, expected in (answers, gradients) if exact else (answers,):
+        errors = [float(torch.dist(x, expected) / torch.linalg.norm(expected)) for x in others]
+        if not all(error < (1e-8 if exact else 1e-4) for error in errors):
+            sys.exit(f"the executors disagree, with relative errors of {errors}")
 
 
 def compare(workload: Workload, device: torch.device, loops: int) -> dict[str, Any]:
-    """Medians. The sides take turns on each batch; the loop, being slow, takes the first few."""
-    # Gradients are checked in float64: in float32, rounding decides near-ties of min and max.
+    """Medians. The sides take turns on a few batches at a time; the loop, being slow, on fewer."""
     few = replace(workload, dialogs=max(2, workload.dialogs // 16))
     exact = sides(few, Modules(few, device).double()).values()
-    require_agreement([step(few.batch(0)) for step in exact], slice(None), 1e-8)
+    require_agreement([step(few.batch(0)) for step in exact], few.dialogs * ROUNDS)
 
     steps = sides(workload, Modules(workload, device))
     times: dict[str, list[float]] = {name: [] for name in steps}
-    for number in range(1 + _REPEATS):  # the first is to warm up
-        dialogs, results = workload.batch(number), []
-        for name in list(steps)[: 2 + (0 < number <= loops)]:
-            milliseconds, result = timed(steps[name], dialogs)
-            times[name] += [milliseconds] if number else []
-            results.append(result)
-        answers = slice(-len(dialogs.dialog) * len(VOCABULARY.answers), None)
-        require_agreement(results, answers, 1e-4)
+    for turn in range(_TURNS):
+        batches = [workload.batch(1 + turn * _BATCHES + n) for n in range(_BATCHES)]
+        results = []
+        for name in list(steps)[: 2 + (turn < loops)]:
+            runs = [timed(steps[name], b) for b in (batches[-1:] if name == "loop" else batches)]
+            times[name] += [ms for ms, _ in runs[1:] or runs]  # the first of several warms up
+            results.append(runs[-1][1])
+        require_agreement(results, workload.dialogs * ROUNDS)
     ours, fold, loop = map(median, times.values())
     figures = {"compiled_ms": ours, "torchfold_ms": fold, "loop_ms": loop}
     return {"vs_torchfold": fold / ours, "vs_loop": loop / ours, **figures}

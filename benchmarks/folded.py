@@ -15,6 +15,7 @@ from unittest.mock import patch
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 from torchfold import torchfold
 
 from benchmarks.workloads import VOCABULARY, Modules
@@ -124,9 +125,9 @@ class _Operations:
         mentions = np.array(walk.mentions)
         entry, word, in_find = self._columns(mentions)
         (place,) = self._columns((places := places_in_runs(mentions[:, 0]))[:, None])
-        answer = modules.heard(answers[self._round]) * is_subject[:, None]
+        table, answer = pad(modules.answers, (0, 0, 1, 0)), (answers[self._round] + 1) * is_subject
         texts = modules.words, word, in_find > 0, entry, place, int(places.max()) + 1
-        self._keys = modules.library.pool_keys(Entries(is_subject > 0, answer, *texts))
+        self._keys = modules.library.pool_keys(Entries(is_subject > 0, table, answer, *texts))
         self._refers = torch.tensor(walk.refers, device=self._device)
         self._width = max((size for _, size, _ in walk.refers), default=0)
 

@@ -103,13 +103,14 @@ class Modules(nn.Module):
     def images(self) -> Images:
         return Images(self.features, self.boxes)
 
-    def heard(self, answers: Tensor) -> Tensor:
-        return self.words.index_select(0, self.answer_words[answers])
+    @property
+    def answers(self) -> Tensor:
+        return self.words.index_select(0, self.answer_words)
 
     def backward(self, contexts: Tensor, answers: Tensor, share: Tensor | float = 1) -> Tensor:
-        """Every gradient of the answers' loss, and then the answers' probabilities, in one row."""
+        """Every gradient of the answers' loss, and then the answers' scores, in one row."""
         scores = self.library.answer(contexts)
         loss = -(scores.gather(1, answers[:, None])[:, 0] * share).sum()
         weights = [weight for weight in self.parameters() if weight.requires_grad]
         gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
-        return torch.cat([t.flatten() for t in (*gradients, scores.detach().exp())])
+        return torch.cat([t.flatten() for t in (*gradients, scores.detach())])

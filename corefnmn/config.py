@@ -56,6 +56,7 @@ class TrainingConfig:
     cuda_graph: bool = True  # whether a lone GPU's step is recorded once and replayed
     validate_every: Positive = 1_000  # steps; a checkpoint is saved each time
     validation_images: Positive = 2_000
+    stop_at: Fraction | None = None  # a validation accuracy that ends the run
     log_every: Positive = 100  # steps
 
 
@@ -65,17 +66,32 @@ class Config:
     training: TrainingConfig = TrainingConfig()
 
 
+_SMALL = ModelConfig(
+    channels=(16, 16, 32, 32, 48),
+    feature_size=64,
+    generator=True,
+    generator_size=64,
+    generator_layers=1,
+)
 PRESETS = {
     "digits": Config(ModelConfig(generator=True)),
     "small": Config(
-        ModelConfig(
-            channels=(16, 16, 32, 32, 48),
-            feature_size=64,
-            generator=True,
-            generator_size=64,
-            generator_layers=1,
-        ),
+        _SMALL,
         TrainingConfig(steps=1_000, batch_size=16, validate_every=250, validation_images=500),
+    ),
+    "fast": Config(
+        _SMALL,
+        TrainingConfig(
+            steps=2_000,
+            batch_size=16,
+            learning_rate=2e-3,
+            warmup=0.1,
+            warp=0.5,
+            degrade=0,
+            practice=False,
+            wordings=0,
+            validate_every=500,
+        ),
     ),
     "paper": Config(
         ModelConfig(library="paper", hidden_size=128, generator=True, generator_size=64),

@@ -42,6 +42,8 @@ class Run:
     def fit(self, examples: Split, valid: Split, seed: int, show_progress: bool) -> None:
         """The device is waited for only where a line is logged."""
         model, recipe, state, team = self._model, self._recipe, self._state, self._team
+        if self._is_good_enough():
+            return
         objective = Objective(model, examples, recipe)
         updates = Updates(objective, self._optimizer, recipe, team)
         batches = Batches(model, examples, recipe, seed, team)
@@ -66,6 +68,12 @@ class Run:
                 best = f", best valid {state.best_accuracy:.2%}" if state.best_step else ""
                 advance(1, f"loss {metrics['loss']:.4f}{best}")
                 window, opened = [], time.monotonic()
+                if self._is_good_enough():
+                    break
+
+    def _is_good_enough(self) -> bool:
+        target = self._recipe.stop_at
+        return target is not None and self._state.best_accuracy >= target
 
     def _record(self, metrics: dict[str, float], valid: Split | None) -> None:
         state, team = self._state, self._team

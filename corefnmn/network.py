@@ -20,7 +20,7 @@ from corefnmn.vocabulary import Vocabulary
 from corefnmn.work import Work, word_ids, work_for
 from nmn_lang.backend.arrays import Index
 from nmn_lang.backend.calls import Images, Trace
-from nmn_lang.backend.execute import execute
+from nmn_lang.backend.execute import History, execute
 from nmn_lang.backend.join import join
 from nmn_lang.backend.packing import moved
 from nmn_lang.backend.padding import UNPADDED, Padding
@@ -104,9 +104,8 @@ class Network(nn.Module):
         texts, questions = self.embedding(work.words), None
         if spoken is not None:
             texts, questions = spoken.texts.where(work.seats[:, :1] >= 0, texts), spoken.questions
-        history = self.say if work.answers is None else self._as_texts(work.answers)
-        images = self.library.see(images)
-        trace = execute(work.plan, self.library, images, texts, history, questions=questions)
+        images, history = self.library.see(images), self._history(work.answers, questions)
+        trace = execute(work.plan, self.library, images, texts, history)
         return self.library.answer(trace.contexts)
 
     def trace(
@@ -117,12 +116,14 @@ class Network(nn.Module):
         words = torch.from_numpy(word_ids(batch.arguments, self.vocabulary))
         plan, words = moved((schedule(batch, in_turn=True, done=table), words), self.device)
         images = self.library.see(images)
-        return execute(plan, self.library, images, self.embedding(words), self.say, trace)
+        return execute(
+            plan, self.library, images, self.embedding(words), self._history(None), trace
+        )
 
-    def say(self, contexts: Tensor) -> Tensor:
-        """The likeliest answers as text vectors: [n, C] -> [n, T]."""
-        return self._as_texts(self.library.answer(contexts).argmax(1))
+    def _history(self, answers: Tensor | None, questions: Tensor | None = None) -> History:
+        """With these answers [rounds], or else with the likeliest."""
+        said = self._likeliest if answers is None else answers
+        return History(self.embedding(self.answer_words), said, questions)
 
-    def _as_texts(self, answers: Tensor) -> Tensor:
-        vectors: Tensor = self.embedding(self.answer_words[answers])
-        return vectors
+    def _likeliest(self, contexts: Tensor) -> Tensor:
+        return self.library.answer(contexts).argmax(1)

@@ -65,11 +65,13 @@ class Updates:
             padding = Padding.covering(batches)
             replay = Replay(self._update, pack(batches(0, padding)), device)
         fed = feeding.feed(batches, steps, padding, feeding.workers_for(device))
-        for step, packed in zip(steps, fed, strict=True):
-            self._rate.fill_(learning_rate(self._recipe, step))
-            yield replay(packed) if replay else self._update(packed.to(device).unpacked())
-        if replay and replay.misfits:
-            _log.info("batches that outgrew the padding, and ran eagerly: %d", replay.misfits)
+        try:
+            for step, packed in zip(steps, fed, strict=True):
+                self._rate.fill_(learning_rate(self._recipe, step))
+                yield replay(packed) if replay else self._update(packed.to(device).unpacked())
+        finally:
+            if replay and replay.misfits:
+                _log.info("batches that outgrew the padding, and ran eagerly: %d", replay.misfits)
 
     def _uses_graph(self) -> bool:
         wanted = self._recipe.cuda_graph and has_graphs(self._device)

@@ -19,7 +19,9 @@ def train(
     ],
     preset: Annotated[
         str | None,
-        typer.Option("--preset", metavar="NAME", help="digits (the default), small or paper."),
+        typer.Option(
+            "--preset", metavar="NAME", help="digits (the default), small, fast or paper."
+        ),
     ] = None,
     config: Annotated[
         Path | None, typer.Option("--config", metavar="FILE", help="JSON to lay over the preset.")

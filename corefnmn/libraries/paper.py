@@ -236,7 +236,7 @@ class PaperLibrary(AnsweringLibrary):
 
     def pool_keys(self, entries: Entries) -> Tensor:  # [e, T]
         """A Find's x_txt, or an LSTM over the question (or else the round's texts) and answer."""
-        words = entries.answer.new_zeros(len(entries.answer), entries.places, self.key_size)
+        words = entries.texts.new_zeros(len(entries.answer), entries.places, self.key_size)
         texts = entries.texts.index_select(0, entries.argument)
         words = words.index_put((entries.entry, entries.place), texts)
         lengths = torch.zeros_like(entries.is_subject, dtype=torch.long)
@@ -244,7 +244,7 @@ class PaperLibrary(AnsweringLibrary):
         state = self.encode_questions(words, lengths)
         if entries.question is not None:
             state = torch.where(entries.question.any(1, keepdim=True), entries.question, state)
-        heard, _ = self.lstm(entries.answer, state.chunk(2, 1))
+        heard, _ = self.lstm(entries.answers.index_select(0, entries.answer), state.chunk(2, 1))
         return torch.where(entries.is_subject[:, None], heard, words.sum(1))
 
     def answer(self, contexts: Tensor) -> Tensor:  # [n, C] -> log-probabilities [n, A]

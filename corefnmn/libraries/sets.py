@@ -79,13 +79,15 @@ class Refer(nn.Module):
         self.sharpness = nn.Parameter(torch.tensor(0.1))  # λ
 
     def pool_keys(self, entries: Entries) -> Tensor:  # [e, H + 1]: the features, the preference
-        role, kind = _PACE * self.role, entries.is_subject.long()
-        words = _positive(self.word(entries.texts)[:, None] + role[:2]).flatten(0, 1)
-        words = words.index_select(0, 2 * entries.argument + entries.in_find)
-        rest = _positive(self.word(entries.answer) + role[2])
-        rest = rest + _positive(_PACE * self.kind).index_select(0, kind)
-        preference = _PACE * self.preference.index_select(0, kind)
-        return torch.cat([rest.index_add(0, entries.entry, words), preference[:, None]], dim=1)
+        # Each distinct word is read once in each role, and each answer once for each kind.
+        role = _PACE * self.role
+        words = pad(_positive(self.word(entries.texts)[:, None] + role[:2]), (0, 1))
+        rest = _positive(self.word(entries.answers)[:, None] + role[2])
+        kind = torch.cat([_positive(_PACE * self.kind), _PACE * self.preference[:, None]], dim=1)
+        rest = (pad(rest, (0, 1)) + kind).flatten(0, 1)
+        keys = rest.index_select(0, 2 * entries.answer + entries.is_subject)
+        words = words.flatten(0, 1).index_select(0, 2 * entries.argument + entries.in_find)
+        return keys.index_add_(0, entries.entry, words)
 
     def hoist(self, calls: Calls) -> Tensor:  # [n, E]
         pool = calls.pool
@@ -100,7 +102,7 @@ class Refer(nn.Module):
         assert pool.maps is not None
         assert calls.hoisted is not None
         weight, bias = _PACE * self.fullness
-        fit = calls.hoisted + logsigmoid(weight * (2 * pool.maps.amax(-1) - 1) + bias)
+        fit = calls.hoisted + logsigmoid(weight * (2 * pool.maps.max(-1).values - 1) + bias)
         if self.recency:
             fit = pool.distance.amax(1, keepdim=True) * fit - pool.distance
         scores = _PACE * self.sharpness * fit

@@ -101,7 +101,8 @@ class Entries:
     """e new pool entries to be given keys, with the m text arguments that they mention."""
 
     is_subject: Tensor  # [e] bool: a round's subject, or else a Find
-    answer: Tensor  # [e, T] the round's answer; 0 for a Find or a caption
+    answers: Tensor  # [a, T]; the first is 0, for a Find or a caption
+    answer: Tensor  # [e] the round's answer, as a row of answers
     texts: Tensor  # [arguments, T]
     argument: Tensor  # [m] rows of texts
     in_find: Tensor  # [m] bool: the text of a Find, or else of another module

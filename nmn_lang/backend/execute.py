@@ -2,16 +2,24 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from nmn_lang.backend.calls import Calls, Entries, Images, Library, Pool, Trace
 from nmn_lang.backend.plan import Group, NewEntries, Plan, Pools, Stage
 from nmn_lang.backend.store import Store
 
-History = Tensor | Callable[[Tensor], Tensor]
+
+class History(NamedTuple):
+    """The answers that enter the pool."""
+
+    answers: Tensor  # [a, T] as text vectors
+    # Each round's row of those: [rounds], if they are known beforehand, or for a plan that runs in
+    # turn a function from contexts [n, C] to [n].
+    said: Tensor | Callable[[Tensor], Tensor]
+    questions: Tensor | None = None  # [rounds, Q] for the library, to make the subjects' keys
 
 
 def execute(
@@ -21,24 +29,20 @@ def execute(
     texts: Tensor,
     history: History,
     done: Trace | None = None,
-    questions: Tensor | None = None,
 ) -> Trace:
     """Run a plan, differentiably. `texts` [arguments, T] has a vector for each of the batch's.
 
-    `history` gives the answers that enter the pool, as text vectors: either [rounds, T], known
-    beforehand, or a function from contexts [n, C] to [n, T], for a plan that runs in turn.
-    `done` is the trace of the part that the plan leaves out; it is not changed. `questions`
-    [rounds, Q] is passed on to the library, for the keys of the rounds' subjects.
+    `done` is the trace of the part that the plan leaves out; it is not changed.
     """
-    if callable(history) != plan.in_turn:
-        raise ValueError("a plan runs in turn exactly when its history is a function")
+    if callable(history.said) != plan.in_turn:
+        raise ValueError("a plan runs in turn exactly when what is said is a function")
     run = _Run(plan, library, images, texts, done)
     for stage in plan.stages:
         if not plan.in_turn:
-            run.remember(stage.entries, history, questions)
+            run.remember(stage.entries, history)
         run.waves(stage)
         if plan.in_turn:
-            run.remember(stage.entries, history, questions)
+            run.remember(stage.entries, history)
     return Trace(run.store.maps(), run.contexts, run.keys, run.referred)
 
 
@@ -56,30 +60,37 @@ class _Run:
             self.contexts[: len(done.contexts)] = done.contexts
             self.keys[: len(done.keys)] = done.keys
 
-    def remember(self, new: NewEntries, history: History, questions: Tensor | None) -> None:
+    def remember(self, new: NewEntries, history: History) -> None:
         """Give the new entries their keys."""
         if not len(new.entry):
             return
 
         def of_round(table: Tensor) -> Tensor:
             """0 for an entry that is not a round's."""
-            return pad(table, (0, 0, 1, 0)).index_select(0, new.round + 1)
+            return _after_zeros(table).index_select(0, new.round + 1)
 
-        if callable(history):
-            answer = history(of_round(self.contexts)) * (new.round >= 0)[:, None]
-        else:
-            answer = of_round(history)
-        question = None if questions is None else of_round(questions)
-        mentions = new.argument, new.in_find, new.mentioned_by, new.place, new.places
-        entries = Entries(new.is_subject, answer, self._texts, *mentions, question)
+        answers, said, questions = history
+        answer = said(of_round(self.contexts)) if callable(said) else of_round(said)
+        entries = Entries(
+            new.is_subject,
+            _after_zeros(answers),
+            (answer + 1) * (new.round >= 0),
+            self._texts,
+            new.argument,
+            new.in_find,
+            new.mentioned_by,
+            new.place,
+            new.places,
+            None if questions is None else of_round(questions),
+        )
         _put(self.keys, new.entry, self._library.pool_keys(entries))
 
     def waves(self, stage: Stage) -> None:
         waves = [self._calls(group) for group in stage.groups]
         for place in stage.order:
             signature = stage.groups[place].signature
-            calls, inputs, output = next(waves[place])
-            maps = self.store.read(inputs.T).unbind() if signature.arity else ()
+            calls, output, inputs = next(waves[place])
+            maps = self.store.read(*inputs) if inputs else ()
             result = self._library.nets[signature.name](calls, *maps)
             if signature.output == "context":
                 _put(self.contexts, output, result)
@@ -91,8 +102,8 @@ class _Run:
                 result = result * self._images.valid.index_select(0, calls.image)
             self.store.write(output, result)
 
-    def _calls(self, group: Group) -> Iterator[tuple[Calls, Tensor, Tensor]]:
-        """Hoist once for the whole group; then yield each wave's calls, inputs and output rows."""
+    def _calls(self, group: Group) -> Iterator[tuple[Calls, Tensor, list[Tensor]]]:
+        """Hoist once for the whole group; then yield each wave's calls, output rows and inputs."""
         name, shared = group.signature.name, (self._images, self._texts)
         net, pools = self._library.nets[name], group.pools
         if name not in self._projected:
@@ -103,16 +114,16 @@ class _Run:
         hoist = getattr(net, "hoist", None)
         parts = hoist(replace(whole, projected=projected)).split(group.sizes) if hoist else None
 
-        columns = group.image, group.argument, group.wave_slot, group.inputs, group.output
+        columns = group.image, group.argument, group.wave_slot, group.output, *group.inputs.T
         rows = zip(*(column.split_with_sizes(group.sizes) for column in columns), strict=True)
         seen = self._wave_pools(pools, pool, group.sizes) if pools and pool else None
-        for wave, (image, argument, slot, inputs, output) in enumerate(rows):
+        for wave, (image, argument, slot, output, *inputs) in enumerate(rows):
             hoisted, own = parts[wave] if parts else None, next(seen) if seen else None
             if hoisted is not None and own is not None:
                 hoisted = hoisted[:, : own.distance.shape[1]]
             slots = group.wave_slots[wave]
             calls = Calls(*shared, image, argument, slot, slots, own, hoisted, projected)
-            yield calls, inputs, output
+            yield calls, output, inputs
 
     def _pool(self, pools: Pools) -> Pool:
         valid = torch.arange(pools.entry.shape[1], device=pools.size.device) < pools.size[:, None]
@@ -126,8 +137,13 @@ class _Run:
             pools.widths, *(column.split_with_sizes(sizes) for column in columns), strict=True
         )
         for width, dialog, slot, distance, step in rows:
-            entry, maps = pools.entry[:, :width], self.store.read(step[:, :width])
+            (maps,) = self.store.read(step[:, :width].flatten())
+            entry, maps = pools.entry[:, :width], maps.view(len(step), width, -1)
             yield Pool(self.keys, entry, dialog, slot, pools.slots, distance[:, :width], maps)
+
+
+def _after_zeros(table: Tensor) -> Tensor:
+    return torch.cat([table.new_zeros(1, *table.shape[1:]), table])
 
 
 def _put(table: Tensor, rows: Tensor, values: Tensor) -> None:

@@ -18,10 +18,9 @@ def interpret(
     image: Images,
     embed: Callable[[Argument], Tensor],
     history: History,
-    questions: Tensor | None = None,
 ) -> Trace:
     """Run a DAG on a batch of one image. `embed` gives an argument's text vector, [T]."""
-    device = image.features.device
+    device, (answers, said, questions) = image.features.device, history
     zero = torch.zeros(1, dtype=torch.long, device=device)
     texts = [embed(Argument(step.signature, step.text)) for step in dag.steps]
     last_steps = [turn.step for turn in dag.turns if turn.kind == "round"]
@@ -33,16 +32,17 @@ def interpret(
         is_round = entry.is_subject and entry.round > 0
         if not is_round:
             answer = torch.zeros_like(texts[0])[None]
-        elif callable(history):
-            answer = history(values[last_steps[entry.round - 1]])
+        elif callable(said):
+            answer = answers.index_select(0, said(values[last_steps[entry.round - 1]]))
         else:
-            answer = history[entry.round - 1][None]
+            answer = answers.index_select(0, said[entry.round - 1 : entry.round])
         in_find = [dag.steps[i].module == "Find" for i in entry.mentions]
         places = torch.arange(len(in_find), device=device)
         return library.pool_keys(
             Entries(
                 torch.tensor([entry.is_subject], device=device),
                 answer,
+                zero,
                 torch.cat([answer[:0], *(texts[i][None] for i in entry.mentions)]),
                 places,
                 torch.tensor(in_find, dtype=torch.bool, device=device),

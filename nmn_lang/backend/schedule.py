@@ -20,7 +20,8 @@ class _Wave(NamedTuple):
 
     is_context: bool
     stage: int
-    depth: int
+    has_inputs: bool
+    depth: int  # minus the height
     module: str
 
 
@@ -105,14 +106,16 @@ class _Scheduler:
             first, which = numbered(batch.dialog[maps] * (stage.max(initial=0) + 1) + stage)
             stage = places_in_runs(batch.dialog[maps[first]])[which]
         stage = np.concatenate([stage, number])
-        depth = np.concatenate([self._step[StepColumn.DEPTH][maps], np.zeros_like(rounds)])
-        key = (stage * (depth.max(initial=0) + 1) + depth) * len(signatures) + self._module[step]
+        module = self._module[step]
+        has_inputs = np.array([signature.arity > 0 for signature in signatures])
+        height = self._step[StepColumn.HEIGHT][step] * has_inputs[module]
+        key = (stage * (height.max(initial=0) + 1) + height) * len(signatures) + module
 
         found = {name: step[:0] for name in self._padding.sizes if isinstance(name, _Wave)}
         for _, calls in _split(np.arange(len(step)), key):
-            call, module = calls[0], self._module[step[calls[0]]]
-            when = bool(is_context[module]), int(stage[call]), int(depth[call])
-            found[_Wave(*when, signatures[module].name)] = calls
+            call, signature = calls[0], signatures[module[calls[0]]]
+            when = int(stage[call]), signature.arity > 0, -int(height[call])
+            found[_Wave(signature.output == "context", *when, signature.name)] = calls
         return ((wave, step[found[wave]], output[found[wave]]) for wave in sorted(found))
 
     def group(self, calls: list[tuple[_Wave, Index, Index]]) -> Group:

@@ -38,19 +38,13 @@ class StepColumn(IntEnum):
     ROUND = 2
     POOL = 3  # how many entries it reads
     STAGE = 4  # the round of the latest Refer that it depends on, or 0
-    DEPTH = 5  # the longest path to it within its stage
-
-
-_WHEN = slice(StepColumn.STAGE, None)
+    HEIGHT = 5  # the longest path from it to another map of its stage
 
 
 class EntryColumn(IntEnum):
     ROUND = 0
     STEP = 1
     IS_SUBJECT = 2
-
-
-_STEP_COLUMNS, _ENTRY_COLUMNS = len(StepColumn), len(EntryColumn)
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,24 +61,32 @@ def tabulate(dag: Dag) -> Table:
     arguments: list[Argument] = []
     places: dict[tuple[str, str | int | None], int] = {}
     rows: list[tuple[int, ...]] = []
+    stages: list[int] = []
     inputs: list[int] = []
     for index, (signature, text, sources, round_, pool) in enumerate(dag.steps):
         key = signature.name, index if signature.lacks(text) else text
         place = places.setdefault(key, len(arguments))
         if place == len(arguments):
             arguments.append(_shared(signature, text))
-        if sources:
-            stage, depth = max([rows[source][_WHEN] for source in sources])
-        else:
-            stage, depth = round_ * signature.reads_pool, -1
-        rows.append((place, len(inputs), round_, pool, stage, depth + 1))
+        stages.append(max(map(stages.__getitem__, sources), default=round_ * signature.reads_pool))
+        rows.append((place, len(inputs), round_, pool))
         inputs += sources
     mentions = [(i, step) for i, entry in enumerate(dag.pool) for step in entry.mentions]
     return Table(
         tuple(arguments),
-        np.array(rows, np.int32).reshape(-1, _STEP_COLUMNS),
+        np.array([*zip(*rows, strict=True), stages, _heights(dag, stages)], np.int32).T,
         np.array(inputs, np.int32),
-        np.array([entry[:3] for entry in dag.pool], np.int32).reshape(-1, _ENTRY_COLUMNS),
+        np.array([entry[:3] for entry in dag.pool], np.int32).reshape(-1, len(EntryColumn)),
         np.array(mentions, np.int32).reshape(-1, 2),
         np.array([turn.step for turn in dag.turns if turn.kind == "round"], np.int32),
     )
+
+
+def _heights(dag: Dag, stages: list[int]) -> list[int]:
+    """Waves go by these. Programs of different depths end alike more often than they start so."""
+    heights = [0] * len(stages)
+    for index, step in reversed([*enumerate(dag.steps)]):
+        for source in step.inputs if step.signature.output == "attention" else ():
+            if stages[source] == stages[index]:
+                heights[source] = max(heights[source], heights[index] + 1)
+    return heights

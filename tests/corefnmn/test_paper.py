@@ -147,7 +147,8 @@ def test_keys_are_a_finds_text_or_an_lstm_over_the_round_and_its_answer(case):
     keys = library.pool_keys(
         Entries(
             is_subject=torch.tensor([False, True, True]),
-            answer=answers,
+            answers=answers,
+            answer=torch.arange(3),
             texts=texts,
             argument=torch.arange(4),
             in_find=None,

@@ -74,6 +74,13 @@ def test_a_stopped_run_resumes_to_the_same_weights(tiny, data, tmp_path, monkeyp
     ).read_bytes()
 
 
+def test_a_run_ends_at_the_accuracy_that_it_was_given(tiny, data, tmp_path):
+    config = tiny | {"training": tiny["training"] | {"stop_at": 0}}
+    for _ in range(2):
+        corefnmn.train(data, tmp_path, config=config, resume=True)
+        assert [line["step"] for line in metrics(tmp_path)] == [1, 2]
+
+
 def test_a_folder_in_use_is_left_alone(tiny, data, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     for resume in (False, True):

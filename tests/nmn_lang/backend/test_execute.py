@@ -20,7 +20,7 @@ from corefnmn.libraries.paper import PaperLibrary
 from corefnmn.libraries.sets import SetsLibrary
 from nmn_lang import Caption, NmnError, Program, parse, registered
 from nmn_lang.backend.calls import Images, Library
-from nmn_lang.backend.execute import execute
+from nmn_lang.backend.execute import History, execute
 from nmn_lang.backend.interpret import interpret
 from nmn_lang.backend.join import join, link, piece
 from nmn_lang.backend.packing import moved, pack
@@ -66,7 +66,8 @@ class ToyLibrary(Library):
     def pool_keys(self, entries):
         words = entries.texts[entries.argument] * (1 + entries.in_find[:, None])
         assert (entries.place < entries.places).all()
-        rest = entries.answer + entries.is_subject[:, None] + entries.question[:, :SIZE]
+        rest = entries.is_subject[:, None] + entries.question[:, :SIZE]
+        rest = rest + entries.answers[entries.answer]
         return rest.index_add(0, entries.entry, words / (1 + entries.place[:, None]))
 
 
@@ -89,7 +90,10 @@ class World:
         self.device = device
         self.library = make_library().double().to(device)
         self.words = self.leaf(50, SIZE)
-        self.answers = self.leaf(IMAGES, 40, SIZE)
+        self.answers, self.said = (
+            self.leaf(SIZE, SIZE),
+            torch.randint(SIZE, (IMAGES, 40)).to(device),
+        )
         self.questions = self.leaf(IMAGES, 40, 2 * SIZE).detach()
         self.questions[:, ::2] = 0  # rounds without one
         corners = torch.rand(IMAGES if regions else 1, POSITIONS, 2).double().to(device)
@@ -107,7 +111,7 @@ class World:
         return self.words[zlib.crc32(f"{argument.signature.name} {argument.text}".encode()) % 50]
 
     def say(self, contexts):
-        return contexts.softmax(1)[:, :SIZE] + contexts[:, :SIZE].tanh()
+        return contexts[:, :SIZE].argmax(1)
 
     def batched(self, dialogs, image_of, in_turn, done=None):
         table, trace = done or (None, None)
@@ -119,22 +123,22 @@ class World:
         counts = np.bincount(batch.dialog[batch.rounds], minlength=len(batch.image))
         said, asked = (
             torch.cat([table[i, :n] for i, n in zip(batch.image, counts, strict=True)])
-            for table in (self.answers, self.questions)
+            for table in (self.said, self.questions)
         )
-        said, asked = (pad(t, (0, 0, 0, plan.rounds - len(t))) for t in (said, asked))
+        more = plan.rounds - len(said)
+        said, asked = pad(said, (0, more)), pad(asked, (0, 0, 0, more))
         texts = torch.stack([self.embed(argument) for argument in batch.arguments])
-        history = self.say if plan.in_turn else said
-        return execute(plan, self.library, self.images, texts, history, done, asked)
+        history = History(self.answers, self.say if plan.in_turn else said, asked)
+        return execute(plan, self.library, self.images, texts, history, done)
 
     def interpreted(self, program, image, in_turn):
         images, rows = self.images, slice(image, image + 1)
         one = replace(images, features=images.features[rows])
         if images.valid is not None:
             one = replace(one, boxes=images.boxes[rows], valid=images.valid[rows])
-        history = self.say if in_turn else self.answers[image]
-        return interpret(
-            lower(program), self.library, one, self.embed, history, self.questions[image]
-        )
+        said = self.say if in_turn else self.said[image]
+        history = History(self.answers, said, self.questions[image])
+        return interpret(lower(program), self.library, one, self.embed, history)
 
     def gradients(self, tensors):
         generator = torch.Generator().manual_seed(1)
@@ -333,4 +337,4 @@ def test_each_module_that_lacks_text_has_a_row_of_its_own():
 def test_own_answers_need_a_plan_in_turn():
     world, plan = World(ToyLibrary), schedule(join([tabulate(lower(parse("Count(Find[a])")))]))
     with pytest.raises(ValueError, match="in turn"):
-        execute(plan, world.library, world.images, world.words, world.say)
+        execute(plan, world.library, world.images, world.words, History(None, world.say))

@@ -1,0 +1,125 @@
+"""The time to train to 99.3% with predicted programs, questions per second, and evaluation time.
+
+    python benchmarks/training.py [data/mnist] [--json] [--device cuda] [--seed 0]
+
+The CNN, the modules and the generator are trained from scratch until 99.3% of all the valid split's
+questions are right. The clock counts opening the data, every validation, and saving.
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+import corefnmn
+from benchmarks import hardware
+from corefnmn import parts
+from corefnmn.batches import Batches
+from corefnmn.config import configure
+from corefnmn.data.splits import open_split
+from corefnmn.devices import choose_device
+from nmn_lang.backend.packing import pack
+from nmn_lang.backend.padding import Padding
+
+
+def _trained(options: argparse.Namespace, preset: str, **training: Any) -> list[dict[str, float]]:
+    """The lines of a run's log."""
+    with tempfile.TemporaryDirectory() as folder:
+        corefnmn.train(
+            options.data,
+            folder,
+            preset=preset,
+            config={"training": training},
+            seed=options.seed,
+            max_steps=options.max_steps,
+            device=options.device,
+            show_progress=True,
+        )
+        return list(map(json.loads, Path(folder, "metrics.jsonl").read_text().splitlines()))
+
+
+def _rate(log: list[dict[str, float]]) -> int:
+    """Past the first lines, in which caches fill and a graph is recorded."""
+    return round(median(line["questions_per_second"] for line in log[len(log) // 3 :]))
+
+
+def to_target(options: argparse.Namespace) -> dict[str, Any]:
+    start = time.perf_counter()
+    log = _trained(options, "fast", stop_at=options.target, validation_images=10**9)
+    seconds, accuracy = round(time.perf_counter() - start, 1), log[-1]["valid_accuracy"]
+    return {
+        "seconds_to_target": seconds if accuracy >= options.target else None,
+        "valid_accuracy": accuracy,
+        "steps": log[-1]["step"],
+        "questions_per_second": _rate(log),
+    }
+
+
+def throughput(options: argparse.Namespace) -> dict[str, Any]:
+    steps = 30 if options.device.type == "cpu" else 600
+    short = {"steps": steps, "log_every": steps // 6, "validate_every": steps}
+    short["validation_images"] = 1
+    large = _trained(options, "fast", **short, batch_size=options.large)
+    return {
+        "questions_per_second_large": _rate(large),
+        "questions_per_second_digits": _rate(_trained(options, "digits", **short)),
+    }
+
+
+def host(options: argparse.Namespace) -> dict[str, Any]:
+    """What a GPU depends on: how fast one process makes padded batches, and how many fit."""
+    settings = configure("fast", {"training": {"batch_size": options.large}})
+    examples = open_split(options.data, "train")
+    model = parts.build(settings, examples.vocabulary, None, [])
+    batches = Batches(model, examples, settings.training, options.seed)
+    padding = Padding.covering(batches)
+    layout, steps = pack(batches(0, padding)).layout, range(100, 100 + (options.max_steps or 200))
+    start = time.perf_counter()
+    fits = sum(pack(batches(step, padding)).layout == layout for step in steps)
+    milliseconds = 1000 * (time.perf_counter() - start) / len(steps)
+    return {"host_ms_large": round(milliseconds, 1), "fit_padding_large": fits / len(steps)}
+
+
+def evaluation(options: argparse.Namespace) -> dict[str, Any]:
+    """The shipped model on the test split, with true history and with its own."""
+    start = time.perf_counter()
+    result = corefnmn.evaluate(options.data, device=options.device, show_progress=True)
+    seconds = round(time.perf_counter() - start, 1)
+    return {"evaluation_seconds": seconds, "evaluation_questions": result.questions}
+
+
+PARTS = {"target": to_target, "throughput": throughput, "host": host, "evaluation": evaluation}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=(__doc__ or "").splitlines()[0])
+    parser.add_argument("data", nargs="?", default="data/mnist")
+    parser.add_argument("--json", action="store_true", help="print one line of JSON")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--target", type=float, default=0.993, help="accuracy, as a fraction")
+    parser.add_argument("--large", type=hardware.positive, default=256, help="images in a batch")
+    parser.add_argument("--max-steps", type=hardware.positive, help="shorten every run")
+    parser.add_argument("--only", choices=PARTS, action="append", help="may repeat")
+    options = parser.parse_args(arguments)
+    options.device = choose_device(options.device)
+    figures: dict[str, Any] = {}
+    for name in options.only or PARTS:
+        figures |= PARTS[name](options)
+    figures["hardware"] = hardware.describe(options.device)
+    lines = (f"{key:<30}{'not reached' if x is None else x}" for key, x in figures.items())
+    print(json.dumps(figures) if options.json else "\n".join(lines))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except corefnmn.NmnError as error:
+        sys.exit(str(error))

@@ -1,0 +1,56 @@
+"""The speed benchmarks run and check what they say. Their times are never asserted."""
+
+import json
+
+import pytest
+import torch
+
+from benchmarks import executor, folded, training
+from benchmarks.workloads import Modules, Workload, mnist_dialog, random_programs
+
+QUICK = ["--quick", "--json", "--dialogs", "3", "--device", "cpu"]
+
+
+def test_the_executor_benchmark_ends_with_its_ratios(capsys):
+    executor.main(QUICK)
+    figures = json.loads(capsys.readouterr().out.splitlines()[-1])
+    for side in ("torchfold", "loop"):
+        ratio = figures[f"{side}_ms"] / figures["compiled_ms"]
+        assert figures[f"vs_{side}"] == pytest.approx(ratio, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "workload", [Workload(random_programs(2, 9), 4), Workload(mnist_dialog(), 2, visdial=True)]
+)
+def test_the_executors_agree_on_the_other_workloads(workload):
+    steps = executor.sides(workload, Modules(workload, torch.device("cpu"))).values()
+    ours, *others = (step(workload.batch(0))[-500:].exp() for step in steps)
+    torch.testing.assert_close(others, [ours, ours], rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize("wrong", [0, -500])  # a gradient, the answers
+def test_a_disagreement_stops_it(monkeypatch, wrong):
+    def spoiled(modules, dialogs, step=folded.step):
+        result = step(modules, dialogs)
+        result[wrong : wrong + 100] += 0.01
+        return result
+
+    monkeypatch.setattr(folded, "step", spoiled)
+    with pytest.raises(SystemExit, match="disagree"):
+        executor.main(QUICK)
+
+
+def test_peak_memory_counts_what_is_held_at_once():
+    def run():
+        for _ in range(3):
+            torch.zeros(1_000_000).add(1)
+
+    assert executor.peak_bytes(run, torch.device("cpu")) == pytest.approx(8e6, rel=0.05)
+
+
+def test_the_training_benchmark_does_not_claim_a_target_that_it_missed(data, capsys):
+    training.main([str(data), "--json", "--max-steps", "2", "--large", "2", "--device", "cpu"])
+    figures = json.loads(capsys.readouterr().out)
+    assert (figures["seconds_to_target"], figures["steps"]) == (None, 2)
+    assert figures["evaluation_questions"] == 3000
+    assert figures["questions_per_second"] > 0
