@@ -3,9 +3,10 @@
     python benchmarks/executor.py [--quick] [--json] [--device cuda]
 
 One makes a call for each node, one is torchfold (pip install '.[bench]'), and one is our backend.
-Each step has new dialogs. The clock runs from their parsed programs to the gradients, so it counts
-each side's scheduling. Results and gradients must agree. Without --quick, all the workloads are
-run, and the backend's time and memory are measured at ten times each size.
+Each step has new dialogs, as a data set stores them: numbers that stand for parsed statements. The
+clock runs from those to the gradients, so it counts each side's lowering and scheduling. Results
+and gradients must agree. Without --quick, all the workloads are run, and the backend's time and
+memory are measured at ten times each size.
 """
 
 import argparse
@@ -21,7 +22,7 @@ from importlib.util import find_spec
 from itertools import accumulate
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -42,7 +43,7 @@ from corefnmn.data.dialogs import Dialogs
 from corefnmn.devices import choose_device, has_graphs
 from corefnmn.work import Work, true_answers, word_ids, work_for
 from nmn_lang import NmnError, Program
-from nmn_lang.backend.execute import History, execute
+from nmn_lang.backend.execute import Heard, execute
 from nmn_lang.backend.interpret import interpret
 from nmn_lang.backend.packing import moved, pack
 from nmn_lang.backend.padding import UNPADDED, Padding, lengthened
@@ -67,50 +68,58 @@ def one_call_per_node(modules: Modules, dialogs: Dialogs) -> Tensor:
     for image, said in zip(dialogs.image, torch.split(answers, sizes), strict=True):
         dag = lower(Program(dialogs.statement(next(programs)) for _ in range(len(said))))
         one = replace(modules.images, features=features[image])
-        contexts.append(interpret(dag, modules.library, one, embed, History(table, said)).contexts)
+        contexts.append(interpret(dag, modules.library, one, embed, Heard(table, said)).contexts)
     return modules.backward(torch.cat(contexts), answers)
+
+
+def planned(dialogs: Dialogs, padding: Padding = UNPADDED) -> tuple[Work, Tensor]:
+    work = work_for(dialogs, VOCABULARY, False, None, padding)
+    return work, lengthened(np.ones(len(dialogs.dialog), np.float32), work.plan.rounds)
+
+
+def executed(modules: Modules, batch: tuple[Work, Tensor]) -> Tensor:
+    work, share = batch
+    assert work.answers is not None
+    texts, heard = modules.words.index_select(0, work.words), Heard(modules.answers, work.answers)
+    trace = execute(work.plan, modules.library, modules.images, texts, heard)
+    return modules.backward(trace.contexts, work.answers, share)
 
 
 class Compiled:
     """As in training: on a GPU, plans are padded and the step is replayed as a graph."""
 
     def __init__(self, modules: Modules, workload: Workload) -> None:
-        self._modules, self._device = modules, modules.words.device
+        self._run, self._device = partial(executed, modules), modules.words.device
         self._padding, self._replay = UNPADDED, None
         if has_graphs(self._device):
-            self._padding = Padding.covering(lambda n, p: self.plan(workload.batch(1000 + n), p))
-            sample = pack(self.plan(workload.batch(1000), self._padding))
-            self._replay = Replay(self.run, sample, self._device)
+            self._padding = Padding.covering(lambda n, p: planned(workload.batch(1000 + n), p))
+            sample = pack(planned(workload.batch(1000), self._padding))
+            self._replay = Replay(self._run, sample, self._device)
             while self._replay.is_preparing:
                 self._replay(sample)
 
     def __call__(self, dialogs: Dialogs) -> Tensor:
-        planned = self.plan(dialogs, self._padding)
-        if self._replay is not None:
-            return self._replay(pack(planned))
-        return self.run(moved(planned, self._device))
+        if self._replay is None:
+            return self.eagerly(dialogs)
+        return self._replay(pack(planned(dialogs, self._padding)))
 
-    def plan(self, dialogs: Dialogs, padding: Padding) -> tuple[Work, Tensor]:
-        work = work_for(dialogs, VOCABULARY, False, None, padding)
-        return work, lengthened(np.ones(len(dialogs.dialog), np.float32), work.plan.rounds)
+    def eagerly(self, dialogs: Dialogs) -> Tensor:
+        return self._run(moved(planned(dialogs), self._device))
 
-    def run(self, planned: tuple[Work, Tensor]) -> Tensor:
-        modules, (work, share) = self._modules, planned
-        assert work.answers is not None
-        texts = modules.words.index_select(0, work.words)
-        history = History(modules.answers, work.answers)
-        trace = execute(work.plan, modules.library, modules.images, texts, history)
-        return modules.backward(trace.contexts, work.answers, share)
+    def counts(self) -> dict[str, int]:
+        replay = self._replay
+        return {"replayed": replay.replayed, "misfits": replay.misfits} if replay else {}
 
 
 def timed(step: Step, dialogs: Dialogs) -> tuple[float, Tensor]:
     """Milliseconds, until the device has finished."""
-    gc.collect()
     gc.freeze()  # collections then see only what the step itself makes
     start = time.perf_counter()
     result = step(dialogs)
     result[0].item()
-    return 1000 * (time.perf_counter() - start), result
+    seconds = time.perf_counter() - start
+    gc.unfreeze()
+    return 1000 * seconds, result
 
 
 def sides(workload: Workload, modules: Modules) -> dict[str, Step]:
@@ -155,7 +164,8 @@ def compare(workload: Workload, device: torch.device, loops: int) -> dict[str, A
         require_agreement(results, workload.dialogs * ROUNDS)
     ours, fold, loop = map(median, times.values())
     figures = {"compiled_ms": ours, "torchfold_ms": fold, "loop_ms": loop}
-    return {"vs_torchfold": fold / ours, "vs_loop": loop / ours, **figures}
+    counts = cast(Compiled, steps["compiled"]).counts()
+    return {"vs_torchfold": fold / ours, "vs_loop": loop / ours, **figures, **counts}
 
 
 def peak_bytes(run: Callable[[], object], device: torch.device) -> int:
@@ -181,8 +191,8 @@ def cost(workload: Workload, device: torch.device, repeats: int) -> dict[str, An
     compiled = Compiled(Modules(workload, device), workload)
     times = [timed(compiled, workload.batch(number))[0] for number in range(1 + repeats)]
     dialogs = workload.batch(1 + repeats)
-    size = peak_bytes(lambda: compiled.run(moved(compiled.plan(dialogs, UNPADDED), device)), device)
-    return {"compiled_ms": median(times[1:]), "megabytes": size / 1e6}
+    size = peak_bytes(partial(compiled.eagerly, dialogs), device)
+    return {"compiled_ms": median(times[1:]), "megabytes": size / 1e6, **compiled.counts()}
 
 
 def _show(rows: Iterable[tuple[str, dict[str, Any]]], as_json: bool) -> dict[str, dict[str, Any]]:

@@ -75,16 +75,18 @@ def throughput(options: argparse.Namespace) -> dict[str, Any]:
 
 def host(options: argparse.Namespace) -> dict[str, Any]:
     """What a GPU depends on: how fast one process makes padded batches, and how many fit."""
-    settings = configure("fast", {"training": {"batch_size": options.large}})
-    examples = open_split(options.data, "train")
-    model = parts.build(settings, examples.vocabulary, None, [])
-    batches = Batches(model, examples, settings.training, options.seed)
-    padding = Padding.covering(batches)
-    layout, steps = pack(batches(0, padding)).layout, range(100, 100 + (options.max_steps or 200))
-    start = time.perf_counter()
-    fits = sum(pack(batches(step, padding)).layout == layout for step in steps)
-    milliseconds = 1000 * (time.perf_counter() - start) / len(steps)
-    return {"host_ms_large": round(milliseconds, 1), "fit_padding_large": fits / len(steps)}
+    figures, examples = {}, open_split(options.data, "train")
+    large = configure("fast", {"training": {"batch_size": options.large}})
+    for name, settings in (("large", large), ("digits", configure("digits"))):
+        model = parts.build(settings, examples.vocabulary, None, [])
+        batches = Batches(model, examples, settings.training, options.seed)
+        padding = Padding.covering(batches)
+        layout, steps = pack(batches(0, padding)).layout, range(options.max_steps or 200)
+        start = time.perf_counter()
+        fits = sum(pack(batches(100 + step, padding)).layout == layout for step in steps)
+        figures[f"host_ms_{name}"] = round(1000 * (time.perf_counter() - start) / len(steps), 1)
+        figures[f"fit_padding_{name}"] = fits / len(steps)
+    return figures
 
 
 def evaluation(options: argparse.Namespace) -> dict[str, Any]:

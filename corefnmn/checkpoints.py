@@ -14,6 +14,7 @@ from nmn_lang.errors import NmnError
 
 FORMAT, VERSION = "corefnmn-checkpoint", 1
 CHECKPOINT, RECORD, METRICS = "checkpoint.safetensors", "training.json", "metrics.jsonl"
+_FREE = ("cuda_graph", "stop_at")  # a resumed run may change these: no update depends on them
 
 
 @dataclass
@@ -102,5 +103,5 @@ class TrainingFolder:
 
 def _differences(old: object, new: object, key: str = "settings") -> list[str]:
     if isinstance(old, dict) and isinstance(new, dict):
-        return [d for k in old for d in _differences(old[k], new.get(k), k)]
+        return [d for k in old if k not in _FREE for d in _differences(old[k], new.get(k), k)]
     return [] if old == new else [f"{key} was {old} and is now {new}"]

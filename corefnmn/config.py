@@ -82,13 +82,12 @@ PRESETS = {
     "fast": Config(
         _SMALL,
         TrainingConfig(
-            steps=2_000,
+            steps=1_500,
             batch_size=16,
-            learning_rate=2e-3,
+            learning_rate=3e-3,
             warmup=0.1,
-            warp=0.5,
+            warp=0.7,
             degrade=0,
-            practice=False,
             wordings=0,
             validate_every=500,
         ),

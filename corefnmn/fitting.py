@@ -47,6 +47,9 @@ class Run:
         objective = Objective(model, examples, recipe)
         updates = Updates(objective, self._optimizer, recipe, team)
         batches = Batches(model, examples, recipe, seed, team)
+        if team.size > 1:  # what is wrong with every batch is then reported once
+            with team.together():
+                batches(state.step)
         opened = time.monotonic()
         started = opened - state.seconds
         window: list[Tensor] = []  # the figures of each step since the last log line

@@ -20,7 +20,7 @@ from corefnmn.vocabulary import Vocabulary
 from corefnmn.work import Work, word_ids, work_for
 from nmn_lang.backend.arrays import Index
 from nmn_lang.backend.calls import Images, Trace
-from nmn_lang.backend.execute import History, execute
+from nmn_lang.backend.execute import Heard, execute
 from nmn_lang.backend.join import join
 from nmn_lang.backend.packing import moved
 from nmn_lang.backend.padding import UNPADDED, Padding
@@ -120,10 +120,10 @@ class Network(nn.Module):
             plan, self.library, images, self.embedding(words), self._history(None), trace
         )
 
-    def _history(self, answers: Tensor | None, questions: Tensor | None = None) -> History:
+    def _history(self, answers: Tensor | None, questions: Tensor | None = None) -> Heard:
         """With these answers [rounds], or else with the likeliest."""
         said = self._likeliest if answers is None else answers
-        return History(self.embedding(self.answer_words), said, questions)
+        return Heard(self.embedding(self.answer_words), said, questions)
 
     def _likeliest(self, contexts: Tensor) -> Tensor:
         return self.library.answer(contexts).argmax(1)

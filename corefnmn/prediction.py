@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from corefnmn.data.dialogs import Dialogs
 from corefnmn.history import EVERY_WORD, History, heard, known_after
 from corefnmn.network import Network
-from corefnmn.reader import Reader, Reading, grounded
+from corefnmn.reader import Reader, Reading
 from corefnmn.teaching import Teacher
 from corefnmn.work import Work, true_answers
 from nmn_lang.backend.arrays import Index, numbered
@@ -95,7 +95,7 @@ class Predictor:
             read = reader.read(texts, [histories[i] for i in history[dialog[first]].tolist()])
             refers_by = np.array([r.refers_by for r in read], object)[which]
             for i in np.flatnonzero(refers_by & ~known[dialog]).tolist():
-                read.append(grounded(read[which[i]], known[dialog[i]], self._network.vocabulary))
+                read.append(reader.grounded(read[which[i]], known[dialog[i]]))
                 which[i] = len(read) - 1
             result[rows] = np.array([readings.setdefault(r, len(readings)) for r in read])[which]
 

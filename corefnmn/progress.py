@@ -15,8 +15,13 @@ class Advance(Protocol):
 
 @contextmanager
 def progress(title: str, total: int, *, done: int = 0, shown: bool = True) -> Iterator[Advance]:
-    if not shown or not sys.stderr.isatty():
-        yield _Lines(title, total, done) if shown else lambda amount=1, note=None: None
+    if not shown:
+        yield lambda amount=1, note=None: None
+        return
+    if not sys.stderr.isatty():
+        lines = _Lines(title, total, done)
+        yield lines
+        lines.show()
         return
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress, TextColumn
@@ -45,7 +50,10 @@ class _Lines:
     def __call__(self, amount: int = 1, note: str | None = None) -> None:
         self._done += amount
         self._note = self._note if note is None else note
-        if self._done >= self._total or time.monotonic() - self._printed > _SECONDS_BETWEEN_LINES:
-            self._printed = time.monotonic()
-            line = f"{self._title} {self._done:,}/{self._total:,} {self._note}"
-            print(line.rstrip(), file=sys.stderr, flush=True)
+        if self._done < self._total and time.monotonic() - self._printed > _SECONDS_BETWEEN_LINES:
+            self.show()
+
+    def show(self) -> None:
+        self._printed = time.monotonic()
+        line = f"{self._title} {self._done:,}/{self._total:,} {self._note}"
+        print(line.rstrip(), file=sys.stderr, flush=True)

@@ -11,7 +11,6 @@ from corefnmn.data.dialogs import rewritten
 from corefnmn.history import EVERY_WORD, History, Mentions, mentions, word_set
 from corefnmn.network import Network
 from corefnmn.prompts import Prompt, Start
-from corefnmn.vocabulary import Vocabulary
 from nmn_lang.errors import NmnError
 from nmn_lang.lowering import lower
 from nmn_lang.program import Program
@@ -52,6 +51,7 @@ class Reader:
         self._things = frozenset(network.vocabulary.takes("Find"))
         self._readings: dict[Prompt, Reading] = {}
         self._ids = lru_cache(maxsize=_KEPT)(self.lexicon.ids)
+        self._finding = lru_cache(maxsize=_KEPT)(self._with_finds)
 
     def read(
         self, texts: Sequence[str], histories: Sequence[History], *, caption: bool = False
@@ -67,8 +67,13 @@ class Reader:
         new = [prompt for prompt in dict.fromkeys(prompts) if prompt not in self._readings]
         for start in range(0, len(new), _BATCH):
             self._decode(new[start : start + _BATCH])
-        pairs, vocabulary = zip(prompts, histories, strict=True), self._network.vocabulary
-        return [grounded(self._readings[p], h.known, vocabulary) for p, h in pairs]
+        pairs = zip(prompts, histories, strict=True)
+        return [self.grounded(self._readings[prompt], history.known) for prompt, history in pairs]
+
+    def grounded(self, reading: Reading, known: int) -> Reading:
+        """ "The 4" is a Refer only if the dialog has spoken of a 4. Else it is looked for."""
+        unknown = reading.refers_by & ~known
+        return self._finding(reading, unknown) if unknown else reading
 
     def after(self, history: History, reading: Reading, answer: str | None) -> History:
         """The history after one more round. An answer that is not known yet might be any word."""
@@ -108,9 +113,22 @@ class Reader:
             return replace(reading, fault="no program fits it")
         if (unused := self._unused(words, nodes, reading.prompt.start)) is not None:
             return replace(reading, fault=f"the likeliest program makes no use of '{unused}'")
-        vocabulary = self._network.vocabulary
         things = self._things & {node.text for node in nodes if node.module == "Refer"}
-        return _with_program(reading, program, word_set(things, vocabulary), vocabulary)
+        return self._with_program(reading, program, word_set(things, self._network.vocabulary))
+
+    def _with_finds(self, reading: Reading, words: int) -> Reading:
+        def found(_: int, node: Node) -> tuple[str, str | None]:
+            is_new = words & word_set([node.text], self._network.vocabulary)
+            return "Find" if node.module == "Refer" and is_new else node.module, node.text
+
+        assert reading.program is not None
+        program = rewritten(reading.program, found)
+        return self._with_program(reading, program, reading.refers_by & ~words)
+
+    def _with_program(self, reading: Reading, program: Node, refers_by: int) -> Reading:
+        steps = dict(enumerate(lower(Program([program])).steps))
+        found = mentions(steps, self._network.vocabulary)
+        return replace(reading, program=program, refers_by=refers_by, mentions=found)
 
     def _unused(self, words: list[str], nodes: list[Node], start: Start) -> str | None:
         """A word that must change the program, and has left no mark on it."""
@@ -147,23 +165,3 @@ def _layout(modules: list[Signature], start: Start) -> Node | None:
             return None
         stack.append(Node(module.name, pop_inputs(stack, module.arity)))
     return stack[0] if len(stack) == 1 and isinstance(stack[0], Node) else None
-
-
-def grounded(reading: Reading, known: int, vocabulary: Vocabulary) -> Reading:
-    """ "The 4" is a Refer only if the dialog has spoken of a 4. Else it is looked for."""
-    if reading.program is None or not reading.refers_by & ~known:
-        return reading
-
-    def found(_: int, node: Node) -> tuple[str, str | None]:
-        is_new = word_set([node.text], vocabulary) & reading.refers_by & ~known
-        return "Find" if node.module == "Refer" and is_new else node.module, node.text
-
-    program = rewritten(reading.program, found)
-    return _with_program(reading, program, reading.refers_by & known, vocabulary)
-
-
-def _with_program(
-    reading: Reading, program: Node, refers_by: int, vocabulary: Vocabulary
-) -> Reading:
-    found = mentions(dict(enumerate(lower(Program([program])).steps)), vocabulary)
-    return replace(reading, program=program, refers_by=refers_by, mentions=found)

@@ -1,7 +1,5 @@
 """Running statistics taken over all processes' batches, as one process would take them."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import batch_norm
@@ -9,8 +7,6 @@ from torch.nn.functional import batch_norm
 from corefnmn.libraries.whitening import Whitening
 from corefnmn.network import Network
 from corefnmn.team import Team
-
-_for_gpus: Callable[[nn.Module], nn.Module] = nn.SyncBatchNorm.convert_sync_batchnorm
 
 
 def share_statistics(network: Network, team: Team) -> None:
@@ -20,14 +16,11 @@ def share_statistics(network: Network, team: Team) -> None:
             parent.total = team.total
         for name, child in parent.named_children():
             if isinstance(child, nn.BatchNorm1d | nn.BatchNorm2d) and child.training:
-                if network.device.type == "cuda":
-                    setattr(parent, name, _for_gpus(child))
-                else:
-                    setattr(parent, name, _SharedNorm(child, team))
+                setattr(parent, name, _SharedNorm(child, team))
 
 
 class _SharedNorm(nn.Module):
-    """`nn.SyncBatchNorm` for a CPU, where that does not run."""
+    """As `nn.SyncBatchNorm`, which does not run on a CPU and makes the host wait for a GPU."""
 
     running_mean: Tensor
     running_var: Tensor
@@ -44,6 +37,7 @@ class _SharedNorm(nn.Module):
         if not self.training:
             statistics = self.running_mean, self.running_var
             return batch_norm(x, *statistics, self.weight, self.bias, eps=self._eps)
+        x = x.to(self.weight.dtype)  # under autocast, it may be narrower
         rows = x.movedim(1, -1).flatten(0, -2)  # [n, channels]
         variance, mean = (t.double() for t in torch.var_mean(rows, 0, correction=0))
         moments = len(rows) * torch.stack([torch.ones_like(mean), mean, variance + mean.square()])

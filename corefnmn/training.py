@@ -61,9 +61,10 @@ def train(
         folder = TrainingFolder(Path(out), record, corefnmn.__version__)
         run = Run(model, recipe, folder, team, resume)
         run.fit(examples, valid, seed, show_progress and team.leads)
-        # Another machine may not see the folder.
-        best = load(Path(out), device) if team.leads else Model(model.config, model.vocabulary)
-        best.load_state_dict(team.leaders(best.state_dict()))
+        with team.together():  # another machine may not see the folder
+            best = load(Path(out), device) if team.leads else Model(model.config, model.vocabulary)
+        if team.size > 1:
+            best.load_state_dict(team.leaders(best.state_dict()))
     return best.to(device).eval()
 
 

@@ -53,7 +53,8 @@ class Updates:
         self._learning = [p for p in objective.parameters() if p.requires_grad]
         self._objective: nn.Module = objective
         if team.size > 1:
-            self._objective = DistributedDataParallel(_Touching(objective, self._learning))
+            self._objective = shared = DistributedDataParallel(_Touching(objective, self._learning))
+            shared.broadcast_buffers = False  # they have been sent once, and now stay equal
         self._rate = torch.zeros((), device=self._device)  # a number would be fixed in a graph
         for group in optimizer.param_groups:
             group["lr"] = self._rate

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from PIL import Image, ImageDraw, ImageFont
 
 import corefnmn
+from corefnmn import parts
 from corefnmn.cli.app import main
 from corefnmn.data import mnist
 from corefnmn.data.mnist_dialog.generate import generate
@@ -57,6 +58,13 @@ def tiny():
             "log_every": 1,
         },
     }
+
+
+@pytest.fixture(scope="session")
+def in_float64():
+    """Given a monkeypatch, for runs that are compared: AdamW makes a full step even of rounding."""
+    build = parts.build
+    return lambda patch: patch.setattr(parts, "build", lambda *given: build(*given).double())
 
 
 @pytest.fixture

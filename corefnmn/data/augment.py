@@ -18,7 +18,8 @@ from corefnmn.grid import CELLS
 
 _FILTERS = (Image.Resampling.NEAREST, Image.Resampling.BILINEAR, Image.Resampling.BICUBIC)
 _RESAMPLINGS = 96
-_WARP = (1, 1, 1, 4, 2, 50, 1)  # chosen or not, angle, scale, shear, shift, bend, weight
+_KNOTS = 5  # of a bend, along each side
+_WARP = (1, 1, 1, 4, 2, 2 * _KNOTS**2, 1)  # chosen or not, angle, scale, shear, shift, bend, weight
 
 
 class Noise(NamedTuple):
@@ -40,15 +41,15 @@ def draw(config: TrainingConfig, count: int, rng: np.random.Generator, kept: sli
 
 
 def warp(ink: Tensor, warps: Tensor) -> Tensor:
-    """Rotate, scale, shear, shift, bend and thicken the chosen digits, [n, H, W] in [0, 1]."""
+    """Rotate, scale, shear, shift, bend and thicken the chosen digits, [n, H, H] in [0, 1]."""
     chosen, angle, scale, shear, shift, bend, weight = warps[..., None].split_with_sizes(_WARP, 1)
     cos, sin = (0.2 * angle).cos(), (0.2 * angle).sin()  # radians
     rotation = torch.cat([cos, -sin, sin, cos], 1).view(-1, 2, 2)
     linear = rotation * (0.1 * scale).exp() + 0.08 * shear.view(-1, 2, 2)
     affine = torch.cat([linear, 0.12 * shift], dim=2)  # the image spans -1 to 1
     grid = affine_grid(affine, [len(ink), 1, *ink.shape[1:]], align_corners=False)
-    bend = (0.09 * bend).view(-1, 2, 5, 5)
-    bend = interpolate(bend, ink.shape[1:], mode="bilinear", align_corners=True)
+    spread = _spread(ink.shape[1], ink.device)
+    bend = spread @ (0.09 * bend).view(-1, 2, _KNOTS, _KNOTS) @ spread.T
     warped = grid_sample(ink[:, None], grid + bend.permute(0, 2, 3, 1), align_corners=False)[:, 0]
     warped = warped + 0.9 * weight * warped * (1 - warped)
     return torch.where(chosen > 0, warped, ink)
@@ -62,6 +63,12 @@ def degrade(pixels: Tensor, faults: Tensor) -> Tensor:
     planes = planes.clamp(0, 255)
     planes = torch.where(quality[:, None, None, None] > 0, compressed(planes, quality), planes)
     return planes.round().to(torch.uint8).permute(0, 2, 3, 1)
+
+
+@cache
+def _spread(side: int, device: torch.device) -> Tensor:
+    """[side, knots]: linear interpolation as a matrix, which suits many tiny images."""
+    return interpolate(torch.eye(_KNOTS)[None], side, None, "linear", True)[0].T.to(device)
 
 
 @cache

@@ -12,7 +12,7 @@ from nmn_lang.backend.plan import Group, NewEntries, Plan, Pools, Stage
 from nmn_lang.backend.store import Store
 
 
-class History(NamedTuple):
+class Heard(NamedTuple):
     """The answers that enter the pool."""
 
     answers: Tensor  # [a, T] as text vectors
@@ -27,7 +27,7 @@ def execute(
     library: Library,
     images: Images,
     texts: Tensor,
-    history: History,
+    history: Heard,
     done: Trace | None = None,
 ) -> Trace:
     """Run a plan, differentiably. `texts` [arguments, T] has a vector for each of the batch's.
@@ -60,7 +60,7 @@ class _Run:
             self.contexts[: len(done.contexts)] = done.contexts
             self.keys[: len(done.keys)] = done.keys
 
-    def remember(self, new: NewEntries, history: History) -> None:
+    def remember(self, new: NewEntries, history: Heard) -> None:
         """Give the new entries their keys."""
         if not len(new.entry):
             return

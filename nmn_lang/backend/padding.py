@@ -1,7 +1,7 @@
 """Fixed sizes for the parts of a batch, so that one batch has the shapes of the next."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,10 @@ class Padding:
     def size(self, name: Hashable, needed: int) -> int:
         return max(int(needed), self.sizes.get(name, 0))
 
+    def expected(self, likely: Iterable[Hashable]) -> Iterable[Hashable]:
+        """The parts to make room for, though a batch lacks them. While measuring, the `likely`."""
+        return self.sizes
+
     def rows(self, name: Hashable, array: NDArray[Any], fill: float = 0) -> Tensor:
         return lengthened(array, self.size(name, len(array)), fill)
 
@@ -43,7 +47,7 @@ class Padding:
         for name in {name: None for sample in samples for name in sample.needed}:
             seen = np.array([sample.needed.get(name, 0) for sample in samples])
             likely = math.ceil(seen.mean() + _DEVIATIONS * seen.std())
-            sizes[name] = max(likely, int(seen.max()) + 1)
+            sizes[name] = max(likely, int(seen.max()) + 1) if seen.any() else 0
         return Padding(sizes)
 
 
@@ -59,6 +63,9 @@ class _Measuring(Padding):
     def size(self, name: Hashable, needed: int) -> int:
         self.needed[name] = max(int(needed), self.needed.get(name, 0))
         return int(needed)
+
+    def expected(self, likely: Iterable[Hashable]) -> Iterable[Hashable]:
+        return likely
 
 
 UNPADDED = Padding()

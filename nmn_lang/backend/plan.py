@@ -24,7 +24,7 @@ class Pools(NamedTuple):
     now: Tensor  # [n] its round
     slot: Tensor  # [n] numbers the Refers that share a dialog
     slots: int
-    widths: tuple[int, ...]  # the largest size in each wave
+    widths: tuple[int, ...]  # for each wave, at least its largest size
 
 
 class Group(NamedTuple):

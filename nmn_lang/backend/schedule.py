@@ -64,6 +64,13 @@ def schedule(
     return Plan(tuple(stages), in_turn, scheduler.steps, scheduler.rounds, scheduler.entries)
 
 
+def _likely(waves: list[_Wave]) -> Iterator[_Wave]:
+    """Each kind of wave that follows a Refer, in every stage, and in one more."""
+    kinds = {wave._replace(stage=0) for wave in waves if wave.stage}
+    for stage in range(1, max((wave.stage for wave in waves), default=0) + 2):
+        yield from (kind._replace(stage=stage) for kind in kinds)
+
+
 def _split(items: Index, keys: Index) -> Iterator[tuple[int, Index]]:
     """Each distinct key with its items, both in order."""
     order = order_of(keys)
@@ -111,11 +118,14 @@ class _Scheduler:
         height = self._step[StepColumn.HEIGHT][step] * has_inputs[module]
         key = (stage * (height.max(initial=0) + 1) + height) * len(signatures) + module
 
-        found = {name: step[:0] for name in self._padding.sizes if isinstance(name, _Wave)}
+        found: dict[_Wave, Index] = {}
         for _, calls in _split(np.arange(len(step)), key):
             call, signature = calls[0], signatures[module[calls[0]]]
             when = int(stage[call]), signature.arity > 0, -int(height[call])
             found[_Wave(signature.output == "context", *when, signature.name)] = calls
+        for name in self._padding.expected(_likely(list(found))):
+            if isinstance(name, _Wave):
+                found.setdefault(name, step[:0])
         return ((wave, step[found[wave]], output[found[wave]]) for wave in sorted(found))
 
     def group(self, calls: list[tuple[_Wave, Index, Index]]) -> Group:
@@ -130,7 +140,7 @@ class _Scheduler:
 
         slot, wave_slot = ranks(image), ranks(rows.wave * (image.max(initial=0) + 1) + image)
         slots = padding.size(("slots", signature.name), slot.max(initial=-1) + 1 + padding.spare)
-        wave_slots = rows.sizes_for("slots", wave_slot + 1, padding.spare)
+        wave_slots = rows.sizes_for("slots", rows.largest(wave_slot + 1) + padding.spare)
         junk = self.rounds - 1 if signature.output == "context" else self.steps + 1
         return Group(
             signature,
@@ -152,7 +162,7 @@ class _Scheduler:
         answered = self._first_round[self._entry_dialog[entries]] + number - 1
         by, steps = batch.mentions.take(mentions, 0).T
         place = places_in_runs(by)
-        count = padding.size("entries", len(entries) + padding.spare)
+        count = padding.size("new entries", len(entries) + padding.spare)
         return NewEntries(
             lengthened(entries, count, self.entries - 1),
             lengthened(is_subject == 1, count),
@@ -169,7 +179,7 @@ class _Scheduler:
         batch, padding = self._batch, self._padding
         first, dialog = numbered(batch.dialog[steps])
         size, slot = self._step[StepColumn.POOL][steps], ranks(dialog)
-        widths = rows.sizes_for("width", size)
+        widths = rows.sizes_for("width", np.maximum.accumulate(rows.largest(size)))
         last = maxima(size, dialog, len(first))[:, None] - 1
         start = self._first_entry[batch.dialog[steps[first]], None]
         entry = padding.rows("pools", start + np.minimum(np.arange(max(widths)), last))
@@ -196,15 +206,16 @@ class _Rows:
 
     def __init__(self, waves: tuple[_Wave, ...], counts: list[int], padding: Padding) -> None:
         self._waves, self._padding = waves, padding
-        self.sizes = tuple(map(padding.size, waves, counts))
+        self.sizes = tuple(padding.size(w, max(1, n)) for w, n in zip(waves, counts, strict=True))
         self.wave = np.repeat(np.arange(len(waves)), counts)
         gaps = starts(np.subtract(self.sizes, counts))
         self._row = np.arange(len(self.wave)) + gaps[self.wave]
 
-    def sizes_for(self, name: str, values: Index, more: int = 0) -> tuple[int, ...]:
-        """For each wave, a size that holds its largest value and `more`."""
-        needed = (maxima(values, self.wave, len(self._waves)) + more).tolist()
-        return tuple(map(self._padding.size, ((name, wave) for wave in self._waves), needed))
+    def largest(self, values: Index) -> Index:
+        return maxima(values, self.wave, len(self._waves))
+
+    def sizes_for(self, name: str, needed: Index) -> tuple[int, ...]:
+        return tuple(map(self._padding.size, ((name, w) for w in self._waves), needed.tolist()))
 
     def filled(self, column: Index, fill: int | Index) -> torch.Tensor:
         if len(column) == sum(self.sizes):

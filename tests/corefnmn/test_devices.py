@@ -6,6 +6,7 @@ operations is replayed as blindly as a CUDA graph is.
 
 import json
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -20,9 +21,10 @@ from corefnmn.batches import Batches
 from corefnmn.config import TrainingConfig
 from corefnmn.data.mnist_dialog.split import MnistDialog
 from corefnmn.objective import Objective
+from corefnmn.team import ALONE
 from nmn_lang import NmnError
 from nmn_lang.backend import replay
-from nmn_lang.backend.packing import moved
+from nmn_lang.backend.packing import moved, pack
 from nmn_lang.backend.padding import Padding
 
 META = torch.device("meta")
@@ -43,12 +45,15 @@ class OnDeviceOnly(TorchDispatchMode):
 def test_a_step_copies_nothing_to_its_device_and_reads_nothing_back(data, model, changes):
     model = corefnmn.Model(replace(model.config, **changes), model.vocabulary).to(META)
     recipe, split = TrainingConfig(batch_size=2, wordings=8), MnistDialog(data, "train")
-    batch, step = moved(Batches(model, split, recipe, 0)(0), META), Objective(model, split, recipe)
-    step(batch)  # the digits and the constants go over once
+    batches, step = Batches(model, split, recipe, 0), Objective(model, split, recipe)
+    batch = moved(batches(0, Padding.covering(batches)), META)
+    # Fused AdamW has no kernel for this device.
+    update = updates.Updates(step, Mock(param_groups=[]), recipe, ALONE)._update
+    with torch.no_grad():
+        step(batch)  # the digits and the constants go over once
     with OnDeviceOnly():
-        step(batch)[0].backward()
-    used = model.baseline or model
-    assert all(parameter.grad.is_meta for parameter in used.parameters())
+        update(batch)
+    assert all(parameter.grad.is_meta for parameter in model.parameters())
 
 
 def test_dialogs_on_their_own_history_stay_on_the_device(data, model):
@@ -102,9 +107,10 @@ def alias(tensor):
 
 
 @pytest.fixture
-def graphs(monkeypatch):
+def graphs(monkeypatch, in_float64):
     """Turns the graph path on, and lists the tapes."""
     tapes = []
+    in_float64(monkeypatch)
     monkeypatch.setattr(replay, "CudaGraph", lambda device: tapes.append(Tape(device)) or tapes[-1])
     for module in (updates, executor):
         monkeypatch.setattr(module, "has_graphs", lambda device: True)
@@ -123,8 +129,14 @@ def losses(data, folder, tiny, model=(), device="cpu", **training):
 def test_a_replayed_step_trains_as_the_eager_one_does(data, tmp_path, tiny, graphs, model):
     eager = losses(data, tmp_path / "eager", tiny, model, cuda_graph=False)
     assert not graphs
-    assert_close(losses(data, tmp_path / "graph", tiny, model), eager, rtol=1e-3, atol=1e-4)
+    assert_close(losses(data, tmp_path / "graph", tiny, model), eager, rtol=1e-5, atol=0)
     assert graphs[0].replays >= 4
+
+
+def test_what_no_batch_has_gets_no_padding(data, model):
+    recipe = TrainingConfig(batch_size=2, wordings=0)
+    batches = Batches(model, MnistDialog(data, "train"), recipe, 0)
+    assert len(batches(0, Padding.covering(batches)).lessons) == 1
 
 
 def test_a_batch_that_does_not_fit_runs_eagerly(data, tmp_path, tiny, graphs, monkeypatch, caplog):
@@ -137,25 +149,27 @@ def test_a_batch_that_does_not_fit_runs_eagerly(data, tmp_path, tiny, graphs, mo
 
     monkeypatch.setattr(Batches, "__call__", one_outgrows)
     with caplog.at_level("INFO", "corefnmn"):
-        assert_close(losses(data, tmp_path / "graph", tiny), eager, rtol=1e-3, atol=1e-4)
+        assert_close(losses(data, tmp_path / "graph", tiny), eager, rtol=1e-5, atol=0)
     assert graphs[0].replays == 5
     assert "outgrew the padding, and ran eagerly: 1" in caplog.text
 
 
 def test_a_failed_recording_is_announced(data, tmp_path, tiny, graphs, monkeypatch, caplog):
     def refuse(self, run):
-        raise RuntimeError("operation not permitted when stream is capturing\nmore")
+        with monkeypatch.context() as patch:  # after the backward pass, and before any change
+            error = RuntimeError("operation not permitted when stream is capturing\nmore")
+            patch.setattr(updates, "clip_grad_norm_", Mock(side_effect=error))
+            return run()
 
     monkeypatch.setattr(Tape, "record", refuse)
     eager = losses(data, tmp_path / "eager", tiny, cuda_graph=False)
-    assert_close(losses(data, tmp_path / "graph", tiny), eager, rtol=1e-3, atol=1e-4)
+    assert_close(losses(data, tmp_path / "graph", tiny), eager, rtol=1e-5, atol=0)
     assert caplog.text.count("so it runs eagerly: operation not permitted") == 1
 
 
 def test_the_executor_benchmark_agrees_when_it_is_replayed(graphs, capsys):
     executor.main(["--quick", "--json", "--dialogs", "6", "--device", "cpu"])
-    assert json.loads(capsys.readouterr().out)["vs_loop"] > 0
-    assert graphs[-1].replays > 5
+    assert json.loads(capsys.readouterr().out)["replayed"] == graphs[-1].replays > 5
 
 
 def test_batches_from_other_processes_are_the_same(data, tmp_path, tiny, monkeypatch):
@@ -175,9 +189,23 @@ def test_bf16_barely_changes_a_trained_models_loss(data, model, monkeypatch):
     assert_close(narrow, wide, rtol=0.05, atol=0.01)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+
+@needs_gpu
+@pytest.mark.parametrize("bf16", [False, True])
 @pytest.mark.parametrize("model", MODELS, ids=str)
-def test_a_cuda_graph_trains_as_the_cpu_does(data, tmp_path, tiny, model, caplog):
-    on_gpu = losses(data, tmp_path / "gpu", tiny, model, "cuda", bf16=False)
-    assert_close(on_gpu, losses(data, tmp_path / "cpu", tiny, model), rtol=0.02, atol=0.01)
-    assert "cannot be a CUDA graph" not in caplog.text
+def test_a_cuda_graph_trains_as_the_cpu_does(data, tmp_path, tiny, monkeypatch, model, bf16):
+    replays, real = [], replay.CudaGraph.replay
+    monkeypatch.setattr(replay.CudaGraph, "replay", lambda self: replays.append(real(self)))
+    on_gpu = losses(data, tmp_path / "gpu", tiny, model, "cuda", bf16=bf16)
+    assert_close(on_gpu, losses(data, tmp_path / "cpu", tiny, model), rtol=0.05, atol=0.02)
+    assert len(replays) >= 4
+
+
+@needs_gpu
+def test_a_gpu_goes_on_after_a_failed_recording(caplog):
+    batch = pack((torch.ones(3),))
+    step = replay.Replay(lambda b: b[0] * b[0].sum().item(), batch, torch.device("cuda"))
+    assert [step(batch).tolist() for _ in range(6)] == [[3, 3, 3]] * 6
+    assert "cannot be a CUDA graph" in caplog.text

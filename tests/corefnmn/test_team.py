@@ -11,11 +11,10 @@ from safetensors.torch import load_file
 from torch.testing import assert_close
 
 import corefnmn
-from corefnmn import NmnError, parts
+from corefnmn import NmnError
 from corefnmn.checkpoints import TrainingFolder
 
-# Each process names a folder of its own, as if on a machine of its own. All runs are in float64,
-# since AdamW makes a full step even of a gradient that is only rounding.
+# Each process names a folder of its own, as if on a machine of its own.
 SCRIPT = """
 import json, os, sys
 import corefnmn
@@ -39,7 +38,6 @@ def torchrun(folder, *arguments):
         cwd=folder,
         env=os.environ | {"OMP_NUM_THREADS": "1"},
         capture_output=True,
-        text=True,
         timeout=280,
     )
 
@@ -61,15 +59,7 @@ def lopsided_data(folder, root):
 
 
 @pytest.fixture(scope="module")
-def float64():
-    with pytest.MonkeyPatch.context() as patch:
-        build = parts.build
-        patch.setattr(parts, "build", lambda *arguments: build(*arguments).double())
-        yield
-
-
-@pytest.fixture(scope="module")
-def runs(float64, data, root, tiny, tmp_path_factory):
+def runs(in_float64, data, root, tiny, tmp_path_factory):
     """The folder of the two processes' runs, and each run's options."""
     folder = tmp_path_factory.mktemp("team")
     lopsided = lopsided_data(folder / "lopsided", root)
@@ -87,6 +77,7 @@ def runs(float64, data, root, tiny, tmp_path_factory):
         "nothing_used": options(lopsided) | {"train_only": "Relocate"},
         "resumed": options(data) | {"resume": True},
         "taken": options(data),
+        "unwritable": options(data, {"max_modules": 2}),
         "too_small": options(data, batch_size=1),
     }
     save = TrainingFolder.save
@@ -96,6 +87,7 @@ def runs(float64, data, root, tiny, tmp_path_factory):
         raise KeyboardInterrupt
 
     with pytest.MonkeyPatch.context() as patch:  # one process leaves a checkpoint of step 1
+        in_float64(patch)
         patch.setattr(TrainingFolder, "save", save_and_stop)
         with pytest.raises(KeyboardInterrupt):
             corefnmn.train(out=folder / "resumed-0", device="cpu", **cases["resumed"])
@@ -107,7 +99,8 @@ def runs(float64, data, root, tiny, tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", ["uneven", "paper", "unused", "nothing_used", "resumed"])
-def test_two_processes_make_the_update_of_one(runs, tmp_path, name):
+def test_two_processes_make_the_update_of_one(runs, tmp_path, in_float64, monkeypatch, name):
+    in_float64(monkeypatch)
     folder, cases = runs
     corefnmn.train(out=tmp_path, device="cpu", **cases[name])
     one, two = (load_file(f / "checkpoint.safetensors") for f in (tmp_path, folder / f"{name}-0"))
@@ -133,7 +126,12 @@ def test_only_the_first_process_saves_and_both_return_its_model(runs):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("taken", "already exists"), ("too_small", "cannot share a batch of 1")]
+    ("name", "message"),
+    [
+        ("taken", "already exists"),
+        ("too_small", "cannot share a batch of 1"),
+        ("unwritable", "cannot write"),
+    ],
 )
 def test_an_error_stops_every_process(runs, name, message):
     first, second = ((runs[0] / f"{name}-error-{rank}").read_text() for rank in (0, 1))
@@ -146,6 +144,6 @@ def test_the_command_prints_plain_lines_once(data, tiny, tmp_path):
     arguments = "train", data, "--out", "run", "--config", "config.json", "--device", "cpu"
     result = torchrun(tmp_path, "-m", "corefnmn", *arguments)
     assert result.returncode == 0, result.stderr
-    assert result.stdout.count("on the validation images") == 1
-    assert result.stderr.count("training 6/6") == 1
-    assert not {"\x1b", "\r"} & set(result.stderr)
+    assert result.stdout.count(b"on the validation images") == 1
+    assert result.stderr.count(b"training 6/6") == 1
+    assert not set(b"\x1b\r") & set(result.stderr)

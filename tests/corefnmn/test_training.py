@@ -79,6 +79,8 @@ def test_a_run_ends_at_the_accuracy_that_it_was_given(tiny, data, tmp_path):
     for _ in range(2):
         corefnmn.train(data, tmp_path, config=config, resume=True)
         assert [line["step"] for line in metrics(tmp_path)] == [1, 2]
+    corefnmn.train(data, tmp_path, config=tiny, resume=True)
+    assert len(metrics(tmp_path)) == 6
 
 
 def test_a_folder_in_use_is_left_alone(tiny, data, tmp_path):

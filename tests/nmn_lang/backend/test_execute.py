@@ -20,7 +20,7 @@ from corefnmn.libraries.paper import PaperLibrary
 from corefnmn.libraries.sets import SetsLibrary
 from nmn_lang import Caption, NmnError, Program, parse, registered
 from nmn_lang.backend.calls import Images, Library
-from nmn_lang.backend.execute import History, execute
+from nmn_lang.backend.execute import Heard, execute
 from nmn_lang.backend.interpret import interpret
 from nmn_lang.backend.join import join, link, piece
 from nmn_lang.backend.packing import moved, pack
@@ -128,7 +128,7 @@ class World:
         more = plan.rounds - len(said)
         said, asked = pad(said, (0, more)), pad(asked, (0, 0, 0, more))
         texts = torch.stack([self.embed(argument) for argument in batch.arguments])
-        history = History(self.answers, self.say if plan.in_turn else said, asked)
+        history = Heard(self.answers, self.say if plan.in_turn else said, asked)
         return execute(plan, self.library, self.images, texts, history, done)
 
     def interpreted(self, program, image, in_turn):
@@ -137,7 +137,7 @@ class World:
         if images.valid is not None:
             one = replace(one, boxes=images.boxes[rows], valid=images.valid[rows])
         said = self.say if in_turn else self.said[image]
-        history = History(self.answers, said, self.questions[image])
+        history = Heard(self.answers, said, self.questions[image])
         return interpret(lower(program), self.library, one, self.embed, history)
 
     def gradients(self, tensors):
@@ -337,4 +337,4 @@ def test_each_module_that_lacks_text_has_a_row_of_its_own():
 def test_own_answers_need_a_plan_in_turn():
     world, plan = World(ToyLibrary), schedule(join([tabulate(lower(parse("Count(Find[a])")))]))
     with pytest.raises(ValueError, match="in turn"):
-        execute(plan, world.library, world.images, world.words, History(None, world.say))
+        execute(plan, world.library, world.images, world.words, Heard(None, world.say))
