@@ -12,6 +12,7 @@ memory are measured at ten times each size.
 import argparse
 import gc
 import json
+import os
 import sys
 import time
 import tracemalloc
@@ -170,6 +171,7 @@ def compare(workload: Workload, device: torch.device, loops: int) -> dict[str, A
 
 def peak_bytes(run: Callable[[], object], device: torch.device) -> int:
     """The most that tensors hold at once on the device, plus the most that Python and numpy do."""
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler logs each start and stop
     tracemalloc.start()
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
@@ -218,6 +220,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     workloads, sizes = {"MNIST Dialog": usual}, {}
     if not options.quick:
         workloads["random programs"] = Workload(random_programs(2, 9), count)
+        workloads["random programs, 1,000 in all"] = Workload(random_programs(2, 9, 1000), count)
         workloads["VisDial sizes"] = Workload(mnist_dialog(), max(2, count // 16), visdial=True)
         sizes = {
             "MNIST Dialog": usual,

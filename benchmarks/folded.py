@@ -1,7 +1,7 @@
 """The same modules under torchfold, at its best.
 
 Its nodes take integer indices into shared tensors. It is also spared what only a compiler would
-think of: a statement is lowered once, and the pool's keys and each image's projections are made
+think of: a layout is lowered once, and the pool's keys and each image's projections are made
 once for the batch.
 """
 
@@ -21,11 +21,11 @@ from torchfold import torchfold
 from benchmarks.workloads import VOCABULARY, Modules
 from corefnmn.data.dialogs import Dialogs
 from corefnmn.work import true_answers, word_ids
-from nmn_lang import Program
 from nmn_lang.backend.arrays import places_in_runs, ranks
 from nmn_lang.backend.calls import Calls, Entries, Pool
+from nmn_lang.backend.pieces import piece
 from nmn_lang.backend.table import Argument
-from nmn_lang.lowering import Dag, lower
+from nmn_lang.signatures import Signature
 from nmn_lang.tree import Statement
 
 # torchfold 0.1.0 asks for `torch.tensor._TensorBase`, which torch lost in 0.4.
@@ -48,10 +48,23 @@ class _Variable:
         return tensor
 
 
+Steps = list[tuple[Signature, int, list[int]]]  # each with its word and its inputs
+NewEntries = list[tuple[int, int, list[tuple[int, bool]]]]  # step, is a subject, and its mentions
+
+
 @lru_cache(maxsize=65536)
-def _lowered(statement: Statement) -> tuple[Dag, list[int]]:
-    dag = lower(Program([statement]))
-    return dag, [_word(Argument(step.signature, step.text)) for step in dag.steps]
+def _lowered(statement: Statement) -> tuple[Steps, NewEntries]:
+    """The backend's own lowering of a statement, as lists."""
+    table = piece(statement)
+    inputs, steps = table.inputs.tolist(), []
+    for row, first, *_ in table.steps.tolist():
+        argument = table.arguments[row]
+        sources = inputs[first : first + argument.signature.arity]
+        steps.append((argument.signature, _word(argument), sources))
+    entries: NewEntries = [(step, is_subject, []) for _, step, is_subject in table.entries.tolist()]
+    for entry, step in table.mentions.tolist():
+        entries[entry][2].append((steps[step][1], steps[step][0].name == "Find"))
+    return steps, entries
 
 
 @lru_cache(maxsize=1024)
@@ -81,9 +94,9 @@ class _Walk:
                 self._found: set[int] = set()
             self._add_round(image, *_lowered(dialogs.statement(program)))
 
-    def _add_round(self, image: int, dag: Dag, words: list[int]) -> None:
+    def _add_round(self, image: int, steps: Steps, entries: NewEntries) -> None:
         nodes: list[Any] = []
-        for (signature, _, inputs, _, _), word in zip(dag.steps, words, strict=True):
+        for signature, word, inputs in steps:
             maps = [nodes[i] for i in inputs]
             if signature.reads_pool:
                 nodes.append(self._refer(image, word))
@@ -91,13 +104,12 @@ class _Walk:
                 nodes.append(self.fold.add(signature.name, *maps))
             else:
                 nodes.append(self.fold.add(signature.name, image, word, *maps))
-        for _, source, is_subject, mentions in dag.pool:
+        for source, is_subject, mentions in entries:
             if not is_subject:
-                if words[source] in self._found:
+                if steps[source][1] in self._found:
                     continue
-                self._found.add(words[source])
-            for i in mentions:
-                self.mentions.append((len(self.entries), words[i], dag.steps[i].module == "Find"))
+                self._found.add(steps[source][1])
+            self.mentions += [(len(self.entries), *mention) for mention in mentions]
             self.entries.append((len(self.rounds), is_subject))
             self._new.append(nodes[source])
         self.rounds.append(nodes[-1])

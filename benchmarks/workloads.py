@@ -42,8 +42,8 @@ def mnist_dialog(rounds: int = ROUNDS) -> Draw:
     return draw
 
 
-def random_programs(least: int, most: int) -> Draw:
-    """Ten rounds of that many modules, without Refer. Nearly all have never been seen."""
+def random_programs(least: int, most: int, stock: int = 0) -> Draw:
+    """Ten rounds of that many modules, without Refer. They are new, or from a stock of so many."""
 
     def one(rng: Random) -> Line:
         a = attention(rng.randint(least, most) - 1, lambda: Find(rng.choice(grid.WORDS)), rng)
@@ -56,7 +56,8 @@ def random_programs(least: int, most: int) -> Draw:
             ]
         )
 
-    return lambda rng: [one(rng) for _ in range(ROUNDS)]
+    known = [one(Random(-number)) for number in range(stock)]
+    return lambda rng: [rng.choice(known) if stock else one(rng) for _ in range(ROUNDS)]
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from torch import Tensor
 from corefnmn.data.dialogs import Dialogs, rewritten
 from corefnmn.vocabulary import Vocabulary
 from nmn_lang.backend.arrays import Index, numbered
-from nmn_lang.backend.join import link, piece
+from nmn_lang.backend.join import link
 from nmn_lang.backend.padding import Padding, lengthened
+from nmn_lang.backend.pieces import piece
 from nmn_lang.backend.plan import Plan
 from nmn_lang.backend.schedule import schedule
 from nmn_lang.backend.table import Argument, Table

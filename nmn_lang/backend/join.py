@@ -2,18 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nmn_lang.backend.arrays import Index, numbered, spans, starts
-from nmn_lang.backend.table import Argument, EntryColumn, Ints, StepColumn, Table, tabulate
-from nmn_lang.errors import NmnError, shortened
-from nmn_lang.lowering import lower
-from nmn_lang.printers import infix
-from nmn_lang.program import Program
-from nmn_lang.tree import Caption, Statement, is_context
+from nmn_lang.backend.table import Argument, EntryColumn, Ints, StepColumn, Table
+from nmn_lang.errors import NmnError
 
 
 @dataclass(frozen=True)
@@ -34,14 +29,6 @@ def join(tables: Sequence[Table], images: ArrayLike | None = None) -> Joined:
     """A batch of whole dialogs. `images[i]` is the image of dialog i; by default it is image i."""
     which = np.arange(len(tables))
     return _laid_out(tables, which, which if images is None else np.asarray(images))
-
-
-@lru_cache(maxsize=65536)
-def piece(statement: Statement) -> Table:
-    """The table of a round or a caption by itself, for `link`."""
-    if not (is_context(statement) or isinstance(statement, Caption)):
-        raise NmnError(f"{shortened(infix(statement))} is neither a round nor a caption")
-    return tabulate(lower(Program([statement])))
 
 
 def link(pieces: Sequence[Table], which: Index, dialog: Index, images: Index) -> Joined:

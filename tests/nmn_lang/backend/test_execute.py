@@ -22,9 +22,10 @@ from nmn_lang import Caption, NmnError, Program, parse, registered
 from nmn_lang.backend.calls import Images, Library
 from nmn_lang.backend.execute import Heard, execute
 from nmn_lang.backend.interpret import interpret
-from nmn_lang.backend.join import join, link, piece
+from nmn_lang.backend.join import join, link
 from nmn_lang.backend.packing import moved, pack
 from nmn_lang.backend.padding import Padding
+from nmn_lang.backend.pieces import piece
 from nmn_lang.backend.schedule import schedule
 from nmn_lang.backend.table import tabulate
 from nmn_lang.lowering import lower
@@ -249,13 +250,28 @@ def test_linked_statements_equal_their_whole_dialogs(batch, in_turn):
     assert_linking_changes_nothing(World(ToyLibrary), list(map(plain, dialogs)), image_of, in_turn)
 
 
+def test_a_layouts_lowering_is_shared_only_where_the_same_steps_merge():
+    first, other, merged = (
+        piece(*parse(f"Count(Find[{a}] & Exclude[{b}](Find[z]))").statements)
+        for a, b in ("ab", "cd", "ee")
+    )
+    assert first.steps is other.steps
+    assert [a.text for a in other.arguments if a.text] == ["c", "z", "d"]
+    assert len(merged.steps) == len(first.steps) - 1
+
+
 def test_a_find_that_is_named_again_enters_the_pool_once_and_keeps_its_place_in_a_key():
     again = parse("Count(Find[a]); Count(Refer & Find[b] | Find[a]); Count(Find[a]); Exist(Refer)")
     assert_linking_changes_nothing(World(ToyLibrary), [again, again], [2, 0], False)
 
 
 @pytest.mark.parametrize(
-    ("source", "message"), [("Find[a]", "neither a round nor"), ("Refer Count", "nothing to refer")]
+    ("source", "message"),
+    [
+        ("Find[a]", "neither a round nor"),
+        ("Refer Count", "nothing to refer"),
+        ("Count(a)", "the name a has no meaning"),
+    ],
 )
 def test_what_cannot_be_linked_is_named(source, message):
     with pytest.raises(NmnError, match=message):
