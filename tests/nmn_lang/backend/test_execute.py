@@ -270,12 +270,12 @@ def test_a_find_that_is_named_again_enters_the_pool_once_and_keeps_its_place_in_
     [
         ("Find[a]", "neither a round nor"),
         ("Refer Count", "nothing to refer"),
-        ("Count(a)", "the name a has no meaning"),
+        ("let a = Find[a]; Count(a)", "the name a has no meaning"),
     ],
 )
 def test_what_cannot_be_linked_is_named(source, message):
     with pytest.raises(NmnError, match=message):
-        linked([parse("Count(Find[a])"), parse(source)], [0, 0])
+        linked([parse("Count(Find[a])"), Program(parse(source).statements[-1:])], [0, 0])
 
 
 @pytest.mark.parametrize("library", [ToyLibrary, sets_library, paper_library])
