@@ -16,7 +16,7 @@ from nmn_lang.backend.padding import Padding, lengthened
 from nmn_lang.backend.pieces import piece
 from nmn_lang.backend.plan import Plan
 from nmn_lang.backend.schedule import schedule
-from nmn_lang.backend.table import Argument, Table
+from nmn_lang.backend.table import Argument, Table, shared_argument
 from nmn_lang.errors import NmnError
 from nmn_lang.tree import Node
 
@@ -84,5 +84,5 @@ def _open_piece(root: Node) -> tuple[Table, tuple[int, ...]]:
     # Each text is replaced by where it stands, so that no two calls are merged.
     marked = rewritten(root, lambda i, n: (n.module, str(i) if n.signature.reads_text else None))
     table = piece(marked)
-    arguments = tuple(Argument(signature, None) for signature, _ in table.arguments)
+    arguments = tuple(shared_argument(signature, None) for signature, _ in table.arguments)
     return replace(table, arguments=arguments), tuple(int(t) for _, t in table.arguments if t)

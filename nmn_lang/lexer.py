@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from lark import Lark, Token
 from lark.lark import PostLex
@@ -62,7 +63,9 @@ def lex(source: Source) -> Lexed:
     statements: list[list[Token]] = [[]]
     comments = []
     open_parentheses = modules = 0
-    for token in grammar().lex(source.text):
+    # Not `Lark.lex`, which builds a new lexer for every text.
+    lexer: Any = grammar().parse_interactive(source.text).lexer_thread
+    for token in lexer.lex(None):
         if token.type == "COMMENT":
             comments.append(span_of(source, token))
         elif token.type == "END":

@@ -20,6 +20,9 @@ class Signature:
     reads_pool: bool = False
     operator: str | None = None
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     @property
     def reads_text(self) -> bool:
         """Whether every call has a text: its own, or the default."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -97,18 +98,15 @@ def _distinct_arguments(tables: Sequence[Table]) -> tuple[tuple[Argument, ...], 
 
     An open argument keeps a row of its own, for a generator to fill.
     """
-    arguments: list[Argument] = []
-    seen: dict[tuple[str, str | None], int] = {}
-    rows: list[int] = []
-    first: list[int] = []
-    for table in tables:
-        first.append(len(rows))
-        for argument in table.arguments:
-            signature, text = argument
-            row = len(arguments)
-            if text is not None or not signature.reads_text:
-                row = seen.setdefault((signature.name, text), row)
-            if row == len(arguments):
-                arguments.append(argument)
-            rows.append(row)
-    return tuple(arguments), np.array(rows), np.array(first)
+    given = list(chain.from_iterable(table.arguments for table in tables))
+    # Equal arguments are nearly always one object, so Python need only look at the distinct ones.
+    first, which = numbered(np.fromiter(map(id, given), np.int64, len(given)))
+    rows, written = np.empty_like(first), dict[Argument, int]()
+    for number in np.argsort(first).tolist():
+        argument = given[first[number]]
+        rows[number] = -1 if argument.is_open else written.setdefault(argument, len(written))
+    rows = rows[which]
+    opened = np.flatnonzero(rows < 0)
+    rows[opened] = len(written) + np.arange(len(opened))
+    lengths = np.array([len(table.arguments) for table in tables])
+    return (*written, *map(given.__getitem__, opened.tolist())), rows, starts(lengths)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from nmn_lang.backend.table import Argument, Table, tabulate
+from nmn_lang.backend.table import Table, shared_argument, tabulate
 from nmn_lang.errors import NmnError, shortened
 from nmn_lang.lowering import lower
 from nmn_lang.printers import infix
@@ -36,7 +36,7 @@ def piece(statement: Statement) -> Table:
         tokens += node.module, places.setdefault(node.argument, len(places))
     texts = list(places)
     t, used = _tabulated(_Shape(tuple(tokens), texts, statement))
-    arguments = tuple([Argument(signature, texts[place]) for signature, place in used])
+    arguments = tuple([shared_argument(signature, texts[place]) for signature, place in used])
     return Table(arguments, t.steps, t.inputs, t.entries, t.mentions, t.rounds)
 
 

@@ -20,16 +20,13 @@ class Argument(NamedTuple):
     signature: Signature
     text: str | None
 
-    def __hash__(self) -> int:
-        return hash((self.signature.name, self.text))
-
     @property
     def is_open(self) -> bool:
         """Whether its text is yet to be given, as a vector."""
         return self.text is None and self.signature.reads_text
 
 
-_shared = lru_cache(maxsize=65536)(Argument)  # cached tables then hold few distinct objects
+shared_argument = lru_cache(maxsize=65536)(Argument)  # cached tables then hold few distinct objects
 
 
 class StepColumn(IntEnum):
@@ -67,7 +64,7 @@ def tabulate(dag: Dag) -> Table:
         key = signature.name, index if signature.lacks(text) else text
         place = places.setdefault(key, len(arguments))
         if place == len(arguments):
-            arguments.append(_shared(signature, text))
+            arguments.append(shared_argument(signature, text))
         stages.append(max(map(stages.__getitem__, sources), default=round_ * signature.reads_pool))
         rows.append((place, len(inputs), round_, pool))
         inputs += sources

@@ -79,7 +79,8 @@ def sets_library():
 
 
 def paper_library():
-    config = ModelConfig(feature_size=SIZE, text_size=SIZE, hidden_size=SIZE)
+    """Wide enough that its ReLUs never all die: at a flat map, Not's gradient is only rounding."""
+    config = ModelConfig(feature_size=SIZE, text_size=SIZE, hidden_size=64)
     return PaperLibrary(config, grid.vocabulary())
 
 
