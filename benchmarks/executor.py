@@ -210,8 +210,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=(__doc__ or "").splitlines()[0])
     parser.add_argument("--quick", action="store_true", help="only MNIST Dialog, in under 45 s")
     parser.add_argument("--json", action="store_true", help="print one line of JSON")
-    parser.add_argument("--device", default="auto")
-    parser.add_argument("--dialogs", type=hardware.positive, default=256, help="in a batch")
+    parser.add_argument("--device", default="auto", help="cpu, cuda, cuda:N, or auto (the default)")
+    parser.add_argument("--dialogs", type=hardware.positive, default=256, help="in a batch (256)")
     options = parser.parse_args(arguments)
     if find_spec("torchfold") is None:
         sys.exit("torchfold is missing: pip install '.[bench]'")

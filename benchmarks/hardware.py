@@ -1,4 +1,4 @@
-"""What the speed benchmarks share: the machine in words, and a check of their options."""
+"""What the speed benchmarks share: the machine in words, and checks of their options."""
 
 import argparse
 import platform
@@ -11,7 +11,7 @@ import torch
 def describe(device: torch.device) -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.+)", info.read_text()) if info.is_file() else None
-    cpu = f"{named[1] if named else platform.machine()}, {torch.get_num_threads()} threads"
+    cpu = f"{named[1] if named else platform.machine()}, threads: {torch.get_num_threads()}"
     gpu = f"{torch.cuda.get_device_name(device)}, " if device.type == "cuda" else ""
     return f"{gpu}{cpu}, torch {torch.__version__}"
 
@@ -20,3 +20,9 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError("must be a whole number of at least 1")
     return int(text)
+
+
+def fraction(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError("must be a fraction from 0 to 1, such as 0.993")
+    return float(text)

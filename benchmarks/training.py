@@ -2,8 +2,12 @@
 
     python benchmarks/training.py [data/mnist] [--json] [--device cuda] [--seed 0]
 
-The CNN, the modules and the generator are trained from scratch until 99.3% of all the valid split's
-questions are right. The clock counts opening the data, every validation, and saving.
+target      Trains the `fast` preset from scratch, generator included, until 99.3% of all the valid
+            split's questions are right. The clock counts opening the data, validating and saving.
+throughput  Questions per second of `fast` on large batches, and of the `digits` preset.
+host        For the same two: the milliseconds that one process takes to make a padded batch, and
+            the share of batches that fit the padding.
+evaluation  The shipped model on the test split, with true history and with its own.
 """
 
 import argparse
@@ -74,7 +78,6 @@ def throughput(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def host(options: argparse.Namespace) -> dict[str, Any]:
-    """What a GPU depends on: how fast one process makes padded batches, and how many fit."""
     figures, examples = {}, open_split(options.data, "train")
     large = configure("fast", {"training": {"batch_size": options.large}})
     for name, settings in (("large", large), ("digits", configure("digits"))):
@@ -90,7 +93,6 @@ def host(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def evaluation(options: argparse.Namespace) -> dict[str, Any]:
-    """The shipped model on the test split, with true history and with its own."""
     start = time.perf_counter()
     result = corefnmn.evaluate(options.data, device=options.device, show_progress=True)
     seconds = round(time.perf_counter() - start, 1)
@@ -101,19 +103,23 @@ PARTS = {"target": to_target, "throughput": throughput, "host": host, "evaluatio
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=(__doc__ or "").splitlines()[0])
-    parser.add_argument("data", nargs="?", default="data/mnist")
-    parser.add_argument("--json", action="store_true", help="print one line of JSON")
-    parser.add_argument("--device", default="auto")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--target", type=float, default=0.993, help="accuracy, as a fraction")
-    parser.add_argument("--large", type=hardware.positive, default=256, help="images in a batch")
-    parser.add_argument("--max-steps", type=hardware.positive, help="shorten every run")
-    parser.add_argument("--only", choices=PARTS, action="append", help="may repeat")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    add = parser.add_argument
+    add("data", nargs="?", default="data/mnist", help="of nmn data mnist-dialog (data/mnist)")
+    add("--json", action="store_true", help="print one line of JSON")
+    add("--device", default="auto", help="cpu, cuda, cuda:N, or auto (the default)")
+    add("--seed", type=int, default=0, help="of every run (0)")
+    add("--target", type=hardware.fraction, default=0.993, help="the accuracy to reach (0.993)")
+    add("--large", type=hardware.positive, default=256, help="images in a large batch (256)")
+    add("--max-steps", type=hardware.positive, help="shorten the runs, but not their validation")
+    add("--only", choices=PARTS, action="append", help="run just this part; may repeat")
     options = parser.parse_args(arguments)
     options.device = choose_device(options.device)
     figures: dict[str, Any] = {}
     for name in options.only or PARTS:
+        print(f"measuring: {name}", file=sys.stderr, flush=True)
         figures |= PARTS[name](options)
     figures["hardware"] = hardware.describe(options.device)
     lines = (f"{key:<30}{'not reached' if x is None else x}" for key, x in figures.items())

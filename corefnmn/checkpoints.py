@@ -75,9 +75,11 @@ class TrainingFolder:
         run = files.parse_json(metadata.get("run", "{}"), path)
         files.check_format(path, (run.get("format"), run.get("version")), FORMAT, VERSION)
         if changed := _differences(run.get("settings"), self._settings):
+            more = [f"and {len(changed) - 3} more"] if changed[3:] else []
             raise NmnError(
-                f"cannot resume {self.path}: {'; '.join(changed)}",
-                hint="resume with the same data and settings, or choose another --out",
+                f"cannot resume {self.path}: {'; '.join(changed[:3] + more)}",
+                hint="repeat the first run's data and options, such as --preset, --config and "
+                "--max-steps; or choose another --out",
             )
         own = {k.removeprefix("model."): v for k, v in tensors.items() if k.startswith("model.")}
         weights.fill(model, own, path)

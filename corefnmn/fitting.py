@@ -1,5 +1,6 @@
 """The training loop: updates, and between them the log, validation and checkpoints."""
 
+import logging
 import math
 import time
 from dataclasses import asdict
@@ -20,6 +21,8 @@ from corefnmn.sharing import share_statistics
 from corefnmn.team import Team
 from corefnmn.updates import Updates, learning_rate, optimizer_for
 from nmn_lang.errors import NmnError
+
+_log = logging.getLogger(__name__)
 
 
 class Run:
@@ -76,7 +79,9 @@ class Run:
 
     def _is_good_enough(self) -> bool:
         target = self._recipe.stop_at
-        return target is not None and self._state.best_accuracy >= target
+        if reached := target is not None and self._state.best_accuracy >= target:
+            _log.info("training.stop_at was reached at step %d", self._state.best_step)
+        return reached
 
     def _record(self, metrics: dict[str, float], valid: Split | None) -> None:
         state, team = self._state, self._team

@@ -32,7 +32,8 @@ def train(
         typer.Option("--max-steps", metavar="N", min=1, help="Shorten the run and its schedule."),
     ] = None,
     resume: Annotated[
-        bool, typer.Option("--resume", help="Go on from the folder's checkpoint, if it has one.")
+        bool,
+        typer.Option("--resume", help="With the first run's options, go on from its checkpoint."),
     ] = False,
     init: Annotated[
         str | None, typer.Option("--init", metavar="MODEL", help="Start from this model.")
@@ -42,7 +43,7 @@ def train(
         typer.Option(
             "--train-only",
             metavar="NAME",
-            help="Train just this module, or the library, generator or encoder; may repeat.",
+            help="Train just this module, or library, generator, encoder or baseline; may repeat.",
         ),
     ] = None,
     device: options.Device = "auto",

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -179,7 +180,8 @@ class _Scheduler:
         batch, padding = self._batch, self._padding
         first, dialog = numbered(batch.dialog[steps])
         size, slot = self._step[StepColumn.POOL][steps], ranks(dialog)
-        widths = rows.sizes_for("width", np.maximum.accumulate(rows.largest(size)))
+        # Never narrower than before, so that a late wave that few samples had is wide enough.
+        widths = tuple(accumulate(rows.sizes_for("width", rows.largest(size)), max))
         last = maxima(size, dialog, len(first))[:, None] - 1
         start = self._first_entry[batch.dialog[steps[first]], None]
         entry = padding.rows("pools", start + np.minimum(np.arange(max(widths)), last))

@@ -133,6 +133,15 @@ def test_a_replayed_step_trains_as_the_eager_one_does(data, tmp_path, tiny, grap
     assert graphs[0].replays >= 4
 
 
+@pytest.mark.parametrize("batch_size", [3, 8])
+def test_most_new_batches_fit_the_padding(data, model, batch_size):
+    recipe = TrainingConfig(batch_size=batch_size, wordings=0)
+    batches = Batches(model, MnistDialog(data, "train"), recipe, 0)
+    padding = Padding.covering(batches)
+    sample, *new = (pack(batches(step, padding)).layout for step in (0, *range(100, 120)))
+    assert new.count(sample) >= 15
+
+
 def test_what_no_batch_has_gets_no_padding(data, model):
     recipe = TrainingConfig(batch_size=2, wordings=0)
     batches = Batches(model, MnistDialog(data, "train"), recipe, 0)
