@@ -4,6 +4,7 @@ import atexit
 import io
 import logging
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -86,7 +87,7 @@ def assembled(device: str | torch.device) -> Iterator[tuple[Team, torch.device]]
     with torch.cuda.device(chosen if chosen.type == "cuda" else -1):
         if launched and int(os.environ["WORLD_SIZE"]) > 1 and not distributed.is_initialized():
             distributed.init_process_group("nccl" if chosen.type == "cuda" else "gloo")
-            atexit.register(distributed.destroy_process_group)
+            atexit.register(_disband)
         team, log = current(), logging.getLogger("corefnmn")
         level = log.level
         log.setLevel(level if team.leads else logging.ERROR)
@@ -94,6 +95,14 @@ def assembled(device: str | torch.device) -> Iterator[tuple[Team, torch.device]]
             yield team, chosen
         finally:
             log.setLevel(level)
+
+
+def _disband() -> None:
+    # A gloo thread needs the GIL to drop the last collective's tensors. If Python is already
+    # shutting down by then, the process aborts.
+    time.sleep(0.2)
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
 
 
 def current() -> Team:
