@@ -39,8 +39,6 @@ class Team:
 
     def leaders(self, value: Any) -> Any:
         """The leader's value, of tensors and plain data. The others get its tensors on the CPU."""
-        if self.size == 1:
-            return value
         stream = io.BytesIO()
         torch.save(value if self.leads else None, stream)
         sent = [stream.getvalue()]
