@@ -1,7 +1,7 @@
 """What the executor is timed on: modules with random weights, random features, fresh dialogs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from random import Random
 
@@ -88,7 +88,7 @@ class Modules(nn.Module):
         torch.manual_seed(0)
         config, side = (_VISDIAL, 14) if workload.visdial else (ModelConfig(), grid.SIDE)
         if workload.visdial:
-            self.library = PaperLibrary(config, VOCABULARY, side**2)
+            self.library = PaperLibrary(replace(config, grid=(side, side)), VOCABULARY)
         else:
             self.library = SetsLibrary(config, VOCABULARY)
         self.words = nn.Parameter(torch.randn(len(VOCABULARY.words) + 1, config.text_size))

@@ -7,33 +7,63 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from nmn_lang.errors import NmnError
+from nmn_lang.signatures import Signature
 
 if TYPE_CHECKING:
     from corefnmn.dialog import Dialog
     from corefnmn.evaluation import evaluate
+    from corefnmn.libraries.own import Sizes
     from corefnmn.model import Model, load
+    from corefnmn.plugins import load_plugin, register
+    from corefnmn.probing.findings import Probe
+    from corefnmn.probing.run import probe
     from corefnmn.results import Result
     from corefnmn.scores import Evaluation
     from corefnmn.training import train
+    from nmn_lang.backend.calls import Calls, Images
 
 __version__ = "0.1.0"
-__all__ = ["Dialog", "Evaluation", "Model", "NmnError", "Result", "evaluate", "load", "train"]
+__all__ = [
+    "Calls",
+    "Dialog",
+    "Evaluation",
+    "Images",
+    "Model",
+    "NmnError",
+    "Probe",
+    "Result",
+    "Signature",
+    "Sizes",
+    "evaluate",
+    "load",
+    "load_plugin",
+    "probe",
+    "register",
+    "train",
+]
 
 _HOMES = {
-    "Dialog": "dialog",
-    "Evaluation": "scores",
-    "evaluate": "evaluation",
-    "Model": "model",
-    "load": "model",
-    "Result": "results",
-    "train": "training",
+    "Calls": "nmn_lang.backend.calls",
+    "Dialog": "corefnmn.dialog",
+    "Evaluation": "corefnmn.scores",
+    "Images": "nmn_lang.backend.calls",
+    "Model": "corefnmn.model",
+    "Probe": "corefnmn.probing.findings",
+    "Result": "corefnmn.results",
+    "Sizes": "corefnmn.libraries.own",
+    "evaluate": "corefnmn.evaluation",
+    "load": "corefnmn.model",
+    "load_plugin": "corefnmn.plugins",
+    "probe": "corefnmn.probing.run",
+    "register": "corefnmn.plugins",
+    "train": "corefnmn.training",
 }
 
 
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'corefnmn' has no attribute '{name}'")
-    return getattr(import_module(f"corefnmn.{_HOMES[name]}"), name)
+    return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from corefnmn.history import History
-from corefnmn.lexicon import checked_words, split
+from corefnmn.lexicon import checked_words
 from corefnmn.reader import Reader, Reading
 from corefnmn.results import Result, Round
 from nmn_lang.errors import NmnError, nearest, shortened
@@ -19,6 +19,7 @@ class Utterance:
     """A question or a caption, with the generator's reading of it."""
 
     text: str
+    words: tuple[str, ...]  # as the generator was given them
     reading: Reading
     warnings: tuple[str, ...]
     is_caption: bool = False
@@ -42,7 +43,7 @@ def read_question(reader: Reader, question: str, history: History) -> Utterance:
         )
     if "[" not in question:
         warnings = [*_unknown_words(reader, question), *warnings]
-    return Utterance(question, reading, tuple(warnings))
+    return Utterance(question, reader.lexicon.split(question), reading, tuple(warnings))
 
 
 def read_caption(reader: Reader, caption: str) -> Utterance:
@@ -55,9 +56,10 @@ def read_caption(reader: Reader, caption: str) -> Utterance:
             "; ".join(
                 [f'cannot read the caption "{shortened(caption)}": {reading.fault}', *unknown]
             ),
-            hint='name some digits, as in "two red 4\'s", or give a program, as in Find[red]',
+            hint='name some digits, as in "two red 4\'s", or ' * reader.reads_digits
+            + "give a program, as in Find[red]",
         )
-    return Utterance(caption, reading, unknown, is_caption=True)
+    return Utterance(caption, reader.lexicon.split(caption), reading, unknown, is_caption=True)
 
 
 def with_words(result: Result, utterances: Sequence[Utterance]) -> Result:
@@ -87,7 +89,7 @@ def _worded(round_: Round, utterance: Utterance) -> Round:
             own += steps[own[0]].inputs
         waiting += steps[own[-1]].inputs
         token_of |= dict.fromkeys(own, token)
-    words, weights = split(utterance.text), reading.attention.tolist()
+    words, weights = utterance.words, reading.attention.tolist()
     worded = (
         replace(step, words=tuple(zip(words, weights[token_of[step.id]], strict=True)))
         for step in round_.steps
@@ -106,13 +108,16 @@ def _cause(reader: Reader, question: str, history: History, reading: Reading) ->
             node.module == "Refer" for node in Program([later.program]).nodes()
         ):
             return "it refers back, but no round has come before it"
+    if not reader.reads_digits:
+        return f"{reading.fault}"
     return f"{reading.fault}; this model counts, finds and describes the digits of a grid"
 
 
 def _unknown_words(reader: Reader, text: str) -> Iterator[str]:
     lexicon = reader.lexicon
     known = [*lexicon.words[1:], *lexicon.spellings]
-    unknown = [word for word, row in zip(split(text), lexicon.ids(text), strict=True) if not row]
+    rows = zip(lexicon.split(text), lexicon.ids(text), strict=True)
+    unknown = [word for word, row in rows if not row]
     for word in list(dict.fromkeys(unknown))[:_NAMED]:
         # A slip of the finger seldom changes the first letter: "even" is not "seven".
         alike = [w for w in known if w[0] == word[0] and abs(len(w) - len(word)) < 2 < len(w)]

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from corefnmn.config import ModelConfig
 from corefnmn.data.dialogs import Dialogs
 from corefnmn.generator import last_states
-from corefnmn.grid import CELLS
 from corefnmn.prompts import Sentences, sentences
 from corefnmn.vocabulary import Vocabulary
 from corefnmn.work import true_answers
@@ -58,7 +57,7 @@ class ImageOnly(nn.Module):
 
     def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
         super().__init__()
-        self.hidden = nn.Linear(CELLS * config.feature_size, config.hidden_size)
+        self.hidden = nn.Linear(config.positions * config.feature_size, config.hidden_size)
         self.decoder = nn.Linear(config.hidden_size, len(vocabulary.answers))
 
     def forward(self, images: Images, work: Asked) -> Tensor:

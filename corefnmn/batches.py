@@ -16,8 +16,8 @@ from torch import Tensor
 from corefnmn.baselines import Asked
 from corefnmn.config import TrainingConfig
 from corefnmn.data import augment
+from corefnmn.data.base import Split
 from corefnmn.data.dialogs import Dialogs, without_refer
-from corefnmn.data.splits import Split
 from corefnmn.network import Network
 from corefnmn.prompts import Prompt, Sentence, Start
 from corefnmn.teaching import Lesson, Lessons, Teacher
@@ -35,7 +35,7 @@ class Batch(NamedTuple):
     work: Work | Asked
     share: Tensor  # [rounds] of the answers' loss over all processes
     lessons: tuple[Lessons, ...]  # the first are those that the work's texts come from
-    questions: Tensor  # [] how many rounds have one
+    questions: Tensor  # [] how many rounds are the data set's, and not for practice
 
 
 class Batches:
@@ -81,7 +81,7 @@ class Batches:
             work,
             lengthened(share.astype(np.float32), len(work.answers)),
             lessons,
-            torch.tensor(float((dialogs.columns.question >= 0).sum())),
+            torch.tensor(float((dialogs.columns.type >= 0).sum())),
         )
 
     def _lessons(
@@ -94,9 +94,13 @@ class Batches:
     ) -> tuple[tuple[Lessons, ...], Index]:
         """The dialogs' lessons with the short wordings; and the long, which would pad them all."""
         lessons, lesson = teacher.lessons(dialogs)
-        weights = np.bincount(lesson[lesson >= 0]) / (whole.columns.question >= 0).sum()
+        weights = np.bincount(lesson[lesson >= 0]) / max(1, (whole.columns.question >= 0).sum())
+        if self._recipe.word_supervision:  # attention cannot give a text that the question lacks
+            lesson[~np.array([*map(teacher.has_its_texts, lessons), True])[lesson]] = -1
+        if not lessons:  # the generator still needs one; it has no weight
+            lessons, weights = [Lesson(Prompt((0,), Start.FIRST_ROUND), None)], np.zeros(1)
         words = max(len(x.prompt.words) for x in lessons)
-        modules = max(x.program.size for x in lessons if x.program is not None)
+        modules = max((x.program.size for x in lessons if x.program is not None), default=0)
         long: list[Lesson] = []
         for x in self._wordings(teacher, whole, int(rng.integers(2**62))):
             fits = len(x.prompt.words) <= words and (x.program is None or x.program.size <= modules)
@@ -112,8 +116,9 @@ class Batches:
         config = self._network.config
         histories: list[tuple[Sentence, ...]] = [*teacher.histories(whole).values()] or [()]
 
-        def lesson(rng: Random) -> Lesson:
-            (wording,) = self._examples.wordings(1, rng)
+        def lesson(rng: Random) -> Lesson | None:
+            if (wording := self._examples.wording(rng)) is None:
+                return None
             words, program = teacher.ids(wording.text), wording.program
             if program is not None and not config.refer:
                 plain = without_refer(program)
@@ -125,7 +130,7 @@ class Batches:
             return Lesson(Prompt(words, start), program)
 
         seeds = range(seed, seed + self._recipe.wordings)[self._team.part(self._recipe.wordings)]
-        lessons = map(lesson, map(Random, seeds))
+        lessons = filter(None, map(lesson, map(Random, seeds)))
         return [x for x in lessons if x.program is None or x.program.size <= config.max_modules]
 
 

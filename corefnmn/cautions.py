@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from corefnmn.grid import BACKGROUNDS, CELL_PIXELS, CELLS, SIDE
+from corefnmn.grid import BACKGROUNDS, CELL_PIXELS, CELLS, IMAGE_PIXELS, SIDE
 from corefnmn.images import Picture
 from corefnmn.results import Round, Step
 from corefnmn.vocabulary import Vocabulary
@@ -20,26 +21,35 @@ _NEAR = 45  # the largest difference in a channel between two colours that count
 
 
 def about_image(picture: Picture) -> Iterator[str]:
-    cells = picture.pixels.reshape(SIDE, CELL_PIXELS, SIDE, CELL_PIXELS, 3).swapaxes(1, 2)
+    if not is_digit_grid(picture.pixels):
+        yield (
+            "this does not look like a 4x4 grid of digits that fills the image, so the answers "
+            "mean little; photographs need --model photo"
+        )
+    elif _is_grey(picture.pixels):
+        yield (
+            "the image is grey, so colors and backgrounds cannot be read, and the rest may be "
+            "wrong; other kinds of image need --model photo"
+        )
+
+
+def _is_grey(image: NDArray[np.uint8]) -> bool:
+    return bool(np.ptp(image, axis=-1).max() < 16)
+
+
+def is_digit_grid(image: NDArray[np.uint8]) -> bool:
+    if image.shape[:2] != (IMAGE_PIXELS, IMAGE_PIXELS):
+        return False
+    cells = image.reshape(SIDE, CELL_PIXELS, SIDE, CELL_PIXELS, 3).swapaxes(1, 2)
     pixels = cells.reshape(CELLS, -1, 3).astype(np.int16)
     ground = np.median(pixels[:, _EDGE.ravel()], axis=1, keepdims=True).astype(np.int16)
     on_ground = np.abs(pixels - ground).max(-1) <= _NEAR  # [cells, pixels]
     known = np.abs(ground - np.array(list(BACKGROUNDS.values()))).max(-1).min(-1) <= _NEAR
     clear_edge = on_ground[:, _EDGE.ravel()].mean(1) > 0.7
     inked = (on_ground.mean(1) < 0.98) & (on_ground.mean(1) > 0.3)
-    grey = np.ptp(pixels, axis=-1).max() < 16
     centre = ~on_ground @ _OFFSETS / np.maximum(1, (~on_ground).sum(1, keepdims=True))
     centred = np.abs(centre).max(1) < 4
-    if (clear_edge & inked & centred & (known | grey)).sum() < CELLS * 3 // 4:
-        yield (
-            "this does not look like a 4x4 grid of digits that fills the image, so the answers "
-            "mean little; photographs need --model photo"
-        )
-    elif grey:
-        yield (
-            "the image is grey, so colors and backgrounds cannot be read, and the rest may be "
-            "wrong; other kinds of image need --model photo"
-        )
+    return bool((clear_edge & inked & centred & (known | _is_grey(image))).sum() >= CELLS * 3 // 4)
 
 
 @dataclass(frozen=True)

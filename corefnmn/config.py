@@ -1,7 +1,7 @@
 """The settings of a model and of its training, and the named presets."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, cast
@@ -17,11 +17,16 @@ STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 Positive = Annotated[int, Field(gt=0)]
 Size = Annotated[int, Field(gt=0, le=4096)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
+Side = Annotated[int, Field(gt=0, le=32)]
 
 
 @dataclass(frozen=True, config=STRICT)
 class ModelConfig:
     library: Literal["sets", "paper"] = "sets"
+    logic: Literal["minmax", "product"] = "minmax"  # of And, Or and Exist in `sets`
+    grid: tuple[Side, Side] = (4, 4)  # rows and columns
+    cell_pixels: Annotated[int, Field(ge=8, le=64)] = 28  # an image is scaled to the grid
+    encoder: Literal["cells", "whole"] = "cells"
     channels: tuple[Size, Size, Size, Size, Size] = (32, 32, 64, 64, 96)  # of the convolutions
     feature_size: Size = 128  # D, per cell
     text_size: Size = 64  # T
@@ -34,6 +39,21 @@ class ModelConfig:
     recency: bool = True  # whether Refer is given Δt
     refer: bool = True  # without Refer, the model is a plain NMN
     baseline: Literal["question", "image"] | None = None  # answers from that alone, by no module
+    modules: dict[str, str] = field(default_factory=dict)  # module -> the user's network for it
+    digit_grids: bool = True  # whether its training images were; other images then get a warning
+
+    def __post_init__(self) -> None:
+        if self.positions < 2:
+            raise ValueError("the grid needs at least two cells")
+
+    @property
+    def positions(self) -> int:
+        return self.grid[0] * self.grid[1]
+
+    @property
+    def image_size(self) -> tuple[int, int]:
+        """Height and width."""
+        return self.grid[0] * self.cell_pixels, self.grid[1] * self.cell_pixels
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -92,11 +112,27 @@ PRESETS = {
             validate_every=500,
         ),
     ),
+    "own": Config(
+        replace(_SMALL, logic="product"),
+        TrainingConfig(
+            steps=2_000,
+            batch_size=64,
+            learning_rate=3e-3,
+            warmup=0.1,
+            warp=0,
+            degrade=0,
+            wordings=32,
+            written=0.5,
+            validate_every=250,
+        ),
+    ),
     "paper": Config(
         ModelConfig(library="paper", hidden_size=128, generator=True, generator_size=64),
         TrainingConfig(learning_rate=5e-3, practice=False, wordings=0, written=0.5),
     ),
 }
+
+_INHERITED = ("logic", "grid", "cell_pixels", "encoder", "modules")  # whatever the preset
 
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -119,23 +155,29 @@ def configure(
     preset: str | None = None,
     changes: Path | dict[str, Any] | None = None,
     start: ModelConfig | None = None,
+    default: str = "digits",
+    **options: Any,
 ) -> Config:
     """A preset, with the settings of a JSON file or a dict laid over it.
 
-    With no preset named, a model to `start` from gives the model settings, and its library's preset
-    the rest.
+    With no preset named, a model to `start` from gives the model settings, and the `default`
+    preset, or its library's, the rest. `options` are model settings that go over all, if not None.
     """
-    own = start if preset is None else None
+    was = asdict(start) if start else {}
+    kept = {name: was[name] for name in was if preset is None or name in _INHERITED}
     if preset is None:
-        preset = "paper" if start and start.library == "paper" else "digits"
+        preset = "paper" if start and start.library == "paper" else default
     if preset not in PRESETS:
         raise NmnError(f"unknown preset '{preset}'", hint=f"the presets are {', '.join(PRESETS)}")
     settings = asdict(PRESETS[preset])
-    if own is not None:
-        settings["model"] = asdict(own)
+    settings["model"] |= kept
     for section, values in (
         read_json(changes) if isinstance(changes, Path) else changes or {}
     ).items():
         known = section in settings and isinstance(values, dict)
         settings[section] = settings[section] | values if known else values
-    return validated(Config, settings, changes if isinstance(changes, Path) else "config")
+    config = validated(Config, settings, changes if isinstance(changes, Path) else "config")
+    given = asdict(config.model) | {k: value for k, value in options.items() if value is not None}
+    model = validated(ModelConfig, given, "the options")
+    modules = was.get("modules", {}) | config.model.modules | model.modules
+    return Config(replace(model, modules=modules), config.training)

@@ -1,21 +1,39 @@
 """One dialog about one image, a round at a time, in programs or in English."""
 
-from corefnmn import asking
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corefnmn import asking, intervention
 from corefnmn.asking import Utterance
 from corefnmn.history import History, mentions
 from corefnmn.images import Picture
+from corefnmn.intervention import Maps
 from corefnmn.network import Network
-from corefnmn.prompts import Sentence
 from corefnmn.reader import Reader
-from corefnmn.reporting import report
+from corefnmn.reporting import report, without_rounds
 from corefnmn.results import Result
-from corefnmn.running import see, without_rounds
+from corefnmn.running import see
 from corefnmn.script import Script, caption_program, prepare
 from nmn_lang.backend.calls import Trace
 from nmn_lang.backend.table import Table, tabulate
 from nmn_lang.checker import ProgramLike
+from nmn_lang.errors import NmnError
 from nmn_lang.lowering import lower
 from nmn_lang.program import Program
+
+
+@dataclass(frozen=True)
+class _State:
+    """Never changed, so an error loses nothing, and `undo` has only to drop one."""
+
+    result: Result  # of the whole dialog
+    maps: dict[int, NDArray[np.float32]]  # that replace steps' own
+    script: Script = Script(Program(), lower(Program()), 0, ())  # noqa: RUF009
+    done: tuple[Table, Trace] | None = None
+    history: History = History()  # noqa: RUF009
+    said: tuple[tuple[ProgramLike, Utterance | None], ...] = ()
 
 
 class Dialog:
@@ -24,51 +42,91 @@ class Dialog:
     def __init__(self, network: Network, picture: Picture) -> None:
         self._network, self._picture = network, picture
         self._images = see(network, [picture])
-        self._script = Script(Program(), lower(Program()), 0, ())
-        self._done: tuple[Table, Trace] | None = None
-        self._history = History()
+        self._states = [_State(without_rounds(network, picture), {})]
 
     @property
     def program(self) -> Program:
-        """All that has been run. Running it whole gives the same answers."""
-        return self._script.program
+        """All that has been run. Running it whole gives the same answers, but for `intervene`."""
+        return self._states[-1].script.program
+
+    @property
+    def result(self) -> Result:
+        """Of all that has been run."""
+        return self._states[-1].result
 
     def run(self, program: ProgramLike) -> Result:
         """Run more statements, and return their result. An error leaves the dialog as it was."""
-        return self._run(program, None)
+        return self._go_on(program, None)
 
     def ask(self, question: str) -> Result:
         """Predict a question's program and run it.
 
         A question that cannot be read has no answer and a warning, and leaves the dialog as it was.
         """
-        return self._say(asking.read_question(Reader(self._network), question, self._history))
+        history = self._states[-1].history
+        utterance = asking.read_question(Reader(self._network), question, history)
+        if utterance.reading.program is None:
+            return asking.with_words(self._states[0].result, [utterance])
+        return self._go_on(utterance.program, utterance)
 
     def caption(self, text: str) -> Result:
         """Fill the pool before the first round, from English or from an attention's program."""
         if (program := caption_program(text)) is not None:
             return self.run(program)
-        return self._say(asking.read_caption(Reader(self._network), text))
+        utterance = asking.read_caption(Reader(self._network), text)
+        return self._go_on(utterance.program, utterance)
 
-    def _say(self, utterance: Utterance) -> Result:
-        if utterance.reading.program is None:
-            result = without_rounds(self._network, self._picture)
-        else:
-            result = self._run(utterance.program, utterance.reading.prompt.words)
-        return asking.with_words(result, [utterance])
+    def intervene(self, maps: Maps) -> Result:
+        """Put these maps in the place of steps' own, run on from there, and return the whole.
 
-    def _run(self, program: ProgramLike, words: Sentence | None) -> Result:
-        network, history = self._network, self._history
+        Questions keep the programs that they were given. Later rounds see the new maps too.
+        """
+        now = self._states[-1]
+        given = intervention.by_step(maps, now.script.dag, self._network.config.grid)
+        state = replace(self._states[0], maps=now.maps | given)
+        for program, utterance in now.said:
+            state, _ = self._after(state, program, utterance)
+        self._states.append(state)
+        return state.result
+
+    def undo(self) -> None:
+        """Take back the last `run`, `ask`, `caption` or `intervene` that changed the dialog."""
+        if len(self._states) == 1:
+            raise NmnError("there is nothing to undo")
+        self._states.pop()
+
+    def _repr_html_(self) -> str:
+        return self.result._repr_html_()
+
+    def _go_on(self, program: ProgramLike, utterance: Utterance | None) -> Result:
+        state, result = self._after(self._states[-1], program, utterance)
+        self._states.append(state)
+        return result
+
+    def _after(
+        self, state: _State, program: ProgramLike, utterance: Utterance | None
+    ) -> tuple[_State, Result]:
+        network, history = self._network, state.history
         script = prepare(
-            program, network.vocabulary, after=self._script, modules=network.module_names
+            program, network.vocabulary, after=state.script, modules=network.module_names
         )
-        table = tabulate(script.dag)
+        table, given = tabulate(script.dag), None
+        if state.maps:
+            given = intervention.as_table(state.maps, script.dag, network.config.positions)
         with network.inferring():
-            trace = network.trace([table], self._images, done=self._done)
-        result = next(report(network, script, [self._picture], trace))
-        for round_ in (result.caption, *result.rounds):
-            if network.generator is not None and round_ is not None and round_.kind != "peek":
+            trace = network.trace([table], self._images, state.done, given)
+            result = next(report(network, script, [self._picture], trace, state.maps))
+        words = utterance.reading.prompt.words if utterance else None
+        for round_ in result.turns:
+            if network.generator is not None and round_.kind != "peek":
                 found = mentions({step.id: step for step in round_.steps}, network.vocabulary)
                 history = history.after(network, words, found, round_.answer)
-        self._script, self._done, self._history = script, (table, trace), history
-        return result
+        result = asking.with_words(result, [utterance]) if utterance else result
+        whole = replace(
+            result,
+            warnings=list(dict.fromkeys([*state.result.warnings, *result.warnings])),
+            caption=state.result.caption or result.caption,
+            rounds=[*state.result.rounds, *result.rounds],
+        )
+        said = (*state.said, (program, utterance))
+        return _State(whole, state.maps, script, (table, trace), history, said), result

@@ -13,8 +13,9 @@ import torch
 from numpy.typing import NDArray
 
 from corefnmn import files
+from corefnmn.data.base import Split
 from corefnmn.data.dialogs import Dialogs
-from corefnmn.data.splits import Split, open_split
+from corefnmn.data.splits import open_split
 from corefnmn.model import Model, load
 from corefnmn.prediction import Predictions, Predictor, Programs
 from corefnmn.progress import Advance, progress
@@ -47,8 +48,8 @@ def evaluate(
 ) -> Evaluation:
     """Score a model's answers to a split's questions.
 
-    `programs` is `predicted` (the default, if the model has a generator), `soft` or `gold`. The
-    pool hears the true answers to earlier rounds, or with `own_history` the model's own; the
+    `programs` is `predicted` (the default, given a generator and questions), `soft` or `gold`.
+    The pool hears the true answers to earlier rounds, or with `own_history` the model's own; the
     result's `other_history` has the other case. Without `mask`, the generator may write anything.
     `predictions` names a JSON Lines file to write, with one line for each round. `device` is where
     a model given by name or folder is loaded.
@@ -60,11 +61,12 @@ def evaluate(
     if predictions is not None:
         files.refuse_to_overwrite(Path(predictions), force)
     model = model if isinstance(model, Model) else load(model, device)
-    programs = programs or ("predicted" if model.generator else "gold")
+    examples = open_split(data, split, model.config)
+    programs = programs or ("predicted" if model.generator and examples.has_questions else "gold")
     if programs == "gold" and not mask:
         raise NmnError("the mask can be turned off only where programs are predicted")
     predictor = Predictor(model, cast(Programs, programs), masked=mask)
-    examples = open_split(data, split)
+    examples = examples.for_scoring(model, gold=programs == "gold")
     count = min(len(examples), max_images or len(examples))
     histories = own_history, not own_history
     with ExitStack() as stack:
@@ -105,7 +107,8 @@ def tally(
             features = torch.cat([model.see(examples.render(part)).features for part in parts])
         for total, own in zip(tallies, histories, strict=True):
             said = predictor(Images(features, model.encoder.boxes), dialogs, own)
-            _count_answers(total, dialogs, said.answer == true_answers(dialogs, model.vocabulary))
+            right = said.answer == true_answers(dialogs, model.vocabulary)
+            _count_answers(total, dialogs, right & (said.answer >= 0))
             _count_programs(total, dialogs, said, predictor)
             if file is not None and total is tallies[0]:
                 _write(file, dialogs.records(some), said, model, predictor)
@@ -129,7 +132,7 @@ def _count_programs(total: Tally, dialogs: Dialogs, said: Predictions, by: Predi
         return
 
     def checks(program: int, number: int) -> tuple[bool, ...]:
-        gold, reading = dialogs.statement(program), said.readings[number]
+        gold, reading = dialogs.statement(program) if program >= 0 else None, said.readings[number]
         run = by.program(reading)
         return (
             _written(reading.program) == _written(gold),
@@ -139,10 +142,12 @@ def _count_programs(total: Tally, dialogs: Dialogs, said: Predictions, by: Predi
         )
 
     program = dialogs.columns.program
-    first, which = numbered(program * len(said.readings) + said.reading)
+    first, which = numbered((program + 1) * len(said.readings) + said.reading)
     held = np.array(list(map(checks, program[first].tolist(), said.reading[first].tolist())))
     for name, holds in zip(("program", "layout", "invalid", "unread"), held[which].T, strict=True):
-        total.check(name, holds)
+        holds = holds[program >= 0] if name in ("program", "layout") else holds
+        if len(holds):
+            total.check(name, holds)
 
 
 def _write(

@@ -63,7 +63,7 @@ def read_json(path: Path) -> dict[str, Any]:
         raise cannot("read", path, error) from None
 
 
-def parse_json(text: str | bytes, origin: Path) -> dict[str, Any]:
+def parse_json(text: str | bytes, origin: Path | str) -> dict[str, Any]:
     try:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -73,7 +73,7 @@ def parse_json(text: str | bytes, origin: Path) -> dict[str, Any]:
     return value
 
 
-def check_format(path: Path, found: tuple[object, object], kind: str, newest: int) -> None:
+def check_format(path: Path | str, found: tuple[object, object], kind: str, newest: int) -> None:
     """Refuse a file whose (format, version) this release cannot read."""
     name, version = found
     if name != kind or not isinstance(version, int) or version < 1:

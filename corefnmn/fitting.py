@@ -11,7 +11,7 @@ from torch import Tensor
 from corefnmn.batches import Batches
 from corefnmn.checkpoints import State, TrainingFolder
 from corefnmn.config import TrainingConfig
-from corefnmn.data.splits import Split
+from corefnmn.data.base import Split
 from corefnmn.evaluation import tally
 from corefnmn.model import Model
 from corefnmn.objective import Objective
@@ -101,7 +101,9 @@ class Run:
         """With predicted programs, run as `ask` would if attention is taught to rest on words."""
         model, recipe, team = self._model, self._recipe, self._team
         programs: Programs = "predicted" if recipe.word_supervision else "soft"
-        predictor = Predictor(model, programs if model.generator else "gold")
+        predictor = Predictor(
+            model, programs if model.generator and valid.has_questions else "gold"
+        )
         indices = range(min(len(valid), recipe.validation_images))
         with team.together():
             (total,) = tally(model, predictor, valid, indices[team.part(len(indices))])
@@ -112,7 +114,9 @@ class Run:
 def _require_finite(model: Model, loss: float, step: int) -> None:
     finite = torch.stack([tensor.isfinite().all() for tensor in model.state_dict().values()])
     if not (math.isfinite(loss) and finite.all()):
+        own = " or ".join(model.config.modules.values())
         raise NmnError(
             f"the loss or the weights are not finite at step {step}; any checkpoint is kept",
-            hint="lower training.learning_rate",
+            hint="lower training.learning_rate"
+            + f", or look for a NaN gradient in {own}" * bool(own),
         )

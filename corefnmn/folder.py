@@ -2,12 +2,13 @@
 
 import os
 from dataclasses import asdict, dataclass
+from itertools import repeat
 from pathlib import Path
 
-from corefnmn import files
+from corefnmn import files, plugins
 from corefnmn.config import ModelConfig, validated
 from corefnmn.vocabulary import Vocabulary
-from nmn_lang.errors import NmnError, nearest
+from nmn_lang.errors import NmnError, nearest, shortened
 
 FORMAT, VERSION = "corefnmn-model", 1
 CONFIG, VOCABULARY, WEIGHTS = "config.json", "vocabulary.json", "weights.safetensors"
@@ -41,14 +42,29 @@ def open_folder(model: str | Path) -> Folder:
     files.check_format(
         path / CONFIG, (stored.get("format"), stored.get("version")), FORMAT, VERSION
     )
-    return Folder(
-        path,
-        validated(ModelConfig, stored.get("model"), path / CONFIG),
-        validated(Vocabulary, files.read_json(path / VOCABULARY), path / VOCABULARY),
-    )
+    config = validated(ModelConfig, stored.get("model"), path / CONFIG)
+    origins = validated(dict[str, str], stored.get("plugins", {}), path / CONFIG)
+    _require_plugins(model, config, origins)
+    vocabulary = validated(Vocabulary, files.read_json(path / VOCABULARY), path / VOCABULARY)
+    return Folder(path, config, vocabulary)
+
+
+def _require_plugins(model: str | Path, config: ModelConfig, origins: dict[str, str]) -> None:
+    """The folder's file names only go into the message."""
+    lacking = [name for name in config.modules.values() if not plugins.implementation(name)]
+    if lacking:
+        names = (f"{n} (from the plugin {origins[n]})" if n in origins else n for n in lacking)
+        raise NmnError(
+            f"the model {model} needs {' and '.join(map(shortened, names, repeat(200)))}",
+            hint="a model folder holds no code: name the file with --plugin FILE, "
+            "or in Python import it or call corefnmn.load_plugin",
+        )
 
 
 def write_folder(folder: Folder) -> None:
+    own = plugins.chosen(folder.config.modules).values()
+    origins = {i.name: Path(i.file).name for i in own if os.path.isfile(i.file)}
     config = {"format": FORMAT, "version": VERSION, "model": asdict(folder.config)}
+    config |= {"plugins": origins} if origins else {}
     files.write_json(folder.path / VOCABULARY, asdict(folder.vocabulary))
     files.write_json(folder.path / CONFIG, config)

@@ -38,6 +38,11 @@ COUNTS = (
 ANSWERS = ("yes", "no", *COUNTS, *WORDS)
 
 
+def count_words(cells: int) -> tuple[str, ...]:
+    """The answers that mean 0 to `cells`. Past sixteen they are numerals."""
+    return (*COUNTS, *map(str, range(len(COUNTS), cells + 1)))[: cells + 1]
+
+
 def vocabulary() -> Vocabulary:
     """The vocabulary that a model of this world is trained with, and keeps in its folder."""
     things = {word: word for word in WORDS}

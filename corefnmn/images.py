@@ -38,7 +38,7 @@ _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")  # none 
 @dataclass(frozen=True)
 class Picture:
     name: str | None  # its path, if it came from a file
-    pixels: NDArray[np.uint8]  # [112, 112, 3]
+    pixels: NDArray[np.uint8]  # [H, W, 3]
 
 
 def image_files(paths: Iterable[str]) -> list[str]:
@@ -64,8 +64,8 @@ def image_files(paths: Iterable[str]) -> list[str]:
     return found
 
 
-def read_image(image: ImageLike) -> Picture:
-    """Turn it upright, lay it on white, and scale it to the grid's size."""
+def read_image(image: ImageLike, size: tuple[int, int] = (IMAGE_PIXELS, IMAGE_PIXELS)) -> Picture:
+    """Turn it upright, lay it on white, and scale it to `size`, a height and a width."""
     name = os.fspath(image) if isinstance(image, str | os.PathLike) else None
     label = "the image" if name is None else f"the image {name}"
     try:
@@ -93,7 +93,7 @@ def read_image(image: ImageLike) -> Picture:
         struct.error,
     ) as error:  # how Pillow's decoders report damage
         raise NmnError(f"cannot read {label}: {error}") from None
-    fitted = rgb.resize((IMAGE_PIXELS, IMAGE_PIXELS), Image.Resampling.LANCZOS)
+    fitted = rgb.resize(size[::-1], Image.Resampling.LANCZOS)
     return Picture(name, np.array(fitted))
 
 

@@ -35,6 +35,11 @@ def checked_words(text: str, kind: str = "question") -> tuple[str, ...]:
     return words
 
 
+def reader_of(module: str) -> str:
+    """Exclude's text goes to a Find."""
+    return "Find" if module == "Exclude" else module
+
+
 @dataclass(frozen=True, config=STRICT)
 class Lexicon:
     """What a program generator reads and writes."""
@@ -45,6 +50,7 @@ class Lexicon:
     senses: dict[str, dict[str, str]]  # module -> question word -> its text; plainest first
     idle: tuple[str, ...]  # words with a sense for Find or Relocate that a program may pass over
     cues: dict[str, tuple[str, ...]]  # a question with the word needs one of these modules
+    compounds: tuple[str, ...] = ()  # runs of words that are read as one, as they spell a text
 
     def __post_init__(self) -> None:
         if self.words[:1] != (UNKNOWN,):
@@ -58,11 +64,28 @@ class Lexicon:
         plain = word.replace(" ", "").replace("'", "")
         return self.spellings.get(plain, plain)
 
+    @cached_property
+    def _runs(self) -> tuple[frozenset[str], int]:
+        return frozenset(self.compounds), max((c.count(" ") + 1 for c in self.compounds), default=1)
+
+    def split(self, text: str) -> tuple[str, ...]:
+        """A text's words, with the longest compound that starts at each place as one."""
+        (compounds, longest), words, joined = self._runs, split(text), []
+        while words:
+            runs = (n for n in range(longest, 1, -1) if " ".join(words[:n]) in compounds)
+            count = next(runs, 1)
+            joined.append(" ".join(words[:count]))
+            words = words[count:]
+        return tuple(joined)
+
+    def spelled(self, text: str) -> list[str]:
+        return list(map(self.spell, self.split(text)))
+
     def ids(self, text: str) -> tuple[int, ...]:
-        return tuple(self.word_ids.get(self.spell(word), 0) for word in split(text))
+        return tuple(self.word_ids.get(word, 0) for word in self.spelled(text))
 
     def senses_for(self, module: str) -> dict[str, str]:
-        return self.senses.get("Find" if module == "Exclude" else module, {})
+        return self.senses.get(reader_of(module), {})
 
     def sense(self, module: str, word: str) -> str | None:
         return self.senses_for(module).get(word)
@@ -70,5 +93,5 @@ class Lexicon:
     def without_refer(self) -> "Lexicon":
         """For a plain NMN, whose Find is left to make what it can of a pronoun."""
         senses = dict(self.senses)
-        senses["Find"] = senses.pop("Refer", {}) | senses["Find"]
+        senses["Find"] = senses.pop("Refer", {}) | senses.get("Find", {})
         return replace(self, modules=tuple(m for m in self.modules if m != "Refer"), senses=senses)

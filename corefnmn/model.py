@@ -1,20 +1,22 @@
 """The model as users meet it: load it, run programs, ask questions, hold dialogs, save it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
 import torch
 
-from corefnmn import weights
+from corefnmn import plugins, weights
 from corefnmn.devices import choose_device
 from corefnmn.dialog import Dialog
 from corefnmn.folder import WEIGHTS, Folder, open_folder, write_folder
 from corefnmn.images import ImageLike, Picture, is_one_array, read_image
+from corefnmn.intervention import Maps
 from corefnmn.network import Network
 from corefnmn.results import Result
 from corefnmn.running import Interview, run_script
-from corefnmn.script import prepare
+from corefnmn.script import Script, prepare
 from nmn_lang.checker import ProgramLike
 from nmn_lang.errors import NmnError
 
@@ -22,15 +24,16 @@ from nmn_lang.errors import NmnError
 class Model(Network):
     """A `torch.nn.Module` that answers programs and questions. Get one from `load` or `train`."""
 
-    def run(self, program: ProgramLike, image: ImageLike) -> Result:
-        """Run a program, or its source text, on a path, a PIL image or an array."""
-        return next(self.run_many(program, [image]))
+    def run(self, program: ProgramLike, image: ImageLike, *, maps: Maps | None = None) -> Result:
+        """Run a program, or its source text, on a path, a PIL image or an array.
+
+        `maps` are put in the place of steps' own: by id, by a let's name, or as in `"Find[red]"`.
+        """
+        return next(run_script(self, self._script(program), self._pictures([image], "run"), maps))
 
     def run_many(self, program: ProgramLike, images: Iterable[ImageLike]) -> Iterator[Result]:
         """As `run`, for each image in order. They are read and run in batches."""
-        pictures = _pictures(images, "run")
-        script = prepare(program, self.vocabulary, modules=self.module_names)
-        return run_script(self, script, pictures)
+        return run_script(self, self._script(program), self._pictures(images, "run"))
 
     def ask(
         self, questions: str | Sequence[str], image: ImageLike, *, caption: str | None = None
@@ -48,11 +51,11 @@ class Model(Network):
         """As `ask`, for each image in order. They are read and run in batches."""
         several = isinstance(questions, Iterable) and not isinstance(questions, str)
         asked = list(questions) if several else [cast(str, questions)]
-        return Interview(self, asked, caption).results(_pictures(images, "ask"))
+        return Interview(self, asked, caption).results(self._pictures(images, "ask"))
 
     def dialog(self, image: ImageLike) -> Dialog:
         """Start a dialog about an image, to be run a round at a time over one pool."""
-        return Dialog(self, read_image(image))
+        return Dialog(self, read_image(image, self.config.image_size))
 
     def save(self, folder: str | Path, *, force: bool = False) -> None:
         """Write a folder that `load` opens. A model already there is replaced only by `force`."""
@@ -62,18 +65,34 @@ class Model(Network):
         write_folder(Folder(path, self.config, self.vocabulary))
         weights.write_tensors(path / WEIGHTS, self.state_dict())
 
+    def _script(self, program: ProgramLike) -> Script:
+        return prepare(program, self.vocabulary, modules=self.module_names)
 
-def _pictures(images: Iterable[ImageLike], verb: str) -> Iterator[Picture]:
-    if isinstance(images, str) or not isinstance(images, Iterable) or is_one_array(images):
-        raise NmnError(f"{verb}_many takes a list of images", hint=f"{verb} takes one")
-    return map(read_image, images)
+    def _pictures(self, images: Iterable[ImageLike], verb: str) -> Iterator[Picture]:
+        if isinstance(images, str) or not isinstance(images, Iterable) or is_one_array(images):
+            raise NmnError(f"{verb}_many takes a list of images", hint=f"{verb} takes one")
+        return (read_image(image, self.config.image_size) for image in images)
 
 
-def load(model: str | Path = "digits", device: str | torch.device = "auto") -> Model:
-    """Open a built-in model by name, or a model folder, ready to run."""
+def load(
+    model: str | Path = "digits",
+    device: str | torch.device = "auto",
+    *,
+    modules: Mapping[str, str] | None = None,
+) -> Model:
+    """Open a built-in model by name, or a model folder, ready to run.
+
+    `modules` gives modules registered networks that need no training, as in `{"And": "Product"}`.
+    """
     folder, device = open_folder(model), choose_device(device)
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
         loaded = Model(folder.config, folder.vocabulary)
     weights.fill(loaded, weights.read_tensors(folder.path / WEIGHTS)[0], folder.path / WEIGHTS)
     loaded.name = str(model)
+    for module, own in plugins.chosen(modules or {}).items():
+        if folder.config.modules.get(module) != own.name:
+            loaded.attach(module, own)
+            loaded.config = replace(
+                loaded.config, modules=loaded.config.modules | {module: own.name}
+            )
     return loaded.to(device).eval()

@@ -1,18 +1,20 @@
 """The trainable network: image encoder, word embedding, module library and program generator."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 
+from corefnmn import plugins
 from corefnmn.baselines import BASELINES, Asked, asked
 from corefnmn.config import ModelConfig
 from corefnmn.data.dialogs import Dialogs
-from corefnmn.encoder import CellEncoder
+from corefnmn.encoder import ENCODERS, Encoder
 from corefnmn.generator import Generator
 from corefnmn.libraries.base import AnsweringLibrary
+from corefnmn.libraries.own import Own, untrained
 from corefnmn.libraries.paper import PaperLibrary
 from corefnmn.libraries.sets import SetsLibrary
 from corefnmn.script import modules_of
@@ -40,12 +42,13 @@ class Spoken(NamedTuple):
 class Network(nn.Module):
     name = "untrained"  # or what it was loaded by
     answer_words: Tensor
+    encoder: Encoder
     library: AnsweringLibrary
 
     def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
         super().__init__()
         self.config, self.vocabulary = config, vocabulary
-        self.encoder = CellEncoder(config)
+        self.encoder = ENCODERS[config.encoder](config)
         no_word = len(vocabulary.words)  # for modules that ignore text; its vector is 0
         self.embedding = nn.Embedding(no_word + 1, config.text_size, no_word)
         self.baseline: nn.Module | None = None
@@ -56,6 +59,8 @@ class Network(nn.Module):
         else:
             self.library = _LIBRARIES[config.library](config, vocabulary)
             self.generator = Generator(config, vocabulary) if config.generator else None
+        for module, own in plugins.chosen(config.modules).items():
+            self.library.own[module] = Own(own, config, vocabulary, self.library)
         words = torch.tensor([vocabulary.word_ids[answer] for answer in vocabulary.answers])
         self.register_buffer("answer_words", words, persistent=False)
 
@@ -65,7 +70,18 @@ class Network(nn.Module):
 
     @property
     def module_names(self) -> set[str]:
-        return modules_of(self.config)
+        return modules_of(self.config, self.vocabulary)
+
+    def adopt(self, modules: Iterable[str]) -> None:
+        """Take up registered modules that this model was not trained with, in their latest form."""
+        additions, own = plugins.additions(), self.library.own
+        for name in additions.keys() & set(modules) - self.config.modules.keys():
+            if name not in own or cast(Own, own[name]).implementation is not additions[name]:
+                self.attach(name, additions[name])
+
+    def attach(self, module: str, implementation: plugins.Implementation) -> None:
+        net = untrained(module, implementation, self.config, self.vocabulary, self.library)
+        self.library.own[module] = net.to(self.device).eval()
 
     @contextmanager
     def inferring(self) -> Iterator[None]:
@@ -109,16 +125,26 @@ class Network(nn.Module):
         return self.library.answer(trace.contexts)
 
     def trace(
-        self, tables: Sequence[Table], images: Images, done: tuple[Table, Trace] | None = None
+        self,
+        tables: Sequence[Table],
+        images: Images,
+        done: tuple[Table, Trace] | None = None,
+        given: Tensor | None = None,
+        answers: Tensor | None = None,
     ) -> Trace:
-        """Run a written dialog on each image, in turn, on the model's own answers."""
+        """Run a written dialog on each image. `given` is as for `execute`.
+
+        Rounds run in turn on the model's own answers, unless the pool hears `answers` [rounds].
+        """
         batch, (table, trace) = join(tables), done or (None, None)
+        self.adopt(argument.signature.name for argument in batch.arguments)
         words = torch.from_numpy(word_ids(batch.arguments, self.vocabulary))
-        plan, words = moved((schedule(batch, in_turn=True, done=table), words), self.device)
-        images = self.library.see(images)
-        return execute(
-            plan, self.library, images, self.embedding(words), self._history(None), trace
-        )
+        plan = schedule(batch, in_turn=answers is None, done=table)
+        plan, words, given, answers = moved((plan, words, given, answers), self.device)
+        images, texts = self.library.see(images), self.embedding(words)
+        if given is not None:
+            given = self.library.from_membership(given.to(texts.dtype))
+        return execute(plan, self.library, images, texts, self._history(answers), trace, given)
 
     def _history(self, answers: Tensor | None, questions: Tensor | None = None) -> Heard:
         """With these answers [rounds], or else with the likeliest."""

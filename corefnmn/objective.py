@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from corefnmn.batches import Batch
 from corefnmn.config import TrainingConfig
 from corefnmn.data import augment
-from corefnmn.data.splits import Split
+from corefnmn.data.base import Split
 from corefnmn.devices import has_bf16
 from corefnmn.network import Network
 from corefnmn.teaching import LOSSES, Teacher

@@ -47,7 +47,7 @@ class Reader:
         if network.generator is None:
             raise no_generator(network.name)
         self._network, self._generator, self._masked = network, network.generator, masked
-        self.lexicon = network.generator.lexicon
+        self.lexicon, self.reads_digits = network.generator.lexicon, network.config.digit_grids
         self._things = frozenset(network.vocabulary.takes("Find"))
         self._readings: dict[Prompt, Reading] = {}
         self._ids = lru_cache(maxsize=_KEPT)(self.lexicon.ids)

@@ -1,6 +1,7 @@
 """From the backend's trace to one `Result` for each image."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -8,12 +9,10 @@ import torch
 from numpy.typing import NDArray
 
 from corefnmn import cautions
-from corefnmn.grid import SIDE
 from corefnmn.images import Picture
 from corefnmn.network import Network
 from corefnmn.results import Candidate, Result, Round, Step
 from corefnmn.script import Script
-from corefnmn.vocabulary import Vocabulary
 from nmn_lang.backend.calls import Trace
 from nmn_lang.errors import shortened
 from nmn_lang.lowering import Entry, Turn
@@ -21,38 +20,47 @@ from nmn_lang.printers import infix
 from nmn_lang.tree import Let
 
 
+def without_rounds(network: Network, picture: Picture) -> Result:
+    doubts = list(cautions.about_image(picture)) if network.config.digit_grids else []
+    return Result(picture.name, network.name, doubts, None, [], picture.pixels)
+
+
 def report(
-    network: Network, script: Script, pictures: Sequence[Picture], trace: Trace
+    network: Network,
+    script: Script,
+    pictures: Sequence[Picture],
+    trace: Trace,
+    replaced: Container[int] = (),
 ) -> Iterator[Result]:
     """`trace` is of the script's dialog about each picture. Only its new turns are reported."""
     count, steps = len(pictures), len(script.dag.steps)
     both = torch.stack([trace.maps, network.library.membership(trace.maps)], 1)
-    maps = both.float().cpu().numpy().reshape(count, steps, 2, SIDE, SIDE)
-    best, ids = network.library.answer(trace.contexts).max(1)
-    answers, confidences = (t.view(count, len(t) // count).tolist() for t in (ids, best.exp()))
+    maps = both.float().cpu().numpy().reshape(count, steps, 2, *network.config.grid)
+    scores = network.library.answer(trace.contexts).detach().float().cpu()
+    chances = scores.exp().view(count, len(scores) // count, scores.shape[1]).numpy()
     weights: list[dict[int, NDArray[np.float32]]] = [{} for _ in pictures]
     for rows, values in trace.referred:
         for row, value in zip(rows.tolist(), values.float().cpu().numpy(), strict=True):
             weights[row // steps][row % steps] = value
 
-    common = _Common(script, network.vocabulary)
+    common = _Common(script, network, replaced)
     for i, picture in enumerate(pictures):
-        said = [network.vocabulary.answers[answer] for answer in answers[i]]
-        rounds, doubts = common.rounds(maps[i], weights[i], said, confidences[i])
+        rounds, pool, doubts = common.rounds(maps[i], weights[i], chances[i].copy())
+        bare = without_rounds(network, picture)
         warnings = [f"{w.place}{w.message}" for w in script.warnings]
-        warnings += dict.fromkeys([*cautions.about_image(picture), *doubts])
+        warnings += dict.fromkeys([*bare.warnings, *doubts])
         caption = next((r for r in rounds if r.kind == "caption"), None)
-        yield Result(
-            picture.name, network.name, warnings, caption, [r for r in rounds if r is not caption]
-        )
+        rounds = [r for r in rounds if r is not caption]
+        yield replace(bare, warnings=warnings, caption=caption, rounds=rounds, pool=pool)
 
 
 class _Common:
     """What is the same for every image."""
 
-    def __init__(self, script: Script, vocabulary: Vocabulary) -> None:
-        dag, statements = script.dag, script.program.statements
-        self._dag, self._vocabulary = dag, vocabulary
+    def __init__(self, script: Script, network: Network, replaced: Container[int]) -> None:
+        dag, statements, vocabulary = script.dag, script.program.statements, network.vocabulary
+        self._dag, self._vocabulary, self._replaced = dag, vocabulary, replaced
+        self._is_cautious = network.config.digit_grids  # the cautions know only that world's rules
         self._asked = {
             turn.round: shortened(infix(statements[turn.statement]))
             for turn in dag.turns
@@ -73,11 +81,11 @@ class _Common:
         self,
         maps: NDArray[np.float32],
         weights: dict[int, NDArray[np.float32]],
-        answers: list[str],
-        confidences: list[float],
-    ) -> tuple[list[Round], list[str]]:
-        """The new turns for one image, and the warnings about them."""
-        dag, counts = self._dag, self._vocabulary.counts
+        chances: NDArray[np.float32],
+    ) -> tuple[list[Round], tuple[Candidate, ...], list[str]]:
+        """The new turns for one image, the pool after them, and the warnings about them."""
+        dag, counts, words = self._dag, self._vocabulary.counts, self._vocabulary.answers
+        answers, confidences = [words[i] for i in chances.argmax(1)], chances.max(1).tolist()
 
         def candidate(entry: Entry) -> Candidate:
             if not entry.is_subject:
@@ -87,7 +95,7 @@ class _Common:
             said = f": {answers[entry.round - 1]}" if entry.round else ""
             return Candidate(entry.round, entry.step, self._asked[entry.round] + said, 0, "subject")
 
-        entries = list(map(candidate, dag.pool))
+        entries = tuple(map(candidate, dag.pool))
 
         @cache
         def step(index: int) -> Step:
@@ -95,7 +103,8 @@ class _Common:
             gives_map = signature.output == "attention"
             attention, as_set = maps[index].copy() if gives_map else (None, None)
             weighing = weights[index][:size].copy() if size else None
-            return Step(index, signature.name, text, inputs, attention, as_set, weighing, entries)
+            values = attention, as_set, weighing, entries
+            return Step(index, signature.name, text, inputs, *values, None, index in self._replaced)
 
         def round_(turn: Turn, program: str) -> Round:
             steps = tuple(map(step, dag.steps_of(turn)))
@@ -104,7 +113,8 @@ class _Common:
             answer, confidence = answers[turn.round - 1], confidences[turn.round - 1]
             counted = steps[-1].module == "Count" and answer in counts  # `paper` may say anything
             count = counts.index(answer) if counted else None
-            return Round("round", turn.round, program, steps, answer, confidence, count)
+            said = answer, confidence, count, None, None, words, chances[turn.round - 1]
+            return Round("round", turn.round, program, steps, *said)
 
         def named(entry: Entry) -> set[str]:
             return self._found[entry.round] | ({answers[entry.round - 1]} if entry.round else set())
@@ -115,7 +125,8 @@ class _Common:
             for i, e in enumerate(dag.pool)
             if e.is_subject
         ]
-        return rounds, list(cautions.about_rounds(rounds, subjects, self._vocabulary))
+        doubts = cautions.about_rounds(rounds, subjects, self._vocabulary)
+        return rounds, entries, list(doubts) if self._is_cautious else []
 
 
 def _programs(script: Script) -> list[str]:

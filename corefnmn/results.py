@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -41,6 +42,7 @@ class Step:
     weights: NDArray[np.float32] | None = field(repr=False)  # a Refer's, for each entry it reads
     _entries: Sequence[Candidate] = field(repr=False)  # the dialog's whole pool, without weights
     words: tuple[tuple[str, float], ...] | None = field(default=None, repr=False)  # α, if asked
+    replaced: bool = False  # whether its map was given, and is not the module's own
 
     @property
     def pool(self) -> tuple[Candidate, ...] | None:
@@ -62,6 +64,8 @@ class Step:
         step = {"id": self.id, "module": self.module, "text": self.text, "inputs": [*self.inputs]}
         if self.attention is not None:
             step["attention"] = self.attention.astype(float).round(_DECIMALS).tolist()
+        if self.replaced:
+            step["replaced"] = True
         if (pool := self.pool) is not None:
             step["pool"] = [candidate.to_json() for candidate in pool]
         if self.words is not None:
@@ -82,6 +86,16 @@ class Round:
     count: int | None = None  # the answer of a Count, as an integer
     question: str | None = None  # or the caption's English
     program_confidence: float | None = None  # the generator's, in its reading
+    _answers: Sequence[str] = field(default=(), repr=False)
+    _chances: NDArray[np.float32] | None = field(default=None, repr=False)
+
+    @property
+    def distribution(self) -> dict[str, float]:
+        """The probability of each answer that the last module can give, likeliest first."""
+        if self._chances is None:
+            return {}
+        order = np.argsort(-self._chances, kind="stable").tolist()
+        return {self._answers[i]: float(self._chances[i]) for i in order if self._chances[i] > 0}
 
     def to_json(self) -> dict[str, Any]:
         asked = {"question": self.question, "program_confidence": _rounded(self.program_confidence)}
@@ -103,6 +117,13 @@ class Result:
     warnings: list[str]
     caption: Round | None
     rounds: list[Round]  # rounds and peeks, in order
+    pixels: NDArray[np.uint8] = field(repr=False)  # [H, W, 3] as the encoder saw them
+    pool: tuple[Candidate, ...] = field(default=(), repr=False)  # at the end; its weights are 0
+
+    @property
+    def turns(self) -> list[Round]:
+        """The caption, if there is one, and then `rounds`."""
+        return [self.caption, *self.rounds] if self.caption else list(self.rounds)
 
     @property
     def answer(self) -> str | None:
@@ -118,3 +139,14 @@ class Result:
             "caption": self.caption.to_json() if self.caption else None,
             "rounds": [round_.to_json() for round_ in self.rounds],
         }
+
+    def save_trace(self, path: str | Path, *, force: bool = False) -> None:
+        """Draw every step, as `--trace` does: a .html page, or a .png, .pdf or .svg figure."""
+        from corefnmn.views import traces
+
+        traces.write([self], Path(path), force=force)
+
+    def _repr_html_(self) -> str:
+        from corefnmn.views import page
+
+        return page.fragment(self)

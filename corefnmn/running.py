@@ -8,14 +8,15 @@ from itertools import islice
 import numpy as np
 import torch
 
-from corefnmn import asking, cautions
+from corefnmn import asking, intervention
 from corefnmn.asking import Utterance
 from corefnmn.history import History, mentions
 from corefnmn.images import Picture
+from corefnmn.intervention import Maps
 from corefnmn.lexicon import checked_words
 from corefnmn.network import Network
 from corefnmn.reader import Reader
-from corefnmn.reporting import report
+from corefnmn.reporting import report, without_rounds
 from corefnmn.results import Result
 from corefnmn.script import Script, caption_program, prepare
 from nmn_lang.backend.calls import Images
@@ -32,18 +33,21 @@ def see(network: Network, pictures: Sequence[Picture]) -> Images:
         return network.see(torch.from_numpy(np.stack([picture.pixels for picture in pictures])))
 
 
-def without_rounds(network: Network, picture: Picture) -> Result:
-    return Result(picture.name, network.name, list(cautions.about_image(picture)), None, [])
-
-
-def run_script(network: Network, script: Script, pictures: Iterable[Picture]) -> Iterator[Result]:
-    table, pictures = tabulate(script.dag), iter(pictures)
-    cost = sum(1 + step.pool for step in script.dag.steps)
+def run_script(
+    network: Network, script: Script, pictures: Iterable[Picture], maps: Maps | None = None
+) -> Iterator[Result]:
+    """`maps` replace those of steps, in every image."""
+    dag, config = script.dag, network.config
+    table, pictures = tabulate(dag), iter(pictures)
+    replaced = intervention.by_step({} if maps is None else maps, dag, config.grid)
+    given = intervention.as_table(replaced, dag, config.positions) if replaced else None
+    cost = sum(1 + step.pool for step in dag.steps)
     size = max(1, min(_BATCH_IMAGES, _BATCH_VALUES // cost))
     while batch := list(islice(pictures, size)):
+        each = None if given is None else given.repeat(len(batch), 1)
         with network.inferring():
-            trace = network.trace([table] * len(batch), see(network, batch))
-        yield from report(network, script, batch, trace)
+            trace = network.trace([table] * len(batch), see(network, batch), given=each)
+        yield from report(network, script, batch, trace, replaced)
 
 
 class Interview:

@@ -3,13 +3,17 @@
 from collections.abc import Container
 from dataclasses import dataclass
 
+from corefnmn import plugins
 from corefnmn.config import ModelConfig
 from corefnmn.vocabulary import Vocabulary
 from nmn_lang.checker import ProgramLike, checked
-from nmn_lang.errors import Diagnostic, NmnError, raise_errors
+from nmn_lang.errors import Diagnostic, NmnError, Span, raise_errors
 from nmn_lang.lowering import Dag, lower
 from nmn_lang.parser import parse
 from nmn_lang.program import Program
+from nmn_lang.signatures import RESERVED, folded, registered
+
+_LIBRARY = {s.name for s in registered() if folded(s.name) in RESERVED}
 
 
 @dataclass(frozen=True)
@@ -20,10 +24,23 @@ class Script:
     warnings: tuple[Diagnostic, ...]
 
 
-def modules_of(config: ModelConfig) -> set[str]:
-    """The modules that a model of these settings has networks for."""
-    names = {"Find", "Relocate", "Not", "And", "Or", "Exist", "Count", "Describe"}
-    return set() if config.baseline else names | ({"Refer"} if config.refer else set())
+def modules_of(config: ModelConfig, vocabulary: Vocabulary) -> set[str]:
+    """The modules that a model has networks for, and words if they read any."""
+    names = set() if config.baseline else {*_LIBRARY, *config.modules, *plugins.additions()}
+    names -= set() if config.refer else {"Refer"}
+    return {
+        s.name
+        for s in registered()
+        if s.name in names and (vocabulary.takes(s.name) or not s.reads_text)
+    }
+
+
+def lacking(module: str, span: Span | None = None) -> NmnError:
+    """For a module that is not among `modules_of`."""
+    hint = None
+    if module in _LIBRARY or module in plugins.additions():
+        hint = "it was not trained on any program that uses it"
+    return NmnError(f"this model has no {module} module", span, hint)
 
 
 def caption_program(text: str) -> Program | None:
@@ -51,8 +68,8 @@ def prepare(
     if after:
         found = []  # a name may yet be used
     for node in program.nodes():
-        if modules is not None and node.module not in modules and node.module != "Exclude":
-            found.append(Diagnostic(f"this model has no {node.module} module", node.span))
+        if modules is not None and node.module not in modules:
+            found += lacking(node.module, node.span).diagnostics
             continue
         try:
             ignored = vocabulary.read(node.module, node.argument, node.word_span) is None

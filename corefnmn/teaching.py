@@ -52,6 +52,7 @@ class Teacher:
         assert network.generator is not None
         self._network, self._generator = network, network.generator
         self.ids = lru_cache(maxsize=16384)(network.generator.lexicon.ids)
+        self.has_its_texts = lru_cache(maxsize=16384)(self._has_its_texts)
         self._targets = lru_cache(maxsize=16384)(self._spelled_out)
 
     def lessons(self, dialogs: Dialogs) -> tuple[list[Lesson], Index]:
@@ -71,6 +72,16 @@ class Teacher:
         lesson = np.full_like(question, -1)
         lesson[asked] = number
         return lessons, lesson
+
+    def _has_its_texts(self, lesson: Lesson) -> bool:
+        """Whether each text of the program is the sense of some word of the question."""
+        lexicon, ids = self._generator.lexicon, self._network.vocabulary.word_ids
+        words = [lexicon.words[i] for i in lesson.prompt.words]
+        return all(
+            any(ids.get(lexicon.sense(lexicon.modules[token], w) or "") == meant for w in words)
+            for token, meant in zip(*self._targets(lesson.program), strict=True)
+            if meant != _NONE
+        )
 
     def histories(self, dialogs: Dialogs) -> dict[int, tuple[Sentence, ...]]:
         """What a memory has heard, by the statement that comes next. Empty without a memory."""

@@ -1,6 +1,6 @@
 """The trainer. It learns from questions, gold programs and answers; no map is ever a target."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import corefnmn
 from corefnmn import parts
 from corefnmn.checkpoints import TrainingFolder
 from corefnmn.config import ModelConfig, TrainingConfig, configure
-from corefnmn.data.splits import open_split
+from corefnmn.data.splits import default_preset, open_split
 from corefnmn.fitting import Run
 from corefnmn.model import Model, load
 from corefnmn.team import Team, assembled
@@ -29,6 +29,9 @@ def train(
     resume: bool = False,
     init: str | Path | None = None,
     train_only: str | Sequence[str] = (),
+    modules: Mapping[str, str] | None = None,
+    grid: tuple[int, int] | None = None,
+    encoder: str | None = None,
     device: str | torch.device = "auto",
     show_progress: bool = False,
 ) -> Model:
@@ -37,6 +40,8 @@ def train(
     `config`, a JSON file or a dict, is laid over the preset. `max_steps` shortens the run and its
     schedule. `init` names a model to start from; the parts that it shares keep their sizes.
     `train_only` names the parts that may learn: modules, `library`, `generator` or `encoder`.
+    `modules` gives modules other networks, as in `{"Find": "MyFind"}`. `grid` (rows and columns)
+    and `encoder` are the model settings of those names.
     Under `torchrun`, the processes share each batch, and the first alone prints and saves.
     """
     learning = [train_only] if isinstance(train_only, str) else sorted(train_only)
@@ -44,12 +49,18 @@ def train(
     with assembled(device) as (team, device):
         with team.together():
             old = None if init is None else load(init, "cpu")
-            settings = configure(preset, changes, _start(old, learning))
+            options = {"grid": grid, "encoder": encoder, "modules": dict(modules or {})}
+            start, default = _start(old, learning), default_preset(data)
+            settings = configure(preset, changes, start, default, **options)
             recipe = _checked(settings.training, seed, max_steps, team)
-            examples, valid = open_split(data, "train"), open_split(data, "valid")
+            examples = open_split(data, "train", settings.model)
+            settings = replace(settings, model=examples.fitted(settings.model))
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(seed)
                 model = parts.build(settings, examples.vocabulary, old, learning).to(device)
+            examples, valid = examples.for_training(model)
+            if model.generator is not None and not model.generator.training:
+                recipe = replace(recipe, wordings=0)
         record = {
             "data_sha256": examples.digest,
             "seed": seed,

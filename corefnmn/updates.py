@@ -49,7 +49,7 @@ class Updates:
         self, objective: Objective, optimizer: Optimizer, recipe: TrainingConfig, team: Team
     ) -> None:
         self._optimizer, self._recipe, self._team = optimizer, recipe, team
-        self._device = objective.network.device
+        self._device, self._has_own = objective.network.device, bool(objective.network.library.own)
         self._learning = [p for p in objective.parameters() if p.requires_grad]
         self._objective: nn.Module = objective
         if team.size > 1:
@@ -78,7 +78,9 @@ class Updates:
         wanted = self._recipe.cuda_graph and has_graphs(self._device)
         if wanted and self._team.size > 1:
             _log.info("over several processes, steps run eagerly and not as a CUDA graph")
-        return wanted and self._team.size == 1
+        elif wanted and self._has_own:  # their checks read values back, as their code may
+            _log.info("with modules of one's own, steps run eagerly and not as a CUDA graph")
+        return wanted and self._team.size == 1 and not self._has_own
 
     def _update(self, batch: Batch) -> Tensor:
         self._optimizer.zero_grad()

@@ -2,20 +2,40 @@
 
 import re
 import unicodedata
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from pydantic.dataclasses import dataclass
 
 from corefnmn.config import STRICT
-from corefnmn.lexicon import Lexicon
+from corefnmn.lexicon import Lexicon, reader_of
 from nmn_lang.errors import NmnError, Span, nearest, shortened
 from nmn_lang.printers import spelled
 
 _QUOTES = re.compile("[\"'`“”‘’«»„]")  # noqa: RUF001
 _PUNCTUATION = re.compile(r"[.,;:?!…()]|(?<=\w)-(?=\w)")
 _OPERATORS = re.compile(r"[~&|<>]|(?<!\S)(?:!=?|-)(?=\w)")
+_LISTED = 400  # characters of a list of words in a hint
 _CONNECTIVES = {"not": "~", "no": "~", "non": "~", "without": "~", "and": "&", "or": "|"}
+
+
+def listed(words: Sequence[str]) -> str:
+    return (", " if any(" " in word for word in words) else " ").join(words)
+
+
+def plain_words(text: str) -> list[str]:
+    """Without case, quotes and sentence punctuation."""
+    text = _QUOTES.sub("", unicodedata.normalize("NFKC", text).casefold())
+    return _PUNCTUATION.sub(" ", text).split()
+
+
+def refuse_operators(
+    module: str, text: str | None, span: Span | None, hint: Callable[[str, str], str] | None = None
+) -> None:
+    if text and (operator := _OPERATORS.search(text)):
+        message = f"'{operator[0]}' cannot stand inside the text of {module}"
+        raise NmnError(message, span, hint(module, text) if hint else None)
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -54,39 +74,39 @@ class Vocabulary:
     def without_refer(self) -> "Vocabulary":
         """For a plain NMN, where a Find stands in each Refer's place and takes its words."""
         phrases = dict(self.phrases)
-        phrases["Find"] = phrases.pop("Refer", {}) | phrases["Find"]
+        phrases["Find"] = phrases.pop("Refer", {}) | phrases.get("Find", {})
         return replace(self, phrases=phrases, lexicon=self.lexicon and self.lexicon.without_refer())
 
     def takes(self, module: str) -> list[str]:
         """The words that a module's text may mean; none if the module ignores its text."""
-        return list(dict.fromkeys(self.phrases.get(_reader(module), {}).values()))
+        return list(dict.fromkeys(self.phrases.get(reader_of(module), {}).values()))
 
     def read(self, module: str, text: str | None, span: Span | None = None) -> str | None:
         """The one word that a module's text means, or None if the module ignores text."""
-        if text and (operator := _OPERATORS.search(text)):
-            message = f"'{operator[0]}' cannot stand inside the text of {module}"
-            raise NmnError(message, span, self._with_operators(module, text))
-        phrases = self.phrases.get(_reader(module))
+        refuse_operators(module, text, span, self._with_operators)
+        phrases = self.phrases.get(reader_of(module))
         if phrases is None:
             return None
         if text is None:
             example = spelled(module, self.takes(module)[0])
             message = f"{module} lacks its text: a layout can be checked, but not run"
             raise NmnError(message, span, f"put a word in brackets, as in {example}")
-        tokens = self._tokens(text)
-        word = phrases.get(" ".join(tokens))
+        word = phrases.get(self.phrase(text), None if self._tokens(text) else phrases.get(""))
         if word is None:
-            raise self._refusal(module, text, tokens, span)
+            raise self._refusal(module, text, self._tokens(text), span)
         return word
 
+    def phrase(self, text: str) -> str:
+        """A text as it is looked up. One of fillers alone keeps them."""
+        return " ".join(self._tokens(text) or plain_words(text))
+
     def _tokens(self, text: str) -> list[str]:
-        text = _QUOTES.sub("", unicodedata.normalize("NFKC", text).casefold())
-        tokens = (self.spellings.get(t, t) for t in _PUNCTUATION.sub(" ", text).split())
+        tokens = (self.spellings.get(word, word) for word in plain_words(text))
         return [token for token in tokens if token not in self.fillers]
 
     def _refusal(self, module: str, text: str, tokens: list[str], span: Span | None) -> NmnError:
         mine = self.takes(module)
-        takes = f"{module} takes {' '.join(mine)}"
+        takes = f"{module} takes {shortened(listed(mine), _LISTED)}"
         written = spelled(module, shortened(text))
         known = {t for phrases in self.phrases.values() for p in phrases for t in p.split()}
         meant = [token for token in tokens if token in mine]
@@ -121,7 +141,12 @@ class Vocabulary:
         if "[" in formula:
             return "is a ] missing?"
         plain = "text is plain words; join modules with ~, & and |, as in ~(Find[4] | Find[5])"
-        if module != "Find" or re.search("[<>()]", formula) or len(formula) > 200:
+        if (
+            module != "Find"
+            or module not in self.phrases
+            or re.search("[<>()]", formula)
+            or len(formula) > 200
+        ):
             return plain
         formula = _OPERATORS.sub(lambda m: m[0] if m[0] in "&|" else "~", formula)
         meant = ""
@@ -134,8 +159,3 @@ class Vocabulary:
             else:
                 return plain
         return f"did you mean {meant}?" if meant.endswith("]") and meant[0] != " " else plain
-
-
-def _reader(module: str) -> str:
-    """Exclude's text goes to a Find."""
-    return "Find" if module == "Exclude" else module

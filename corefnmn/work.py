@@ -17,7 +17,6 @@ from nmn_lang.backend.pieces import piece
 from nmn_lang.backend.plan import Plan
 from nmn_lang.backend.schedule import schedule
 from nmn_lang.backend.table import Argument, Table, shared_argument
-from nmn_lang.errors import NmnError
 from nmn_lang.tree import Node
 
 
@@ -69,12 +68,9 @@ def word_ids(arguments: Sequence[Argument], vocabulary: Vocabulary) -> Index:
 
 
 def true_answers(dialogs: Dialogs, vocabulary: Vocabulary) -> Index:
-    """Each round's answer, by the model's numbers."""
+    """Each round's answer, by the model's numbers; -1 for one that it lacks."""
     given = dialogs.columns.answer[dialogs.rounds]
     ids: Index = np.array([vocabulary.answer_ids.get(a, -1) for a in dialogs.answers])[given]
-    if ids.min(initial=0) < 0:
-        lacking = dialogs.answers[given[ids.argmin()]]
-        raise NmnError(f"the data has the answer {lacking!r}, which the model lacks")
     return ids
 
 

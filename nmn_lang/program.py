@@ -48,6 +48,16 @@ class Program:
     def __repr__(self) -> str:
         return f"<Program {self.to_infix()!r}>"
 
+    def _repr_svg_(self) -> str | None:
+        """A notebook shows the DAG, or the text if the program does not compile."""
+        from nmn_lang.graph import compile  # noqa: A004
+        from nmn_lang.views.drawings import as_svg
+
+        try:
+            return as_svg(compile(self))
+        except NmnError:
+            return None
+
 
 def _without_text(statement: Statement) -> Statement:
     stack: list[Expression] = []

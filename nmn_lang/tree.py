@@ -84,6 +84,11 @@ class Node(_Operand):
         # String hashes differ between processes, so a copy must compute its own.
         return Node, (self.module, self.inputs, self.text, self.span, self.word_span)
 
+    def _repr_svg_(self) -> str | None:
+        from nmn_lang.program import Program
+
+        return Program([self])._repr_svg_()
+
     def _flat(self) -> list[object]:
         return [(e.module, e.argument) if isinstance(e, Node) else e for e in postorder(self)]
 

@@ -24,10 +24,12 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(run.ask)
+app.command()(run.repl)
 for command in (language.check, language.fmt, language.graph, language.modules):
     app.command()(command)
 app.command()(experiments.train)
 app.command("eval")(experiments.evaluate)
+app.command()(experiments.probe)
 app.add_typer(data.app, name="data")
 
 

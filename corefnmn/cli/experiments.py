@@ -1,4 +1,4 @@
-"""`nmn train` and `nmn eval`."""
+"""`nmn train`, `nmn eval` and `nmn probe`."""
 
 import json
 from pathlib import Path
@@ -20,7 +20,9 @@ def train(
     preset: Annotated[
         str | None,
         typer.Option(
-            "--preset", metavar="NAME", help="digits (the default), small, fast or paper."
+            "--preset",
+            metavar="NAME",
+            help="digits, small, fast, paper, or own (the default for .jsonl).",
         ),
     ] = None,
     config: Annotated[
@@ -46,6 +48,18 @@ def train(
             help="Train just this module, or library, generator, encoder or baseline; may repeat.",
         ),
     ] = None,
+    plugins: options.Plugins = None,
+    modules: options.Modules = None,
+    grid: Annotated[
+        str | None,
+        typer.Option("--grid", metavar="RxC", help="Rows and columns of the maps; default 4x4."),
+    ] = None,
+    encoder: Annotated[
+        str | None,
+        typer.Option(
+            "--encoder", metavar="NAME", help="cells (the default) sees each cell alone; or whole."
+        ),
+    ] = None,
     device: options.Device = "auto",
 ) -> None:
     """Train a model from a data set's questions, gold programs and answers."""
@@ -62,6 +76,9 @@ def train(
         resume=resume,
         init=init,
         train_only=train_only or (),
+        modules=options.pairs(modules),
+        grid=options.grid(grid),
+        encoder=encoder,
         device=device,
         show_progress=True,
     )
@@ -102,14 +119,16 @@ def evaluate(
     device: options.Device = "auto",
     as_json: options.Json = False,
     force: options.Force = False,
+    plugins: options.Plugins = None,
+    modules: options.Modules = None,
 ) -> None:
     """Score a model's answers and programs, with true and with its own answers as history."""
     from corefnmn.views import report
 
+    own = options.pairs(modules)
     result = corefnmn.evaluate(
         data,
-        model,
-        device=device,
+        corefnmn.load(model, device, modules=own),
         split=split,
         programs=programs,
         own_history=own_history,
@@ -123,3 +142,50 @@ def evaluate(
         print(json.dumps(report.as_json(model, split, result)))
     else:
         print(report.as_text(f"{model} on {split}", result))
+
+
+def probe(
+    data: options.Data,
+    model: options.ModelName = "digits",
+    split: options.SplitName = "valid",
+    max_images: Annotated[
+        int, typer.Option("--max-images", metavar="N", min=1, help="Probe only the first N.")
+    ] = 500,
+    threshold: Annotated[
+        float,
+        typer.Option(
+            "--threshold", metavar="SHARE", min=0, max=1, help="Name a module that is under this."
+        ),
+    ] = 0.95,
+    worst: Annotated[
+        int, typer.Option("--worst", metavar="N", min=0, help="Wrong cases to list for a module.")
+    ] = 3,
+    traces: Annotated[
+        Path | None,
+        typer.Option("--traces", metavar="DIR", help="Write a page for each case that is listed."),
+    ] = None,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+    force: options.Force = False,
+    plugins: options.Plugins = None,
+    modules: options.Modules = None,
+) -> None:
+    """Test each module alone, on true inputs, against the truth."""
+    from corefnmn.views import findings
+
+    own = options.pairs(modules)
+    result = corefnmn.probe(
+        data,
+        corefnmn.load(model, device, modules=own),
+        split=split,
+        max_images=max_images,
+        threshold=threshold,
+        worst=worst,
+        traces=traces,
+        force=force,
+        show_progress=True,
+    )
+    if as_json:
+        print(json.dumps({"model": model, "split": split} | result.to_json()))
+    else:
+        print(findings.as_text(f"{model} on {split}", result))

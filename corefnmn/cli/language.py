@@ -1,4 +1,4 @@
-"""`nmn check`, `fmt`, `graph` and `modules`. None of them imports torch."""
+"""`nmn check`, `fmt`, `graph` and `modules`. None imports torch, unless a plugin does."""
 
 import json
 import sys
@@ -12,8 +12,8 @@ import typer
 import nmn_lang
 from corefnmn import files
 from corefnmn.cli import options
-from corefnmn.views import drawings, graphs
 from nmn_lang.errors import NmnError, Source, printable
+from nmn_lang.views import drawings, graphs
 
 _GRAPH_FORMATS = {".svg": drawings.as_svg, ".dot": drawings.as_dot, ".json": graphs.as_json}
 
@@ -23,7 +23,9 @@ class Form(StrEnum):
     RPN = "rpn"
 
 
-def check(paths: options.Files = None, inline: options.Inline = None) -> None:
+def check(
+    paths: options.Files = None, inline: options.Inline = None, plugins: options.Plugins = None
+) -> None:
     """Parse and type-check programs, and report every error."""
 
     def check_one(source: Source) -> bool:
@@ -46,6 +48,7 @@ def fmt(
     verify: Annotated[
         bool, typer.Option("--check", help="Change nothing; exit with 1 if a file would change.")
     ] = False,
+    plugins: options.Plugins = None,
 ) -> None:
     """Print a program in infix or RPN, keeping its comments."""
     paths = options.program_paths(paths, inline)
@@ -76,6 +79,7 @@ def graph(
         Path | None, typer.Option("-o", "--out", metavar="FILE", help="Write .svg, .dot or .json.")
     ] = None,
     force: options.Force = False,
+    plugins: options.Plugins = None,
 ) -> None:
     """Print a program's DAG, or write it to a file."""
     source = options.one_source(path, inline)
@@ -90,16 +94,22 @@ def graph(
     files.write(out, view(dag) + "\n")
 
 
-def modules(model: options.ModelName = "digits", as_json: options.Json = False) -> None:
+def modules(
+    model: options.ModelName = "digits",
+    as_json: options.Json = False,
+    plugins: options.Plugins = None,
+) -> None:
     """List the modules and a model's words."""
     from corefnmn.folder import open_folder
+    from corefnmn.script import modules_of
     from corefnmn.views import catalogue
 
-    vocabulary = open_folder(model).vocabulary
+    folder = open_folder(model)
+    vocabulary, known = folder.vocabulary, modules_of(folder.config, folder.vocabulary)
     if as_json:
-        print(json.dumps(catalogue.as_json(model, vocabulary)))
+        print(json.dumps(catalogue.as_json(model, vocabulary, known)))
     else:
-        print(catalogue.as_text(model, vocabulary))
+        print(catalogue.as_text(model, vocabulary, known))
 
 
 def _for_each(paths: list[str], inline: list[str] | None, action: Callable[[Source], bool]) -> None:

@@ -1,11 +1,13 @@
 """Options that several commands share, and where a program's text comes from."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+import corefnmn
 from corefnmn import files
 from nmn_lang.errors import Source
 from nmn_lang.lexer import decode
@@ -18,7 +20,10 @@ Inline = Annotated[
     list[str] | None,
     typer.Option("-e", metavar="PROGRAM", help="The program itself, in place of FILE; may repeat."),
 ]
-Data = Annotated[Path, typer.Argument(metavar="DATA", help="A data set's folder.", readable=False)]
+Data = Annotated[
+    Path,
+    typer.Argument(metavar="DATA", help="A data set's folder, or a .jsonl file.", readable=False),
+]
 ModelName = Annotated[
     str, typer.Option("--model", metavar="NAME|DIR", help="A built-in model, or a model's folder.")
 ]
@@ -32,6 +37,46 @@ Seed = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace an output that already exists.")]
+
+
+def _load_plugins(paths: list[str] | None) -> list[str] | None:
+    for path in paths or ():
+        corefnmn.load_plugin(path)
+    return paths
+
+
+Plugins = Annotated[  # they are loaded as the option is read, so a command has only to declare it
+    list[str] | None,
+    typer.Option(
+        "--plugin",
+        metavar="FILE",
+        callback=_load_plugins,
+        help="Run this Python file first, for the modules that it registers; may repeat.",
+    ),
+]
+Modules = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--module",
+        metavar="NAME=OWN",
+        help="Give a module a plugin's network, as in Find=MyFind; may repeat.",
+    ),
+]
+
+
+def pairs(modules: list[str] | None) -> dict[str, str]:
+    found = [re.fullmatch(r"\s*(\w+)\s*=\s*(\w+)\s*", pair) for pair in modules or ()]
+    if not all(found):
+        raise typer.BadParameter("--module takes two names, as in Find=MyFind")
+    return {match[1]: match[2] for match in found if match}
+
+
+def grid(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"(\d{1,4})(?:[xX](\d{1,4}))?", text)):
+        raise typer.BadParameter("--grid takes rows and columns, as in 3x3")
+    return int(match[1]), int(match[2] or match[1])
 
 
 def program_paths(paths: list[str] | str | None, inline: list[str] | None) -> list[str]:

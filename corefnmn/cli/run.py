@@ -1,22 +1,33 @@
-"""`nmn run` and `nmn ask`."""
+"""`nmn run`, `nmn ask` and `nmn repl`."""
 
-import json
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from corefnmn.cli import options
-from nmn_lang.errors import NmnError, printable
+from nmn_lang.errors import NmnError
 
 if TYPE_CHECKING:
     from corefnmn.images import Picture
+    from corefnmn.model import Model
     from corefnmn.results import Result
 
 Images = Annotated[
     list[str],
     typer.Option("--image", metavar="PATH", help="An image or a folder of them; may repeat."),
+]
+Trace = Annotated[
+    Path | None,
+    typer.Option(
+        "--trace", metavar="FILE", help="Draw every step: a .html page, or a .png, .pdf or .svg."
+    ),
+]
+Caption = Annotated[
+    str | None,
+    typer.Option("--caption", metavar="TEXT", help="Fills the pool first; English or a program."),
 ]
 
 
@@ -27,10 +38,13 @@ def run(
     model: options.ModelName = "digits",
     device: options.Device = "auto",
     as_json: options.Json = False,
+    trace: Trace = None,
+    force: options.Force = False,
+    plugins: options.Plugins = None,
+    modules: options.Modules = None,
 ) -> None:
     """Run a program on images, and show every step."""
     from corefnmn.folder import open_folder
-    from corefnmn.images import image_files
     from corefnmn.script import modules_of, prepare
 
     if len(paths or []) + bool(inline) > 1:
@@ -38,10 +52,9 @@ def run(
             "give one FILE or -e PROGRAM; for several images, repeat --image or give their folder"
         )
     source, folder = options.one_source(paths[0] if paths else None, inline), open_folder(model)
-    script = prepare(
-        source.text, folder.vocabulary, name=source.name, modules=modules_of(folder.config)
-    )
-    images = image_files(images)
+    known = modules_of(folder.config, folder.vocabulary)
+    script = prepare(source.text, folder.vocabulary, name=source.name, modules=known)
+    images, own = _image_files(images, trace, force), options.pairs(modules)
     for warning in script.warnings:
         print(warning, file=sys.stderr)
 
@@ -49,8 +62,9 @@ def run(
     from corefnmn.model import load
     from corefnmn.running import run_script
 
-    network = load(model, device)
-    _show(images, lambda some: run_script(network, script, some), as_json, len(script.warnings))
+    network = load(model, device, modules=own)
+    shown = len(script.warnings)
+    _show(network, images, lambda some: run_script(network, script, some), as_json, trace, shown)
 
 
 def ask(
@@ -59,58 +73,90 @@ def ask(
         typer.Argument(metavar="QUESTION...", help="One dialog; put each question in quotes."),
     ],
     images: Images,
-    caption: Annotated[
-        str | None,
-        typer.Option(
-            "--caption", metavar="TEXT", help="Fills the pool first; English or a program."
-        ),
-    ] = None,
+    caption: Caption = None,
     model: options.ModelName = "digits",
     device: options.Device = "auto",
     as_json: options.Json = False,
+    trace: Trace = None,
+    force: options.Force = False,
+    plugins: options.Plugins = None,
+    modules: options.Modules = None,
 ) -> None:
     """Ask questions in English: predict each one's program, run it, and show every step."""
-    from corefnmn.images import image_files
     from corefnmn.lexicon import checked_words
 
     lengths = [len(checked_words(question)) for question in questions]
     if len(lengths) > 2 and max(lengths) == 1:
         raise typer.BadParameter('put each question in quotes, as in "how many 4\'s are there?"')
-    images = image_files(images)
+    images, own = _image_files(images, trace, force), options.pairs(modules)
 
     from corefnmn.model import load
     from corefnmn.running import Interview
 
-    _show(images, Interview(load(model, device), questions, caption).results, as_json)
+    network = load(model, device, modules=own)
+    _show(network, images, Interview(network, questions, caption).results, as_json, trace)
+
+
+def repl(
+    image: Annotated[
+        str | None, typer.Option("--image", metavar="FILE", help="The image; :image changes it.")
+    ] = None,
+    model: options.ModelName = "digits",
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+    plugins: options.Plugins = None,
+    modules: options.Modules = None,
+) -> None:
+    """Programs and questions, line by line, over one pool. :help lists its commands."""
+    own = options.pairs(modules)
+
+    from corefnmn.model import load
+    from corefnmn.repl import lines
+    from corefnmn.repl.session import Session
+
+    lines.converse(Session(load(model, device, modules=own), image, as_json))
+
+
+def _image_files(images: list[str], trace: Path | None, force: bool) -> list[str]:
+    from corefnmn.images import image_files
+    from corefnmn.views import traces
+
+    images = image_files(images)
+    if trace is not None:
+        traces.check(trace, len(images), force)
+    return images
 
 
 def _show(
+    network: "Model",
     images: list[str],
     results: "Callable[[Iterator[Picture]], Iterator[Result]]",
     as_json: bool,
+    trace: Path | None,
     warnings_shown: int = 0,
 ) -> None:
     """An image that cannot be read is named, the others still run, and the status is 1."""
     from corefnmn.images import read_image
-    from corefnmn.views.terminal import show
+    from corefnmn.views import terminal, traces
 
-    unread = []
+    unread, traced = [], []
 
     def pictures() -> "Iterator[Picture]":
         for image in images:
             try:
-                yield read_image(image)
+                yield read_image(image, network.config.image_size)
             except NmnError as error:
                 print(error, file=sys.stderr)
                 unread.append(image)
 
     for index, result in enumerate(results(pictures())):
         if as_json:
-            print(json.dumps(result.to_json()))
+            terminal.show_json(result)
         else:
-            show(result, first=index == 0)
-        for doubt in result.warnings[warnings_shown:]:
-            sys.stdout.flush()
-            print(printable(f"{result.image}: warning: {doubt}"), file=sys.stderr)
+            terminal.show(result, first=index == 0)
+        terminal.warn(result.warnings[warnings_shown:], f"{result.image}: ")
+        traced += [result] if trace else []
+    if trace and traced:
+        traces.write(traced, trace, force=True)
     if unread:
         raise typer.Exit(1)

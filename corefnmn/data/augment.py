@@ -56,10 +56,13 @@ def warp(ink: Tensor, warps: Tensor) -> Tensor:
 
 
 def degrade(pixels: Tensor, faults: Tensor) -> Tensor:
-    """Resample and JPEG-compress the chosen square images, [B, H, H, 3] uint8."""
+    """Resample and JPEG-compress the chosen images, [B, H, W, 3] uint8."""
     resampling, quality = faults.unbind(1)
-    matrices = _resamplings(pixels.shape[1], pixels.device).index_select(0, resampling)
-    planes = matrices[:, :1] @ pixels.permute(0, 3, 1, 2).float() @ matrices[:, 1:].mT
+    down, across = (
+        _resamplings(side, pixels.device)[:, axis, None].index_select(0, resampling)
+        for axis, side in enumerate(pixels.shape[1:3])
+    )
+    planes = down @ pixels.permute(0, 3, 1, 2).float() @ across.mT
     planes = planes.clamp(0, 255)
     planes = torch.where(quality[:, None, None, None] > 0, compressed(planes, quality), planes)
     return planes.round().to(torch.uint8).permute(0, 2, 3, 1)

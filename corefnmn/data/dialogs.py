@@ -27,7 +27,7 @@ class Wording(NamedTuple):
 class Line(NamedTuple):
     """One round of a dialog, or its caption."""
 
-    statement: Statement
+    statement: Statement | None  # None if the data has only the question
     answer: str | None = None
     question: str | None = None
     type: str | None = None
@@ -102,8 +102,8 @@ class Dialogs:
                 "dialog": dialog,
                 "round": number,
                 "type": self.types[kind],
-                "question": self.questions[question],
-                "program": _infix(self.statement(program)),
+                "question": self.questions[question] if question >= 0 else None,
+                "program": _infix(self.statement(program)) if program >= 0 else None,
                 "distance": distance or None,
                 "answer": self.answers[answer],
             }

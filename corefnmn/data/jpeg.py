@@ -8,14 +8,19 @@ import torch
 from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, interpolate
+from torch.nn.functional import avg_pool2d, interpolate, pad
 
 _BLOCK = 8
+_UNIT = 2 * _BLOCK  # a block of chroma covers this many pixels
 _TO_YCC = ((0.299, 0.587, 0.114), (-0.168736, -0.331264, 0.5), (0.5, -0.418688, -0.081312))
 
 
 def compressed(planes: Tensor, quality: Tensor) -> Tensor:
-    """RGB [B, 3, H, H] from 0 to 255, each at its quality [B]. H is a multiple of 16."""
+    """RGB [B, 3, H, W] from 0 to 255, each at its quality [B]."""
+    height, width = planes.shape[2:]
+    if height % _UNIT or width % _UNIT:
+        whole = pad(planes, (0, -width % _UNIT, 0, -height % _UNIT), "replicate")
+        return compressed(whole, quality)[..., :height, :width]
     to_ycc, to_rgb, steps = _tables(planes.device)
     steps = steps.index_select(0, quality)
     ycc = _mixed(to_ycc, planes - 128)
@@ -30,10 +35,10 @@ def _mixed(matrix: Tensor, planes: Tensor) -> Tensor:
 
 
 def _quantised(planes: Tensor, steps: Tensor) -> Tensor:
-    cosines, blocks = _cosines(planes.shape[2], planes.device), planes.shape[2] // _BLOCK
-    steps = steps.repeat(1, 1, blocks, blocks)
-    kept = (cosines @ planes @ cosines.T / steps).round() * steps
-    return (cosines.T @ kept @ cosines).clamp(-128, 127)
+    down, across = (_cosines(side, planes.device) for side in planes.shape[2:])
+    steps = steps.repeat(1, 1, len(down) // _BLOCK, len(across) // _BLOCK)
+    kept = (down @ planes @ across.T / steps).round() * steps
+    return (down.T @ kept @ across).clamp(-128, 127)
 
 
 @cache

@@ -1,44 +1,35 @@
-"""What a data set gives the trainer and the evaluation loop, and how one is opened."""
+"""Opens a split of whichever kind of data set a path holds."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from random import Random
-from typing import Protocol
 
-from torch import Tensor
-
-from corefnmn.data.dialogs import Dialogs, Wording
+from corefnmn.config import ModelConfig
+from corefnmn.data.base import Split
+from corefnmn.data.jsonl.split import JsonLines
 from corefnmn.data.mnist_dialog import original
 from corefnmn.data.mnist_dialog.split import MnistDialog
-from corefnmn.vocabulary import Vocabulary
+from corefnmn.grid import CELL_PIXELS, SIDE
+from nmn_lang.errors import NmnError
+
+_DIGITS = ModelConfig()
 
 
-class Split(Protocol):
-    """One split of a data set, indexed by image."""
-
-    @property
-    def vocabulary(self) -> Vocabulary: ...
-
-    @property
-    def digest(self) -> str:
-        """A hash of the whole data set."""
-
-    def __len__(self) -> int: ...
-
-    def fetch(self, indices: Sequence[int]) -> Tensor:
-        """The least that a device must be sent to render these images: [B, ...], on the host."""
-
-    def render(self, fetched: Tensor, warps: Tensor | None = None) -> Tensor:
-        """[B, H, W, 3] uint8, on the device of `fetched`. `warps` is `augment.Noise.warps`."""
-
-    def dialogs(self, indices: Sequence[int], practice: bool = False) -> Dialogs:
-        """The dialogs that are scored; with `practice`, any others to learn from too."""
-
-    def wordings(self, count: int, rng: Random) -> list[Wording]:
-        """More questions to learn from, which have no image."""
+def is_json_lines(data: str | Path) -> bool:
+    return Path(data).suffix.lower() in (".jsonl", ".ndjson")
 
 
-def open_split(data: str | Path, split: str) -> Split:
-    if original.is_at(Path(data)):
-        return original.OriginalMnistDialog(data, split)
-    return MnistDialog(data, split)
+def default_preset(data: str | Path) -> str:
+    return "own" if is_json_lines(data) else "digits"
+
+
+def open_split(data: str | Path, split: str, config: ModelConfig = _DIGITS) -> Split:
+    """With its images at the size that a model of `config` takes."""
+    if is_json_lines(data):
+        return JsonLines(Path(data), split, config)
+    kind = original.OriginalMnistDialog if original.is_at(Path(data)) else MnistDialog
+    examples = kind(data, split)
+    if (config.grid, config.cell_pixels) != ((SIDE, SIDE), CELL_PIXELS):
+        raise NmnError(
+            f"{data} has {SIDE}x{SIDE} cells of {CELL_PIXELS} pixels, and the model takes "
+            f"{config.grid[0]}x{config.grid[1]} of {config.cell_pixels}"
+        )
+    return examples

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 
 from corefnmn.config import ModelConfig
-from corefnmn.grid import CELLS
 from corefnmn.libraries.base import AnsweringLibrary
 from corefnmn.libraries.whitening import Whitening
 from corefnmn.vocabulary import Vocabulary
@@ -195,17 +194,17 @@ class Describe(nn.Module):
 
 
 class PaperLibrary(AnsweringLibrary):
-    def __init__(self, config: ModelConfig, vocabulary: Vocabulary, positions: int = CELLS) -> None:
+    def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
         super().__init__(
             {
                 "Find": Find(config),
                 "Refer": Refer(config),
-                "Relocate": Relocate(config, positions),
+                "Relocate": Relocate(config, config.positions),
                 "Not": Not(),
                 "And": And(),
                 "Or": Or(),
                 "Exist": Exist(config),
-                "Count": Count(config, positions),
+                "Count": Count(config, config.positions),
                 "Describe": Describe(config),
             }
         )
@@ -221,6 +220,9 @@ class PaperLibrary(AnsweringLibrary):
         """A distribution's high cells. One that is nearly flat has found nothing."""
         low, high = maps.amin(1, keepdim=True), maps.amax(1, keepdim=True)
         return (maps - low) / (high - low).clamp(min=_TINY) * (high > 3 * low)
+
+    def from_membership(self, sets: Tensor) -> Tensor:
+        return _l1(sets)
 
     def decaying(self) -> list[nn.Parameter]:
         """Count reads max(a), so a Find must be equally high on all its cells, however written."""

@@ -4,6 +4,7 @@ Exclude has no network; the compiler lowers it to Find, Not and And. A context i
 answer. Shapes are named as in `nmn_lang.backend.calls`; H is the hidden size, A the answers.
 """
 
+import math
 from typing import cast
 
 import torch
@@ -20,6 +21,11 @@ _NEVER = -1e4  # the score of an answer that a module cannot give
 _PACE = 10  # a plain vector times this learns about as fast as a layer's output
 
 
+def _sparser(config: ModelConfig) -> float:
+    """Taken off a first bias, so that a large grid starts with no more cells lit than 4x4 does."""
+    return math.log(max(1, config.positions / 16))
+
+
 class Find(nn.Module):
     """Which digits are red? y = sigmoid(conv2(conv1(x_vis) ⊙ W x_txt))."""
 
@@ -27,7 +33,8 @@ class Find(nn.Module):
         super().__init__()
         self.image = nn.Linear(config.feature_size, config.hidden_size)
         self.text = nn.Linear(config.text_size, config.hidden_size)  # conv2 is folded into W
-        self.bias = nn.Parameter(torch.tensor(-1.5))  # most cells are not what is looked for
+        # Most cells are not what is looked for.
+        self.bias = nn.Parameter(torch.tensor(-1.5 - _sparser(config)))
 
     def forward(self, calls: Calls) -> Tensor:  # [n, N]
         cells = self.image(calls.images.features)  # [B, N, H]
@@ -42,7 +49,7 @@ class Relocate(nn.Module):
         size = config.hidden_size
         self.offset = nn.Sequential(nn.Linear(2, size), nn.ReLU(), nn.Linear(size, size), nn.ReLU())
         self.text = nn.Linear(config.text_size, size)
-        self.bias = nn.Parameter(torch.tensor(-3.0))
+        self.bias = nn.Parameter(torch.tensor(-3.0 - _sparser(config)))
 
     def hoist(self, calls: Calls) -> Tensor:  # [n, N from, N to]
         low, high = calls.images.boxes.chunk(2, dim=-1)  # [B, N, 2]
@@ -134,6 +141,24 @@ class Or(nn.Module):
         return torch.maximum(a, b)
 
 
+class ProductAnd(nn.Module):
+    """y = a b. With `product` logic, cells are independent chances, as Count always reads them.
+
+    A min or a max passes its gradient to one input or one cell. From yes and no alone, that is too
+    little to learn from.
+    """
+
+    def forward(self, calls: Calls, a: Tensor, b: Tensor) -> Tensor:
+        return a * b
+
+
+class ProductOr(nn.Module):
+    """y = 1 - (1 - a)(1 - b)."""
+
+    def forward(self, calls: Calls, a: Tensor, b: Tensor) -> Tensor:
+        return 1 - (1 - a) * (1 - b)
+
+
 class _TiedToAnswers(nn.Module):
     """A module whose outputs are the probabilities of given answer words."""
 
@@ -146,8 +171,16 @@ class _TiedToAnswers(nn.Module):
         self.register_buffer("places", places, persistent=False)
 
     def scores(self, probabilities: Tensor) -> Tensor:  # [n, words] -> [n, A]
-        scores = probabilities.new_full((len(probabilities), self.answers), _NEVER)
-        return scores.index_copy(1, self.places, (probabilities.clamp(min=0) + _TINY).log())
+        return self.placed((probabilities.clamp(min=0) + _TINY).log())
+
+    def placed(self, scores: Tensor) -> Tensor:  # [n, words] -> [n, A]
+        never = scores.new_full((len(scores), self.answers), _NEVER)
+        return never.index_copy(1, self.places, scores)
+
+
+class _Placing(_TiedToAnswers):
+    def forward(self, scores: Tensor) -> Tensor:
+        return self.placed(scores.log_softmax(1))
 
 
 class Exist(_TiedToAnswers):
@@ -159,6 +192,14 @@ class Exist(_TiedToAnswers):
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, A]
         most = a.amax(1)
         return self.scores(torch.stack([most, 1 - most], dim=1))
+
+
+class ProductExist(Exist):
+    """P(no) = Π (1 - a_i), in logarithms, which keep their gradient on a large grid."""
+
+    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, A]
+        none = ((1 - a).clamp(min=0) + _TINY).log().sum(1)
+        return self.placed(torch.stack([((-none.expm1()).clamp(min=0) + _TINY).log(), none], dim=1))
 
 
 class Count(_TiedToAnswers):
@@ -192,15 +233,16 @@ class Describe(nn.Module):
 
 class SetsLibrary(AnsweringLibrary):
     def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
+        is_product = config.logic == "product"
         super().__init__(
             {
                 "Find": Find(config),
                 "Refer": Refer(config),
                 "Relocate": Relocate(config),
                 "Not": Not(),
-                "And": And(),
-                "Or": Or(),
-                "Exist": Exist(vocabulary),
+                "And": ProductAnd() if is_product else And(),
+                "Or": ProductOr() if is_product else Or(),
+                "Exist": (ProductExist if is_product else Exist)(vocabulary),
                 "Count": Count(vocabulary),
                 "Describe": Describe(config, vocabulary),
             }
@@ -209,6 +251,9 @@ class SetsLibrary(AnsweringLibrary):
 
     def pool_keys(self, entries: Entries) -> Tensor:  # [e, K]
         return cast(Refer, self.nets["Refer"]).pool_keys(entries)
+
+    def context_from(self, answers: tuple[str, ...], vocabulary: Vocabulary) -> nn.Module:
+        return _Placing(vocabulary, answers)
 
     def answer(self, contexts: Tensor) -> Tensor:  # [n, C] -> log-probabilities [n, A]
         return contexts.log_softmax(1)

@@ -1,1 +1,1 @@
-"""Results, graphs and examples as people read them."""
+"""Results, scores and examples as people read them."""

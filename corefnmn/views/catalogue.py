@@ -2,25 +2,26 @@
 
 import textwrap
 
-from corefnmn.vocabulary import Vocabulary
+from corefnmn.vocabulary import Vocabulary, listed
 from nmn_lang.errors import printable
 from nmn_lang.signatures import Signature, registered
 from nmn_lang.tree import usage
 
 
-def as_text(model: str, vocabulary: Vocabulary) -> str:
+def as_text(model: str, vocabulary: Vocabulary, known: set[str]) -> str:
     lines = []
     for signature in registered():
         operator = {1: ", {}a", 2: ", a {} b"}[signature.arity] if signature.operator else ""
         written = usage(signature) + operator.format(signature.operator)
         lines.append(f"{written:<19} {signature.output:<10} {signature.summary}")
-        lines += _indented(_text_rule(signature, vocabulary), 31)
+        rule = _text_rule(signature, vocabulary) if signature.name in known else "not in this model"
+        lines += _indented(rule, 31)
     lines += ["", f"The words are those of the model {model}. Its answers:"]
-    lines += _indented(" ".join(vocabulary.answers), 2)
+    lines += _indented(listed(vocabulary.answers), 2)
     return "\n".join(map(printable, lines))
 
 
-def as_json(model: str, vocabulary: Vocabulary) -> dict[str, object]:
+def as_json(model: str, vocabulary: Vocabulary, known: set[str]) -> dict[str, object]:
     modules = [
         {
             "name": s.name,
@@ -29,6 +30,7 @@ def as_json(model: str, vocabulary: Vocabulary) -> dict[str, object]:
             "text": s.text,
             "operator": s.operator,
             "words": vocabulary.takes(s.name),
+            "available": s.name in known,
         }
         for s in registered()
     ]
@@ -39,7 +41,7 @@ def _text_rule(signature: Signature, vocabulary: Vocabulary) -> str:
     if signature.text == "none":
         return ""
     default = f" (default {signature.default_text})" if signature.default_text else ""
-    return f"text{default}: {' '.join(vocabulary.takes(signature.name)) or 'optional, and ignored'}"
+    return f"text{default}: {listed(vocabulary.takes(signature.name)) or 'optional, and ignored'}"
 
 
 def _indented(text: str, indent: int) -> list[str]:

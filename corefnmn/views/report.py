@@ -33,7 +33,7 @@ def as_text(title: str, result: Evaluation) -> str:
             row(f"  {key}", lambda c: getattr(c, field)[key])  # noqa: B023
 
     row("answers", lambda c: c.accuracy)
-    if result.program_accuracy is not None:
+    if result.programs in ("predicted", "soft"):
         row("programs", lambda c: c.program_accuracy)
         row("layouts", lambda c: c.layout_accuracy)
         row("invalid programs", lambda c: c.invalid, ",")

@@ -1,5 +1,8 @@
 """A result in the terminal: each round's program, answer and confidence, and its maps as grids."""
 
+import json
+import sys
+from collections.abc import Iterable
 from functools import cache
 
 from rich.cells import cell_len
@@ -7,8 +10,8 @@ from rich.console import Console
 from rich.text import Text
 
 from corefnmn.results import Result, Round, Step
+from corefnmn.views import labels
 from nmn_lang.errors import printable, shortened
-from nmn_lang.printers import spelled
 
 _INDENT, _GAP = "  ", "   "
 _LISTED_WEIGHT = 0.05  # pool entries with less are left out
@@ -19,7 +22,17 @@ def _console() -> Console:
     return Console(highlight=False, soft_wrap=True)
 
 
-def show(result: Result, *, first: bool = True) -> None:
+def show_json(result: Result) -> None:
+    print(json.dumps(result.to_json()))
+
+
+def warn(warnings: Iterable[str], place: str = "") -> None:
+    for warning in warnings:
+        sys.stdout.flush()
+        print(printable(f"{place}warning: {warning}"), file=sys.stderr)
+
+
+def show(result: Result, *, first: bool = True, titled: bool = True) -> None:
     console = _console()
     # Five shades from 0 to 1, which read without colour too.
     shades = ("..", "--", "++", "**", "##")
@@ -27,26 +40,24 @@ def show(result: Result, *, first: bool = True) -> None:
         shades = ("· ", "░░", "▒▒", "▓▓", "██")
     lines = [] if first else [Text()]
     lines.append(Text(printable(result.image or "image"), "underline"))
-    for round_ in [result.caption] * (result.caption is not None) + result.rounds:
-        assert round_ is not None
+    for round_ in result.turns:
         lines += [Text(), *_heading(round_), *_maps(round_, shades, console.width)]
         lines += [_referents(step) for step in round_.steps if step.weights is not None]
         if round_.answer is not None:
             answer = (printable(round_.answer), "bold green")
             confidence = f"  (confidence {round_.confidence:.2f})"
             lines.append(Text.assemble(_INDENT, "answer: ", answer, confidence))
-    console.print(Text("\n").join(lines))
+    console.print(Text("\n").join(lines if titled else lines[2:]))
 
 
 def _heading(round_: Round) -> list[Text]:
+    label = labels.of_round(round_)
     if round_.question is not None:  # the program has a line of its own, to be copied whole
-        label = "not read" if round_.kind == "unread" else f"round {round_.number}"
         asked = Text.assemble((f"{label}: ", "cyan"), printable(round_.question))
         if round_.kind == "unread":
             return [asked, Text(f"{_INDENT}no answer: the model cannot read this question", "red")]
         return [asked, Text(_INDENT + printable(round_.program), "bold")]
     *lets, statement = map(printable, round_.program.split("\n"))
-    label = "peek" if round_.number is None else f"round {round_.number}"
     return [*map(Text, lets), Text.assemble((f"{label}: ", "cyan"), (statement, "bold"))]
 
 
@@ -57,11 +68,7 @@ def _maps(round_: Round, shades: tuple[str, ...], width: int) -> list[Text]:
     for step in round_.steps:
         if step.membership is None:
             continue
-        inputs = f"({', '.join(f'#{i}' for i in step.inputs)})" if step.inputs else ""
-        title = printable(
-            f"#{step.id} {spelled(step.module, step.text and shortened(step.text, 40))}"
-        )
-        block = [Text(title + inputs)]
+        block = [Text(labels.of_step(step) + labels.of_inputs(step))]
         for values in step.membership.tolist():
             levels = [round(value * (len(shades) - 1)) for value in values]
             block.append(Text(" ").join(Text(shades[n], "yellow" if n else "dim") for n in levels))

@@ -78,6 +78,11 @@ class Calls:
     def text(self) -> Tensor:  # [n, T]
         return self.texts.index_select(0, self.argument)
 
+    @property
+    def features(self) -> Tensor:  # [n, N, D]
+        """Each call's image. It is a copy for each call, which `dot` and `weighted_sum` avoid."""
+        return self.images.features.index_select(0, self.image)
+
     def read(self, layer: Callable[[Tensor], Tensor]) -> Tensor:
         """`layer(self.text)`, but once for each distinct text if those are fewer."""
         if len(self.texts) < len(self.argument):
@@ -130,6 +135,9 @@ class Library(nn.Module):
         super().__init__()
         self.nets = nn.ModuleDict(nets)
 
+    def net(self, name: str) -> nn.Module:
+        return self.nets[name]
+
     def pool_keys(self, entries: Entries) -> Tensor:  # [e, K]
         raise NotImplementedError
 
@@ -142,3 +150,4 @@ class Trace:
     contexts: Tensor  # [rounds, C]
     keys: Tensor  # [entries, K]
     referred: list[tuple[Tensor, Tensor]]  # Refer steps [n], and their pool weights [n, E]
+    computed: Tensor | None = None  # [steps, N] what the modules gave, if some maps were given

@@ -29,26 +29,34 @@ def execute(
     texts: Tensor,
     history: Heard,
     done: Trace | None = None,
+    given: Tensor | None = None,
 ) -> Trace:
     """Run a plan, differentiably. `texts` [arguments, T] has a vector for each of the batch's.
 
-    `done` is the trace of the part that the plan leaves out; it is not changed.
+    `done` is the trace of the part that the plan leaves out; it is not changed. `given`
+    [steps, N] has maps to put in the place of the modules' own, and NaN for the other steps.
     """
     if callable(history.said) != plan.in_turn:
         raise ValueError("a plan runs in turn exactly when what is said is a function")
-    run = _Run(plan, library, images, texts, done)
+    run = _Run(plan, library, images, texts, done, given)
     for stage in plan.stages:
         if not plan.in_turn:
             run.remember(stage.entries, history)
         run.waves(stage)
         if plan.in_turn:
             run.remember(stage.entries, history)
-    return Trace(run.store.maps(), run.contexts, run.keys, run.referred)
+    return Trace(run.store.maps(), run.contexts, run.keys, run.referred, run.computed)
 
 
 class _Run:
     def __init__(
-        self, plan: Plan, library: Library, images: Images, texts: Tensor, done: Trace | None
+        self,
+        plan: Plan,
+        library: Library,
+        images: Images,
+        texts: Tensor,
+        done: Trace | None,
+        given: Tensor | None,
     ) -> None:
         self._library, self._images, self._texts = library, images, texts
         self._projected: dict[str, tuple[Tensor, ...]] = {}
@@ -56,6 +64,7 @@ class _Run:
         self.contexts = texts.new_zeros(plan.rounds, library.context_size)
         self.keys = texts.new_zeros(plan.entries, library.key_size)
         self.referred = list(done.referred) if done else []
+        self._given, self.computed = given, None if given is None else torch.zeros_like(given)
         if done is not None:
             self.contexts[: len(done.contexts)] = done.contexts
             self.keys[: len(done.keys)] = done.keys
@@ -91,7 +100,7 @@ class _Run:
             signature = stage.groups[place].signature
             calls, output, inputs = next(waves[place])
             maps = self.store.read(*inputs) if inputs else ()
-            result = self._library.nets[signature.name](calls, *maps)
+            result = self._library.net(signature.name)(calls, *maps)
             if signature.output == "context":
                 _put(self.contexts, output, result)
                 continue
@@ -100,12 +109,16 @@ class _Run:
                 result = (result[..., None] * calls.pool.maps).sum(1)
             if self._images.valid is not None:
                 result = result * self._images.valid.index_select(0, calls.image)
+            if self._given is not None and self.computed is not None:
+                _put(self.computed, output, result)
+                given = self._given.index_select(0, output)
+                result = result.where(given.isnan(), given)
             self.store.write(output, result)
 
     def _calls(self, group: Group) -> Iterator[tuple[Calls, Tensor, list[Tensor]]]:
         """Hoist once for the whole group; then yield each wave's calls, output rows and inputs."""
         name, shared = group.signature.name, (self._images, self._texts)
-        net, pools = self._library.nets[name], group.pools
+        net, pools = self._library.net(name), group.pools
         if name not in self._projected:
             project = getattr(net, "project", None)
             self._projected[name] = project(self._images) if project else ()

@@ -54,7 +54,7 @@ def interpret(
         )
 
     for index, step in enumerate(dag.steps):
-        net = library.nets[step.module]
+        net = library.net(step.module)
         pool = None
         if step.pool:
             entries = dag.pool[: step.pool]

@@ -17,12 +17,14 @@ from typing_extensions import TypedDict
 
 from corefnmn import files
 from corefnmn.config import validated
+from corefnmn.data.base import Split
 from corefnmn.data.dialogs import Dialogs, Line
 from corefnmn.data.mnist_dialog import english, store, wordings
 from corefnmn.data.mnist_dialog.questions import TYPES
 from corefnmn.grid import ANSWERS, ATTRIBUTE_OF, ATTRIBUTES, COUNTS, DIRECTIONS
 from corefnmn.images import read_image
 from corefnmn.lexicon import checked_words
+from corefnmn.network import Network
 from corefnmn.vocabulary import Vocabulary
 from nmn_lang.constructors import Count, Describe, Exclude, Exist, Find, Refer, Relocate
 from nmn_lang.errors import NmnError, shortened
@@ -48,8 +50,8 @@ def is_at(data: Path) -> bool:
     return data.suffix == ".json" and data.is_file()
 
 
-class OriginalMnistDialog:
-    wordings = staticmethod(wordings.draw)
+class OriginalMnistDialog(Split):
+    wording = staticmethod(wordings.draw_one)
 
     def __init__(self, data: Path | str, split: str) -> None:
         split = store.split_named(split)
@@ -82,15 +84,14 @@ class OriginalMnistDialog:
         }
         return english.vocabulary([*wordings.texts(), *asked])
 
+    def for_training(self, network: Network) -> tuple[Split, Split]:
+        return self, OriginalMnistDialog(self._path, "valid")
+
     def __len__(self) -> int:
         return len(self._dialogs)
 
     def fetch(self, indices: Sequence[int]) -> Tensor:
         return torch.from_numpy(np.stack([read_image(self._images[i]).pixels for i in indices]))
-
-    def render(self, fetched: Tensor, warps: Tensor | None = None) -> Tensor:
-        """The digits cannot be warped, as they are already drawn."""
-        return fetched
 
     def dialogs(self, indices: Sequence[int], practice: bool = False) -> Dialogs:
         about = [self._dialogs[index] for index in indices]

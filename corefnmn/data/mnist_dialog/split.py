@@ -3,33 +3,45 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from random import Random
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from corefnmn.data import augment
+from corefnmn.data.base import Split
 from corefnmn.data.dialogs import Columns, Dialogs
-from corefnmn.data.mnist_dialog import english, store, wordings
+from corefnmn.data.mnist_dialog import english, examination, store, wordings
 from corefnmn.data.mnist_dialog.render import render
 from corefnmn.data.mnist_dialog.truth import Scene
+from corefnmn.data.worked import Worked
+from corefnmn.network import Network
 from corefnmn.vocabulary import Vocabulary
 from nmn_lang.checker import diagnose
 from nmn_lang.errors import NmnError, raise_errors
 from nmn_lang.parser import parse
-from nmn_lang.tree import Statement
+from nmn_lang.tree import Node, Statement
 
 
-class MnistDialog:
-    wordings = staticmethod(wordings.draw)
+class MnistDialog(Split):
+    wording = staticmethod(wordings.draw_one)
 
     def __init__(self, data: Path | str, split: str) -> None:
         stored = store.read(Path(data), split)
-        self.digest = stored.digest
+        self._data, self._digest = data, stored.digest
         self._name = f"{data}: {split}"
         self._strings, self._arrays = stored.strings, stored.arrays
         self._statements: dict[int, Statement] = {}
         self._scenes: dict[torch.device, list[Tensor]] = {}
+
+    @property
+    def digest(self) -> str:
+        return self._digest
+
+    def for_training(self, network: Network) -> tuple[Split, Split]:
+        return self, MnistDialog(self._data, "valid")
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -75,6 +87,16 @@ class MnistDialog:
         dialog = np.arange(len(image)).repeat(lengths)
         words = (self._strings[table] for table in ("answers", "questions", "types"))
         return Dialogs(image, dialog, Columns(*columns), self._statement, *words)
+
+    def worked(self, index: int) -> list[Worked]:
+        scene, dialogs = self.scene(index), []
+        columns = (
+            self._arrays[f"dialogs/{name}"][index].tolist() for name in ("program", "distance")
+        )
+        for programs, distances in zip(*columns, strict=True):
+            rounds = [cast(Node, self._statement(number)) for number in programs]
+            dialogs.append(examination.worked(scene, rounds, distances))
+        return [*dialogs, examination.worked(scene, examination.survey(Random(index)))]
 
     def _scenes_on(self, device: torch.device) -> list[Tensor]:
         """Every digit and every scene, copied to a device once."""

@@ -33,6 +33,10 @@ class _Rule(NamedTuple):
     program: list[tuple[str, str, str]] | None  # each token's module, text and phrase, or ""
 
 
+def draw_one(rng: Random) -> Wording:
+    return draw(1, rng)[0]
+
+
 def draw(count: int, rng: Random) -> list[Wording]:
     wordings: list[Wording] = []
     while len(wordings) < count:

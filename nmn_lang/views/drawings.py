@@ -4,10 +4,10 @@ from collections import defaultdict
 from html import escape
 from itertools import groupby
 
-from corefnmn.views.graphs import NodeId, in_order, roles_of
 from nmn_lang.errors import printable, shortened
 from nmn_lang.graph import Graph
 from nmn_lang.printers import spelled
+from nmn_lang.views.graphs import NodeId, in_order, roles_of
 
 _FILL = {"attention": "#d9ecf8", "context": "#fbe3b8", "pool": "#ececec"}
 _CHARACTER, _HEIGHT, _ROW, _GAP, _BOW = 7.9, 28, 64, 26, 170  # SVG sizes in pixels

@@ -1,0 +1,1 @@
+"""Data of one's own, as JSON Lines. docs/own-data.md gives the format."""

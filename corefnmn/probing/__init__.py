@@ -1,0 +1,1 @@
+"""`nmn probe`: each module alone, on true inputs, against the truth."""

@@ -1,0 +1,1 @@
+"""`nmn repl`: programs and questions, line by line, over one pool."""

@@ -1,0 +1,1 @@
+"""A compiled program as people and other tools read it."""
