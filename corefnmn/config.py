@@ -117,7 +117,7 @@ PRESETS = {
         TrainingConfig(
             steps=2_000,
             batch_size=64,
-            learning_rate=3e-3,
+            learning_rate=1e-3,  # faster, and a Find can saturate before the rest has learned
             warmup=0.1,
             warp=0,
             degrade=0,

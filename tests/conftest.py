@@ -1,5 +1,6 @@
 import gzip
 import hashlib
+import json
 import struct
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,7 +11,7 @@ from hypothesis import HealthCheck, settings
 from PIL import Image, ImageDraw, ImageFont
 
 import corefnmn
-from corefnmn import parts
+from corefnmn import parts, plugins
 from corefnmn.cli.app import main
 from corefnmn.data import mnist
 from corefnmn.data.mnist_dialog.generate import generate
@@ -81,10 +82,42 @@ def nmn(capsys):
     return run
 
 
+@pytest.fixture(autouse=True)
+def forget_plugins(monkeypatch):
+    """No test sees what another registered. Calling it forgets them at once, as a new process."""
+    built_in = dict(signatures._table)
+
+    def forget():
+        monkeypatch.setattr(signatures, "_table", dict(built_in))
+        monkeypatch.setattr(plugins, "_registry", {})
+
+    forget()
+    return forget
+
+
 @pytest.fixture
-def own_modules(monkeypatch):
-    """Registers More(a, b) and Between[text](a, b, c) for one test."""
-    monkeypatch.setattr(signatures, "_table", dict(signatures._table))
+def write_lines(tmp_path):
+    """Writes records as JSON Lines. Unless one names its image, it gets a random one, 48x32."""
+
+    def write(*records, name="data.jsonl"):
+        rng, lines = np.random.default_rng(0), []
+        for index, record in enumerate(records):
+            if isinstance(record, list):
+                record = {"split": "train", "rounds": record}
+            if isinstance(record, dict) and "image" not in record:
+                record = {"image": f"{index}.png"} | record
+                pixels = rng.integers(256, size=(32, 48, 3), dtype=np.uint8)
+                Image.fromarray(pixels).save(tmp_path / record["image"])
+            lines.append(record if isinstance(record, str) else json.dumps(record))
+        (tmp_path / name).write_text("\n".join(lines) + "\n")
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def own_modules():
+    """Registers the signatures More(a, b) and Between[text](a, b, c) for one test."""
     register(Signature("More", 2, "context"))
     register(Signature("Between", 3, text="needed"))
 

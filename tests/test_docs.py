@@ -1,7 +1,11 @@
-"""The programs and Python snippets in the manual run."""
+"""The programs, Python snippets and console sessions in the manual run."""
 
 import doctest
+import io
 import re
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,7 +13,19 @@ import pytest
 import nmn_lang
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    *sorted(ROOT.glob("docs/*.md")),
+    *sorted(ROOT.glob("examples/**/*.md")),
+]
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty checkout, but for the examples."""
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
 
 
 def blocks(language):
@@ -26,11 +42,39 @@ def test_programs_check(source):
 
 
 @pytest.mark.parametrize("code", blocks("pycon"))
-def test_python_sessions_print_what_they_show(code, monkeypatch, own_modules):
-    monkeypatch.chdir(ROOT)
+def test_python_sessions_print_what_they_show(code, folder):
     test = doctest.DocTestParser().get_doctest(code, {}, "snippet", None, 0)
     failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
     assert (failed, attempted > 0) == (0, True)
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```console" in p.read_text()], ids=lambda page: page.name
+)
+def test_console_sessions_print_what_they_show(
+    page, folder, nmn, data, monkeypatch, forget_plugins
+):
+    """A page's commands run in order, in one folder. `...` stands for any output."""
+    (folder / "data").mkdir()
+    (folder / "data" / "mnist").symlink_to(data)
+    sessions = "".join(re.findall(r"(?s)```console\n(.*?)```", page.read_text()))
+    for entry in re.split(r"(?m)^\$ ", sessions.replace("\\\n", ""))[1:]:
+        command, _, shown = entry.partition("\n")
+        program, *arguments = shlex.split(command)
+        typed = "".join(re.findall(r"(?m)^nmn> (.*\n)", shown))
+        shown = re.sub(r"(?m)^nmn> .*\n", "", shown)
+        if program == "python":
+            ran = subprocess.run([sys.executable, *arguments], capture_output=True, check=True)
+            printed = ran.stdout.decode()
+        else:
+            assert program == "nmn"
+            forget_plugins()
+            monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(typed.encode())))
+            ran = nmn(*arguments)
+            assert ran.status == shown.startswith("error"), ran.err
+            printed = ran.err if ran.status else ran.out
+        flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+        assert doctest.OutputChecker().check_output(shown, printed, flags), (command, printed)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

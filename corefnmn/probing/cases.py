@@ -1,6 +1,6 @@
 """Runs dialogs with every true map in its step's place, and compares what each module gave."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -41,8 +41,24 @@ def traced(
         return network.trace(tables, images, given=torch.cat(given), answers=answers)
 
 
-def trials(network: Network, images: Images, dialogs: Sequence[Worked]) -> Iterator[Trial]:
-    """Of each step whose inputs and own truth are all known."""
+def trials(
+    network: Network, images: Images, dialogs: Sequence[Worked], owners: Sequence[int]
+) -> Iterator[Trial]:
+    """Of each step whose inputs and own truth are all known. `owners` gives each dialog's image.
+
+    A call that is repeated on one image counts once, since it is no new evidence.
+    """
+    distinct: dict[Hashable, Trial] = {}
+    for trial in _all_trials(network, Images(images.features[list(owners)], images.boxes), dialogs):
+        dialog = dialogs[trial.dialog]
+        step = dialog.dag.steps[trial.step]
+        fed = tuple(dialog.maps[source].tobytes() for source in step.inputs)
+        pool = (trial.dialog, trial.step) if step.signature.reads_pool else None
+        distinct.setdefault((owners[trial.dialog], step.module, step.text, fed, pool), trial)
+    return iter(distinct.values())
+
+
+def _all_trials(network: Network, images: Images, dialogs: Sequence[Worked]) -> Iterator[Trial]:
     trace = traced(network, images, dialogs, [dialog.maps for dialog in dialogs])
     assert trace.computed is not None
     with network.inferring():

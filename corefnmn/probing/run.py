@@ -19,7 +19,6 @@ from corefnmn.progress import progress
 from corefnmn.reporting import report
 from corefnmn.script import Script, lacking
 from corefnmn.views import page
-from nmn_lang.backend.calls import Images
 from nmn_lang.errors import NmnError
 from nmn_lang.lowering import lower
 from nmn_lang.printers import infix, spelled
@@ -112,7 +111,7 @@ def _probe_images(
         raise lacking(min(missing))
     with model.inferring():
         seen = model.see(examples.render(examples.fetch(indices)))
-    for trial in trials(model, Images(seen.features[list(rows)], seen.boxes), dialogs):
+    for trial in trials(model, seen, dialogs, rows):
         record = records[trial.module]
         record.cases[trial.group] += 1
         record.right[trial.group] += trial.is_right

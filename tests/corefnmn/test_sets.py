@@ -79,3 +79,16 @@ def test_empty_and_full_maps_give_finite_values_and_gradients(untrained, bias):
     scores.sum().backward()
     assert scores.isfinite().all()
     assert all(parameter.grad.isfinite().all() for parameter in untrained.parameters())
+
+
+def test_product_logic_agrees_with_count_and_has_a_gradient_on_a_large_grid():
+    nets = Model(ModelConfig(logic="product", channels=(4,) * 5), grid.vocabulary()).library.nets
+    a, b = torch.rand(2, 5, 16, generator=torch.Generator().manual_seed(0)) ** 4
+    no, zero = (grid.ANSWERS.index(word) for word in ("no", "zero"))
+    assert_close(nets.Exist(None, a)[:, no], nets.Count(None, a)[:, zero], atol=1e-3, rtol=0)
+    assert_close(nets.Exist(None, a).exp().sum(1), torch.ones(5))
+    assert_close(1 - nets.And(None, a, b), nets.Or(None, 1 - a, 1 - b))
+    for value in (0.0, 0.5, 1.0):
+        large = torch.full((1, 400), value, requires_grad=True)
+        (gradient,) = torch.autograd.grad(nets.Exist(None, large)[0, no], large)
+        assert (gradient.isfinite() & (gradient < 0)).all()

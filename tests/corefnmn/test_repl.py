@@ -1,0 +1,139 @@
+import io
+import json
+import sys
+
+import pytest
+from prompt_toolkit.application import create_app_session
+from prompt_toolkit.completion import CompleteEvent
+from prompt_toolkit.document import Document
+from prompt_toolkit.input import create_pipe_input
+from prompt_toolkit.output import DummyOutput
+
+from corefnmn.repl import lines
+from corefnmn.repl.completion import Completions
+from corefnmn.repl.session import Session
+
+START = ["how many red digits are there?", "Refer[them] Find[4] And Exist"]
+
+
+@pytest.fixture
+def repl(nmn, grid1, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*typed, options=("--image", grid1, "--json")):
+        data = "\n".join(typed).encode(errors="surrogateescape")
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+        result = nmn("repl", *options)
+        assert (result.status, "Traceback" in result.err) == (0, False), result.err
+        objects = [json.loads(line) for line in result.out.split("\n") if line.startswith("{")]
+        result.answers = [r["answer"] for o in objects for r in o["rounds"] if r["answer"]]
+        return result
+
+    return run
+
+
+def test_programs_and_english_share_one_pool(repl):
+    typed = "", "# a comment", "what's its background?", "let a = Find[4]", "Count(a)", "a Exist"
+    assert repl(*START, *typed).answers == ["six", "yes", "cyan", "one", "yes"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("Count(Fnd[red])", "did you mean Find?"),
+        ("Count(Find(red))", "square brackets"),
+        ("Count(Find[red]", "never closed"),
+        ("Count(", "never closed"),
+        ("Count(Find[blue]); Count(Find[dog])", "does not know the word 'dog'"),
+        ("Find Count", "lacks its text"),
+        ("caption Find[blue]", "before the first round"),
+        ("who drew it?", "cannot read"),
+        ("???", "has no words"),
+        ("\udcff\x1b[2J", "\\x1b"),
+        (":pol", "did you mean :pool?"),
+        (":image", ":image takes a FILE"),
+        (":image nowhere.png", "cannot read the image"),
+        (":trace out.txt", "cannot tell the format"),
+        (":save .", "cannot write"),
+        (":undo twice", "takes nothing after it"),
+    ],
+)
+def test_an_error_neither_ends_it_nor_changes_the_pool(repl, line, message):
+    clean = repl(*START, "Describe[background](Refer)", ":pool")
+    faulty = repl(*START, line, "Describe[background](Refer)", ":pool")
+    assert message in faulty.err
+    assert faulty.answers == clean.answers == ["six", "yes", "cyan"]
+    assert faulty.out.split("\n")[-7:] == clean.out.split("\n")[-7:]
+    assert "\x1b" not in faulty.out + faulty.err
+
+
+def test_a_statement_runs_on_after_an_operator(repl):
+    assert repl("Count(", "  Find[red] &  # six of them", "  Find[4]", ")").answers == ["one"]
+
+
+def test_pool_and_undo(repl):
+    result = repl(":undo", ":pool", *START, "who?", ":undo", ":pool", "Count(Refer[them])")
+    assert "nothing to undo" in result.err
+    assert "the pool is empty" in result.out
+    assert "round 1  #0    6 cells  subject of Count(Find[red]): six\n{" in result.out
+    assert result.answers == ["six", "yes", "six"]
+
+
+def test_image_starts_a_new_dialog_and_undo_returns(repl, root):
+    other = f":image '{root}/examples/images/grid2.png'"
+    result = repl(START[0], other, "Count(Refer)", START[0], ":undo", ":undo", "Count(Refer)")
+    assert "nothing to refer to" in result.err
+    assert result.answers == ["six", "two", "six"]
+    without = repl(START[0], other, START[0], ":quit", START[0], options=["--json"])
+    assert ("no image yet" in without.err, without.answers) == (True, ["two"])
+
+
+def test_save_replays_the_dialog_and_trace_draws_it(repl, nmn, grid1, tmp_path):
+    typed = "caption the red digits", "let four = Find[4]", "four", "Count(Find[5])", ":undo"
+    more = "is there a 4 among them?", "Describe[style](four)", "what is the digit below it?"
+    result = repl(*typed, ":save my dialog.nmn", *more, ":save my dialog.nmn", ":trace t.html")
+    replayed = json.loads(nmn("run", "my dialog.nmn", "--image", grid1, "--json").out)
+    assert [r["answer"] for r in replayed["rounds"]] == [None, *result.answers[1:]]
+    assert result.answers[1:] == ["yes", "flat", "6"]
+    assert "# is there a 4 among them?\nExist(" in (tmp_path / "my dialog.nmn").read_text()
+    assert (tmp_path / "t.html").read_text().count("<section") == 5
+
+
+def test_a_file_is_replaced_only_when_asked(repl, tmp_path):
+    (tmp_path / "mine.nmn").write_text("precious")
+    assert ":save! mine.nmn replaces it" in repl(*START, ":save mine.nmn").err
+    assert (tmp_path / "mine.nmn").read_text() == "precious"
+    repl(*START, ":save! mine.nmn")
+    assert "Count(Find[red])" in (tmp_path / "mine.nmn").read_text()
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("Count(re", ["Refer[", "Relocate["]),
+        ("Count(Find[s", ["silver]", "salmon]", "stroke]"]),
+        ("Describe[b", ["background]"]),
+        ("Exist(wa", ["warm"]),
+        ("how many viol", ["violet"]),
+        (":p", [":pool"]),
+    ],
+)
+def test_completion(model, grid1, typed, offered):
+    session = Session(model, grid1)
+    session.enter("let warm = Find[red]")
+    found = Completions(session).get_completions(Document(typed), CompleteEvent())
+    assert [completion.text for completion in found] == offered
+
+
+def test_a_terminal_has_history_across_sessions_and_survives_ctrl_c(
+    model, grid1, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    monkeypatch.setattr("prompt_toolkit.output.create_output", lambda **_: DummyOutput())
+    monkeypatch.setattr(sys, "stdin", io.StringIO())
+    monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
+    with create_pipe_input() as keys, create_app_session(keys, DummyOutput()):
+        keys.send_text("nonsense\x03Count(Find[red])\r\x04")
+        lines.converse(Session(model, grid1))
+    assert capsys.readouterr().out.count("answer: six") == 1
+    assert list(lines._history().load_history_strings()) == ["Count(Find[red])"]
