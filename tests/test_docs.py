@@ -71,7 +71,7 @@ def test_console_sessions_print_what_they_show(
             forget_plugins()
             monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(typed.encode())))
             ran = nmn(*arguments)
-            assert ran.status == shown.startswith("error"), ran.err
+            assert ran.status == ("error: " in shown), ran.err
             printed = ran.err if ran.status else ran.out
         flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
         assert doctest.OutputChecker().check_output(shown, printed, flags), (command, printed)
