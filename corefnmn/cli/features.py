@@ -1,0 +1,85 @@
+"""`nmn features`."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from corefnmn.cli import options
+from corefnmn.features import DEFAULT_BACKBONE
+from corefnmn.features.hub import ALIASES
+from nmn_lang.errors import NmnError, printable
+
+
+def features(
+    images: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="IMAGES...",
+            help="Images, or folders of them. An id is the last run of digits in a file's name.",
+        ),
+    ],
+    out: Annotated[
+        Path,
+        typer.Option("--out", metavar="FILE", help="The HDF5 file to write.", readable=False),
+    ],
+    backbone: Annotated[
+        str,
+        typer.Option(
+            "--backbone",
+            metavar="NAME|DIR",
+            help=f"A hub name, a folder, or one of {', '.join(ALIASES)}.",
+        ),
+    ] = DEFAULT_BACKBONE,
+    size: Annotated[
+        int | None,
+        typer.Option(
+            "--size", metavar="N", min=1, help="Scale to N by N pixels; else the backbone's choice."
+        ),
+    ] = None,
+    batch_size: Annotated[
+        int, typer.Option("--batch-size", metavar="N", min=1, help="Images at a time.")
+    ] = 16,
+    shard: Annotated[
+        str,
+        typer.Option(
+            "--shard", metavar="I/N", help="Take the Ith of N parts; give each its own --out."
+        ),
+    ] = "1/1",
+    device: options.Device = "auto",
+    force: options.Force = False,
+) -> None:
+    """Write grids of image features from a pretrained backbone.
+
+    After an interruption, the same command goes on where it stopped.
+    """
+    part = _shard(shard)
+    from corefnmn.features.extract import extract
+    from corefnmn.features.writer import spelled
+
+    result = extract(
+        images,
+        out,
+        backbone,
+        image_size=size,
+        batch_size=batch_size,
+        shard=part,
+        device=device,
+        force=force,
+        show_progress=True,
+    )
+    counts = f"{result.images:,} images ({result.added:,} new)"
+    print(printable(f"{out}: {counts}, {spelled(out.stat().st_size)}"))
+    if result.unreadable:
+        raise NmnError(
+            f"{out} lacks {len(result.unreadable):,} of the images, which could not be read",
+            hint="it can be used as it is; or replace them, and the same command adds them",
+        )
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
+    if not match or not int(match[2]) or int(match[1]) > int(match[2]):
+        raise typer.BadParameter("--shard takes a part and the number of parts, as in 2/8")
+    return int(match[1]), int(match[2])
