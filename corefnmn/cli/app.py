@@ -10,7 +10,7 @@ import typer
 
 import corefnmn
 from corefnmn import files
-from corefnmn.cli import data, experiments, features, language, run, score
+from corefnmn.cli import data, experiments, features, label, language, run, score
 from corefnmn.echo import Echo
 from nmn_lang.errors import NmnError
 
@@ -30,6 +30,7 @@ for command in (language.check, language.fmt, language.graph, language.modules):
 app.command()(experiments.train)
 app.command("eval")(experiments.evaluate)
 app.command()(experiments.probe)
+app.command()(label.label)
 app.command()(features.features)
 app.command()(score.score)
 app.add_typer(data.app, name="data")

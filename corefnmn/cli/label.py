@@ -1,0 +1,34 @@
+"""`nmn label`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from corefnmn.cli import options
+
+
+def label(
+    dialogs: Annotated[
+        Path,
+        typer.Argument(metavar="DIALOGS.json", help="A file in VisDial's format.", readable=False),
+    ],
+    as_json: options.Json = False,
+) -> None:
+    """Make weak, model-labelled programs for the captions and questions of VisDial dialogs."""
+    from corefnmn.data.visdial.official import DialogFile
+    from corefnmn.labelling.labeller import Labeller
+    from corefnmn.labelling.listing import as_text
+    from corefnmn.progress import progress
+
+    file = DialogFile(dialogs)
+    labeller, count, read = Labeller(), 0, 0
+    # On a terminal the labels show the progress themselves, and a bar would be drawn over them.
+    with progress("labelling, MB", file.megabytes, shown=not sys.stdout.isatty()) as advance:
+        for dialog, labelled in labeller.dialogs(file):
+            print(json.dumps(labelled.to_json()) if as_json else as_text(file, dialog, labelled))
+            advance(file.megabytes_read - read)
+            count, read = count + 1, file.megabytes_read
+    print(f"{count:,} model-labelled dialog{'s' * (count != 1)}", file=sys.stderr)
