@@ -47,6 +47,10 @@ def fetch(name: str, patterns: tuple[str, ...]) -> Path:
     if os.path.isabs(name):
         return Path(name)
     hub = optional("huggingface_hub")
+    if isinstance(cached := hub.try_to_load_from_cache(name, "model.safetensors"), str):
+        folder = Path(cached).parent  # so that it works offline, and the weights stay the same
+        if all((folder / settings).exists() for settings in SETTINGS):
+            return folder
     try:
         return Path(hub.snapshot_download(name, allow_patterns=list(patterns)))
     except Exception as error:  # the hub's HTTP library, and so its errors, vary with its version
