@@ -4,7 +4,7 @@ import re
 from collections.abc import Container
 
 from corefnmn.labelling import words
-from corefnmn.labelling.phrases import Sentence
+from corefnmn.labelling.phrases import Phrase, Sentence
 
 _SETTINGS = words.PLACES | words.EVENTS
 _OF_THE_PICTURE = re.compile(
@@ -13,10 +13,14 @@ _OF_THE_PICTURE = re.compile(
 _CLAUSE = re.compile(r"P|D*[CJ]*N+[BV]|O")
 
 
-def is_expletive(sentence: Sentence, at: int, mentioned: Container[str]) -> bool:
-    """Whether the `it` at token `at` is one. `mentioned` holds the nouns of the dialog so far."""
+def is_expletive(sentence: Sentence, phrase: Phrase, mentioned: Container[str]) -> bool:
+    """`mentioned` holds the nouns of the dialog so far."""
+    return phrase.is_pronoun and _is_empty(sentence, phrase.start, mentioned)
+
+
+def _is_empty(sentence: Sentence, at: int, mentioned: Container[str]) -> bool:
     said, letters = sentence.words, sentence.letters
-    if said[at] != "it":
+    if said[at] not in ("it", "its") or (said[at] == "its" and at > 0):  # "its sunny?"
         return False
     if letters[at - 1 : at] in ("I", "f") and said[at - 1] not in ("if", "like", "whether", "that"):
         return False  # "is anything on it"
@@ -33,7 +37,7 @@ def is_expletive(sentence: Sentence, at: int, mentioned: Container[str]) -> bool
             end,
         )
         if rest == end < len(said):  # "does it look like it has wheels"
-            return is_expletive(sentence, end, mentioned)
+            return _is_empty(sentence, end, mentioned)
         if said[rest : rest + 1] == ("there",) or _CLAUSE.match(letters, rest):
             return True
     clause = said[start:end]

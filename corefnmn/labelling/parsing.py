@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from spacy.language import Language
 
 MODEL = "en_core_web_sm"
-MAX_TOKENS = 100  # the rest of a longer text is ignored
+MAX_TOKENS, MAX_CHARACTERS = 100, 2000  # the rest of a longer text is ignored
 _BATCH = 256
 _TOKEN = re.compile(
     r"[^\W_]+(?=n['’]t\b)|n['’]t\b|['’](?:s|re|m|ve|ll|d)\b|[^\W_]+(?:-[^\W_]+)*|\S",  # noqa: RUF001
@@ -62,7 +62,7 @@ class Parser:
 
 def _split(text: str) -> list[tuple[str, int, int]]:
     """The words and their places, without closing punctuation: VisDial's files differ in it."""
-    matches = zip(range(MAX_TOKENS), _TOKEN.finditer(text), strict=False)
+    matches = zip(range(MAX_TOKENS), _TOKEN.finditer(text, 0, MAX_CHARACTERS), strict=False)
     found = [(m[0].lower().replace("’", "'"), *m.span()) for _, m in matches]  # noqa: RUF001
     while found and found[-1][0] in ".?!":
         found.pop()

@@ -27,10 +27,13 @@ SEEING = _set("see seen visible shown pictured present notice spot showing")
 SEEMING = _set("look looks seem seems appear appears feel feels sound sounds")
 FILLERS = _set(
     """you u i me we us your my there here tell think know guess say if whether please ok okay oh
-    so well lol just also really actually able to like idea"""
+    so lol ah ahh hmm um wow sorry just also really actually able to like idea"""
 )
 DENIALS = _set("no nope not none n't cannot cant dont nothing nobody 0 zero")
-BESIDES = _set("besides except than aside apart")
+BESIDES = _set("besides except aside apart")
+
+SIDES = _set("top front back middle center left right side bottom edge end rear")  # "on top of"
+UNCOUNTED = _set("many several few more much")
 
 # Nouns that name no thing in the picture
 
@@ -54,6 +57,7 @@ AMBIENT = _set(
     windy stormy storming drizzling sunshine sunlight chilly indoor indoors outdoor outdoors
     outside inside lit well-lit lighted daytimes"""
 )
+OF_THE_WHOLE = AMBIENT | DEMONSTRATIVES | SEEING | {"else", "going", "happening"}
 MILD = _set("cold hot warm cool dark bright light clear nice late early crowded busy dim gloomy")
 PHOTOGRAPHY = _set("taken watermarked blurry zoomed cropped photoshopped edited staged candid")
 COLOURS = _set(
@@ -80,15 +84,16 @@ ANIMALS = _set(
     goat pig elephant giraffe zebra bear cub bird duck goose swan seagull gull pigeon parrot owl
     eagle hawk ostrich deer monkey donkey ox lion tiger rabbit squirrel antelope rhino herd flock"""
 )
+LIVING = MALE | FEMALE | PEOPLE | ANIMALS
 PLACES = _set(
     """place area room kitchen bathroom restroom bedroom office home house apartment hotel
     restaurant cafe bar bakery store shop market mall school classroom church museum hospital gym
-    park zoo farm ranch wild forest wood jungle desert savanna safari field pasture yard backyard
-    garden beach ocean sea lake river mountain resort slope city town village country countryside
-    suburb downtown neighborhood street road highway intersection airport station harbor marina
-    stadium arena court enclosure setting location environment habitat landscape urban rural
-    residential america usa europe asia africa england"""
-) - {"wood"}
+    park zoo farm ranch wild forest woodland jungle desert savanna safari field pasture yard
+    backyard garden beach ocean sea lake river mountain resort slope garage city town village
+    country countryside suburb downtown neighborhood street road highway intersection airport
+    station harbor marina stadium arena court enclosure setting location environment habitat
+    landscape urban rural residential america usa europe asia africa england"""
+)
 EVENTS = _set(
     """game match tournament competition contest event party wedding parade festival show fair
     holiday christmas practice meeting celebration occasion"""
@@ -102,6 +107,21 @@ ANIMATE = _set(  # a pronoun that is asked about in these words is a person or a
     sitting riding talking watching grazing posing laughing sleeping asleep awake carrying hair
     faces face age ages gender genders race friends family related fun enjoying professionals"""
 )
+
+VEHICLES = _set(
+    "vehicle car truck bus van train motorcycle bike bicycle scooter boat ship plane taxi"
+)
+ROOMS = _set("room kitchen bathroom bedroom office")
+SYNONYMS = {  # each to one word for them all
+    **dict.fromkeys(("airplane", "jet", "aircraft", "airliner", "jetliner"), "plane"),
+    **dict.fromkeys(("kid", "toddler"), "child"),
+    **dict.fromkeys(("motorcycle", "bicycle", "motorbike"), "bike"),
+    **dict.fromkeys(("surfboard", "skateboard", "snowboard"), "board"),
+    **dict.fromkeys(("cellphone", "smartphone"), "phone"),
+    **{"sofa": "couch", "refrigerator": "fridge", "television": "tv", "laptop": "computer"},
+    **{"puppy": "dog", "kitten": "cat", "racquet": "racket", "doughnut": "donut"},
+    **{"bathtub": "tub", "restroom": "bathroom", "road": "street", "luggage": "suitcase"},
+}
 
 _PLURALS = {
     "men": "man",
