@@ -158,7 +158,7 @@ def _reopen(raw: BinaryIO, path: Path, sources: Sequence[Source], settings: Sett
         raise NmnError(f"{path} is damaged", hint="--force replaces it") from None
     if None in offsets.values():
         raise NmnError(f"{path} was repacked, so it cannot be added to", hint="--force replaces it")
-    for row in np.flatnonzero(done):
+    for row in np.flatnonzero(done).tolist():
         if sources[row].size != sizes[row]:
             raise NmnError(
                 f"{path} already exists, made from another {sources[row].path}", hint=hint

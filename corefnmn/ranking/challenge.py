@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import ijson
 import numpy as np
@@ -106,14 +106,14 @@ def _dense_labels(
     return labels
 
 
-def _permutation(ranks: Any, options: int, place: str) -> list[int]:
+def _permutation(ranks: Any, options: int, place: str) -> list[float]:
     if not _are_numbers(ranks) or len(ranks) != options:
         raise NmnError(f"{place} needs ranks, a list of {options} numbers, one for each option")
     if absent := set(range(1, options + 1)).difference(ranks):
         tied = "has tied ranks" if len(set(ranks)) < options else "has a rank out of range"
         hint = f"ranks[i] is option i's rank, and each of 1 to {options} occurs once"
         raise NmnError(f"{place} {tied}: no option has rank {min(absent)}", hint=hint)
-    return list(ranks)
+    return ranks
 
 
 def _records(path: Path) -> Iterator[tuple[RoundId, dict[str, Any], str]]:
@@ -147,7 +147,7 @@ def _items(path: Path) -> Iterator[Any]:
         raise NmnError(f"{path} is not valid JSON: {reason}") from None
 
 
-def _are_numbers(value: object) -> bool:
+def _are_numbers(value: object) -> TypeGuard[list[float]]:
     return isinstance(value, list) and bool(value) and set(map(type, value)) <= {int, float}
 
 

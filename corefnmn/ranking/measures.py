@@ -19,10 +19,10 @@ def ranks(scores: ArrayLike, keys: ArrayLike | None = None) -> NDArray[np.int64]
     if values.ndim != 2:
         raise NmnError(f"scores have shape [rounds, options], not {list(values.shape)}")
     count, options = values.shape
-    rows = np.arange(count) if keys is None else np.asarray(keys)
+    rows = np.asarray(range(count) if keys is None else keys).astype(np.uint64)
     if rows.shape != (count,):
         raise NmnError(f"keys have shape [{count}], one for each round, not {list(rows.shape)}")
-    lots = _mixed(_mixed(rows.astype(np.uint64))[:, None] + np.arange(options, dtype=np.uint64))
+    lots = _mixed(np.add.outer(_mixed(rows), np.arange(options, dtype=np.uint64)))
     return np.lexsort((lots, -values)).argsort(axis=1).astype(np.int64) + 1
 
 
