@@ -60,6 +60,7 @@ def run(name: str, seed: int, options: argparse.Namespace) -> dict[str, Any]:
     result = corefnmn.evaluate(
         options.data, trained, split=options.split, programs=programs, max_images=options.images
     )
+    assert isinstance(result, corefnmn.Evaluation)
     record = files.read_json(folder / "training.json")
     budget = {"name": name, "seed": seed, "steps": record["step"], "seconds": record["seconds"]}
     return budget | report.as_json(str(folder), options.split, result)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from corefnmn.results import Result
     from corefnmn.scores import Evaluation
     from corefnmn.training import train
+    from corefnmn.visdial.evaluation import Ranking
     from nmn_lang.backend.calls import Calls, Images
 
 __version__ = "0.1.0"
@@ -31,6 +32,7 @@ __all__ = [
     "Model",
     "NmnError",
     "Probe",
+    "Ranking",
     "Result",
     "Signature",
     "Sizes",
@@ -49,6 +51,7 @@ _HOMES = {
     "Images": "nmn_lang.backend.calls",
     "Model": "corefnmn.model",
     "Probe": "corefnmn.probing.findings",
+    "Ranking": "corefnmn.visdial.evaluation",
     "Result": "corefnmn.results",
     "Sizes": "corefnmn.libraries.own",
     "evaluate": "corefnmn.evaluation",

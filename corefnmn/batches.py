@@ -55,7 +55,7 @@ class Batches:
         """This process's part of a step's batch."""
         network, recipe, config = self._network, self._recipe, self._network.config
         rng = np.random.default_rng([self._seed, 0, step])
-        indices = _indices(len(self._examples), recipe.batch_size, self._seed, step)
+        indices = step_indices(len(self._examples), recipe.batch_size, self._seed, step)
         part = self._team.part(len(indices))
         noise = augment.draw(recipe, len(indices), rng, part)
 
@@ -134,7 +134,7 @@ class Batches:
         return [x for x in lessons if x.program is None or x.program.size <= config.max_modules]
 
 
-def _indices(count: int, batch_size: int, seed: int, step: int) -> list[int]:
+def step_indices(count: int, batch_size: int, seed: int, step: int) -> list[int]:
     """A step's images, from one shuffled pass over the data after another."""
     places = range(step * batch_size, (step + 1) * batch_size)
     return [_shuffled(count, seed, place // count)[place % count] for place in places]

@@ -41,6 +41,12 @@ class ModelConfig:
     baseline: Literal["question", "image"] | None = None  # answers from that alone, by no module
     modules: dict[str, str] = field(default_factory=dict)  # module -> the user's network for it
     digit_grids: bool = True  # whether its training images were; other images then get a warning
+    # VisDial's. All but the first follow from its feature files.
+    decoder: Literal["classes", "discriminative", "generative"] = "classes"
+    backbone: str | None = None  # that gives a new image's features
+    backbone_weights: str | None = None  # a hash of them
+    image_pixels: Size | None = None  # the side of the square that it takes
+    regions: Size | None = None  # how many, if positions are regions and not the grid's cells
 
     def __post_init__(self) -> None:
         if self.positions < 2:
@@ -48,11 +54,13 @@ class ModelConfig:
 
     @property
     def positions(self) -> int:
-        return self.grid[0] * self.grid[1]
+        return self.regions or self.grid[0] * self.grid[1]
 
     @property
     def image_size(self) -> tuple[int, int]:
         """Height and width."""
+        if self.image_pixels:
+            return self.image_pixels, self.image_pixels
         return self.grid[0] * self.cell_pixels, self.grid[1] * self.cell_pixels
 
 
@@ -78,6 +86,11 @@ class TrainingConfig:
     validation_images: Positive = 2_000
     stop_at: Fraction | None = None  # a validation accuracy that ends the run
     log_every: Positive = 100  # steps
+    # VisDial's. Its batches and validations count dialogs, and its accuracy is the MRR.
+    alignment: bool = True  # whether the caption's auxiliary loss counts
+    negatives: Annotated[int, Field(ge=0)] = 8  # drawn for a round, if the data lists no options
+    least_count: Positive = 5  # of a word in the train split; a rarer one is unknown
+    answers: Positive = 3_000  # the commonest are kept, for run and ask to choose from
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -131,6 +144,27 @@ PRESETS = {
         TrainingConfig(learning_rate=5e-3, practice=False, wordings=0, written=0.5),
     ),
 }
+_VISDIAL = ModelConfig(library="paper", generator=True, memory=True, decoder="discriminative")
+VISDIAL_PRESETS = {
+    "small": Config(
+        replace(_VISDIAL, hidden_size=128, generator_size=128, generator_layers=1),
+        TrainingConfig(
+            steps=1_500,
+            batch_size=32,
+            learning_rate=4e-3,
+            warmup=0.05,
+            written=0.5,
+            validate_every=250,
+            validation_images=500,
+        ),
+    ),
+    "paper": Config(
+        replace(_VISDIAL, text_size=300, hidden_size=1024, generator_size=512),
+        TrainingConfig(
+            steps=60_000, batch_size=32, learning_rate=1e-4, written=0.5, validate_every=2_000
+        ),
+    ),
+}
 
 _INHERITED = ("logic", "grid", "cell_pixels", "encoder", "modules")  # whatever the preset
 
@@ -156,6 +190,7 @@ def configure(
     changes: Path | dict[str, Any] | None = None,
     start: ModelConfig | None = None,
     default: str = "digits",
+    presets: dict[str, Config] = PRESETS,
     **options: Any,
 ) -> Config:
     """A preset, with the settings of a JSON file or a dict laid over it.
@@ -166,10 +201,12 @@ def configure(
     was = asdict(start) if start else {}
     kept = {name: was[name] for name in was if preset is None or name in _INHERITED}
     if preset is None:
-        preset = "paper" if start and start.library == "paper" else default
-    if preset not in PRESETS:
-        raise NmnError(f"unknown preset '{preset}'", hint=f"the presets are {', '.join(PRESETS)}")
-    settings = asdict(PRESETS[preset])
+        is_paper = start and (start.library, start.decoder) == ("paper", "classes")
+        preset = "paper" if is_paper else default
+    if preset not in presets:
+        hint = f"for this data, the presets are {', '.join(presets)}"
+        raise NmnError(f"unknown preset '{preset}'", hint=hint)
+    settings = asdict(presets[preset])
     settings["model"] |= kept
     for section, values in (
         read_json(changes) if isinstance(changes, Path) else changes or {}

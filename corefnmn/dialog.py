@@ -11,7 +11,8 @@ from corefnmn.history import History, mentions
 from corefnmn.images import Picture
 from corefnmn.intervention import Maps
 from corefnmn.network import Network
-from corefnmn.reader import Reader
+from corefnmn.prompts import Sentence
+from corefnmn.reader import reader_for
 from corefnmn.reporting import report, without_rounds
 from corefnmn.results import Result
 from corefnmn.running import see
@@ -34,6 +35,7 @@ class _State:
     done: tuple[Table, Trace] | None = None
     history: History = History()  # noqa: RUF009
     said: tuple[tuple[ProgramLike, Utterance | None], ...] = ()
+    asked: tuple[Sentence | None, ...] = ()  # the words of the caption and of each round
 
 
 class Dialog:
@@ -64,7 +66,7 @@ class Dialog:
         A question that cannot be read has no answer and a warning, and leaves the dialog as it was.
         """
         history = self._states[-1].history
-        utterance = asking.read_question(Reader(self._network), question, history)
+        utterance = asking.read_question(reader_for(self._network), question, history)
         if utterance.reading.program is None:
             return asking.with_words(self._states[0].result, [utterance])
         return self._go_on(utterance.program, utterance)
@@ -73,7 +75,7 @@ class Dialog:
         """Fill the pool before the first round, from English or from an attention's program."""
         if (program := caption_program(text)) is not None:
             return self.run(program)
-        utterance = asking.read_caption(Reader(self._network), text)
+        utterance = asking.read_caption(reader_for(self._network), text)
         return self._go_on(utterance.program, utterance)
 
     def intervene(self, maps: Maps) -> Result:
@@ -110,17 +112,21 @@ class Dialog:
         script = prepare(
             program, network.vocabulary, after=state.script, modules=network.module_names
         )
+        script = replace(script, warnings=()) if utterance else script  # it has its own
         table, given = tabulate(script.dag), None
         if state.maps:
             given = intervention.as_table(state.maps, script.dag, network.config.positions)
-        with network.inferring():
-            trace = network.trace([table], self._images, state.done, given)
-            result = next(report(network, script, [self._picture], trace, state.maps))
         words = utterance.reading.prompt.words if utterance else None
+        turns = script.dag.turns[script.first_turn :]
+        asked = (*state.asked, *(words for turn in turns if turn.kind != "peek"))
+        with network.inferring():
+            trace = network.trace([table], self._images, state.done, given, asked=asked)
+            result = next(report(network, script, [self._picture], trace, state.maps))
         for round_ in result.turns:
             if network.generator is not None and round_.kind != "peek":
                 found = mentions({step.id: step for step in round_.steps}, network.vocabulary)
-                history = history.after(network, words, found, round_.answer)
+                heard = words or network.stand_in((s.module, s.text) for s in round_.steps)
+                history = history.after(network, heard, found, round_.answer)
         result = asking.with_words(result, [utterance]) if utterance else result
         whole = replace(
             result,
@@ -129,4 +135,4 @@ class Dialog:
             rounds=[*state.result.rounds, *result.rounds],
         )
         said = (*state.said, (program, utterance))
-        return _State(whole, state.maps, script, (table, trace), history, said), result
+        return _State(whole, state.maps, script, (table, trace), history, said, asked), result

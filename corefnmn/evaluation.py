@@ -16,12 +16,17 @@ from corefnmn import files
 from corefnmn.data.base import Split
 from corefnmn.data.dialogs import Dialogs
 from corefnmn.data.splits import open_split
+from corefnmn.data.visdial import store
+from corefnmn.data.visdial.split import VisDial
 from corefnmn.model import Model, load
 from corefnmn.prediction import Predictions, Predictor, Programs
 from corefnmn.progress import Advance, progress
 from corefnmn.scores import Evaluation, Tally
+from corefnmn.visdial.evaluation import Ranking, rank
+from corefnmn.visdial.model import VisDialModel
+from corefnmn.vocabulary import Vocabulary
 from corefnmn.work import true_answers
-from nmn_lang.backend.arrays import numbered
+from nmn_lang.backend.arrays import Index, numbered
 from nmn_lang.backend.calls import Images
 from nmn_lang.errors import NmnError
 from nmn_lang.printers import infix
@@ -42,10 +47,11 @@ def evaluate(
     mask: bool = True,
     max_images: int | None = None,
     predictions: str | Path | None = None,
+    ranks_out: str | Path | None = None,
     device: str | torch.device = "auto",
     force: bool = False,
     show_progress: bool = False,
-) -> Evaluation:
+) -> Evaluation | Ranking:
     """Score a model's answers to a split's questions.
 
     `programs` is `predicted` (the default, given a generator and questions), `soft` or `gold`.
@@ -53,14 +59,26 @@ def evaluate(
     result's `other_history` has the other case. Without `mask`, the generator may write anything.
     `predictions` names a JSON Lines file to write, with one line for each round. `device` is where
     a model given by name or folder is loaded.
+    VisDial is ranked on its true history alone; `ranks_out` names a file for its challenge.
     """
     if max_images is not None and max_images < 1:
         raise NmnError("max_images must be at least 1")
     if programs not in (None, *get_args(Programs)):
         raise NmnError(f"unknown programs '{programs}'", hint="they are predicted, soft or gold")
-    if predictions is not None:
-        files.refuse_to_overwrite(Path(predictions), force)
+    outputs = [None if path is None else Path(path) for path in (predictions, ranks_out)]
+    for output in filter(None, outputs):
+        files.refuse_to_overwrite(output, force)
     model = model if isinstance(model, Model) else load(model, device)
+    if store.is_at(data):
+        if not isinstance(model, VisDialModel):
+            raise NmnError(f"{model.name} is not a VisDial model", hint="name one with --model")
+        if own_history or not mask:
+            raise NmnError("VisDial is ranked on its true history, and with the mask")
+        dialogs, kind = VisDial(data, split), programs or "predicted"
+        count = min(len(dialogs), max_images or len(dialogs))
+        return rank(dialogs, model, kind, count, outputs[0], outputs[1], show_progress)
+    if ranks_out is not None:
+        raise NmnError(f"only VisDial has ranks to write, and {data} is not a folder of that")
     examples = open_split(data, split, model.config)
     programs = programs or ("predicted" if model.generator and examples.has_questions else "gold")
     if programs == "gold" and not mask:
@@ -107,7 +125,7 @@ def tally(
             features = torch.cat([model.see(examples.render(part)).features for part in parts])
         for total, own in zip(tallies, histories, strict=True):
             said = predictor(Images(features, model.encoder.boxes), dialogs, own)
-            right = said.answer == true_answers(dialogs, model.vocabulary)
+            right = _are_right(said.answer, dialogs, model.vocabulary)
             _count_answers(total, dialogs, right & (said.answer >= 0))
             _count_programs(total, dialogs, said, predictor)
             if file is not None and total is tallies[0]:
@@ -115,6 +133,19 @@ def tally(
         if advance:
             advance(len(some))
     return tallies
+
+
+def _are_right(said: Index, dialogs: Dialogs, vocabulary: Vocabulary) -> NDArray[np.bool_]:
+    """Without a program, the data cannot tell a count from a digit: six is then 6."""
+    numerals = {word: str(n) for n, word in enumerate(vocabulary.counts)}
+    ours, theirs = (
+        np.array([numerals.get(answer, answer) for answer in answers])
+        for answers in (vocabulary.answers, dialogs.answers)
+    )
+    right: NDArray[np.bool_] = said == true_answers(dialogs, vocabulary)
+    loose = np.flatnonzero(dialogs.columns.program < 0)
+    right[loose] = ours[said[loose]] == theirs[dialogs.columns.answer[loose]]
+    return right
 
 
 def _count_answers(total: Tally, dialogs: Dialogs, right: NDArray[np.bool_]) -> None:

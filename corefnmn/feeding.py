@@ -1,17 +1,18 @@
 """Batches made ahead of need in other processes, so that a GPU does not wait for Python."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from corefnmn.batches import Batch, Batches
 from nmn_lang.backend.packing import Packed, pack
 from nmn_lang.backend.padding import Padding
 from nmn_lang.errors import NmnError
 
 _MOST_WORKERS = 12
+MakeBatch = Callable[[int, Padding], Any]  # from a step to nested tuples of tensors
 
 
 def workers_for(device: torch.device) -> int:
@@ -22,7 +23,7 @@ def workers_for(device: torch.device) -> int:
     return max(0, min(_MOST_WORKERS, cores - 1))
 
 
-def feed(batches: Batches, steps: range, padding: Padding, workers: int) -> Iterator[Packed[Batch]]:
+def feed(batches: MakeBatch, steps: range, padding: Padding, workers: int) -> Iterator[Packed[Any]]:
     loader = DataLoader(
         _Steps(batches, padding),
         batch_size=None,
@@ -37,11 +38,11 @@ def feed(batches: Batches, steps: range, padding: Padding, workers: int) -> Iter
         yield batch
 
 
-class _Steps(Dataset[Packed[Batch] | NmnError]):
-    def __init__(self, batches: Batches, padding: Padding) -> None:
+class _Steps(Dataset[Packed[Any] | NmnError]):
+    def __init__(self, batches: MakeBatch, padding: Padding) -> None:
         self._batches, self._padding = batches, padding
 
-    def __getitem__(self, step: int) -> Packed[Batch] | NmnError:
+    def __getitem__(self, step: int) -> Packed[Any] | NmnError:
         try:
             return pack(self._batches(step, self._padding))
         except NmnError as error:  # a worker's own exception would come wrapped in a traceback

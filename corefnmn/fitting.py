@@ -3,34 +3,43 @@
 import logging
 import math
 import time
+from collections.abc import Callable
 from dataclasses import asdict
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from corefnmn.batches import Batches
 from corefnmn.checkpoints import State, TrainingFolder
 from corefnmn.config import TrainingConfig
-from corefnmn.data.base import Split
-from corefnmn.evaluation import tally
+from corefnmn.feeding import MakeBatch
 from corefnmn.model import Model
-from corefnmn.objective import Objective
-from corefnmn.prediction import Predictor, Programs
 from corefnmn.progress import progress
 from corefnmn.sharing import share_statistics
 from corefnmn.team import Team
-from corefnmn.updates import Updates, learning_rate, optimizer_for
+from corefnmn.updates import Losses, Updates, learning_rate, optimizer_for
+from nmn_lang.backend.padding import UNPADDED
 from nmn_lang.errors import NmnError
 
 _log = logging.getLogger(__name__)
 
 
+class Course(NamedTuple):
+    """All that differs between one kind of data and another."""
+
+    model: Model
+    recipe: TrainingConfig
+    digest: str  # of the data
+    objective: Losses
+    batches: MakeBatch
+    validate: Callable[[], tuple[float, float]]  # this process's score, and its count of rounds
+
+
 class Run:
     """Only the team's leader touches the folder."""
 
-    def __init__(
-        self, model: Model, recipe: TrainingConfig, folder: TrainingFolder, team: Team, resume: bool
-    ) -> None:
+    def __init__(self, course: Course, folder: TrainingFolder, team: Team, resume: bool) -> None:
+        self._course, model, recipe = course, course.model, course.recipe
         self._model, self._recipe, self._folder, self._team = model, recipe, folder, team
         self._optimizer = optimizer = optimizer_for(model, recipe)
         with team.together():
@@ -42,17 +51,16 @@ class Run:
             share_statistics(model, team)
         self._state = state
 
-    def fit(self, examples: Split, valid: Split, seed: int, show_progress: bool) -> None:
+    def fit(self, show_progress: bool) -> None:
         """The device is waited for only where a line is logged."""
-        model, recipe, state, team = self._model, self._recipe, self._state, self._team
+        recipe, state, team = self._recipe, self._state, self._team
         if self._is_good_enough():
             return
-        objective = Objective(model, examples, recipe)
+        objective, batches = self._course.objective, self._course.batches
         updates = Updates(objective, self._optimizer, recipe, team)
-        batches = Batches(model, examples, recipe, seed, team)
         if team.size > 1:  # what is wrong with every batch is then reported once
             with team.together():
-                batches(state.step)
+                batches(state.step, UNPADDED)
         opened = time.monotonic()
         started = opened - state.seconds
         window: list[Tensor] = []  # the figures of each step since the last log line
@@ -70,7 +78,7 @@ class Run:
                 metrics["learning_rate"] = learning_rate(recipe, state.step - 1)
                 metrics["questions_per_second"] = questions / (now - opened)
                 state.seconds = round(now - started, 1)
-                self._record(metrics, valid if validating else None)
+                self._record(metrics, validating)
                 best = f", best valid {state.best_accuracy:.2%}" if state.best_step else ""
                 advance(1, f"loss {metrics['loss']:.4f}{best}")
                 window, opened = [], time.monotonic()
@@ -83,31 +91,24 @@ class Run:
             _log.info("training.stop_at was reached at step %d", self._state.best_step)
         return reached
 
-    def _record(self, metrics: dict[str, float], valid: Split | None) -> None:
+    def _record(self, metrics: dict[str, float], validating: bool) -> None:
         state, team = self._state, self._team
         with team.together():
             _require_finite(self._model, metrics["loss"], state.step)
-        if valid is not None:
-            metrics["valid_accuracy"] = accuracy = self._validate(valid)
+        if validating:
+            metrics["valid_accuracy"] = accuracy = self._validate()
             if accuracy >= state.best_accuracy:
                 state.best_step, state.best_accuracy = state.step, accuracy
         with team.together():
             if team.leads:
                 self._folder.log(state.step, seconds=state.seconds, **metrics)
-            if team.leads and valid is not None:
+            if team.leads and validating:
                 self._folder.save(self._model, self._optimizer, state)
 
-    def _validate(self, valid: Split) -> float:
-        """With predicted programs, run as `ask` would if attention is taught to rest on words."""
-        model, recipe, team = self._model, self._recipe, self._team
-        programs: Programs = "predicted" if recipe.word_supervision else "soft"
-        predictor = Predictor(
-            model, programs if model.generator and valid.has_questions else "gold"
-        )
-        indices = range(min(len(valid), recipe.validation_images))
-        with team.together():
-            (total,) = tally(model, predictor, valid, indices[team.part(len(indices))])
-        right, asked = team.total(torch.tensor(total.counts(), device=model.device)).tolist()
+    def _validate(self) -> float:
+        with self._team.together():
+            counts = torch.tensor(self._course.validate(), dtype=torch.float64)
+        right, asked = self._team.total(counts.to(self._model.device)).tolist()
         return float(right / asked)
 
 

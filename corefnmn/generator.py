@@ -50,9 +50,12 @@ class Memory(nn.Module):
         self.lstm = nn.LSTM(config.text_size, size, config.generator_layers, batch_first=True)
         self.fuse = nn.Sequential(nn.Linear(2 * size, size), nn.Tanh())
 
-    def forward(self, question: Tensor, prompts: Prompts, embedding: nn.Module) -> Tensor:
-        words, lengths = prompts.rounds  # each distinct one is encoded once
-        encodings = last_states(self.lstm(embedding(words))[0], lengths)  # eq. 5
+    def forward(
+        self, question: Tensor, prompts: Prompts, embedding: nn.Module, encodings: Tensor | None
+    ) -> Tensor:
+        if encodings is None:
+            words, lengths = prompts.rounds  # each distinct one is encoded once
+            encodings = last_states(self.lstm(embedding(words))[0], lengths)  # eq. 5
         history = rows_of(encodings, prompts.history.items)  # [q, rounds, G]
         scores = (history @ question[..., None])[..., 0]
         scores = scores.masked_fill(_padding(*prompts.history), -torch.inf)
@@ -101,16 +104,19 @@ class Generator(nn.Module):
         """A prompt's history after one more round. Without a memory it stays empty."""
         if self.memory is None:
             return ()
-        return (*history, (*words, self.lexicon.word_ids.get(answer or "", 0)))
+        known = self.lexicon.word_ids.get(answer or "")
+        said = self.lexicon.ids(answer or "") if known is None else (known,)
+        return (*history, (*words, *(said or (0,))))
 
-    def encode(self, prompts: Prompts) -> Encoded:
+    def encode(self, prompts: Prompts, rounds: Tensor | None = None) -> Encoded:
+        """`rounds` are the encodings that the histories point to, if they are at hand."""
         (words, lengths), start = prompts.words, prompts.start
         states, _ = self.question(self.embedding(words))  # eq. 4
         summary = last_states(states, lengths)
         strongest = states.masked_fill(_padding(words, lengths)[..., None], -1).amax(1)
         readable = self.readable(torch.cat([summary, strongest], 1)).gather(1, start[:, None])[:, 0]
         if self.memory is not None:
-            summary = self.memory(summary, prompts, self.embedding)
+            summary = self.memory(summary, prompts, self.embedding, rounds)
         return Encoded(words, lengths, start, states, self.key(states), summary, readable)
 
     def forward(self, encoded: Encoded, tokens: Tensor) -> tuple[Tensor, Tensor]:
@@ -120,7 +126,9 @@ class Generator(nn.Module):
 
     def decode(self, prompts: Sequence[Prompt], *, masked: bool = True) -> Decoded:
         """Greedily, all prompts at once. With `masked`, every output compiles."""
-        encoded = self.encode(moved(batched(prompts), self.senses.device))
+        return self.write(self.encode(moved(batched(prompts), self.senses.device)), masked=masked)
+
+    def write(self, encoded: Encoded, *, masked: bool = True) -> Decoded:
         allowed, following = self._automaton()
         start, state, hidden = encoded.start, torch.zeros_like(encoded.start), None
         token, probability = self.end + 1 + start, encoded.readable.sigmoid()

@@ -25,7 +25,8 @@ def _union(*parts: Iterable[str]) -> tuple[str, ...]:
 
 def with_answers(vocabulary: Vocabulary, answers: Iterable[str]) -> Vocabulary:
     answers = _union(vocabulary.answers, answers)
-    return replace(vocabulary, answers=answers, words=_union(vocabulary.words, answers))
+    words = () if vocabulary.is_open else _union(vocabulary.words, answers)
+    return replace(vocabulary, answers=answers, words=words)
 
 
 def grown(old: Vocabulary, new: Vocabulary, *, questions: bool) -> Vocabulary:
@@ -57,8 +58,26 @@ def _word(vocabulary: Vocabulary, module: str, text: str) -> str | None:
         return None
 
 
+def _without_known_compounds(old: Lexicon, new: Lexicon) -> Lexicon:
+    """A run such as "red digits" stays two words if one of them already gives its text."""
+
+    def is_known(run: str) -> bool:
+        meant = ((m, given.get(new.spell(run))) for m, given in new.senses.items())
+        words = old.spelled(run)
+        return all(any(old.sense(m, w) == text for w in words) for m, text in meant if text)
+
+    known = {new.spell(run) for run in new.compounds if is_known(run)}
+    return replace(
+        new,
+        words=tuple(word for word in new.words if word not in known),
+        senses={m: {w: s[w] for w in s if w not in known} for m, s in new.senses.items()},
+        compounds=tuple(run for run in new.compounds if new.spell(run) not in known),
+    )
+
+
 def _merged(old: Lexicon, new: Lexicon) -> Lexicon:
     """Where the two disagree about a word, the new data is right."""
+    new = _without_known_compounds(old, new)
     other = {
         word
         for module, senses in new.senses.items()

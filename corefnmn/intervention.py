@@ -39,7 +39,8 @@ def _step(key: object, dag: Dag) -> int:
     }
     names, found = dict(dag.names), []
     if isinstance(key, str):
-        alike = [index for index, label in labels.items() if label.casefold() == key.casefold()]
+        wanted = {"refer": "refer[it]"}.get(key.casefold(), key.casefold())
+        alike = [i for i, label in labels.items() if wanted in (label.casefold(), f"#{i}")]
         found = [names[key]] if key in names else alike
     elif isinstance(key, Integral) and int(key) in labels:
         found = [int(key)]

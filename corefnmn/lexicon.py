@@ -24,6 +24,11 @@ def split(text: str) -> tuple[str, ...]:
     return tuple(_WORD.findall(" ".join(visible.split())))
 
 
+def bare_words(text: str) -> list[str]:
+    """As a lexicon without spellings or compounds reads it."""
+    return [word.replace(" ", "").replace("'", "") for word in split(text)]
+
+
 def checked_words(text: str, kind: str = "question") -> tuple[str, ...]:
     if not isinstance(text, str):
         raise NmnError(f"a {kind} is a string, not {type(text).__name__}")

@@ -8,6 +8,7 @@ from typing import cast
 import torch
 
 from corefnmn import plugins, weights
+from corefnmn.config import ModelConfig
 from corefnmn.devices import choose_device
 from corefnmn.dialog import Dialog
 from corefnmn.folder import WEIGHTS, Folder, open_folder, write_folder
@@ -17,6 +18,7 @@ from corefnmn.network import Network
 from corefnmn.results import Result
 from corefnmn.running import Interview, run_script
 from corefnmn.script import Script, prepare
+from corefnmn.vocabulary import Vocabulary
 from nmn_lang.checker import ProgramLike
 from nmn_lang.errors import NmnError
 
@@ -74,6 +76,19 @@ class Model(Network):
         return (read_image(image, self.config.image_size) for image in images)
 
 
+def new_model(config: ModelConfig, vocabulary: Vocabulary) -> Model:
+    """With random weights."""
+    if (config.decoder != "classes") != vocabulary.is_open:
+        raise NmnError(
+            "VisDial takes a discriminative or generative decoder, and no other data does"
+        )
+    if not vocabulary.is_open:
+        return Model(config, vocabulary)
+    from corefnmn.visdial.model import VisDialModel
+
+    return VisDialModel(config, vocabulary)
+
+
 def load(
     model: str | Path = "digits",
     device: str | torch.device = "auto",
@@ -86,7 +101,7 @@ def load(
     """
     folder, device = open_folder(model), choose_device(device)
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
-        loaded = Model(folder.config, folder.vocabulary)
+        loaded = new_model(folder.config, folder.vocabulary)
     weights.fill(loaded, weights.read_tensors(folder.path / WEIGHTS)[0], folder.path / WEIGHTS)
     loaded.name = str(model)
     for module, own in plugins.chosen(modules or {}).items():

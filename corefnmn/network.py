@@ -17,6 +17,7 @@ from corefnmn.libraries.base import AnsweringLibrary
 from corefnmn.libraries.own import Own, untrained
 from corefnmn.libraries.paper import PaperLibrary
 from corefnmn.libraries.sets import SetsLibrary
+from corefnmn.prompts import Sentence
 from corefnmn.script import modules_of
 from corefnmn.vocabulary import Vocabulary
 from corefnmn.work import Work, word_ids, work_for
@@ -48,6 +49,12 @@ class Network(nn.Module):
     def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
         super().__init__()
         self.config, self.vocabulary = config, vocabulary
+        self._build()
+        for module, own in plugins.chosen(config.modules).items():
+            self.library.own[module] = Own(own, config, vocabulary, self.library)
+
+    def _build(self) -> None:
+        config, vocabulary = self.config, self.vocabulary
         self.encoder = ENCODERS[config.encoder](config)
         no_word = len(vocabulary.words)  # for modules that ignore text; its vector is 0
         self.embedding = nn.Embedding(no_word + 1, config.text_size, no_word)
@@ -59,14 +66,12 @@ class Network(nn.Module):
         else:
             self.library = _LIBRARIES[config.library](config, vocabulary)
             self.generator = Generator(config, vocabulary) if config.generator else None
-        for module, own in plugins.chosen(config.modules).items():
-            self.library.own[module] = Own(own, config, vocabulary, self.library)
         words = torch.tensor([vocabulary.word_ids[answer] for answer in vocabulary.answers])
         self.register_buffer("answer_words", words, persistent=False)
 
     @property
     def device(self) -> torch.device:
-        return self.answer_words.device
+        return self.encoder.boxes.device
 
     @property
     def module_names(self) -> set[str]:
@@ -131,10 +136,12 @@ class Network(nn.Module):
         done: tuple[Table, Trace] | None = None,
         given: Tensor | None = None,
         answers: Tensor | None = None,
+        asked: Sequence[Sentence | None] = (),
     ) -> Trace:
         """Run a written dialog on each image. `given` is as for `execute`.
 
         Rounds run in turn on the model's own answers, unless the pool hears `answers` [rounds].
+        `asked` has the English of the caption and the rounds, for a model that answers from it too.
         """
         batch, (table, trace) = join(tables), done or (None, None)
         self.adopt(argument.signature.name for argument in batch.arguments)
@@ -145,6 +152,14 @@ class Network(nn.Module):
         if given is not None:
             given = self.library.from_membership(given.to(texts.dtype))
         return execute(plan, self.library, images, texts, self._history(answers), trace, given)
+
+    def stand_in(self, calls: Iterable[tuple[str, str | None]]) -> Sentence | None:
+        """English for a written statement, from its modules and texts; None if none is needed."""
+        return None
+
+    def answer(self, contexts: Tensor) -> Tensor:
+        """A trace's contexts [n, C] -> log-probabilities [n, A] of the vocabulary's answers."""
+        return self.library.answer(contexts)
 
     def _history(self, answers: Tensor | None, questions: Tensor | None = None) -> Heard:
         """With these answers [rounds], or else with the likeliest."""

@@ -1,7 +1,7 @@
 """What one training step minimises: the sum of the answer's loss and the generator's."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from corefnmn.batches import Batch
 from corefnmn.config import TrainingConfig
@@ -10,11 +10,12 @@ from corefnmn.data.base import Split
 from corefnmn.devices import has_bf16
 from corefnmn.network import Network
 from corefnmn.teaching import LOSSES, Teacher
+from corefnmn.updates import Losses
 from corefnmn.work import Work
 from nmn_lang.backend.calls import Images
 
 
-class Objective(nn.Module):
+class Objective(Losses):
     """On a GPU it reads no value back and copies none over, so it can be recorded as a graph."""
 
     def __init__(self, network: Network, examples: Split, recipe: TrainingConfig) -> None:
@@ -31,7 +32,6 @@ class Objective(nn.Module):
         self._features: dict[int, Tensor] | None = {} if keeps else None
 
     def forward(self, batch: Batch) -> Tensor:
-        """This process's share of each of `figures`. The first is to be minimised."""
         teacher, work, losses, spoken = self._teacher, batch.work, {}, None
         if teacher is not None and isinstance(work, Work):
             taught = list(map(teacher.teach, batch.lessons))

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from corefnmn import growth, plugins
 from corefnmn.config import Config, ModelConfig
-from corefnmn.model import Model
+from corefnmn.model import Model, new_model
 from corefnmn.vocabulary import Vocabulary
 from nmn_lang.errors import NmnError, nearest, printable, shortened
 
@@ -26,6 +26,9 @@ def build(
     """A new model, or one with all that it shares with `old`. `train_only` may be empty."""
     own = plugins.chosen(settings.model.modules)
     config = replace(settings.model, modules={module: own[module].name for module in sorted(own)})
+    for other in plugins.passed_over(config.modules):
+        option = f"--module {other.signature.name}={other.name}"
+        _log.warning("%s is registered, but is not used without %s", other.name, option)
     vocabulary = growth.with_answers(vocabulary, (a for i in own.values() for a in i.answers))
     vocabulary = vocabulary if config.refer else vocabulary.without_refer()
     shared = _shared_parts(old, config, settings.training.init_encoder_only)
@@ -64,14 +67,15 @@ def _model(
         if "library." in shared:
             sizes += _LIBRARY_SIZES + (_GENERATOR_SIZES if old.vocabulary.lexicon else ())
             asks |= old.vocabulary.lexicon is None
-            vocabulary = growth.grown(old.vocabulary, vocabulary, questions=asks)
+            if not vocabulary.is_open:  # which is the old one: its other words stay unknown
+                vocabulary = growth.grown(old.vocabulary, vocabulary, questions=asks)
             _name_new_words(old.vocabulary, vocabulary)
         config = replace(config, **{name: getattr(old.config, name) for name in sizes})
     if vocabulary.lexicon is None:  # the data has no questions
         config = replace(config, generator=False)
     elif not (config.generator or config.baseline):
         vocabulary = replace(vocabulary, lexicon=None)
-    return Model(config, vocabulary)
+    return new_model(config, vocabulary)
 
 
 def _name_new_words(old: Vocabulary, new: Vocabulary) -> None:
@@ -129,12 +133,12 @@ def _after(rows: int, gradient: Tensor) -> Tensor:
 
 def _fix_all_but(model: Model, names: Sequence[str]) -> None:
     """Fix every weight outside the named parts, and the running statistics of fixed parts."""
-    library = model.library
+    library, embedding = model.library, getattr(model, "embedding", None)
     parts: dict[str, list[nn.Module | None]] = {
         "encoder": [model.encoder],
-        "library": [] if model.baseline else [library, model.embedding],
+        "library": [] if model.baseline else [library, embedding],
         "generator": [model.generator],
-        "baseline": [model.baseline, model.embedding] if model.baseline else [],
+        "baseline": [model.baseline, embedding] if model.baseline else [],
         **{
             name: [library.net(name)]
             for name in sorted(model.module_names & {*library.nets, *library.own})
@@ -153,5 +157,5 @@ def _fix_all_but(model: Model, names: Sequence[str]) -> None:
             hint = f"did you mean {close[0]}?" if close else f"it has {', '.join(known.values())}"
             raise NmnError(f"the model has no part named '{name}' with weights to train", hint=hint)
         for module in parts[spelled[name.casefold()]]:
-            assert module is not None
-            module.requires_grad_(True).train()
+            if module is not None:
+                module.requires_grad_(True).train()

@@ -87,13 +87,15 @@ def load_plugin(path: str | Path) -> None:
     module = ModuleType(f"corefnmn_plugin_{hashlib.sha256(bytes(file)).hexdigest()[:12]}")
     module.__file__ = str(file)
     sys.modules[module.__name__] = module  # dataclasses and pickle look there
+    if str(file.parent) not in sys.path:  # so that it can import the files beside it
+        sys.path.append(str(file.parent))
     try:
         exec(compile(source, file, "exec", dont_inherit=True), vars(module))
-    except Exception as error:  # the user's code may raise anything
+    except (Exception, SystemExit) as error:  # the user's code may raise anything
         raise failure(f"the plugin {path}", str(file), error) from error
 
 
-def failure(what: str, file: str, error: Exception) -> NmnError:
+def failure(what: str, file: str, error: BaseException) -> NmnError:
     """Names the last line of the user's own file that the error came through."""
     lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
     place = f" at {Path(file).name}:{lines[-1]}" if lines else ""
@@ -109,6 +111,12 @@ def implementation(name: str) -> Implementation | None:
 def additions() -> dict[str, Implementation]:
     """The registered modules that are new to the language, by name."""
     return {i.name: i for i in _registry.values() if i.name == i.signature.name}
+
+
+def passed_over(modules: Mapping[str, str]) -> list[Implementation]:
+    """Registered replacements for modules that `modules` leaves as they are."""
+    replacements = (i for i in _registry.values() if i.name != i.signature.name)
+    return [i for i in replacements if i.signature.name not in modules]
 
 
 def chosen(modules: Mapping[str, str]) -> dict[str, Implementation]:

@@ -89,7 +89,7 @@ class Reader:
             end = self._generator.end
             modules = [self._generator.signatures[token] for token in tokens if token != end]
             weights = weights[: len(modules), : len(prompt.words)].copy()
-            layout = _layout(modules, prompt.start) if tokens[-1] == end else None
+            layout = layout_of(modules, prompt.start) if tokens[-1] == end else None
             reading = Reading(prompt, layout, None, probability, weights)
             self._readings[prompt] = self._hardened(reading)
 
@@ -147,6 +147,14 @@ class Reader:
         return None
 
 
+def reader_for(network: Network) -> Reader:
+    if not network.vocabulary.is_open:
+        return Reader(network)
+    from corefnmn.visdial.spans import SpanReader
+
+    return SpanReader(network)
+
+
 def no_generator(name: str) -> NmnError:
     hint = (
         "write programs for nmn run, or give it one: nmn train --init MODEL --train-only generator"
@@ -154,7 +162,7 @@ def no_generator(name: str) -> NmnError:
     return NmnError(f"the model {name} has no program generator, so it reads no English", hint=hint)
 
 
-def _layout(modules: list[Signature], start: Start) -> Node | None:
+def layout_of(modules: list[Signature], start: Start) -> Node | None:
     """The tree of RPN tokens, if they are one well-typed statement that can stand at `start`."""
     stack: list[Expression] = []
     for place, module in enumerate(modules, 1):

@@ -36,7 +36,7 @@ def report(
     count, steps = len(pictures), len(script.dag.steps)
     both = torch.stack([trace.maps, network.library.membership(trace.maps)], 1)
     maps = both.float().cpu().numpy().reshape(count, steps, 2, *network.config.grid)
-    scores = network.library.answer(trace.contexts).detach().float().cpu()
+    scores = network.answer(trace.contexts).detach().float().cpu()
     chances = scores.exp().view(count, len(scores) // count, scores.shape[1]).numpy()
     weights: list[dict[int, NDArray[np.float32]]] = [{} for _ in pictures]
     for rows, values in trace.referred:
@@ -111,8 +111,7 @@ class _Common:
             if turn.kind != "round":
                 return Round(turn.kind, 0 if turn.kind == "caption" else None, program, steps)
             answer, confidence = answers[turn.round - 1], confidences[turn.round - 1]
-            counted = steps[-1].module == "Count" and answer in counts  # `paper` may say anything
-            count = counts.index(answer) if counted else None
+            count = _count(answer, counts) if steps[-1].module == "Count" else None
             said = answer, confidence, count, None, None, words, chances[turn.round - 1]
             return Round("round", turn.round, program, steps, *said)
 
@@ -127,6 +126,13 @@ class _Common:
         ]
         doubts = cautions.about_rounds(rounds, subjects, self._vocabulary)
         return rounds, entries, list(doubts) if self._is_cautious else []
+
+
+def _count(answer: str, counts: Sequence[str]) -> int | None:
+    """`paper` may say anything, and VisDial writes numerals."""
+    if answer in counts:
+        return counts.index(answer)
+    return int(answer) if answer.isdecimal() and not counts else None
 
 
 def _programs(script: Script) -> list[str]:

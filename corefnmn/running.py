@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 
@@ -15,7 +16,8 @@ from corefnmn.images import Picture
 from corefnmn.intervention import Maps
 from corefnmn.lexicon import checked_words
 from corefnmn.network import Network
-from corefnmn.reader import Reader
+from corefnmn.prompts import Sentence
+from corefnmn.reader import reader_for
 from corefnmn.reporting import report, without_rounds
 from corefnmn.results import Result
 from corefnmn.script import Script, caption_program, prepare
@@ -34,9 +36,13 @@ def see(network: Network, pictures: Sequence[Picture]) -> Images:
 
 
 def run_script(
-    network: Network, script: Script, pictures: Iterable[Picture], maps: Maps | None = None
+    network: Network,
+    script: Script,
+    pictures: Iterable[Picture],
+    maps: Maps | None = None,
+    asked: Sequence[Sentence | None] = (),
 ) -> Iterator[Result]:
-    """`maps` replace those of steps, in every image."""
+    """`maps` replace those of steps, in every image. `asked` is as for `Network.trace`."""
     dag, config = script.dag, network.config
     table, pictures = tabulate(dag), iter(pictures)
     replaced = intervention.by_step({} if maps is None else maps, dag, config.grid)
@@ -46,7 +52,8 @@ def run_script(
     while batch := list(islice(pictures, size)):
         each = None if given is None else given.repeat(len(batch), 1)
         with network.inferring():
-            trace = network.trace([table] * len(batch), see(network, batch), given=each)
+            images = see(network, batch)
+            trace = network.trace([table] * len(batch), images, given=each, asked=asked)
         yield from report(network, script, batch, trace, replaced)
 
 
@@ -58,10 +65,11 @@ class Interview:
             raise NmnError("there is no question to ask")
         for question in questions:
             checked_words(question)
-        self._network, self._questions, self._reader = network, questions, Reader(network)
+        self._network, self._questions, self._reader = network, questions, reader_for(network)
         self._read = lru_cache(maxsize=1024)(self._read_after)
         self._opening, self._history = Program(), History()
         self._spoken: list[Utterance] = []
+        self._caption: list[Sentence | None] = []  # its words, if there is one
         if caption is not None:
             self._open_with(caption)
 
@@ -77,7 +85,8 @@ class Interview:
             program, words = self._spoken[0].program, self._spoken[0].reading.prompt.words
         script = self._prepared(program)
         found = mentions(dict(enumerate(script.dag.steps)), network.vocabulary)
-        self._opening = script.program
+        self._opening, self._caption = script.program, [words]
+        words = words or network.stand_in((step.module, step.text) for step in script.dag.steps)
         self._history = self._history.after(network, words, found, None)
 
     def _settled(self, pictures: list[Picture]) -> list[Result]:
@@ -93,7 +102,7 @@ class Interview:
             for row, utterances in waiting.items():
                 groups[self._program(utterances)].append(row)
             for program, rows in groups.items():
-                ran = self._run(program, [pictures[row] for row in rows])
+                ran = self._run(waiting[rows[0]], [pictures[row] for row in rows])
                 for row, result in zip(rows, ran, strict=True):
                     used = waiting.pop(row)
                     again = self._read(tuple(round_.answer for round_ in result.rounds))
@@ -118,9 +127,14 @@ class Interview:
 
     def _prepared(self, program: Program) -> Script:
         network = self._network
-        return prepare(program, network.vocabulary, modules=network.module_names)
+        script = prepare(program, network.vocabulary, modules=network.module_names)
+        return replace(script, warnings=()) if network.vocabulary.is_open else script  # said once
 
-    def _run(self, program: Program, pictures: list[Picture]) -> Iterator[Result]:
+    def _run(self, utterances: list[Utterance], pictures: list[Picture]) -> Iterator[Result]:
+        program = self._program(utterances)
+        words = (u.reading.prompt.words for u in utterances if u.reading.program is not None)
         if not program.statements:
             return (without_rounds(self._network, picture) for picture in pictures)
-        return run_script(self._network, self._prepared(program), pictures)
+        return run_script(
+            self._network, self._prepared(program), pictures, None, [*self._caption, *words]
+        )

@@ -7,7 +7,7 @@ from corefnmn import plugins
 from corefnmn.config import ModelConfig
 from corefnmn.vocabulary import Vocabulary
 from nmn_lang.checker import ProgramLike, checked
-from nmn_lang.errors import Diagnostic, NmnError, Span, raise_errors
+from nmn_lang.errors import Diagnostic, NmnError, Span, raise_errors, shortened
 from nmn_lang.lowering import Dag, lower
 from nmn_lang.parser import parse
 from nmn_lang.program import Program
@@ -31,7 +31,7 @@ def modules_of(config: ModelConfig, vocabulary: Vocabulary) -> set[str]:
     return {
         s.name
         for s in registered()
-        if s.name in names and (vocabulary.takes(s.name) or not s.reads_text)
+        if s.name in names and (vocabulary.reads(s.name) or not s.reads_text)
     }
 
 
@@ -80,6 +80,9 @@ def prepare(
             message = f"this model ignores the text of {node.module}"
             hint = "a Find in its input narrows it down"
             found.append(Diagnostic(message, node.word_span, hint, "warning"))
+        elif unknown := vocabulary.unknown(node.text or ""):
+            message = f"this model does not know the word '{shortened(unknown[0])}'"
+            found.append(Diagnostic(message, node.word_span, None, "warning"))
     raise_errors(found)
     whole = earlier + program if earlier else program
     return Script(whole, lower(whole), len(after.dag.turns) if after else 0, tuple(found))

@@ -8,13 +8,15 @@ from typing import Any
 import torch
 
 import corefnmn
-from corefnmn import parts
+from corefnmn import course
 from corefnmn.checkpoints import TrainingFolder
-from corefnmn.config import ModelConfig, TrainingConfig, configure
-from corefnmn.data.splits import default_preset, open_split
+from corefnmn.config import PRESETS, VISDIAL_PRESETS, ModelConfig, TrainingConfig, configure
+from corefnmn.data.splits import default_preset
+from corefnmn.data.visdial import store as visdial
 from corefnmn.fitting import Run
-from corefnmn.model import Model, load
+from corefnmn.model import Model, load, new_model
 from corefnmn.team import Team, assembled
+from corefnmn.visdial import course as visdial_course
 from nmn_lang.errors import NmnError
 
 
@@ -50,33 +52,47 @@ def train(
         with team.together():
             old = None if init is None else load(init, "cpu")
             options = {"grid": grid, "encoder": encoder, "modules": dict(modules or {})}
-            start, default = _start(old, learning), default_preset(data)
-            settings = configure(preset, changes, start, default, **options)
-            recipe = _checked(settings.training, seed, max_steps, team)
-            examples = open_split(data, "train", settings.model)
-            settings = replace(settings, model=examples.fitted(settings.model))
+            is_visdial = visdial.is_at(data)
+            default = "small" if is_visdial else default_preset(data)
+            presets = VISDIAL_PRESETS if is_visdial else PRESETS
+            _require_same_kind(old, is_visdial, grid or encoder)
+            settings = configure(
+                preset, changes, _start(old, learning), default, presets, **options
+            )
+            settings = replace(
+                settings, training=_checked(settings.training, seed, max_steps, team)
+            )
+            begin = visdial_course.begin if is_visdial else course.begin
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(seed)
-                model = parts.build(settings, examples.vocabulary, old, learning).to(device)
-            examples, valid = examples.for_training(model)
-            if model.generator is not None and not model.generator.training:
-                recipe = replace(recipe, wordings=0)
+                begun = begin(data, settings, old, learning, seed, team, device)
+        model = begun.model
         record = {
-            "data_sha256": examples.digest,
+            "data_sha256": begun.digest,
             "seed": seed,
             "init": None if init is None else str(init),
             "train_only": learning,
             "model": asdict(model.config),
-            "training": asdict(recipe),
+            "training": asdict(begun.recipe),
         }
         folder = TrainingFolder(Path(out), record, corefnmn.__version__)
-        run = Run(model, recipe, folder, team, resume)
-        run.fit(examples, valid, seed, show_progress and team.leads)
+        Run(begun, folder, team, resume).fit(show_progress and team.leads)
         with team.together():  # another machine may not see the folder
-            best = load(Path(out), device) if team.leads else Model(model.config, model.vocabulary)
+            best = (
+                load(Path(out), device) if team.leads else new_model(model.config, model.vocabulary)
+            )
         if team.size > 1:
             best.load_state_dict(team.leaders(best.state_dict()))
     return best.to(device).eval()
+
+
+def _require_same_kind(old: Model | None, is_visdial: bool, image_option: object) -> None:
+    if old is not None and old.vocabulary.is_open != is_visdial:
+        raise NmnError(
+            f"{old.name} is {'not ' * is_visdial}a VisDial model, so it cannot start this"
+        )
+    if is_visdial and image_option:
+        raise NmnError("VisDial takes no --grid or --encoder: its feature files settle both")
 
 
 def _start(old: Model | None, learning: list[str]) -> ModelConfig | None:

@@ -11,17 +11,23 @@ from torch.nn.utils import clip_grad_norm_
 from torch.optim import AdamW, Optimizer
 
 from corefnmn import feeding
-from corefnmn.batches import Batch, Batches
 from corefnmn.config import TrainingConfig
 from corefnmn.devices import has_graphs
 from corefnmn.network import Network
-from corefnmn.objective import Objective
 from corefnmn.team import Team
 from nmn_lang.backend.packing import pack
 from nmn_lang.backend.padding import UNPADDED, Padding
 from nmn_lang.backend.replay import Replay
+from nmn_lang.errors import NmnError
 
 _log = logging.getLogger(__name__)
+
+
+class Losses(nn.Module):
+    """From a batch to this process's share of each of `figures`. The first is to be minimised."""
+
+    network: Network
+    figures: list[str]
 
 
 def learning_rate(recipe: TrainingConfig, step: int) -> float:
@@ -46,10 +52,10 @@ class Updates:
     """A weight that a batch does not use has a gradient of 0, as it would under padding."""
 
     def __init__(
-        self, objective: Objective, optimizer: Optimizer, recipe: TrainingConfig, team: Team
+        self, objective: Losses, optimizer: Optimizer, recipe: TrainingConfig, team: Team
     ) -> None:
         self._optimizer, self._recipe, self._team = optimizer, recipe, team
-        self._device, self._has_own = objective.network.device, bool(objective.network.library.own)
+        self._device, self._own = objective.network.device, list(objective.network.library.own)
         self._learning = [p for p in objective.parameters() if p.requires_grad]
         self._objective: nn.Module = objective
         if team.size > 1:
@@ -59,7 +65,7 @@ class Updates:
         for group in optimizer.param_groups:
             group["lr"] = self._rate
 
-    def run(self, batches: Batches, steps: range) -> Iterator[Tensor]:
+    def run(self, batches: feeding.MakeBatch, steps: range) -> Iterator[Tensor]:
         """Each step's figures, still on the device."""
         padding, replay, device = UNPADDED, None, self._device
         if steps and self._uses_graph():
@@ -78,15 +84,15 @@ class Updates:
         wanted = self._recipe.cuda_graph and has_graphs(self._device)
         if wanted and self._team.size > 1:
             _log.info("over several processes, steps run eagerly and not as a CUDA graph")
-        elif wanted and self._has_own:  # their checks read values back, as their code may
+        elif wanted and self._own:  # their checks read values back, as their code may
             _log.info("with modules of one's own, steps run eagerly and not as a CUDA graph")
-        return wanted and self._team.size == 1 and not self._has_own
+        return wanted and self._team.size == 1 and not self._own
 
-    def _update(self, batch: Batch) -> Tensor:
+    def _update(self, batch: object) -> Tensor:
         self._optimizer.zero_grad()
         figures: Tensor = self._objective(batch)
         if figures.requires_grad:  # a batch may not use the one module that learns
-            torch.autograd.backward(figures[0] * self._team.size)  # DDP takes the mean
+            self._backward(figures[0] * self._team.size)  # DDP takes the mean
         for weight in self._learning:
             if weight.grad is None:
                 weight.grad = torch.zeros_like(weight)
@@ -98,14 +104,23 @@ class Updates:
         self._optimizer.step()
         return figures.detach()
 
+    def _backward(self, loss: Tensor) -> None:
+        try:
+            torch.autograd.backward(loss)
+        except RuntimeError as error:
+            if not self._own or isinstance(error, torch.OutOfMemoryError):
+                raise
+            hint = f"look in {' or '.join(self._own)} for an operation in place, such as *="
+            raise NmnError(f"the backward pass failed: {error}", hint=hint) from error
+
 
 class _Touching(nn.Module):
     """DDP waits for every weight's gradient, and a process's batch may use few weights or none."""
 
-    def __init__(self, objective: Objective, weights: list[nn.Parameter]) -> None:
+    def __init__(self, objective: Losses, weights: list[nn.Parameter]) -> None:
         super().__init__()
         self.objective, self._weights = objective, weights
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: object) -> Tensor:
         figures: Tensor = self.objective(batch)
         return figures + torch.cat([weight.flatten()[:0] for weight in self._weights]).sum()

@@ -9,7 +9,7 @@ from functools import cached_property
 from pydantic.dataclasses import dataclass
 
 from corefnmn.config import STRICT
-from corefnmn.lexicon import Lexicon, reader_of
+from corefnmn.lexicon import Lexicon, checked_words, reader_of
 from nmn_lang.errors import NmnError, Span, nearest, shortened
 from nmn_lang.printers import spelled
 
@@ -50,8 +50,13 @@ class Vocabulary:
     spellings: dict[str, str]
     suggestions: dict[str, str]  # for words that are refused, but whose sense is plain
     lexicon: Lexicon | None = None  # for questions
+    is_open: bool = False  # whether a text is any of the lexicon's words; `words` is then empty
 
     def __post_init__(self) -> None:
+        if self.is_open:
+            if self.lexicon is None or not self.answers:
+                raise ValueError("an open vocabulary needs a lexicon and answers")
+            return
         meant = {word for phrases in self.phrases.values() for word in phrases.values()}
         if missing := {*meant, *self.answers} - set(self.words):
             raise ValueError(f"words lacks {sorted(missing)}")
@@ -77,20 +82,33 @@ class Vocabulary:
         phrases["Find"] = phrases.pop("Refer", {}) | phrases.get("Find", {})
         return replace(self, phrases=phrases, lexicon=self.lexicon and self.lexicon.without_refer())
 
+    def reads(self, module: str) -> bool:
+        """Whether the module has any words."""
+        return reader_of(module) in self.phrases if self.is_open else bool(self.takes(module))
+
+    def unknown(self, text: str) -> list[str]:
+        """A text's words that an open vocabulary lacks. They all have one vector."""
+        if self.lexicon is None or not self.is_open:
+            return []
+        rows = zip(self.lexicon.split(text), self.lexicon.ids(text), strict=True)
+        return [word for word, row in rows if not row]
+
     def takes(self, module: str) -> list[str]:
         """The words that a module's text may mean; none if the module ignores its text."""
         return list(dict.fromkeys(self.phrases.get(reader_of(module), {}).values()))
 
     def read(self, module: str, text: str | None, span: Span | None = None) -> str | None:
-        """The one word that a module's text means, or None if the module ignores text."""
+        """The one word that a text means (if open, its words), or None if it is ignored."""
         refuse_operators(module, text, span, self._with_operators)
         phrases = self.phrases.get(reader_of(module))
         if phrases is None:
             return None
         if text is None:
-            example = spelled(module, self.takes(module)[0])
+            example = spelled(module, [*self.takes(module), "dog"][0])
             message = f"{module} lacks its text: a layout can be checked, but not run"
             raise NmnError(message, span, f"put a word in brackets, as in {example}")
+        if self.is_open:
+            return " ".join(checked_words(text, "text"))
         word = phrases.get(self.phrase(text), None if self._tokens(text) else phrases.get(""))
         if word is None:
             raise self._refusal(module, text, self._tokens(text), span)

@@ -17,7 +17,7 @@ from nmn_lang.backend.pieces import piece
 from nmn_lang.backend.plan import Plan
 from nmn_lang.backend.schedule import schedule
 from nmn_lang.backend.table import Argument, Table, shared_argument
-from nmn_lang.tree import Node
+from nmn_lang.tree import Caption, Node
 
 
 class Work(NamedTuple):
@@ -44,7 +44,7 @@ def work_for(
     pieces, spoken = [], []
     for number, row in zip(program[first].tolist(), lesson[first].tolist(), strict=True):
         statement = dialogs.statement(number)
-        table, tokens = (piece(statement), ()) if row < 0 else _open_piece(statement)
+        table, tokens = (piece(statement), ()) if row < 0 else open_piece(statement)
         pieces.append(table)
         spoken += [(row, token) for token in tokens]
     batch = link(pieces, which, dialogs.dialog, dialogs.image)
@@ -75,10 +75,10 @@ def true_answers(dialogs: Dialogs, vocabulary: Vocabulary) -> Index:
 
 
 @lru_cache(maxsize=16384)
-def _open_piece(root: Node) -> tuple[Table, tuple[int, ...]]:
-    """A round's table with its texts left open, and the token that each belongs to."""
+def open_piece(root: Node, is_caption: bool = False) -> tuple[Table, tuple[int, ...]]:
+    """A statement's table with its texts left open, and the token that each belongs to."""
     # Each text is replaced by where it stands, so that no two calls are merged.
     marked = rewritten(root, lambda i, n: (n.module, str(i) if n.signature.reads_text else None))
-    table = piece(marked)
+    table = piece(Caption(marked) if is_caption else marked)
     arguments = tuple(shared_argument(signature, None) for signature, _ in table.arguments)
     return replace(table, arguments=arguments), tuple(int(t) for _, t in table.arguments if t)

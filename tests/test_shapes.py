@@ -7,6 +7,8 @@ import sys
 
 import numpy as np
 
+import corefnmn
+
 COLORS = ("blue", "green", "red")  # the arrays are BGR
 MOVES = {"above": (-1, 0), "below": (1, 0), "left_of": (0, -1), "right_of": (0, 1)}
 
@@ -44,5 +46,7 @@ def test_the_example_learns_and_answers_new_queries(root, tmp_path):
 
 def test_the_examples_use_only_the_public_api(root):
     sources = "\n".join(path.read_text() for path in root.glob("examples/**/*.py"))
-    assert "from corefnmn import" in sources
+    imported = re.findall(r"(?m)^from corefnmn import (.*)", sources)
+    names = {*", ".join(imported).split(", "), *re.findall(r"corefnmn\.(\w+)", sources)}
+    assert {"register", "train"} <= names <= {*corefnmn.__all__}
     assert re.findall(r"(?:from|import) (?:corefnmn|nmn_lang)\.\w+", sources) == []

@@ -1,14 +1,14 @@
-"""`nmn data mnist-dialog` and `nmn data show`."""
+"""`nmn data mnist-dialog`, `nmn data visdial` and `nmn data show`."""
 
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from corefnmn.cli import options
-from nmn_lang.errors import printable
+from nmn_lang.errors import NmnError, printable
 
 app = typer.Typer(help="Make and look at data sets.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -36,6 +36,42 @@ def mnist_dialog(
     print(printable(f"{path}: {sum(sizes):,} images, {path.stat().st_size / 1e6:.1f} MB"))
 
 
+def _file(name: str, says: str) -> Any:
+    return typer.Option(name, metavar="FILE", help=says)
+
+
+@app.command()
+def visdial(
+    out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")],
+    train: Annotated[Path | None, _file("--train", "The official JSON, v0.9 or v1.0.")] = None,
+    val: Annotated[Path | None, _file("--val", "The same, to validate on.")] = None,
+    test: Annotated[Path | None, _file("--test", "The same, to rank.")] = None,
+    dense: Annotated[Path | None, _file("--dense", "The relevance labels of --val.")] = None,
+    features: Annotated[
+        list[Path] | None, _file("--features", "HDF5; may repeat. With none, images are blank.")
+    ] = None,
+    labels: Annotated[
+        list[Path] | None, _file("--labels", "From nmn label --json, for each file in turn.")
+    ] = None,
+    glove: Annotated[Path | None, _file("--glove", "Word vectors, in GloVe's text format.")] = None,
+    force: options.Force = False,
+) -> None:
+    """Prepare VisDial's files: check them, label their programs, and number their words."""
+    splits = {
+        name: path for name, path in [("train", train), ("valid", val), ("test", test)] if path
+    }
+    if not splits:
+        raise typer.BadParameter("give at least one of --train, --val and --test")
+
+    from corefnmn.data.visdial.prepare import prepare
+
+    if not features:
+        print("warning: there is no --features, so every image is blank", file=sys.stderr)
+    more: dict[str, Any] = {"dense": dense, "glove": glove, "force": force, "show_progress": True}
+    counts = prepare(out, splits, features=features or (), labels=labels or (), **more)
+    print(printable(f"{out}: {', '.join(f'{n:,} {name}' for name, n in counts.items())} dialogs"))
+
+
 @app.command()
 def show(
     data: options.Data,
@@ -49,9 +85,21 @@ def show(
 ) -> None:
     """Print one example with its truth and its gold programs."""
     from corefnmn.data.mnist_dialog.split import MnistDialog
+    from corefnmn.data.splits import is_json_lines
+    from corefnmn.data.visdial import example as dialog
+    from corefnmn.data.visdial import store
+    from corefnmn.data.visdial.split import VisDial
     from corefnmn.images import write_image
     from corefnmn.views import example
 
+    if store.is_at(data):
+        if out is not None:
+            raise NmnError("prepared VisDial holds no images to write")
+        found = dialog.as_json(VisDial(data, split), index)
+        print(json.dumps(found) if as_json else dialog.as_text(found))
+        return
+    if is_json_lines(data):
+        raise NmnError(f"{data} is JSON Lines, which is plain text: each line is one example")
     examples = MnistDialog(data, split)
     scene = examples.scene(index)
     records = list(examples.dialogs([index]).records([index]))

@@ -22,7 +22,8 @@ def train(
         typer.Option(
             "--preset",
             metavar="NAME",
-            help="digits, small, fast, paper, or own (the default for .jsonl).",
+            help="digits, small, fast, paper, or own (the default for .jsonl). VisDial has small "
+            "(its default) and paper.",
         ),
     ] = None,
     config: Annotated[
@@ -86,7 +87,10 @@ def train(
         return
     record = files.read_json(out / RECORD)
     accuracy, step = record["best_accuracy"], record["best_step"]
-    print(printable(f"{out}: {accuracy:.2%} on the validation images, at step {step:,}"))
+    score = f"{accuracy:.2%} on the validation images"
+    if record["model"]["decoder"] != "classes":
+        score = f"MRR {accuracy:.4f} on the validation dialogs"
+    print(printable(f"{out}: {score}, at step {step:,}"))
 
 
 def evaluate(
@@ -116,6 +120,10 @@ def evaluate(
         Path | None,
         typer.Option("--predictions", metavar="OUT.jsonl", help="Write a line for each round."),
     ] = None,
+    ranks_out: Annotated[
+        Path | None,
+        typer.Option("--ranks-out", metavar="OUT.json", help="Write VisDial's ranks, for EvalAI."),
+    ] = None,
     device: options.Device = "auto",
     as_json: options.Json = False,
     force: options.Force = False,
@@ -135,10 +143,14 @@ def evaluate(
         mask=not no_mask,
         max_images=max_images,
         predictions=predictions,
+        ranks_out=ranks_out,
         force=force,
         show_progress=True,
     )
-    if as_json:
+    if isinstance(result, corefnmn.Ranking):
+        named = {"model": model, "split": split} | result.to_json()
+        print(json.dumps(named) if as_json else result.as_text(printable(f"{model} on {split}")))
+    elif as_json:
         print(json.dumps(report.as_json(model, split, result)))
     else:
         print(report.as_text(f"{model} on {split}", result))

@@ -7,6 +7,7 @@ from corefnmn.data.base import Split
 from corefnmn.data.jsonl.split import JsonLines
 from corefnmn.data.mnist_dialog import original
 from corefnmn.data.mnist_dialog.split import MnistDialog
+from corefnmn.data.visdial import store as visdial
 from corefnmn.grid import CELL_PIXELS, SIDE
 from nmn_lang.errors import NmnError
 
@@ -23,6 +24,10 @@ def default_preset(data: str | Path) -> str:
 
 def open_split(data: str | Path, split: str, config: ModelConfig = _DIGITS) -> Split:
     """With its images at the size that a model of `config` takes."""
+    if visdial.is_at(data):
+        raise NmnError(f"{data} is VisDial, which has no scenes and no true maps")
+    if config.decoder != "classes":
+        raise NmnError(f"this model is for VisDial, and {data} is not a folder of that")
     if is_json_lines(data):
         return JsonLines(Path(data), split, config)
     kind = original.OriginalMnistDialog if original.is_at(Path(data)) else MnistDialog

@@ -80,6 +80,10 @@ class Own(nn.Module):
                 f"{self._label} returned the shape {list(result.shape)}, "
                 f"not [{len(calls.image)}, {columns}] (calls, {meaning})"
             )
+        learns = torch.is_grad_enabled() and any(w.requires_grad for w in self.parameters())
+        if learns and not result.requires_grad and list(self.net.parameters()):
+            hint = "a comparison, an argmax or a detach passes none"
+            raise NmnError(f"{self._label} returned a result with no gradient", hint=hint)
         result = result.to(calls.texts.dtype)
         low, high = (float(t) for t in result.detach().aminmax())
         if not result.isfinite().all():
@@ -146,6 +150,9 @@ def untrained(
     name = implementation.name
     with torch.random.fork_rng(devices=[]):
         own = Own(implementation, config, vocabulary, library)
+    if own.state_dict() and not list(own.parameters()):
+        hint = "if it is a constant, register it with persistent=False"
+        raise NmnError(f"{name} has a buffer, which this model has no value for", hint=hint)
     if own.state_dict():
         option = f" --module {module}={name}" * (name != module)
         raise NmnError(

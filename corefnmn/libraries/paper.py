@@ -193,8 +193,10 @@ class Describe(nn.Module):
         return context
 
 
-class PaperLibrary(AnsweringLibrary):
-    def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
+class Distributions(AnsweringLibrary):
+    """The modules alone, without pool keys or a decoder."""
+
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__(
             {
                 "Find": Find(config),
@@ -209,6 +211,16 @@ class PaperLibrary(AnsweringLibrary):
             }
         )
         self.key_size, self.context_size = config.text_size, config.hidden_size
+
+    def from_membership(self, sets: Tensor) -> Tensor:
+        return _l1(sets)
+
+
+class PaperLibrary(Distributions):
+    """As for MNIST Dialog, where an answer is one of a few words."""
+
+    def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
+        super().__init__(config)
         self.whitening = Whitening(config.feature_size)
         self.lstm = nn.LSTMCell(config.text_size, config.text_size)  # for a subject's key
         self.decoder = nn.Linear(config.hidden_size, len(vocabulary.answers))
@@ -220,9 +232,6 @@ class PaperLibrary(AnsweringLibrary):
         """A distribution's high cells. One that is nearly flat has found nothing."""
         low, high = maps.amin(1, keepdim=True), maps.amax(1, keepdim=True)
         return (maps - low) / (high - low).clamp(min=_TINY) * (high > 3 * low)
-
-    def from_membership(self, sets: Tensor) -> Tensor:
-        return _l1(sets)
 
     def decaying(self) -> list[nn.Parameter]:
         """Count reads max(a), so a Find must be equally high on all its cells, however written."""

@@ -69,8 +69,7 @@ def _all_trials(network: Network, images: Images, dialogs: Sequence[Worked]) -> 
     for number, dialog in enumerate(dialogs):
         dag, truth = dialog.dag, dialog.maps
         for index, step in enumerate(dag.steps):
-            fed = (*step.inputs, *(entry.step for entry in dag.pool[: step.pool]))
-            if index in truth and all(source in truth for source in fed):
+            if index in truth and is_fed(dialog, index):
                 got = shares[first_step + index]
                 error = float(np.abs(got - truth[index]).max())
                 is_right = bool(((got > 0.5) == truth[index]).all())
@@ -79,7 +78,7 @@ def _all_trials(network: Network, images: Images, dialogs: Sequence[Worked]) -> 
                 yield Trial(step.module, group, error, is_right, *where, truth[index], got)
         for turn, answer in zip(dag.turns, dialog.answers, strict=True):
             step, chance = dag.steps[turn.step], chances[first_round + turn.round - 1]
-            if all(source in truth for source in step.inputs):
+            if is_fed(dialog, turn.step):
                 error, said = (
                     1 - float(chance[known[answer]] if answer in known else 0),
                     words[chance.argmax()],
@@ -90,6 +89,13 @@ def _all_trials(network: Network, images: Images, dialogs: Sequence[Worked]) -> 
                 where = number, turn.round, turn.step
                 yield Trial(step.module, group, error, said == answer, *where, answer, said)
         first_step, first_round = first_step + len(dag.steps), first_round + len(dag.turns)
+
+
+def is_fed(dialog: Worked, index: int) -> bool:
+    """Whether all that a step reads has a true map."""
+    step = dialog.dag.steps[index]
+    fed = (*step.inputs, *(entry.step for entry in dialog.dag.pool[: step.pool]))
+    return all(source in dialog.maps for source in fed)
 
 
 def _group(dialog: Worked, index: int) -> tuple[int, str]:

@@ -25,6 +25,7 @@ class Case:
     step: str  # as in "#3 Find[4]"
     error: float  # from 0 to 1: in the worst cell, or the doubt in the true answer
     fault: str
+    name: str  # of the image: its file, if it has one
     trace: str | None = None  # the page that was written
 
 

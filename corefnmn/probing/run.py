@@ -1,5 +1,6 @@
 """The probe's loop over a split, and the traces of its worst cases."""
 
+import logging
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from corefnmn.data.splits import open_split
 from corefnmn.data.worked import Worked
 from corefnmn.images import Picture
 from corefnmn.model import Model, load
-from corefnmn.probing.cases import Trial, traced, trials
+from corefnmn.probing.cases import Trial, is_fed, traced, trials
 from corefnmn.probing.findings import Case, Group, ModuleScore, Probe, fails
 from corefnmn.progress import progress
 from corefnmn.reporting import report
@@ -25,6 +26,7 @@ from nmn_lang.printers import infix, spelled
 from nmn_lang.program import Program
 from nmn_lang.signatures import Signature, registered
 
+_log = logging.getLogger(__name__)
 _BATCH = 32  # images
 _NAMED_CELLS = 3
 _GROUPED_BY = {
@@ -71,13 +73,17 @@ def probe(
     examples = open_split(data, split, model.config).for_scoring(model, gold=True)
     count = min(len(examples), max_images or len(examples))
     records: dict[str, _Record] = defaultdict(_Record)
+    skipped = Counter[str]()
     with progress("probing", count, shown=show_progress) as advance:
         for start in range(0, count, _BATCH):
             indices = range(start, min(count, start + _BATCH))
-            _probe_images(model, examples, indices, records)
+            skipped += _probe_images(model, examples, indices, records)
             for record in records.values():
                 record.wrong = _worst(record.wrong, worst)
             advance(len(indices))
+    for name, calls in skipped.items():
+        reason = "a true map is lacking for an input, or for an entry of the pool"
+        _log.warning("calls of %s that are not scored: %d, as %s", name, calls, reason)
     if not records:
         hint = "it needs the regenerated MNIST Dialog, or a .jsonl file whose rounds have maps"
         raise NmnError(f"{data} has no true maps in its {split} split to probe with", hint=hint)
@@ -85,7 +91,7 @@ def probe(
     modules, suspects = {}, []
     for signature in (s for s in registered() if s.name in records):
         name, record = signature.name, records[signature.name]
-        cases = [_case(*wrong, model.config.grid[1]) for wrong in record.wrong]
+        cases = [_case(*wrong, examples, model.config.grid[1]) for wrong in record.wrong]
         for place, (trial, image, dialog) in enumerate(record.wrong if traces is not None else ()):
             path = Path(traces or "", f"{name}-{place + 1}.html")
             files.write(path, _page(model, examples, trial, image, dialog, cases[place]))
@@ -100,12 +106,13 @@ def probe(
 
 def _probe_images(
     model: Model, examples: Split, indices: range, records: dict[str, _Record]
-) -> None:
+) -> Counter[str]:
+    """Returns the calls that have a true map, but not true inputs."""
     about = [
         (row, dialog) for row, index in enumerate(indices) for dialog in examples.worked(index)
     ]
     if not about:
-        return
+        return Counter()
     rows, dialogs = zip(*about, strict=True)
     if missing := {s.module for d in dialogs for s in d.dag.steps} - model.module_names:
         raise lacking(min(missing))
@@ -117,6 +124,12 @@ def _probe_images(
         record.right[trial.group] += trial.is_right
         if not trial.is_right:
             record.wrong.append((trial, indices[rows[trial.dialog]], dialogs[trial.dialog]))
+    return Counter(
+        dialog.dag.steps[i].module
+        for dialog in dialogs
+        for i in dialog.maps
+        if not is_fed(dialog, i)
+    )
 
 
 def _worst(wrong: list[tuple[Trial, int, Worked]], count: int) -> list[tuple[Trial, int, Worked]]:
@@ -140,7 +153,7 @@ def _score(
     return ModuleScore(total, record.right.total() / total, by, groups, tuple(worst))
 
 
-def _case(trial: Trial, image: int, dialog: Worked, columns: int) -> Case:
+def _case(trial: Trial, image: int, dialog: Worked, examples: Split, columns: int) -> Case:
     step = dialog.dag.steps[trial.step]
     if isinstance(trial.got, str) or isinstance(trial.expected, str):
         fault = f"answered {trial.got}, not {trial.expected}"
@@ -155,7 +168,9 @@ def _case(trial: Trial, image: int, dialog: Worked, columns: int) -> Case:
         fault = "; ".join(faults + [f"and {more} more"] * (more > 0))
     program = infix(dialog.program.statements[trial.round - 1])
     label = f"#{trial.step} {spelled(step.module, step.text)}"
-    return Case(image, trial.round, program, label, round(trial.error, 4), fault)
+    return Case(
+        image, trial.round, program, label, round(trial.error, 4), fault, examples.image_name(image)
+    )
 
 
 def _page(

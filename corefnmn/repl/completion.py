@@ -22,7 +22,9 @@ class Completions(Completer):
         typed = document.text_before_cursor.lstrip()
         if file := re.fullmatch(r":(?:image|trace|save)!?\s+(.*)", typed):
             paths = PathCompleter(expanduser=True)
-            yield from paths.get_completions(Document(file[1]), complete_event)
+            for found in paths.get_completions(Document(file[1]), complete_event):
+                slash = "/" * found.display_text.endswith("/")
+                yield Completion(found.text + slash, found.start_position, found.display)
         elif re.fullmatch(r":\w*", typed):
             yield from _matching(typed, ((name, does) for name, (_, does) in COMMANDS.items()))
         elif text := re.search(r"(\w+)\[\s*([^\[\]]*)$", typed):
@@ -30,12 +32,14 @@ class Completions(Completer):
         else:
             word = re.split(r"\W", typed)[-1]
             yield from _matching(word, self._operands())
-            if word and not re.search(r"[\[(]", typed):
+            if word[:1].islower() and not re.search(r"[\[(]", typed):
                 yield from _matching(word, self._english())
 
     def _texts(self, module: str, is_closed: bool) -> Iterator[tuple[str, str]]:
         if (signature := lookup(module)) is not None:
-            for word in self._session.model.vocabulary.takes(signature.name):
+            vocabulary = self._session.model.vocabulary
+            anything = [word for word, _ in self._english()] * vocabulary.is_open
+            for word in vocabulary.takes(signature.name) or anything:
                 yield spelled("", word)[1 : -1 if is_closed else None], ""
 
     def _operands(self) -> Iterator[tuple[str, str]]:

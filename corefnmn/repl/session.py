@@ -54,6 +54,8 @@ class Session:
         try:
             if (text := line.strip()).startswith(":"):
                 self._command(*[*text.split(maxsplit=1), ""][:2])
+            elif text.casefold() in ("exit", "quit", "help"):
+                self._command(f":{text}", "")
             elif not all(part.strip()[:1] in ("", "#") for part in text.split("\n")):
                 self._statement(line)
         except NmnError as error:
@@ -131,11 +133,15 @@ class Session:
                 self._write(word, argument, force, lambda to: files.write(to, self._script()))
             case ":modules":
                 model = self.model
-                print(catalogue.as_text(model.name, model.vocabulary, model.module_names))
+                self._tell(catalogue.as_text(model.name, model.vocabulary, model.module_names))
             case ":help":
-                print(_help())
+                self._tell(_help())
             case ":quit":
                 self.is_over = True
+
+    def _tell(self, text: str) -> None:
+        """With --json, stdout holds nothing else."""
+        print(text, file=sys.stderr if self._as_json else sys.stdout)
 
     def _caption(self, text: str) -> None:
         self._change(lambda: self._open().caption(text), None if "[" in text else text)
@@ -150,9 +156,9 @@ class Session:
                 spelled("Find", entry.text) if entry.kind == "find" else f"subject of {entry.text}"
             )
             place = f"round {entry.round:<2} #{entry.step:<3}"
-            print(printable(f"{place} {cells:>2} cell{' ' if cells == 1 else 's'}  {text}"))
+            self._tell(printable(f"{place} {cells:>2} cell{' ' if cells == 1 else 's'}  {text}"))
         if not pool:
-            print("the pool is empty")
+            self._tell("the pool is empty")
 
     def _undo(self) -> None:
         if not self._changes or not (self._changes[-1].lines or self._changes[1:]):
@@ -176,7 +182,7 @@ class Session:
         path = _path(argument)
         if not self._open().program.statements:
             raise NmnError("nothing has been run yet")
-        if path.is_file() and not force and path.absolute() not in self._written:
+        if os.path.isfile(path) and not force and path.absolute() not in self._written:
             raise NmnError(f"{path} already exists", hint=f"{word}! {argument} replaces it")
         write(path)
         self._written.add(path.absolute())

@@ -7,6 +7,8 @@ from nmn_lang.errors import printable
 from nmn_lang.signatures import Signature, registered
 from nmn_lang.tree import usage
 
+_ANSWERS = 100  # that are listed; the JSON has all
+
 
 def as_text(model: str, vocabulary: Vocabulary, known: set[str]) -> str:
     lines = []
@@ -17,7 +19,10 @@ def as_text(model: str, vocabulary: Vocabulary, known: set[str]) -> str:
         rule = _text_rule(signature, vocabulary) if signature.name in known else "not in this model"
         lines += _indented(rule, 31)
     lines += ["", f"The words are those of the model {model}. Its answers:"]
-    lines += _indented(listed(vocabulary.answers), 2)
+    more = len(vocabulary.answers) - _ANSWERS
+    lines += _indented(
+        listed(vocabulary.answers[:_ANSWERS]) + f", and {more:,} more" * (more > 0), 2
+    )
     return "\n".join(map(printable, lines))
 
 
@@ -41,7 +46,9 @@ def _text_rule(signature: Signature, vocabulary: Vocabulary) -> str:
     if signature.text == "none":
         return ""
     default = f" (default {signature.default_text})" if signature.default_text else ""
-    return f"text{default}: {listed(vocabulary.takes(signature.name)) or 'optional, and ignored'}"
+    is_open = vocabulary.is_open and vocabulary.reads(signature.name)
+    words = "any words" if is_open else listed(vocabulary.takes(signature.name))
+    return f"text{default}: {words or 'optional, and ignored'}"
 
 
 def _indented(text: str, indent: int) -> list[str]:

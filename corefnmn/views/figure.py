@@ -108,8 +108,9 @@ class _Sheet:
     def _map(self, step: Step, result: Result, x: float, y: float) -> None:
         assert step.membership is not None
         rows, columns = step.membership.shape
-        tall, wide = result.pixels.shape[0] // rows, result.pixels.shape[1] // columns
-        veil = 0.8 * (1 - np.kron(step.membership, np.ones((tall, wide))))[..., None]
+        height, width = result.pixels.shape[:2]
+        cells = np.ix_(np.arange(height) * rows // height, np.arange(width) * columns // width)
+        veil = 0.8 * (1 - step.membership[cells])[..., None]
         veiled = (result.pixels * (1 - veil) + veil * _VEIL).round().astype(np.uint8)
         side = self._image(veiled, x, y, _TILE)[0] / columns
         for (row, column), share in np.ndenumerate(step.membership):

@@ -14,7 +14,7 @@ def as_text(title: str, probe: Probe) -> str:
         if score.by != "all":
             lines += _table(f"by {score.by}", score.groups)
         for case in score.worst:
-            lines.append(f"  image {case.image}, round {case.round}: {case.step} {case.fault}")
+            lines.append(f"  {case.name}, round {case.round}: {case.step} {case.fault}")
             lines += [f"    {case.trace}"] if case.trace else []
     if probe.suspects:
         mark = f"* marks what is surely under {probe.threshold:.0%}"

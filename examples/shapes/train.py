@@ -32,4 +32,5 @@ if __name__ == "__main__":
     )
     for programs in ("predicted", "gold"):
         score = corefnmn.evaluate(options.data, model, split="test", programs=programs)
+        assert isinstance(score, corefnmn.Evaluation)
         print(f"{programs} programs: {score.accuracy:.2%} of {score.questions:,} test questions")

@@ -83,6 +83,10 @@ class Calls:
         """Each call's image. It is a copy for each call, which `dot` and `weighted_sum` avoid."""
         return self.images.features.index_select(0, self.image)
 
+    @property
+    def boxes(self) -> Tensor:  # [n, N, 4]
+        return self.images.boxes.expand(len(self.images.features), -1, -1)[self.image]
+
     def read(self, layer: Callable[[Tensor], Tensor]) -> Tensor:
         """`layer(self.text)`, but once for each distinct text if those are fewer."""
         if len(self.texts) < len(self.argument):

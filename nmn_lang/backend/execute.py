@@ -22,12 +22,17 @@ class Heard(NamedTuple):
     questions: Tensor | None = None  # [rounds, Q] for the library, to make the subjects' keys
 
 
+# In place of `Heard`, for a plan that runs in turn: from new entries' contexts [e, C] and rounds
+# [e] (-1 where there is none) to their answers as text vectors [e, T].
+Listener = Callable[[Tensor, Tensor], Tensor]
+
+
 def execute(
     plan: Plan,
     library: Library,
     images: Images,
     texts: Tensor,
-    history: Heard,
+    history: Heard | Listener,
     done: Trace | None = None,
     given: Tensor | None = None,
 ) -> Trace:
@@ -36,7 +41,7 @@ def execute(
     `done` is the trace of the part that the plan leaves out; it is not changed. `given`
     [steps, N] has maps to put in the place of the modules' own, and NaN for the other steps.
     """
-    if callable(history.said) != plan.in_turn:
+    if (not isinstance(history, Heard) or callable(history.said)) != plan.in_turn:
         raise ValueError("a plan runs in turn exactly when what is said is a function")
     run = _Run(plan, library, images, texts, done, given)
     for stage in plan.stages:
@@ -69,7 +74,7 @@ class _Run:
             self.contexts[: len(done.contexts)] = done.contexts
             self.keys[: len(done.keys)] = done.keys
 
-    def remember(self, new: NewEntries, history: Heard) -> None:
+    def remember(self, new: NewEntries, history: Heard | Listener) -> None:
         """Give the new entries their keys."""
         if not len(new.entry):
             return
@@ -78,8 +83,12 @@ class _Run:
             """0 for an entry that is not a round's."""
             return _after_zeros(table).index_select(0, new.round + 1)
 
-        answers, said, questions = history
-        answer = said(of_round(self.contexts)) if callable(said) else of_round(said)
+        if isinstance(history, Heard):
+            answers, said, questions = history
+            answer = said(of_round(self.contexts)) if callable(said) else of_round(said)
+        else:
+            answers, questions = history(of_round(self.contexts), new.round), None
+            answer = torch.arange(len(answers), device=answers.device)
         entries = Entries(
             new.is_subject,
             _after_zeros(answers),

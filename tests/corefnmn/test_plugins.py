@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -86,7 +87,10 @@ def test_an_adopted_module_is_not_saved_with_the_model(more, grid1, tmp_path, fo
     assert corefnmn.load(tmp_path / "copy").run("Count(Find[red])", grid1).answer == "six"
 
 
-def test_every_command_takes_a_plugin(nmn, more, grid1, forget_plugins):
+def test_every_command_takes_a_plugin(nmn, more, grid1, forget_plugins, write_lines):
+    maps = {"Find[red]": [[1, 1, 0, 0]] * 4, "Find[blue]": [[0, 0, 0, 1]] * 4}
+    rounds = [{"program": "More(Find[red], Find[blue])", "answer": "yes", "maps": maps}]
+    data = write_lines({"image": grid1, "split": "valid", "rounds": rounds})
     program = "-e", "Find[red] Find[blue] More"
     for arguments, shown in [
         (("check", *program), "ok"),
@@ -94,6 +98,8 @@ def test_every_command_takes_a_plugin(nmn, more, grid1, forget_plugins):
         (("graph", *program), "More(#0, #1)"),
         (("modules",), "More(a, b)"),
         (("run", *program, "--image", grid1), "answer: yes"),
+        (("eval", data, "--split", "valid"), "100.00% of 1 questions"),
+        (("probe", data), "More      100.00%"),
     ]:
         forget_plugins()
         assert shown not in nmn(*arguments).out
@@ -309,3 +315,39 @@ def test_usage_faults(nmn, grid1, more, tmp_path):
     assert nmn(*arguments, "--module", "MyFind").status == 2
     twin = shutil.copy(more, tmp_path)
     assert "registered by both" in nmn(*arguments, "--plugin", more, "--plugin", twin).err
+
+
+@pytest.mark.parametrize(
+    ("ending", "message"),
+    [
+        (lambda y: (y > 0).float(), "Mine returned a result with no gradient"),
+        (lambda y: y.sigmoid().mul_(0.9), "look in Find for an operation in place"),
+    ],
+)
+def test_a_module_that_cannot_learn_is_named(write_lines, tmp_path, ending, message):
+    @register("Find")
+    class Mine(nn.Module):
+        def __init__(self, sizes):
+            super().__init__()
+            self.out = nn.Linear(sizes.features, 1)
+
+        def forward(self, calls):
+            return ending(self.out(calls.features)[..., 0] + calls.boxes[..., 0])
+
+    data, options = write_lines(ROUNDS[:1], ROUNDS[:1]), {"init": "digits", "max_steps": 1}
+    with pytest.raises(NmnError, match=message):
+        corefnmn.train(data, tmp_path / "a", modules={"Find": "Mine"}, train_only="Find", **options)
+
+
+def test_a_replacement_that_is_not_chosen_is_pointed_out(write_lines, tmp_path, root, caplog):
+    corefnmn.load_plugin(root / "examples" / "myfind" / "myfind.py")
+    corefnmn.train(write_lines(ROUNDS[:1]), tmp_path / "a", init="digits", max_steps=1)
+    assert "MyFind is registered, but is not used without --module Find=MyFind" in caplog.text
+
+
+def test_a_plugin_may_import_its_neighbours_but_not_exit(nmn, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", [*sys.path])
+    (tmp_path / "its_neighbour.py").write_text("from sys import exit as leave")
+    (tmp_path / "p.py").write_text("import its_neighbour\nits_neighbour.leave(0)")
+    result = nmn("check", "-e", "Find[4]", "--plugin", tmp_path / "p.py")
+    assert (result.status, "failed at p.py:2: SystemExit" in result.err) == (1, True)

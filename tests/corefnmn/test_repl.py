@@ -25,7 +25,7 @@ def repl(nmn, grid1, monkeypatch, tmp_path):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
         result = nmn("repl", *options)
         assert (result.status, "Traceback" in result.err) == (0, False), result.err
-        objects = [json.loads(line) for line in result.out.split("\n") if line.startswith("{")]
+        objects = list(map(json.loads, result.out.splitlines())) if "--json" in options else []
         result.answers = [r["answer"] for o in objects for r in o["rounds"] if r["answer"]]
         return result
 
@@ -63,7 +63,9 @@ def test_an_error_neither_ends_it_nor_changes_the_pool(repl, line, message):
     faulty = repl(*START, line, "Describe[background](Refer)", ":pool")
     assert message in faulty.err
     assert faulty.answers == clean.answers == ["six", "yes", "cyan"]
-    assert faulty.out.split("\n")[-7:] == clean.out.split("\n")[-7:]
+    assert faulty.out.split("\n")[-2] == clean.out.split("\n")[-2]
+    assert clean.err.count("subject of") == 3
+    assert faulty.err.endswith(clean.err)
     assert "\x1b" not in faulty.out + faulty.err
 
 
@@ -74,8 +76,8 @@ def test_a_statement_runs_on_after_an_operator(repl):
 def test_pool_and_undo(repl):
     result = repl(":undo", ":pool", *START, "who?", ":undo", ":pool", "Count(Refer[them])")
     assert "nothing to undo" in result.err
-    assert "the pool is empty" in result.out
-    assert "round 1  #0    6 cells  subject of Count(Find[red]): six\n{" in result.out
+    assert "the pool is empty" in result.err
+    assert result.err.endswith("round 1  #0    6 cells  subject of Count(Find[red]): six\n")
     assert result.answers == ["six", "yes", "six"]
 
 

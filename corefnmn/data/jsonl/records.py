@@ -77,9 +77,12 @@ def read(path: Path, split: str, grid: tuple[int, int]) -> Stored:
     """Every line's keys are checked, and the programs and images of one split."""
     records, splits, digest = [], dict[str, None](), hashlib.sha256()
     ignored: dict[str, None] = {}
-    for origin, line in _lines(path):
+    for origin, line in json_lines(path):
         digest.update(line + b"\n")
-        value = files.parse_json(line, origin)
+        try:
+            value = files.parse_json(line, origin)
+        except NmnError as error:
+            raise NmnError(error.message, hint="each dialog is one object, on one line") from None
         files.check_format(origin, (FORMAT, value.get("version", VERSION)), FORMAT, VERSION)
         record = validated(_Record, value, origin)
         ignored |= dict.fromkeys(key for key in value if key not in record)
@@ -109,7 +112,7 @@ def at(place: str) -> Iterator[None]:
         raise NmnError(message, span, error.hint) from None
 
 
-def _lines(path: Path) -> Iterator[tuple[str, bytes]]:
+def json_lines(path: Path) -> Iterator[tuple[str, bytes]]:
     try:
         with path.open("rb") as file:
             for number, line in enumerate(file, 1):
@@ -192,14 +195,20 @@ def _maps(
             raise NmnError("it has maps, but no program that they could belong to")
         if len(rows) != grid[0] or any(len(row) != grid[1] for row in rows):
             message = f"the map of {shortened(key)} is not {grid[0]}x{grid[1]}, as the grid is"
-            raise NmnError(message, hint="nmn train takes --grid ROWSxCOLUMNS")
+            raise NmnError(
+                message, hint="nmn train takes --grid RxC, and the others take a --model"
+            )
         maps[_part(key, program, lets)] = np.array(rows).ravel() > 0.5
     return maps
 
 
 @lru_cache(maxsize=65536)
 def _part(key: str, program: Node, lets: tuple[Let, ...]) -> Node:
-    value, *more = parse(key, after=Program(lets)).statements
+    try:
+        value, *more = parse(key, after=Program(lets)).statements
+    except NmnError as error:
+        hint = "a key is a whole expression, such as Relocate[left](Find[red])"
+        raise NmnError(f"the key {shortened(key)} of maps: {error.message}", hint=hint) from None
     if not more and isinstance(value, Node | Name):
         tree = lowered(_inlined(value, lets))[-1]
         if tree in lowered(program)[:-1]:

@@ -1,7 +1,6 @@
 """One split of a JSON Lines file. Images are read as they are asked for."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
@@ -18,7 +17,7 @@ from corefnmn import cautions, plugins
 from corefnmn.config import ModelConfig
 from corefnmn.data.base import Split
 from corefnmn.data.dialogs import Dialogs, Line, Wording, rewritten, without_refer
-from corefnmn.data.jsonl import records, words
+from corefnmn.data.jsonl import records, usage, words
 from corefnmn.data.jsonl.records import Record, Round, at
 from corefnmn.data.jsonl.swaps import Swaps
 from corefnmn.data.mnist_dialog.store import split_named
@@ -27,8 +26,7 @@ from corefnmn.images import read_image
 from corefnmn.network import Network
 from corefnmn.script import lacking
 from corefnmn.vocabulary import Vocabulary
-from nmn_lang.errors import NmnError, printable, shortened
-from nmn_lang.printers import spelled
+from nmn_lang.errors import NmnError, printable
 from nmn_lang.program import Program
 from nmn_lang.signatures import RESERVED, folded
 from nmn_lang.tree import Node
@@ -109,13 +107,14 @@ class JsonLines(Split):
         learns = generator is not None and generator.training
         asked = bool(network.baseline) or (learns and bool(words.questions(self._rounds())))
         train = self._read_by(network, keep_questions=asked)
+        usage.check(network, list(train._places()))
         if network.config.baseline == "question":
             train._require("question", "the question baseline reads nothing else")
         if asked and generator is not None:
             train._refuse_longer(generator.limit)
             questions = words.questions(train._rounds())
             train._swaps = Swaps(questions, generator.lexicon)
-            _report(*words.found(questions, generator.lexicon))
+            usage.report_texts(*words.found(questions, generator.lexicon))
         if "valid" not in self._stored.splits:
             _log.warning("%s has no valid split, so training images stand in for it", self._path)
             return train, train
@@ -251,14 +250,3 @@ def _worked(rounds: tuple[Round, ...]) -> Worked:
     programs = [round_.program for round_ in rounds if round_.program is not None]
     answers = [round_.answer for round_ in rounds]
     return work_out(programs, answers, lambda number, tree: rounds[number - 1].maps.get(tree))
-
-
-def _report(found: int, total: int, missed: Counter[words.Text]) -> None:
-    if not total:
-        return
-    share = f"{np.floor(1000 * found / total) / 10:g}%"
-    most = ", ".join(
-        spelled(module, shortened(text)) for (module, text), _ in missed.most_common(3)
-    )
-    rest = f"; most often missing: {printable(most)}" if missed else ""
-    _log.info("found %s of %s text arguments in their questions%s", share, f"{total:,}", rest)

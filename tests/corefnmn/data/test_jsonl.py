@@ -263,3 +263,35 @@ def test_a_resumed_run_equals_an_unbroken_one(write_lines, tmp_path, tiny, monke
             corefnmn.train(data, tmp_path / "broken", **options)
     resumed = corefnmn.train(data, tmp_path / "broken", resume=True, **options)
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("program", "question"),
+    [
+        ("Count(Find[red digits])", "how many red digits are there?"),
+        ("Describe[background color](Find[4])", "what is the background color of the 4?"),
+    ],
+)
+def test_init_still_reads_a_phrase_that_the_data_writes_as_a_text(
+    write_lines, train, model, grid1, program, question
+):
+    data = write_lines([round_(program, "two", question)])
+    still = {"training": {"learning_rate": 1e-9, "batch_size": 1}}
+    grown = train(data, init="digits", config=still, max_steps=1)
+    assert grown.ask(question, grid1).answer == model.ask(question, grid1).answer is not None
+
+
+def test_without_a_program_a_number_is_right_in_either_form(write_lines, model, grid1):
+    asked = [("is there a 4?", True), ("what is the number below it?", 6)]
+    asked += [("how many red digits are there?", "6"), ("how many red digits are there?", 5)]
+    rounds = [{"question": question, "answer": answer} for question, answer in asked]
+    data = write_lines({"image": grid1, "split": "test", "rounds": rounds})
+    assert list(corefnmn.evaluate(data, model).by_round.values()) == [1, 1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("part", "message"), [("Relocate", "uses Relocate"), ("generator", "has a question")]
+)
+def test_a_part_that_the_data_cannot_teach_is_refused(write_lines, train, part, message):
+    with pytest.raises(NmnError, match=f"no training .* {message}"):
+        train(write_lines([round_("Count(Find[red])", 2)]), init="digits", train_only=part)

@@ -1,0 +1,186 @@
+"""`nmn data visdial`: the official files to one data set. Dialogs pass through one at a time."""
+
+import hashlib
+import json
+import logging
+import os
+from array import array
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from corefnmn import files, ranking
+from corefnmn.data.visdial import programs, store, vectors
+from corefnmn.data.visdial.official import Dialog, DialogFile, Round
+from corefnmn.features.store import FeatureFiles
+from corefnmn.lexicon import UNKNOWN, bare_words
+from corefnmn.progress import progress
+from nmn_lang.errors import NmnError
+from nmn_lang.tree import Node
+
+_log = logging.getLogger(__name__)
+_OPTION_ROWS = 10_000  # that are held before they are written
+Dense = dict[tuple[int, int], NDArray[Any]]
+
+
+def prepare(
+    out: Path,
+    splits: Mapping[str, Path],
+    *,
+    features: Sequence[Path] = (),
+    dense: Path | None = None,
+    labels: Sequence[Path] = (),
+    glove: Path | None = None,
+    force: bool = False,
+    show_progress: bool = False,
+) -> dict[str, int]:
+    """Returns each split's number of dialogs. Without `features`, every image is blank."""
+    path = out / store.FILE_NAME
+    files.refuse_to_overwrite(path, force)
+    for given in (*splits.values(), *labels, *filter(None, [glove])):
+        if not os.path.isfile(given):
+            raise NmnError(f"there is no file {given}")
+    if dense is not None and "valid" not in splits:
+        raise NmnError("--dense labels the rounds of --val, which is not given")
+    relevance = ranking.read_dense(dense) if dense else {}
+    seen = FeatureFiles(features) if features else None
+    source = programs.Given(labels) if labels else programs.Labelled()
+    counts = {}
+    with files.replacing(path) as partial, h5py.File(partial, "w") as file:
+        tables = _Tables(file)
+        for name, dialogs in splits.items():
+            official = DialogFile(dialogs)
+            split = _Split(name, official, tables, seen, relevance if name == "valid" else {})
+            with progress(f"{name}, MB", official.megabytes, shown=show_progress) as advance:
+                done = 0
+                for dialog, labelled in source.of(official):
+                    split.add(dialog, labelled)
+                    advance(official.megabytes_read - done)
+                    done = official.megabytes_read
+            counts[name] = split.finish()
+        tables.finish(glove)
+        places = [[os.path.relpath(p.resolve(), out.resolve()), str(p.resolve())] for p in features]
+        file.attrs.update(format=store.FORMAT, version=store.VERSION, features=json.dumps(places))
+        file.attrs["sha256"] = tables.digest.hexdigest()
+    return counts
+
+
+class _Tables:
+    """Numbers each distinct sentence, word and layout, over all splits."""
+
+    def __init__(self, file: h5py.File) -> None:
+        self.file, self.digest = file, hashlib.sha256()
+        self.layouts: dict[str, int] = {}
+        self._sentences: dict[str, int] = {}
+        self._words = {UNKNOWN: 0}
+        self._tokens, self._ends = array("i"), array("q", [0])
+
+    def sentence(self, text: str) -> int:
+        text = text.replace("\0", " ").encode(errors="replace").decode()  # for HDF5
+        if text not in self._sentences:
+            self._sentences[text] = len(self._sentences)
+            words = bare_words(text)[: store.MAX_WORDS] or [UNKNOWN]
+            self._tokens.extend(self._words.setdefault(w, len(self._words)) for w in words)
+            self._ends.append(len(self._tokens))
+        return self._sentences[text]
+
+    def write(self, name: str, values: NDArray[Any]) -> None:
+        self.digest.update(values.tobytes())
+        self.file[name] = values
+
+    def finish(self, glove: Path | None) -> None:
+        tables = {"sentences": self._sentences, "words": self._words, "layouts": self.layouts}
+        for name, strings in tables.items():
+            self.digest.update("\0".join(strings).encode())
+            self.file.create_dataset(name, data=list(strings), dtype=h5py.string_dtype())
+        self.write("tokens", np.asarray(self._tokens))
+        self.write("ends", np.asarray(self._ends))
+        if glove is not None:
+            self.write("vectors", table := vectors.read(glove, self._words))
+            found = np.isfinite(table[:, 0]).sum()
+            _log.info("%s has %s of the %s words", glove, f"{found:,}", f"{len(table):,}")
+
+
+class _Split:
+    def __init__(
+        self, name: str, file: DialogFile, tables: _Tables, seen: FeatureFiles | None, dense: Dense
+    ) -> None:
+        self._name, self._file, self._tables, self._seen = name, file, tables, seen
+        self._answers = np.array(list(map(tables.sentence, file.answers)), np.int32)
+        self._columns: dict[str, array[int]] = defaultdict(lambda: array("i"))
+        self._images, self._spans = array("q"), array("I")
+        self._options: list[NDArray[np.int32]] = []
+        self._option_rows = self._width = 0
+        self._dense, self._relevance = dict(dense), dict[int, NDArray[Any]]()
+
+    def add(self, dialog: Dialog, labels: list[Node]) -> None:
+        place = f"{self._file.path}: dialog {len(self._images) + 1} (image {dialog.image_id})"
+        if self._seen is not None and dialog.image_id not in self._seen:
+            raise NmnError(f"{place} has no features", hint="nmn features makes them")
+        self._images.append(dialog.image_id)
+        self._columns["first"].append(len(self._columns["text"]))
+        self._line(dialog.caption, labels[0], -1, -1, -1)
+        for number, (round_, label) in enumerate(zip(dialog.rounds, labels[1:], strict=True), 1):
+            row = self._listed(round_, f"{place}, round {number}")
+            if (relevance := self._dense.pop((dialog.image_id, number), None)) is not None:
+                if row < 0 or len(relevance) != self._width:
+                    raise NmnError(f"{place}, round {number}: its dense labels fit no options")
+                self._relevance[len(self._columns["text"])] = relevance
+            answer = -1 if round_.answer is None else int(self._answers[round_.answer])
+            truth = -1 if round_.truth is None else round_.truth
+            self._line(self._file.questions[round_.question], label, answer, row, truth)
+
+    def finish(self) -> int:
+        name, write = self._name, self._tables.write
+        if name == "train" and max(self._columns["answer"]) < 0:
+            raise NmnError(f"{self._file.path} has no answers to train on")
+        if self._dense:
+            _log.warning("dense labels for rounds that --val lacks: %d", len(self._dense))
+        self._flush()
+        self._columns["first"].append(len(self._columns["text"]))
+        for column, values in self._columns.items():
+            write(f"{name}/{column}", np.asarray(values))
+        write(f"{name}/image_id", np.asarray(self._images))
+        write(f"{name}/spans", np.asarray(self._spans).reshape(-1, store.MAX_MODULES))
+        write(f"{name}/dense", np.array(list(self._relevance), np.int32))
+        write(f"{name}/relevance", np.array(list(self._relevance.values()), np.float64))
+        return len(self._images)
+
+    def _line(self, text: str, program: Node, answer: int, row: int, truth: int) -> None:
+        layouts, (layout, spans) = self._tables.layouts, programs.spelled_out(program, text)
+        numbers = self._tables.sentence(text), layouts.setdefault(layout, len(layouts))
+        values = zip(("text", "layout"), numbers, strict=True)
+        for column, value in (*values, ("answer", answer), ("row", row), ("truth", truth)):
+            self._columns[column].append(value)
+        self._spans.extend(spans)
+
+    def _listed(self, round_: Round, place: str) -> int:
+        """The row that its options get, or -1."""
+        if round_.options is None:
+            return -1
+        self._width = self._width or len(round_.options)
+        if len(round_.options) != self._width:
+            count = len(round_.options)
+            raise NmnError(f"{place} has {count} answer_options, and the first had {self._width}")
+        self._options.append(self._answers[round_.options])
+        self._option_rows += 1
+        if len(self._options) == _OPTION_ROWS:
+            self._flush()
+        return self._option_rows - 1
+
+    def _flush(self) -> None:
+        if not self._options:
+            return
+        file, name, rows = self._tables.file, f"{self._name}/options", np.stack(self._options)
+        if name not in file:
+            shapes = {"maxshape": (None, self._width), "chunks": (64, self._width)}
+            file.create_dataset(name, (0, self._width), np.int32, **shapes)
+        file[name].resize(self._option_rows, axis=0)
+        file[name][-len(rows) :] = rows
+        self._tables.digest.update(rows.tobytes())
+        self._options.clear()

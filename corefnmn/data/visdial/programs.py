@@ -1,0 +1,86 @@
+"""Each dialog's programs, from the labeller or from a file, as layouts and spans of words."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from corefnmn import files
+from corefnmn.data.jsonl.records import at, json_lines
+from corefnmn.data.visdial.official import Dialog, DialogFile
+from corefnmn.data.visdial.store import MAX_MODULES, MAX_WORDS
+from corefnmn.lexicon import bare_words
+from nmn_lang.checker import diagnose
+from nmn_lang.errors import NmnError, raise_errors, shortened
+from nmn_lang.parser import parse
+from nmn_lang.program import Program
+from nmn_lang.tree import Caption, Node, is_context
+
+Programs = Iterator[tuple[Dialog, list[Node]]]  # the caption's, and then the rounds'
+
+
+class Labelled:
+    def __init__(self) -> None:
+        from corefnmn.labelling.labeller import Labeller
+
+        self._labeller = Labeller()
+
+    def of(self, file: DialogFile) -> Programs:
+        for dialog, labels in self._labeller.dialogs(file):
+            yield dialog, [label.program for label in (labels.caption, *labels.rounds)]
+
+
+class Given:
+    """Files as `nmn label --json` prints, with one line for each dialog, in order."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._lines = (line for path in paths for line in json_lines(path))
+
+    def of(self, file: DialogFile) -> Programs:
+        for dialog in file:
+            wanted = f"image {dialog.image_id} of {file.path}"
+            origin, line = next(self._lines, (None, b""))
+            if origin is None:
+                hint = "give --labels for each file, in the order train, val, test"
+                raise NmnError(f"the labels end before {wanted}", hint=hint)
+            value = files.parse_json(line, origin)
+            rounds = value.get("rounds")
+            rounds = rounds if isinstance(rounds, list) else []
+            if (value.get("image_id"), len(rounds)) != (dialog.image_id, len(dialog.rounds)):
+                raise NmnError(
+                    f"{origin} should be for the {len(dialog.rounds)} rounds of {wanted}"
+                )
+            sources = [r.get("program") if isinstance(r, dict) else None for r in rounds]
+            with at(origin):
+                if not all(isinstance(s, str) for s in (value.get("caption"), *sources)):
+                    raise NmnError("the caption and each round need a program, a string")
+                programs = [_parsed(value["caption"], True), *(_parsed(s, False) for s in sources)]
+            yield dialog, programs
+
+
+@lru_cache(maxsize=65536)
+def _parsed(source: str, is_caption: bool) -> Node:
+    root, *more = parse(source).statements
+    if more or not isinstance(root, Node) or is_context(root) == is_caption:
+        kind = "an attention, as a caption is" if is_caption else "one round"
+        raise NmnError(f"'{shortened(source)}' is not {kind}")
+    raise_errors(diagnose([Caption(root) if is_caption else root], need_pool=is_caption))
+    if root.size > MAX_MODULES:
+        raise NmnError(f"'{shortened(source)}' has more than {MAX_MODULES} modules")
+    return root
+
+
+@lru_cache(maxsize=65536)
+def spelled_out(program: Node, sentence: str) -> tuple[str, tuple[int, ...]]:
+    """Its layout in RPN; and for each token, the sentence's words in its text, as bits."""
+    words, nodes = bare_words(sentence)[:MAX_WORDS], list(Program([program]).nodes())
+    spans = [_span(bare_words(n.argument or ""), words) * n.signature.reads_text for n in nodes]
+    return " ".join(node.module for node in nodes), (*spans, *[0] * (MAX_MODULES - len(spans)))
+
+
+def _span(text: list[str], words: list[str]) -> int:
+    """The text's first run in the words; failing that, each of its words where it first stands."""
+    for start in range(len(words) - len(text) + 1):
+        if words[start : start + len(text)] == text:
+            return (1 << len(text)) - 1 << start
+    forms = (word if word in words else f"{word}s" for word in text)  # man, of "the man's shirt"
+    return sum({1 << words.index(form) for form in forms if form in words})

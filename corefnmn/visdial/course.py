@@ -1,0 +1,99 @@
+"""What the trainer needs of VisDial: a model that fits the data, its batches, and a validation."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from corefnmn import parts
+from corefnmn.config import Config, ModelConfig, TrainingConfig
+from corefnmn.data.visdial.split import VisDial
+from corefnmn.fitting import Course
+from corefnmn.lexicon import UNKNOWN, Lexicon, reader_of
+from corefnmn.model import Model
+from corefnmn.team import Team
+from corefnmn.visdial import scoring
+from corefnmn.visdial.batches import Batches
+from corefnmn.visdial.fit import feature_settings, require_fit
+from corefnmn.visdial.model import VisDialModel
+from corefnmn.visdial.objective import Objective
+from corefnmn.vocabulary import Vocabulary
+from nmn_lang.errors import NmnError
+from nmn_lang.signatures import RESERVED, folded, registered
+
+_log = logging.getLogger(__name__)
+
+
+def begin(
+    data: str | Path,
+    settings: Config,
+    old: Model | None,
+    learning: list[str],
+    seed: int,
+    team: Team,
+    device: torch.device,
+) -> Course:
+    train, recipe = VisDial(data, "train"), replace(settings.training, cuda_graph=False)
+    config = _fitted(settings.model, train, old)
+    vocabulary = old.vocabulary if old else _vocabulary(train, config, recipe)
+    model = parts.build(Config(config, recipe), vocabulary, old, learning).to(device)
+    assert isinstance(model, VisDialModel)
+    if old is None and train.vectors is not None:
+        _take_vectors(model, train)
+    if "valid" not in train.splits:
+        _log.warning("%s has no valid split, so training dialogs stand in for it", data)
+    valid = VisDial(data, "valid") if "valid" in train.splits else train
+    if valid.answer.max() < 0:
+        raise NmnError(f"the valid split of {data} has no answers to validate on")
+    for split in (train, valid):
+        require_fit(model, split)
+    if not train.has_options and config.decoder == "discriminative":
+        _log.info("not all rounds list their options, so it trains against sampled answers")
+    if not valid.has_options:
+        _log.info("the validation's options are sampled, so its MRR is not VisDial's")
+
+    def validate() -> tuple[float, float]:
+        dialogs = np.arange(min(len(valid), recipe.validation_images))
+        programs = "predicted" if recipe.word_supervision else "soft"
+        ranks = scoring.true_ranks(model, valid, dialogs[team.part(len(dialogs))], programs)
+        return float((1 / ranks).sum()), len(ranks)
+
+    batches = Batches(model, train, recipe, seed, team)
+    return Course(model, recipe, train.digest, Objective(model, recipe), batches, validate)
+
+
+def _fitted(config: ModelConfig, train: VisDial, old: Model | None) -> ModelConfig:
+    if config.decoder == "classes" or config.baseline or config.library != "paper":
+        hint = "it takes the paper library, no baseline, and a discriminative or generative decoder"
+        raise NmnError("these settings, or this model, are not for VisDial", hint=hint)
+    own = {name: name for name in sorted(train.modules) if folded(name) not in RESERVED}
+    size = config.text_size if old or train.vectors is None else train.vectors.shape[1]
+    config = replace(config, text_size=size, modules=own | config.modules)
+    return replace(config, generator=True, digit_grids=False, **feature_settings(train))
+
+
+def _vocabulary(train: VisDial, config: ModelConfig, recipe: TrainingConfig) -> Vocabulary:
+    """Of the train split alone."""
+    counts = train.word_counts()
+    common = (train.words[i] for i in np.flatnonzero(counts >= recipe.least_count))
+    used = {"Find" if name == "Refer" and not config.refer else name for name in train.modules}
+    signatures = [s for s in registered() if s.name in used]
+    words = tuple(dict.fromkeys([UNKNOWN, *common]))
+    lexicon = Lexicon(tuple(s.name for s in signatures), words, {}, {}, (), {})
+    given = np.bincount(train.answer[train.answer >= 0])
+    order = np.argsort(-given, kind="stable")[: min(recipe.answers, np.count_nonzero(given))]
+    phrases: dict[str, dict[str, str]] = {reader_of(s.name): {} for s in signatures if s.reads_text}
+    return Vocabulary((), tuple(train.strings(order)), (), phrases, (), {}, {}, lexicon, True)
+
+
+def _take_vectors(model: VisDialModel, train: VisDial) -> None:
+    """Words that the file lacks start at random, at the scale of those that it has."""
+    assert train.vectors is not None
+    rows = {word: row for row, word in enumerate(train.words)}
+    given = torch.from_numpy(train.vectors[[rows[w] for w in model.generator.lexicon.words]])
+    weight = model.generator.embedding.weight
+    scale = float(np.nanstd(train.vectors))
+    with torch.no_grad():
+        weight.copy_((weight * scale).where(given.isnan().to(weight.device), given.to(weight)))

@@ -1,0 +1,152 @@
+"""The network, and how it runs a dialog on its own answers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from corefnmn.generator import Generator
+from corefnmn.model import Model
+from corefnmn.prompts import Prompt, Sentence, Start, batched, sentences
+from corefnmn.visdial.decoders import Decoder
+from corefnmn.visdial.encoder import FeatureEncoder
+from corefnmn.visdial.library import VisDialLibrary
+from corefnmn.visdial.sentences import Sorted, by_length, encoded
+from nmn_lang.backend.calls import Images, Trace
+from nmn_lang.backend.execute import execute
+from nmn_lang.backend.join import join
+from nmn_lang.backend.packing import moved
+from nmn_lang.backend.padding import UNPADDED
+from nmn_lang.backend.schedule import schedule
+from nmn_lang.backend.table import EntryColumn, StepColumn, Table
+
+_OPENINGS = {"Exist": "is there a", "Count": "how many"}
+
+
+class VisDialModel(Model):
+    """One word embedding, the generator's, serves all parts. A text is the mean of its words."""
+
+    encoder: FeatureEncoder
+    library: VisDialLibrary
+    generator: Generator
+    _known: tuple[object, Any] | None = None  # the vocabulary's answers, as the decoder knows them
+
+    def _build(self) -> None:
+        self.encoder = FeatureEncoder(self.config)
+        self.generator = Generator(self.config, self.vocabulary)
+        self.library = VisDialLibrary(self.config, len(self.generator.lexicon.words))
+        self.baseline = None
+
+    @property
+    def decoder(self) -> Decoder[Any]:
+        return self.library.decoder
+
+    def remember(self, rounds: Sorted) -> Tensor:
+        """Eq. 5, of captions and of questions with their answers: [n, G]."""
+        memory = self.generator.memory
+        lstm = self.library.history if memory is None else memory.lstm
+        assert lstm is not None
+        return encoded(rounds, self.generator.embedding, lstm)
+
+    def answer(self, contexts: Tensor) -> Tensor:
+        """Over the vocabulary's answers, the commonest in training."""
+        decoder, embedding = self.decoder, self.generator.embedding
+        weights = embedding.weight, *decoder.parameters()
+        state = [(weight.data_ptr(), weight._version) for weight in weights]
+        with torch.no_grad():
+            if self._known is None or self._known[0] != state:
+                answers = sentences(list(map(self._ids, self.vocabulary.answers)), 0, UNPADDED, "")
+                self._known = state, decoder.know(answers, embedding)
+            return decoder.scores(contexts, self._known[1], None, embedding).log_softmax(1)
+
+    def trace(
+        self,
+        tables: Sequence[Table],
+        images: Images,
+        done: tuple[Table, Trace] | None = None,
+        given: Tensor | None = None,
+        answers: Tensor | None = None,
+        asked: Sequence[Sentence | None] = (),
+    ) -> Trace:
+        """Its contexts are joined with their questions. Written rounds get stand-ins for those."""
+        assert answers is None
+        batch, (table, earlier) = join(tables), done or (None, None)
+        self.adopt(argument.signature.name for argument in batch.arguments)
+        texts = [self._ids(text or "") for _, text in batch.arguments]
+        plan = schedule(batch, in_turn=True, done=table)
+        plan, given, (words, lengths) = moved(
+            (plan, given, sentences(texts, 0, UNPADDED, "")), self.device
+        )
+        is_word = torch.arange(words.shape[1], device=self.device) < lengths[:, None]
+        vectors = (self.generator.embedding(words) * is_word[..., None]).sum(1) / lengths[:, None]
+        if given is not None:
+            given = self.library.from_membership(given.to(vectors.dtype))
+        listener = _Listener(self, [self._turns(t, asked) for t in tables], tables, earlier)
+        trace = execute(plan, self.library, images, vectors, listener, earlier, given)
+        return replace(trace, contexts=listener.contexts)
+
+    def stand_in(self, calls: Iterable[tuple[str, str | None]]) -> Sentence:
+        """Count(Find[dog]) reads "how many dog"."""
+        words = [_OPENINGS.get(module, text or "") for module, text in calls]
+        return self._ids(" ".join(reversed(words))) or (0,)
+
+    def _ids(self, text: str) -> Sentence:
+        return self.generator.lexicon.ids(text)
+
+    def _turns(self, table: Table, asked: Sequence[Sentence | None]) -> list[Sentence]:
+        """The words of the caption and of each round."""
+        turns = []
+        for entry in table.entries[:, EntryColumn.IS_SUBJECT].nonzero()[0].tolist():
+            steps = table.mentions[table.mentions[:, 0] == entry, 1]
+            used = (table.arguments[i] for i in table.steps[steps, StepColumn.ARGUMENT])
+            turns.append(self.stand_in((signature.name, text) for signature, text in used))
+        known = [*asked, *[None] * (len(turns) - len(asked))]
+        return [words or other for words, other in zip(known, turns, strict=True)]
+
+
+class _Listener:
+    """Answers each round as soon as its modules have run, and gives the pool its h_ref."""
+
+    def __init__(
+        self,
+        model: VisDialModel,
+        turns: list[list[Sentence]],
+        tables: Sequence[Table],
+        earlier: Trace | None,
+    ) -> None:
+        self._model = model
+        self._histories: list[tuple[Sentence, ...]] = []
+        self._rounds: list[tuple[int, Sentence]] = []  # each one's dialog and question
+        for dialog, (words, table) in enumerate(zip(turns, tables, strict=True)):
+            captions = len(words) - len(table.rounds)
+            self._histories.append(tuple((*caption, 0) for caption in words[:captions]))
+            self._rounds += [(dialog, question) for question in words[captions:]]
+        weight = model.generator.embedding.weight
+        self.contexts = weight.new_zeros(len(self._rounds), model.library.context_size)
+        if earlier is not None and len(earlier.contexts):
+            self._hear(list(range(len(earlier.contexts))), earlier.contexts)
+
+    def __call__(self, contexts: Tensor, rounds: Tensor) -> Tensor:
+        model, keys = self._model, contexts.new_zeros(len(rounds), self._model.library.key_size)
+        if numbers := rounds[rounds >= 0].tolist():
+            prompts = [
+                Prompt(question, Start.LATER_ROUND, self._histories[dialog])
+                for dialog, question in map(self._rounds.__getitem__, numbers)
+            ]
+            questions = model.generator.encode(moved(batched(prompts), model.device)).summary
+            heard = self._hear(numbers, model.library.joined(contexts[rounds >= 0], questions))
+            said = moved(by_length(sentences(heard, 0, UNPADDED, "")), model.device)
+            keys[rounds >= 0] = model.library.key(model.remember(said))
+        return keys
+
+    def _hear(self, rounds: list[int], contexts: Tensor) -> list[Sentence]:
+        """Each of these rounds, as its question with the model's answer."""
+        model, heard = self._model, []
+        self.contexts[rounds] = contexts
+        for number, best in zip(rounds, model.answer(contexts).argmax(1).tolist(), strict=True):
+            dialog, question = self._rounds[number]
+            heard.append((*question, *(model._ids(model.vocabulary.answers[best]) or (0,))))
+            self._histories[dialog] += (heard[-1],)
+        return heard
