@@ -105,8 +105,8 @@ class Generator(nn.Module):
         if self.memory is None:
             return ()
         known = self.lexicon.word_ids.get(answer or "")
-        said = self.lexicon.ids(answer or "") if known is None else (known,)
-        return (*history, (*words, *(said or (0,))))
+        said = self.lexicon.answer_ids(answer or "") if known is None else (known,)
+        return (*history, (*words, *said))
 
     def encode(self, prompts: Prompts, rounds: Tensor | None = None) -> Encoded:
         """`rounds` are the encodings that the histories point to, if they are at hand."""

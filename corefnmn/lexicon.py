@@ -14,6 +14,7 @@ UNKNOWN = "_"  # the first word of every lexicon; it stands for all that are not
 MAX_WORDS = 60
 _APOSTROPHES = str.maketrans("`´‘’ʼ", "'''''")  # noqa: RUF001
 _WORD = re.compile(r"\w+(?:'\w+| 's\b)*|!(?=[\w=])|[^\w\s.,;:?!…()'\"“”«»„\-‐–—¿¡]+")  # noqa: RUF001
+_MARK = re.compile(r"""([.,;:?!()"-]|(?<!\w)'(?!s\b)|'(?!\w))""")
 
 
 @lru_cache(maxsize=4096)
@@ -27,6 +28,12 @@ def split(text: str) -> tuple[str, ...]:
 def bare_words(text: str) -> list[str]:
     """As a lexicon without spellings or compounds reads it."""
     return [word.replace(" ", "").replace("'", "") for word in split(text)]
+
+
+def answer_words(text: str) -> list[str]:
+    """With its punctuation, or the options "no" and "no," would tie."""
+    parts = enumerate(_MARK.split(text))
+    return [word for i, part in parts for word in ([part] if i % 2 else bare_words(part))]
 
 
 def checked_words(text: str, kind: str = "question") -> tuple[str, ...]:
@@ -88,6 +95,10 @@ class Lexicon:
 
     def ids(self, text: str) -> tuple[int, ...]:
         return tuple(self.word_ids.get(word, 0) for word in self.spelled(text))
+
+    def answer_ids(self, text: str) -> tuple[int, ...]:
+        """Never empty."""
+        return tuple(self.word_ids.get(word, 0) for word in answer_words(text)) or (0,)
 
     def senses_for(self, module: str) -> dict[str, str]:
         return self.senses.get(reader_of(module), {})

@@ -96,4 +96,6 @@ def _take_vectors(model: VisDialModel, train: VisDial) -> None:
     weight = model.generator.embedding.weight
     scale = float(np.nanstd(train.vectors))
     with torch.no_grad():
-        weight.copy_((weight * scale).where(given.isnan().to(weight.device), given.to(weight)))
+        weight.copy_(
+            (weight * scale / weight.std()).where(given.isnan().to(weight.device), given.to(weight))
+        )

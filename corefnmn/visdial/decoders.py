@@ -41,7 +41,7 @@ class Discriminative(Decoder[Tensor]):
         self.query = nn.Linear(config.hidden_size, size)
 
     def know(self, answers: Sentences, embedding: nn.Embedding) -> Tensor:  # [A, G]
-        parts = zip(*(tensor.split(_ANSWERS_AT_ONCE) for tensor in answers), strict=True)
+        parts = zip(*(torch.split(tensor, _ANSWERS_AT_ONCE) for tensor in answers), strict=True)
         groups = (moved(by_length(Sentences(*part)), embedding.weight.device) for part in parts)
         return torch.cat([encoded(group, embedding, self.lstm) for group in groups])
 

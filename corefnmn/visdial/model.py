@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from corefnmn.generator import Generator
 from corefnmn.model import Model
@@ -22,6 +22,7 @@ from nmn_lang.backend.padding import UNPADDED
 from nmn_lang.backend.schedule import schedule
 from nmn_lang.backend.table import EntryColumn, StepColumn, Table
 
+_WORD_SCALE = 0.3  # about that of GloVe; at 1, a rare word stays as random as it began
 _OPENINGS = {"Exist": "is there a", "Count": "how many"}
 
 
@@ -38,6 +39,7 @@ class VisDialModel(Model):
         self.generator = Generator(self.config, self.vocabulary)
         self.library = VisDialLibrary(self.config, len(self.generator.lexicon.words))
         self.baseline = None
+        nn.init.normal_(self.generator.embedding.weight, std=_WORD_SCALE)
 
     @property
     def decoder(self) -> Decoder[Any]:
@@ -57,8 +59,8 @@ class VisDialModel(Model):
         state = [(weight.data_ptr(), weight._version) for weight in weights]
         with torch.no_grad():
             if self._known is None or self._known[0] != state:
-                answers = sentences(list(map(self._ids, self.vocabulary.answers)), 0, UNPADDED, "")
-                self._known = state, decoder.know(answers, embedding)
+                ids = list(map(self.generator.lexicon.answer_ids, self.vocabulary.answers))
+                self._known = state, decoder.know(sentences(ids, 0, UNPADDED, ""), embedding)
             return decoder.scores(contexts, self._known[1], None, embedding).log_softmax(1)
 
     def trace(
@@ -147,6 +149,7 @@ class _Listener:
         self.contexts[rounds] = contexts
         for number, best in zip(rounds, model.answer(contexts).argmax(1).tolist(), strict=True):
             dialog, question = self._rounds[number]
-            heard.append((*question, *(model._ids(model.vocabulary.answers[best]) or (0,))))
+            answer = model.generator.lexicon.answer_ids(model.vocabulary.answers[best])
+            heard.append((*question, *answer))
             self._histories[dialog] += (heard[-1],)
         return heard

@@ -18,7 +18,7 @@ from corefnmn import files, ranking
 from corefnmn.data.visdial import programs, store, vectors
 from corefnmn.data.visdial.official import Dialog, DialogFile, Round
 from corefnmn.features.store import FeatureFiles
-from corefnmn.lexicon import UNKNOWN, bare_words
+from corefnmn.lexicon import UNKNOWN, answer_words, bare_words
 from corefnmn.progress import progress
 from nmn_lang.errors import NmnError
 from nmn_lang.tree import Node
@@ -76,18 +76,22 @@ class _Tables:
     def __init__(self, file: h5py.File) -> None:
         self.file, self.digest = file, hashlib.sha256()
         self.layouts: dict[str, int] = {}
-        self._sentences: dict[str, int] = {}
+        self._sentences: list[str] = []
+        self._numbers: dict[bool, dict[str, int]] = {False: {}, True: {}}  # by whether it answers
         self._words = {UNKNOWN: 0}
         self._tokens, self._ends = array("i"), array("q", [0])
 
-    def sentence(self, text: str) -> int:
+    def sentence(self, text: str, is_answer: bool = False) -> int:
         text = text.replace("\0", " ").encode(errors="replace").decode()  # for HDF5
-        if text not in self._sentences:
-            self._sentences[text] = len(self._sentences)
-            words = bare_words(text)[: store.MAX_WORDS] or [UNKNOWN]
+        if text not in (numbers := self._numbers[is_answer]):
+            numbers[text] = len(self._sentences)
+            self._sentences.append(text)
+            words = (answer_words if is_answer else bare_words)(text)[: store.MAX_WORDS] or [
+                UNKNOWN
+            ]
             self._tokens.extend(self._words.setdefault(w, len(self._words)) for w in words)
             self._ends.append(len(self._tokens))
-        return self._sentences[text]
+        return numbers[text]
 
     def write(self, name: str, values: NDArray[Any]) -> None:
         self.digest.update(values.tobytes())
@@ -111,7 +115,7 @@ class _Split:
         self, name: str, file: DialogFile, tables: _Tables, seen: FeatureFiles | None, dense: Dense
     ) -> None:
         self._name, self._file, self._tables, self._seen = name, file, tables, seen
-        self._answers = np.array(list(map(tables.sentence, file.answers)), np.int32)
+        self._answers = np.array([tables.sentence(a, True) for a in file.answers], np.int32)
         self._columns: dict[str, array[int]] = defaultdict(lambda: array("i"))
         self._images, self._spans = array("q"), array("I")
         self._options: list[NDArray[np.int32]] = []
