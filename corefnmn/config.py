@@ -41,8 +41,9 @@ class ModelConfig:
     baseline: Literal["question", "image"] | None = None  # answers from that alone, by no module
     modules: dict[str, str] = field(default_factory=dict)  # module -> the user's network for it
     digit_grids: bool = True  # whether its training images were; other images then get a warning
-    # VisDial's. All but the first follow from its feature files.
+    # VisDial's. The last four follow from its feature files.
     decoder: Literal["classes", "discriminative", "generative"] = "classes"
+    word_path: bool = True  # whether the discriminative decoder also matches bags of words
     backbone: str | None = None  # that gives a new image's features
     backbone_weights: str | None = None  # a hash of them
     image_pixels: Size | None = None  # the side of the square that it takes
@@ -88,7 +89,7 @@ class TrainingConfig:
     log_every: Positive = 100  # steps
     # VisDial's. Its batches and validations count dialogs, and its accuracy is the MRR.
     alignment: bool = True  # whether the caption's auxiliary loss counts
-    negatives: Annotated[int, Field(ge=0)] = 8  # drawn for a round, if the data lists no options
+    negatives: Annotated[int, Field(ge=0)] = 1  # drawn for a round, if the data lists no options
     least_count: Positive = 5  # of a word in the train split; a rarer one is unknown
     answers: Positive = 3_000  # the commonest are kept, for run and ask to choose from
 
@@ -147,7 +148,7 @@ PRESETS = {
 _VISDIAL = ModelConfig(library="paper", generator=True, memory=True, decoder="discriminative")
 VISDIAL_PRESETS = {
     "small": Config(
-        replace(_VISDIAL, hidden_size=128, generator_size=128, generator_layers=1),
+        replace(_VISDIAL, text_size=128, hidden_size=128, generator_size=128, generator_layers=1),
         TrainingConfig(
             steps=1_500,
             batch_size=32,
@@ -159,7 +160,7 @@ VISDIAL_PRESETS = {
         ),
     ),
     "paper": Config(
-        replace(_VISDIAL, text_size=300, hidden_size=1024, generator_size=512),
+        replace(_VISDIAL, text_size=300, hidden_size=1024, generator_size=512, word_path=False),
         TrainingConfig(
             steps=60_000, batch_size=32, learning_rate=1e-4, written=0.5, validate_every=2_000
         ),

@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy, pad
 
 from corefnmn.config import ModelConfig
 from corefnmn.prompts import Sentences
-from corefnmn.visdial.sentences import by_length, encoded
+from corefnmn.visdial.sentences import Sorted, by_length, encoded
 from nmn_lang.backend.packing import moved
 
 Known = TypeVar("Known")
@@ -31,29 +31,53 @@ class Decoder(nn.Module, Generic[Known]):
         raise NotImplementedError
 
 
+class WordPath(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.space = nn.Linear(config.text_size, config.hidden_size, bias=False)
+        nn.init.orthogonal_(self.space.weight)  # which keeps dot products
+        self.gates = nn.Linear(config.hidden_size, 2)
+        nn.init.zeros_(self.gates.weight)
+
+    def forward(self, contexts: Tensor, question: Tensor, history: Tensor) -> Tensor:
+        """The contexts [n, C], with as much of the two bags [n, T] as each round calls for."""
+        own, earlier = self.gates(contexts).sigmoid().chunk(2, 1)
+        result: Tensor = contexts + self.space(own * question + earlier * history)
+        return result
+
+
 class Discriminative(Decoder[Tensor]):
-    """The dot product of the context with an LSTM's encoding of the answer."""
+    """The dot product of the context with an LSTM's encoding of the answer.
+
+    With `word_path`, both also hold bags of words, so that an answer which repeats the dialog's
+    words scores high from the start. An LSTM must learn that word by word.
+    """
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         size = config.generator_size
         self.lstm = nn.LSTM(config.text_size, size, config.generator_layers, batch_first=True)
-        self.query = nn.Linear(config.hidden_size, size)
+        self.out = nn.Linear(size, config.hidden_size, bias=False)
+        self.words = WordPath(config) if config.word_path else None
 
-    def know(self, answers: Sentences, embedding: nn.Embedding) -> Tensor:  # [A, G]
+    def encode(self, answers: Sorted, embedding: nn.Embedding) -> Tensor:  # [A, C]
+        states, words = encoded(answers, embedding, self.lstm)
+        result: Tensor = self.out(states)
+        return result if self.words is None else result + self.words.space(words)
+
+    def know(self, answers: Sentences, embedding: nn.Embedding) -> Tensor:  # [A, C]
         parts = zip(*(torch.split(tensor, _ANSWERS_AT_ONCE) for tensor in answers), strict=True)
         groups = (moved(by_length(Sentences(*part)), embedding.weight.device) for part in parts)
-        return torch.cat([encoded(group, embedding, self.lstm) for group in groups])
+        return torch.cat([self.encode(group, embedding) for group in groups])
 
     def scores(
         self, contexts: Tensor, known: Tensor, options: Tensor | None, embedding: nn.Embedding
     ) -> Tensor:
-        query: Tensor = self.query(contexts)
         if options is None:
-            return query @ known.T
+            return contexts @ known.T
         if len(known) < options.shape[1] * known.shape[1]:  # whichever makes the smaller tensor
-            return (query @ known.T).gather(1, options)
-        return (known[options] @ query[..., None])[..., 0]
+            return (contexts @ known.T).gather(1, options)
+        return (known[options] @ contexts[..., None])[..., 0]
 
 
 class Generative(Decoder[Sentences]):

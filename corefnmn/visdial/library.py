@@ -33,15 +33,12 @@ class VisDialLibrary(paper.Distributions):
             layers = config.generator_layers
             self.history = nn.LSTM(config.text_size, size, layers, batch_first=True)
         self.key = nn.Linear(size, config.text_size)  # h_ref, from a round's encoding
-        self.join = nn.Sequential(nn.Linear(hidden + size, hidden), nn.Tanh())
+        self.join = nn.Sequential(
+            nn.Linear(hidden + size, hidden), nn.Tanh(), nn.Linear(hidden, hidden)
+        )
         self.alignment = Alignment(config)
         is_generative = config.decoder == "generative"
         self.decoder = Generative(config, words) if is_generative else Discriminative(config)
-
-    def joined(self, contexts: Tensor, questions: Tensor) -> Tensor:
-        """c_t, from the last module's output [n, C] and the question's encoding [n, G]."""
-        result: Tensor = self.join(torch.cat([contexts, questions], 1))
-        return result
 
     def pool_keys(self, entries: Entries) -> Tensor:  # [e, T]
         """A round's h_ref, which it is given as the answer; else the mean of the entry's texts."""

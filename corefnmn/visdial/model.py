@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from corefnmn.generator import Generator
+from corefnmn.generator import Encoded, Generator
 from corefnmn.model import Model
-from corefnmn.prompts import Prompt, Sentence, Start, batched, sentences
-from corefnmn.visdial.decoders import Decoder
+from corefnmn.prompts import Prompt, Sentence, Sentences, Start, batched, sentences
+from corefnmn.visdial.decoders import Decoder, Discriminative
 from corefnmn.visdial.encoder import FeatureEncoder
 from corefnmn.visdial.library import VisDialLibrary
-from corefnmn.visdial.sentences import Sorted, by_length, encoded
+from corefnmn.visdial.sentences import Sorted, bags, by_length, encoded, recalled
 from nmn_lang.backend.calls import Images, Trace
 from nmn_lang.backend.execute import execute
 from nmn_lang.backend.join import join
@@ -45,12 +45,22 @@ class VisDialModel(Model):
     def decoder(self) -> Decoder[Any]:
         return self.library.decoder
 
-    def remember(self, rounds: Sorted) -> Tensor:
-        """Eq. 5, of captions and of questions with their answers: [n, G]."""
+    def remember(self, rounds: Sorted) -> tuple[Tensor, Tensor]:
+        """Eq. 5, of captions and of questions with their answers: [n, G]; and their bags."""
         memory = self.generator.memory
         lstm = self.library.history if memory is None else memory.lstm
         assert lstm is not None
         return encoded(rounds, self.generator.embedding, lstm)
+
+    def joined(self, contexts: Tensor, questions: Encoded, earlier: Tensor) -> Tensor:
+        """c_t, from the last module's output [n, C], the question, and the history's bag."""
+        result: Tensor = self.library.join(torch.cat([contexts, questions.summary], 1))
+        decoder = self.decoder
+        if isinstance(decoder, Discriminative) and decoder.words is not None:
+            vectors = self.generator.embedding(questions.words)
+            own = bags(Sentences(questions.words, questions.lengths), vectors)
+            result = decoder.words(result, own, earlier * self.config.memory)
+        return result
 
     def answer(self, contexts: Tensor) -> Tensor:
         """Over the vocabulary's answers, the commonest in training."""
@@ -137,10 +147,12 @@ class _Listener:
                 Prompt(question, Start.LATER_ROUND, self._histories[dialog])
                 for dialog, question in map(self._rounds.__getitem__, numbers)
             ]
-            questions = model.generator.encode(moved(batched(prompts), model.device)).summary
-            heard = self._hear(numbers, model.library.joined(contexts[rounds >= 0], questions))
+            asked = moved(batched(prompts), model.device)
+            words = bags(asked.rounds, model.generator.embedding(asked.rounds.items))
+            questions, earlier = model.generator.encode(asked), recalled(words, asked.history)
+            heard = self._hear(numbers, model.joined(contexts[rounds >= 0], questions, earlier))
             said = moved(by_length(sentences(heard, 0, UNPADDED, "")), model.device)
-            keys[rounds >= 0] = model.library.key(model.remember(said))
+            keys[rounds >= 0] = model.library.key(model.remember(said)[0])
         return keys
 
     def _hear(self, rounds: list[int], contexts: Tensor) -> list[Sentence]:

@@ -12,7 +12,7 @@ from corefnmn.visdial import work
 from corefnmn.visdial.batches import Answers, Batch, Gold
 from corefnmn.visdial.decoders import Generative
 from corefnmn.visdial.model import VisDialModel
-from corefnmn.visdial.sentences import Sorted, encoded
+from corefnmn.visdial.sentences import Sorted
 
 
 class Objective(Losses):
@@ -27,10 +27,12 @@ class Objective(Losses):
 
     def forward(self, batch: Batch) -> Tensor:
         model = self.network
-        encodings, keys = work.read(model, batch.spoken)
-        attention, programs, words = zip(*map(self._taught, encodings, batch.gold), strict=True)
+        read = work.read(model, batch.spoken)
+        attention, programs, words = zip(
+            *map(self._taught, read.encodings, batch.gold), strict=True
+        )
         images = model.encoder.stored(*batch.seen)
-        outcome = work.run(model, batch.work, images, encodings, attention, keys)
+        outcome = work.run(model, batch.work, images, read, attention)
         own, other = outcome.alignment
         losses = {
             "answer": (self._answered(outcome.contexts, batch.answers) * batch.answers.share).sum(),
@@ -40,7 +42,7 @@ class Objective(Losses):
             "words": words[0] + words[1],
         }
         counted = [losses[name] for name in self._losses]
-        return torch.stack([torch.stack(counted).sum(), *counted, keys.new_full((), len(keys))])
+        return torch.stack([torch.stack(counted).sum(), *counted, own.new_full((), len(read.keys))])
 
     def _taught(self, encoded: Encoded, gold: Gold) -> tuple[Tensor, Tensor, Tensor]:
         """The attention to run on, the loss of the tokens, and that of the attention."""
@@ -61,6 +63,6 @@ class Objective(Losses):
             assert isinstance(answers.candidates, Sentences)
             return -decoder.likelihood(contexts, answers.candidates, embedding)
         assert isinstance(answers.candidates, Sorted)
-        known = encoded(answers.candidates, embedding, decoder.lstm)
+        known = decoder.encode(answers.candidates, embedding)
         scores = decoder.scores(contexts, known, answers.options, embedding)
         return cross_entropy(scores, answers.truth, reduction="none")

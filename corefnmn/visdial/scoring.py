@@ -91,18 +91,16 @@ def forward(
 ) -> tuple[list[Node], work.Outcome]:
     seen, places = split.seen(image_ids)
     seen, said = moved((seen, work.spoken(lines)), model.device)
-    encodings, keys = work.read(model, said)
+    read = work.read(model, said)
     if programs == "gold":
         layouts = split.layouts(lines)
-        attention = [split.programs(lines, rows)[1].to(keys) for rows in work.groups(lines)]
+        attention = [split.programs(lines, rows)[1].to(read.keys) for rows in work.groups(lines)]
     else:
-        layouts, attention = _predicted(model, lines, encodings)
+        layouts, attention = _predicted(model, lines, read.encodings)
         attention = attention if programs == "soft" else list(map(hardened, attention))
     widths = [weights.shape[1] for weights in attention]
     planned = moved(work.work(lines, layouts, widths, places), model.device)
-    return layouts, work.run(
-        model, planned, model.encoder.stored(*seen), encodings, attention, keys
-    )
+    return layouts, work.run(model, planned, model.encoder.stored(*seen), read, attention)
 
 
 def _predicted(

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from corefnmn.generator import last_states
 from corefnmn.prompts import Sentences
 from nmn_lang.backend.arrays import Index
+from nmn_lang.backend.calls import rows_of
 
 _EDGES = (0, 3, 6, 10, 16, 2**31)  # of the groups' lengths
 
@@ -33,7 +34,24 @@ def by_length(sentences: Sentences) -> Sorted:
     )
 
 
-def encoded(sentences: Sorted, embedding: nn.Module, lstm: nn.Module) -> Tensor:
-    """Each one's last state: [n, G]."""
-    states = [last_states(lstm(embedding(words))[0], n) for words, n in sentences.groups]
-    return torch.cat(states).index_select(0, sentences.row)
+def bags(sentences: Sentences, vectors: Tensor) -> Tensor:
+    """Each one's sum of `vectors` [n, L, T], over the root of its length: [n, T]."""
+    words, lengths = sentences
+    is_word = torch.arange(words.shape[1], device=words.device) < lengths[:, None]
+    return (vectors * is_word[..., None]).sum(1) / lengths[:, None].to(vectors.dtype).sqrt()
+
+
+def encoded(sentences: Sorted, embedding: nn.Module, lstm: nn.Module) -> tuple[Tensor, Tensor]:
+    """Each one's last state [n, G], and its bag of words [n, T]."""
+    states, sums = [], []
+    for group in sentences.groups:
+        vectors = embedding(group.items)
+        states.append(last_states(lstm(vectors)[0], group.lengths))
+        sums.append(bags(group, vectors))
+    row = sentences.row
+    return torch.cat(states).index_select(0, row), torch.cat(sums).index_select(0, row)
+
+
+def recalled(words: Tensor, histories: Sentences) -> Tensor:
+    """One bag for each history, whose items are rows of the bags `words`."""
+    return bags(histories, rows_of(words, histories.items))

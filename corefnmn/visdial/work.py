@@ -16,7 +16,7 @@ from corefnmn.data.visdial.split import Lines
 from corefnmn.generator import Encoded
 from corefnmn.prompts import Prompts, Sentences, Start
 from corefnmn.visdial.model import VisDialModel
-from corefnmn.visdial.sentences import Sorted, by_length
+from corefnmn.visdial.sentences import Sorted, by_length, recalled
 from corefnmn.work import open_piece
 from nmn_lang.backend.arrays import Index
 from nmn_lang.backend.calls import Images
@@ -43,6 +43,12 @@ class Work(NamedTuple):
     seats: Tensor  # [arguments] a line's token, as a row of the texts; 0 for no text
     captions: Tensor  # [2, dialogs] their last steps, on their own image and on the other
     images: Tensor  # [2, dialogs]
+
+
+class Read(NamedTuple):
+    encodings: list[Encoded]  # of the captions, and of the questions
+    keys: Tensor  # [rounds, T] h_ref
+    earlier: Tensor  # [rounds, T] the bag of each one's history
 
 
 class Outcome(NamedTuple):
@@ -91,23 +97,18 @@ def work(lines: Lines, layouts: Sequence[Node], widths: Sequence[int], images: I
     return Work(schedule(batch), *map(torch.from_numpy, (seats, last, images)))
 
 
-def read(model: VisDialModel, said: Spoken) -> tuple[list[Encoded], Tensor]:
-    """Both groups' encodings, and each round's h_ref."""
-    history = model.remember(said.history)
+def read(model: VisDialModel, said: Spoken) -> Read:
+    history, words = model.remember(said.history)
     encodings = [model.generator.encode(prompts, history) for prompts in said.prompts]
-    return encodings, model.library.key(history.index_select(0, said.rounds))
+    keys = model.library.key(history.index_select(0, said.rounds))
+    return Read(encodings, keys, recalled(words, said.prompts[1].history))
 
 
 def run(
-    model: VisDialModel,
-    work: Work,
-    images: Images,
-    encodings: Sequence[Encoded],
-    attention: Sequence[Tensor],
-    keys: Tensor,
+    model: VisDialModel, work: Work, images: Images, read: Read, attention: Sequence[Tensor]
 ) -> Outcome:
     """`attention` is each group's α, [lines, tokens, words]."""
-    embedding, library = model.generator.embedding, model.library
+    embedding, library, (encodings, keys, earlier) = model.generator.embedding, model.library, read
     texts = [
         (weights @ embedding(encoded.words)).flatten(0, 1)  # x_txt = Σ α w
         for weights, encoded in zip(attention, encodings, strict=True)
@@ -118,4 +119,4 @@ def run(
     maps = trace.maps.index_select(0, work.captions.flatten())
     attended = (maps[:, None] @ images.features.index_select(0, work.images.flatten()))[:, 0]
     alignment = library.alignment(attended, encodings[0].summary.repeat(2, 1)).view(2, -1)
-    return Outcome(library.joined(trace.contexts, encodings[1].summary), alignment)
+    return Outcome(model.joined(trace.contexts, encodings[1], earlier), alignment)
