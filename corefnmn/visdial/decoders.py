@@ -87,6 +87,7 @@ class Generative(Decoder[Sentences]):
         super().__init__()
         size, layers = config.generator_size, config.generator_layers
         self.start = nn.Linear(config.hidden_size, 2 * layers * size)
+        self.context = nn.Linear(config.hidden_size, config.text_size)  # added to each word
         self.lstm = nn.LSTM(config.text_size, size, layers, batch_first=True)
         self.word = nn.Linear(size, words + 1)  # the last ends the answer
 
@@ -114,7 +115,8 @@ class Generative(Decoder[Sentences]):
         words, lengths = answers
         start = self.start(contexts).view(len(contexts), 2, self.lstm.num_layers, -1)
         hidden, cell = start.permute(1, 2, 0, 3).contiguous()
-        states, _ = self.lstm(pad(embedding(words), (0, 0, 1, 0)), (hidden.tanh(), cell))
+        inputs = pad(embedding(words), (0, 0, 1, 0)) + self.context(contexts)[:, None]
+        states, _ = self.lstm(inputs, (hidden.tanh(), cell))
         targets = pad(words, (0, 1)).scatter(1, lengths[:, None], self.word.out_features - 1)
         losses = cross_entropy(self.word(states).flatten(0, 1), targets.flatten(), reduction="none")
         is_said = torch.arange(targets.shape[1], device=words.device) <= lengths[:, None]

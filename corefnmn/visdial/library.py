@@ -33,8 +33,12 @@ class VisDialLibrary(paper.Distributions):
             layers = config.generator_layers
             self.history = nn.LSTM(config.text_size, size, layers, batch_first=True)
         self.key = nn.Linear(size, config.text_size)  # h_ref, from a round's encoding
+        # Without the norm, the question saturates the tanh, and no gradient reaches the modules.
         self.join = nn.Sequential(
-            nn.Linear(hidden + size, hidden), nn.Tanh(), nn.Linear(hidden, hidden)
+            nn.Linear(hidden + size, hidden),
+            nn.LayerNorm(hidden),
+            nn.Tanh(),
+            nn.Linear(hidden, hidden),
         )
         self.alignment = Alignment(config)
         is_generative = config.decoder == "generative"

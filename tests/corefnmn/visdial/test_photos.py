@@ -30,7 +30,7 @@ def photos(world, make_vgg, fit, tmp_path_factory):
     with pytest.raises(SystemExit, match="0"):
         main(["features", *map(str, (folder / "images", *options))])
     prepare(folder / "data", world.splits, **world.given | {"features": [folder / "f.h5"]})
-    fit(folder / "data", steps=60, out=folder / "model")
+    fit(folder / "data", steps=150, out=folder / "model")
     return folder
 
 
@@ -82,9 +82,17 @@ def test_the_commands_and_their_traces(nmn, photos, tmp_path):
     ran = nmn("run", "-e", "Exist(Find[big dog])", *options, "--trace", tmp_path / "a.png")
     assert (ran.status, "does not know the word 'big'" in ran.err) == (0, True)
     assert Image.open(tmp_path / "a.png").width > 500
-    question = "zebra, what color is the cat?"
-    asked = nmn("ask", question, *options, "--json", "--trace", tmp_path / "a.html")
-    (round_,) = json.loads(asked.out)["rounds"]
+    question = "what color is the cat?"
+    asked = nmn(
+        "ask",
+        question,
+        "is there another zebra?",
+        *options,
+        "--json",
+        "--trace",
+        tmp_path / "a.html",
+    )
+    round_, _ = json.loads(asked.out)["rounds"]
     assert round_["program"] == "Describe[color](Find[cat])"
     assert asked.err.count("'zebra'") == 1
     assert np.sum(round_["steps"][0]["attention"]) == pytest.approx(1, abs=1e-3)
@@ -111,7 +119,7 @@ def test_answers_are_encoded_anew_once_the_weights_change(photos):
     model, image = corefnmn.load(photos / "model"), photos / "images" / "3.png"
     assert model.run("Count(Find[animals])", image).rounds[0].confidence > 0.5
     with torch.no_grad():
-        for weight in model.decoder.lstm.parameters():
+        for weight in model.decoder.parameters():
             weight.zero_()
     chances = model.run("Count(Find[animals])", image).rounds[0].distribution
     assert len(set(chances.values())) == 1

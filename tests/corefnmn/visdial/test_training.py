@@ -163,7 +163,7 @@ def test_the_generative_score_is_the_answers_log_likelihood(fit):
             hidden, cell = decoder.start(contexts[row]).view(2, 1, -1)
             state, word, total = (hidden.tanh(), cell), torch.zeros(16), 0
             for target in (*answers[column], -1):
-                output, state = decoder.lstm(word[None], state)
+                output, state = decoder.lstm((word + decoder.context(contexts[row]))[None], state)
                 total += decoder.word(output[0]).log_softmax(0)[target]
                 word = embedding.weight[target]
             assert score == pytest.approx(total.item(), abs=1e-4)
