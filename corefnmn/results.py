@@ -31,13 +31,16 @@ class Candidate:
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One module's call. A step that rounds share is listed in each, under one id."""
+    """One module's call. A step that rounds share is listed in each, under one id.
+
+    Its map is [rows, columns] over a grid, or [N] over the result's regions.
+    """
 
     id: int
     module: str
     text: str | None
     inputs: tuple[int, ...]
-    attention: NDArray[np.float32] | None = field(repr=False)  # [rows, columns]; None for a context
+    attention: NDArray[np.float32] | None = field(repr=False)  # None for a context
     membership: NDArray[np.float32] | None = field(repr=False)  # the map as a set, from 0 to 1
     weights: NDArray[np.float32] | None = field(repr=False)  # a Refer's, for each entry it reads
     _entries: Sequence[Candidate] = field(repr=False)  # the dialog's whole pool, without weights
@@ -85,7 +88,7 @@ class Round:
     confidence: float | None = None
     count: int | None = None  # the answer of a Count, as an integer
     question: str | None = None  # or the caption's English
-    program_confidence: float | None = None  # the generator's, in its reading
+    program_confidence: float | None = None  # the generator's, in its reading; rules have none
     _answers: Sequence[str] = field(default=(), repr=False)
     _chances: NDArray[np.float32] | None = field(default=None, repr=False)
 
@@ -117,8 +120,12 @@ class Result:
     warnings: list[str]
     caption: Round | None
     rounds: list[Round]  # rounds and peeks, in order
-    pixels: NDArray[np.uint8] = field(repr=False)  # [H, W, 3] as the encoder saw them
+    pixels: NDArray[np.uint8] = field(repr=False)  # [H, W, 3] as the encoder saw them, or scaled
     pool: tuple[Candidate, ...] = field(default=(), repr=False)  # at the end; its weights are 0
+    # For a model over regions. They are [N, 4]: x0, y0, x1, y1 in pixels of the upright image.
+    regions: NDArray[np.float32] | None = field(default=None, repr=False)
+    region_names: tuple[str, ...] | None = field(default=None, repr=False)  # for display only
+    size: tuple[int, int] | None = field(default=None, repr=False)  # that image's width and height
 
     @property
     def turns(self) -> list[Round]:
@@ -136,8 +143,17 @@ class Result:
             "image": self.image,
             "model": self.model,
             "warnings": list(self.warnings),
+            **self._regions_json(),
             "caption": self.caption.to_json() if self.caption else None,
             "rounds": [round_.to_json() for round_ in self.rounds],
+        }
+
+    def _regions_json(self) -> dict[str, Any]:
+        if self.regions is None:
+            return {}
+        return {
+            "regions": self.regions.astype(float).round(1).tolist(),
+            "region_names": None if self.region_names is None else list(self.region_names),
         }
 
     def save_trace(self, path: str | Path, *, force: bool = False) -> None:
