@@ -77,6 +77,7 @@ class Generator(nn.Module):
         self.signatures = tuple(map(_signature, lexicon.modules))
         self.end = len(self.signatures)
         size, layers = config.generator_size, config.generator_layers
+        self._always_captioned = vocabulary.is_open
 
         self.embedding = nn.Embedding(len(lexicon.words), config.text_size)
         self.question = nn.LSTM(config.text_size, size, layers, batch_first=True)
@@ -114,14 +115,15 @@ class Generator(nn.Module):
         states, _ = self.question(self.embedding(words))  # eq. 4
         summary = last_states(states, lengths)
         strongest = states.masked_fill(_padding(words, lengths)[..., None], -1).amax(1)
-        readable = self.readable(torch.cat([summary, strongest], 1)).gather(1, start[:, None])[:, 0]
+        readable = self.readable(torch.cat([summary, strongest], 1))
+        readable = readable.gather(1, self._cue(start)[:, None])[:, 0]
         if self.memory is not None:
             summary = self.memory(summary, prompts, self.embedding, rounds)
         return Encoded(words, lengths, start, states, self.key(states), summary, readable)
 
     def forward(self, encoded: Encoded, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """Along given tokens [q, S]: each one's logits [q, S, M + 1], and log α [q, S, L]."""
-        previous = torch.cat([self.end + 1 + encoded.start[:, None], tokens[:, :-1]], 1)
+        previous = torch.cat([self.end + 1 + self._cue(encoded.start)[:, None], tokens[:, :-1]], 1)
         return self._steps(encoded, previous, None)[:2]
 
     def decode(self, prompts: Sequence[Prompt], *, masked: bool = True) -> Decoded:
@@ -131,7 +133,7 @@ class Generator(nn.Module):
     def write(self, encoded: Encoded, *, masked: bool = True) -> Decoded:
         allowed, following = self._automaton()
         start, state, hidden = encoded.start, torch.zeros_like(encoded.start), None
-        token, probability = self.end + 1 + start, encoded.readable.sigmoid()
+        token, probability = self.end + 1 + self._cue(start), encoded.readable.sigmoid()
         tokens, attention = [], []
         for position in range(self.limit + 1):
             ended = token == self.end
@@ -158,6 +160,12 @@ class Generator(nn.Module):
         rows = torch.where(senses >= 0, senses, len(known) + words)
         table = torch.cat([known, self.embedding.weight])
         return (attention[:, None] @ rows_of(table, rows))[:, 0]
+
+    def _cue(self, start: Tensor) -> Tensor:
+        """VisDial never trains a round with an empty pool, so only the masks set that apart."""
+        if not self._always_captioned:
+            return start
+        return start.masked_fill(start == Start.FIRST_ROUND, Start.LATER_ROUND)
 
     def _steps(
         self, encoded: Encoded, previous: Tensor, hidden: tuple[Tensor, Tensor] | None

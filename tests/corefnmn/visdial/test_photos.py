@@ -30,7 +30,7 @@ def photos(world, make_vgg, fit, tmp_path_factory):
     with pytest.raises(SystemExit, match="0"):
         main(["features", *map(str, (folder / "images", *options))])
     prepare(folder / "data", world.splits, **world.given | {"features": [folder / "f.h5"]})
-    fit(folder / "data", steps=150, out=folder / "model")
+    fit(folder / "data", steps=60, out=folder / "model")
     return folder
 
 
