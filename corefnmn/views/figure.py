@@ -4,6 +4,7 @@ import io
 import textwrap
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,29 @@ from matplotlib.patches import FancyArrowPatch, Rectangle
 from matplotlib.path import Path
 
 from corefnmn.results import Result, Round, Step
-from corefnmn.views import labels, layout
+from corefnmn.views import boxes, labels, layout
 from nmn_lang.errors import NmnError, printable, shortened
 
 _MOST_ROUNDS, _MOST_STEPS = 40, 24  # in the figure, and in a row
 _DPI = 200
-_TILE, _PITCH, _IMAGE, _MARGIN = 0.9, 1.3, 1.3, 0.12
+_MARGIN = 0.12
 _LINE, _CHARACTER = 0.16, 0.078  # of a heading
 _BLUE, _PALE, _ORANGE, _GREY, _VEIL = "#0072b2", "#a9d6f2", "#e69f00", "#565e68", (32, 38, 52)
 _STYLE: Any = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42, "font.size": 7}
+_Pair = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class _Sizes:
+    tile: float  # a map's longer side
+    pitch: float  # from one step to the next
+    image: float  # the longer side of the image in the margin
+    bar: float  # an answer's width
+    label: int  # characters of a step's name
+    answer: int  # and of an answer
+
+
+_GRIDS, _PHOTOS = _Sizes(0.9, 1.3, 1.3, 1.25, 22, 13), _Sizes(1.5, 1.9, 2.0, 1.5, 30, 18)
 
 
 def drawn(results: Sequence[Result], kind: str) -> bytes:
@@ -34,7 +49,8 @@ def drawn(results: Sequence[Result], kind: str) -> bytes:
     file = io.BytesIO()
     with rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # it is drawn as a box
-        sheet = _Sheet(_MARGIN + _IMAGE + 0.25, max(steps, 3) * _PITCH + 0.1)
+        sizes = _GRIDS if all(result.regions is None for result in results) else _PHOTOS
+        sheet = _Sheet(sizes, max(steps, 3) * sizes.pitch + 0.1)
         for result in results:
             sheet.add(result)
         sheet.finished().savefig(file, format=kind, dpi=_DPI, facecolor="white")
@@ -44,10 +60,11 @@ def drawn(results: Sequence[Result], kind: str) -> bytes:
 class _Sheet:
     """Filled from the top down. Its y runs downwards."""
 
-    def __init__(self, left: float, width: float) -> None:
+    def __init__(self, sizes: _Sizes, width: float) -> None:
         self._figure = Figure()
         self._axes = self._figure.add_axes((0, 0, 1, 1), frameon=False, xticks=[], yticks=[])
-        self._left, self._width, self._y = left, width, _MARGIN
+        self._sizes, self._width, self._y = sizes, width, _MARGIN
+        self._left = _MARGIN + sizes.image + 0.25
 
     def finished(self) -> Figure:
         width = self._left + self._width + _MARGIN
@@ -56,7 +73,11 @@ class _Sheet:
         return self._figure
 
     def add(self, result: Result) -> None:
-        bottom = self._y + self._image(result.pixels, _MARGIN, self._y, _IMAGE)[1] + _MARGIN
+        if result.regions is None:
+            height = self._image(result.pixels, _MARGIN, self._y, self._sizes.image)[1]
+        else:
+            height = self._overview(result, _MARGIN, self._y)
+        bottom = self._y + height + _MARGIN
         for round_ in result.turns:
             self._heading(round_)
             if round_.steps:
@@ -79,40 +100,44 @@ class _Sheet:
             self._y += _LINE
 
     def _steps(self, round_: Round, result: Result) -> None:
-        x = {i: self._left + place * _PITCH for place, i in enumerate(layout.places(round_.steps))}
-        notes = {step.id: _notes(step) for step in round_.steps}
+        pitch, wide, tall = self._sizes.pitch, self._sizes.tile, self._sizes.tile
+        if result.regions is not None:
+            wide, tall = (n / _DPI for n in boxes.fitted(result, round(wide * _DPI)))
+        x = {i: self._left + place * pitch for place, i in enumerate(layout.places(round_.steps))}
+        notes = {step.id: _notes(step, result) for step in round_.steps}
         top, skips = self._y + 0.15, 0
-        rule = top + _TILE + 0.04 + 0.12 * max(map(len, notes.values()))
+        rule = top + tall + 0.04 + 0.12 * max(map(len, notes.values()))
         for step in round_.steps:
-            self._text(x[step.id], self._y, shortened(labels.of_step(step), 22), family="monospace")
+            label = shortened(labels.of_step(step), self._sizes.label)
+            self._text(x[step.id], self._y, label, family="monospace")
             if step.membership is None:
-                self._answers(round_, x[step.id], top)
-            else:
+                self._answers(round_, x[step.id], top, tall)
+            elif result.regions is None:
                 self._map(step, result, x[step.id], top)
+            else:
+                self._regions(step, result, x[step.id], top)
             for line, note in enumerate(notes[step.id]):
-                self._text(
-                    x[step.id], top + _TILE + 0.04 + 0.12 * line, note, color=_GREY, size=6.5
-                )
+                y = top + tall + 0.04 + 0.12 * line
+                self._text(x[step.id], y, note, color=_GREY, size=6.5)
             for source in step.inputs:
-                start, end, middle = x[source] + _TILE, x[step.id] - 0.03, top + _TILE / 2
-                if end - start < _PITCH:
+                start, end, middle = x[source] + wide, x[step.id] - 0.03, top + tall / 2
+                if end - start < pitch - wide:
                     self._arrow([(start + 0.03, middle), (end, middle)])
                     continue
                 low, skips = rule + 0.04 + 0.06 * skips, skips + 1  # around the steps in between
-                y, out, back = top + 0.8 * _TILE, start + 0.14, end - 0.12
+                y, out, back = top + 0.8 * tall, x[source] + self._sizes.tile + 0.14, end - 0.12
                 self._arrow(
                     [(start + 0.03, y), (out, y), (out, low), (back, low), (back, y), (end, y)]
                 )
-        self._y = rule + 0.06 * skips + 0.14
+        self._y = max(rule + 0.06 * skips, top + 0.66) + 0.14  # answers may outgrow a panorama
 
     def _map(self, step: Step, result: Result, x: float, y: float) -> None:
         assert step.membership is not None
         rows, columns = step.membership.shape
         height, width = result.pixels.shape[:2]
         cells = np.ix_(np.arange(height) * rows // height, np.arange(width) * columns // width)
-        veil = 0.8 * (1 - step.membership[cells])[..., None]
-        veiled = (result.pixels * (1 - veil) + veil * _VEIL).round().astype(np.uint8)
-        side = self._image(veiled, x, y, _TILE)[0] / columns
+        veiled = _veiled(result.pixels, 0.8 * (1 - step.membership[cells]))
+        side = self._image(veiled, x, y, self._sizes.tile)[0] / columns
         for (row, column), share in np.ndenumerate(step.membership):
             if share >= 0.05:
                 corner, inner = (x + (column + 0.03) * side, y + (row + 0.03) * side), 0.94 * side
@@ -121,17 +146,44 @@ class _Sheet:
                     Rectangle(corner, inner, inner, alpha=min(1, float(share)), **frame)
                 )
 
-    def _answers(self, round_: Round, x: float, y: float) -> None:
+    def _overview(self, result: Result, x: float, y: float) -> float:
+        """The photograph with all of its regions, faintly. Returns its height."""
+        pixels = np.asarray(boxes.photograph(result, round(self._sizes.image * _DPI)))
+        size = self._image(pixels, x, y, self._sizes.image)
+        for box in boxes.of(result):
+            self._frame(box, (x, y), size, edgecolor="white", linewidth=0.35, alpha=0.6)
+        return size[1]
+
+    def _regions(self, step: Step, result: Result, x: float, y: float) -> None:
+        pixels = np.asarray(boxes.photograph(result, round(self._sizes.tile * _DPI)))
+        height, width = pixels.shape[:2]
+        lit, light = boxes.lit(boxes.of(result, step)), np.zeros((height, width))
+        for box in lit:
+            x0, y0, x1, y1 = np.multiply(box.shares, (width, height) * 2).round().astype(int)
+            light[y0:y1, x0:x1] = box.value
+        size = self._image(_veiled(pixels, 0.72 * (1 - light)), x, y, self._sizes.tile)
+        for box in lit:
+            self._frame(
+                box, (x, y), size, edgecolor=_ORANGE, linewidth=0.9, alpha=min(1, box.value)
+            )
+
+    def _frame(self, box: boxes.Box, corner: _Pair, size: _Pair, **style: Any) -> None:
+        """Around a box of the image that has this corner and size."""
+        (x0, y0), (x1, y1) = corner + np.reshape(box.shares, (2, 2)) * size
+        self._axes.add_patch(Rectangle((x0, y0), x1 - x0, y1 - y0, fill=False, **style))
+
+    def _answers(self, round_: Round, x: float, y: float, height: float) -> None:
         chances = list(round_.distribution.items())[:3]
-        y += (_TILE - 0.22 * len(chances)) / 2
+        y += max(0, height - 0.22 * len(chances)) / 2
         for answer, chance in chances:
             for width, color in ((1, "#eceef1"), (chance, _PALE)):
                 self._axes.add_patch(
-                    Rectangle((x, y), 1.25 * width, 0.19, color=color, linewidth=0)
+                    Rectangle((x, y), self._sizes.bar * width, 0.19, color=color, linewidth=0)
                 )
             style = {"weight": "bold", "color": _BLUE} if answer == round_.answer else {}
-            self._text(x + 0.04, y + 0.04, printable(shortened(answer, 13)), size=7.5, **style)
-            self._text(x + 1.21, y + 0.045, f"{chance:.2f}", ha="right")
+            text = printable(shortened(answer, self._sizes.answer))
+            self._text(x + 0.04, y + 0.04, text, size=7.5, **style)
+            self._text(x + self._sizes.bar - 0.04, y + 0.045, f"{chance:.2f}", ha="right")
             y += 0.22
 
     def _image(self, pixels: Any, x: float, y: float, side: float) -> tuple[float, float]:
@@ -149,10 +201,17 @@ class _Sheet:
         self._axes.text(x, y, text, va="top", **style)
 
 
-def _notes(step: Step) -> list[str]:
-    """Under a map: the word that it attended to most, and where a Refer looked."""
+def _veiled(pixels: Any, veil: Any) -> Any:
+    """`veil` is [H, W], from 0 where the image is clear to 1 where it is hidden."""
+    return (pixels * (1 - veil[..., None]) + veil[..., None] * _VEIL).round().astype(np.uint8)
+
+
+def _notes(step: Step, result: Result) -> list[str]:
+    """Under a map: its regions, the word that it attended to most, and where a Refer looked."""
     notes = ["given"] * step.replaced
-    if step.words and step.text is not None:
+    if result.regions is not None and step.membership is not None:
+        notes.append(boxes.summary(boxes.of(result, step), 30))
+    if step.words and step.text is not None and any(weight for _, weight in step.words):
         word, weight = max(step.words, key=lambda pair: pair[1])
         notes.append(f"“{printable(shortened(word, 14))}” {weight:.2f}")
     for entry in step.referents(0.2)[:2]:

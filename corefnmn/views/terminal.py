@@ -1,4 +1,4 @@
-"""A result in the terminal: each round's program, answer and confidence, and its maps as grids."""
+"""A result in the terminal: each round's program, answer and confidence, and its maps."""
 
 import json
 import sys
@@ -10,11 +10,12 @@ from rich.console import Console
 from rich.text import Text
 
 from corefnmn.results import Result, Round, Step
-from corefnmn.views import labels
+from corefnmn.views import boxes, labels
 from nmn_lang.errors import printable, shortened
 
 _INDENT, _GAP = "  ", "   "
 _LISTED_WEIGHT = 0.05  # pool entries with less are left out
+_MOST_BOXES = 4  # named for one map
 
 
 @cache
@@ -41,8 +42,12 @@ def show(result: Result, *, first: bool = True, titled: bool = True) -> None:
     lines = [] if first else [Text()]
     lines.append(Text(printable(result.image or "image"), "underline"))
     for round_ in result.turns:
-        lines += [Text(), *_heading(round_), *_maps(round_, shades, console.width)]
-        lines += [_referents(step) for step in round_.steps if step.weights is not None]
+        lines += [Text(), *_heading(round_)]
+        if result.regions is None:
+            lines += _maps(round_, shades, console.width)
+            lines += [_referents(step) for step in round_.steps if step.weights is not None]
+        else:
+            lines += _lists(round_, result, console)
         if round_.answer is not None:
             answer = (printable(round_.answer), "bold green")
             confidence = f"  (confidence {round_.confidence:.2f})"
@@ -80,6 +85,52 @@ def _maps(round_: Round, shades: tuple[str, ...], width: int) -> list[Text]:
             line.append(part).append(" " * (size - part.cell_len) + _GAP)
     for line in (lines := lines + row):
         line.rstrip()
+    return lines
+
+
+def _lists(round_: Round, result: Result, console: Console) -> list[Text]:
+    """Maps over regions, one under another, each Refer with where it looked."""
+    lines: list[Text] = []
+    for step in round_.steps:
+        if step.membership is not None:
+            lines += _regions(result, step, console.width)
+        if step.weights is not None:
+            first, *rest = _referents(step).wrap(console, max(20, console.width - 6))
+            lines += [first, *(Text(3 * _INDENT) + line for line in rest)]
+    for line in lines:
+        line.rstrip()
+    return lines
+
+
+def _regions(result: Result, step: Step, width: int) -> list[Text]:
+    """How many regions are in the map, and under that the first few, with their boxes."""
+    ranked = boxes.of(result, step)
+    members = boxes.members(ranked)
+    title = Text(f"{_INDENT}{labels.of_step(step)}{labels.of_inputs(step)}:")
+    if not ranked:
+        return _flowed(title, [Text("the image has no regions", "dim")], width)
+    if not members:
+        none = f"no region over {boxes.MEMBER} (best: {ranked[0]})"
+        return _flowed(title, [Text(none, "dim")], width)
+    count = f"{len(members)} of {len(ranked)} region{'s' * (len(ranked) > 1)}"
+    parts = [
+        Text.assemble((str(box), "yellow"), (f" [{','.join(map(str, box.corners))}]", "dim"))
+        for box in members[:_MOST_BOXES]
+    ]
+    if len(members) > _MOST_BOXES:
+        parts.append(Text(f"and {len(members) - _MOST_BOXES} more"))
+    first = Text(3 * _INDENT) + parts[0]
+    return [*_flowed(title, [Text(count)], width), *_flowed(first, parts[1:], width, _GAP)]
+
+
+def _flowed(first: Text, parts: list[Text], width: int, gap: str = " ") -> list[Text]:
+    """Lines that break only between parts."""
+    lines = [first]
+    for part in parts:
+        if lines[-1].cell_len + len(gap) + part.cell_len > width:
+            lines.append(Text(3 * _INDENT) + part)
+        else:
+            lines[-1] += Text(gap) + part
     return lines
 
 
