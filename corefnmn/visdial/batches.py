@@ -66,7 +66,10 @@ class Batches:
         all_rounds = examples.rounds_of(whole)
 
         # The order is random, so the next dialog's image is a random one, and is already at hand.
-        ids = np.stack([examples.image_ids[whole], examples.image_ids[np.roll(whole, -1)]])
+        others = np.roll(whole, -1)
+        if len(whole) == 1:
+            others = np.array(step_indices(len(examples), 1, self._seed, step + 1))
+        ids = examples.image_ids[np.stack([whole, others])]
         seen, images = examples.seen(ids[:, part])
         counts = len(whole), len(all_rounds)
         gold = tuple(
@@ -102,6 +105,7 @@ class Batches:
         else:  # every round competes with the batch's answers, and with plausible others
             drawn = examples.plausible_answers(all_rounds, self._recipe.negatives, rng)
             distinct = np.unique(np.concatenate([examples.answer[all_rounds], drawn]))
+            distinct = distinct if len(distinct) else answer[:1]  # none is answered, so none counts
             truth = np.searchsorted(distinct, answer).clip(max=len(distinct) - 1)
         candidates = by_length(examples.sentences(distinct))
         return Answers(candidates, options, torch.from_numpy(truth), share)

@@ -16,7 +16,7 @@ from corefnmn.model import Model
 from corefnmn.team import Team
 from corefnmn.visdial import scoring
 from corefnmn.visdial.batches import Batches
-from corefnmn.visdial.fit import feature_settings, require_fit
+from corefnmn.visdial.fit import feature_settings, modules_in, require_fit
 from corefnmn.visdial.model import VisDialModel
 from corefnmn.visdial.objective import Objective
 from corefnmn.vocabulary import Vocabulary
@@ -37,7 +37,8 @@ def begin(
 ) -> Course:
     train, recipe = VisDial(data, "train"), replace(settings.training, cuda_graph=False)
     config = _fitted(settings.model, train, old)
-    vocabulary = old.vocabulary if old else _vocabulary(train, config, recipe)
+    vocabulary = old.vocabulary if old else _vocabulary(train, recipe)
+    vocabulary = _with_modules(vocabulary, modules_in(train, config))
     model = parts.build(Config(config, recipe), vocabulary, old, learning).to(device)
     assert isinstance(model, VisDialModel)
     if old is None and train.vectors is not None:
@@ -45,17 +46,18 @@ def begin(
     if "valid" not in train.splits:
         _log.warning("%s has no valid split, so training dialogs stand in for it", data)
     valid = VisDial(data, "valid") if "valid" in train.splits else train
-    if valid.answer.max() < 0:
-        raise NmnError(f"the valid split of {data} has no answers to validate on")
+    dialogs = valid.with_truths[: recipe.validation_images]
+    if not len(dialogs):
+        hint = "a test file, whose ranked rounds have none, goes with --test"
+        raise NmnError(f"the {valid.name} split of {data} has no answers to validate on", hint=hint)
     for split in (train, valid):
         require_fit(model, split)
     if not train.has_options and config.decoder == "discriminative":
         _log.info("not all rounds list their options, so it trains against sampled answers")
-    if not valid.has_options:
+    if not valid.lists_any:
         _log.info("the validation's options are sampled, so its MRR is not VisDial's")
 
     def validate() -> tuple[float, float]:
-        dialogs = np.arange(min(len(valid), recipe.validation_images))
         programs = "predicted" if recipe.word_supervision else "soft"
         ranks = scoring.true_ranks(model, valid, dialogs[team.part(len(dialogs))], programs)
         return float((1 / ranks).sum()), len(ranks)
@@ -74,18 +76,25 @@ def _fitted(config: ModelConfig, train: VisDial, old: Model | None) -> ModelConf
     return replace(config, generator=True, digit_grids=False, **feature_settings(train))
 
 
-def _vocabulary(train: VisDial, config: ModelConfig, recipe: TrainingConfig) -> Vocabulary:
+def _vocabulary(train: VisDial, recipe: TrainingConfig) -> Vocabulary:
     """Of the train split alone."""
     counts = train.word_counts()
     common = (train.words[i] for i in np.flatnonzero(counts >= recipe.least_count))
-    used = {"Find" if name == "Refer" and not config.refer else name for name in train.modules}
-    signatures = [s for s in registered() if s.name in used]
     words = tuple(dict.fromkeys([UNKNOWN, *common]))
-    lexicon = Lexicon(tuple(s.name for s in signatures), words, {}, {}, (), {})
+    lexicon = Lexicon((), words, {}, {}, (), {})
     given = np.bincount(train.answer[train.answer >= 0])
     order = np.argsort(-given, kind="stable")[: min(recipe.answers, np.count_nonzero(given))]
-    phrases: dict[str, dict[str, str]] = {reader_of(s.name): {} for s in signatures if s.reads_text}
-    return Vocabulary((), tuple(train.strings(order)), (), phrases, (), {}, {}, lexicon, True)
+    return Vocabulary((), tuple(train.strings(order)), (), {}, (), {}, {}, lexicon, True)
+
+
+def _with_modules(vocabulary: Vocabulary, used: set[str]) -> Vocabulary:
+    """New ones follow the old, which so keep their rows in the generator."""
+    lexicon = vocabulary.lexicon
+    assert lexicon is not None
+    new = [s for s in registered() if s.name in used and s.name not in lexicon.modules]
+    lexicon = replace(lexicon, modules=(*lexicon.modules, *(s.name for s in new)))
+    readers: dict[str, dict[str, str]] = {reader_of(s.name): {} for s in new if s.reads_text}
+    return replace(vocabulary, lexicon=lexicon, phrases=vocabulary.phrases | readers)
 
 
 def _take_vectors(model: VisDialModel, train: VisDial) -> None:

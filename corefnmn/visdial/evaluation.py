@@ -13,7 +13,8 @@ import numpy as np
 from corefnmn import files, ranking
 from corefnmn.data.visdial.split import VisDial
 from corefnmn.progress import progress
-from corefnmn.visdial.fit import require_fit
+from corefnmn.script import lacking
+from corefnmn.visdial.fit import modules_in, require_fit
 from corefnmn.visdial.model import VisDialModel
 from corefnmn.visdial.scoring import Scored, of_truth, scored
 from nmn_lang.errors import NmnError
@@ -39,7 +40,8 @@ class Ranking:
         return figures | {key: value for key, value in vars(self).items() if key != "metrics"}
 
     def as_text(self, title: str) -> str:
-        lines = [f"{title}: {self.questions:,} rounds, with {self.programs} programs"]
+        rounds = f"{self.questions:,} round{'s' * (self.questions != 1)}"
+        lines = [f"{title}: {rounds}, with {self.programs} programs"]
         lines.append(self.metrics.as_text() if self.metrics else "no true answers, so no metrics")
         lines.append(f"layouts as labelled: {self.layout_accuracy:.2%}")
         if self.caption_accuracy is not None:
@@ -57,8 +59,13 @@ def rank(
     show_progress: bool,
 ) -> Ranking:
     require_fit(model, split)
-    is_listed = split.row.max() >= 0
-    if not is_listed and (ranks_out is not None or split.answer.max() < 0):
+    if programs == "gold":
+        needed = modules_in(split, model.config)
+        if missing := needed - model.module_names:
+            raise lacking(min(missing))
+        model.adopt(needed)
+    is_listed = split.lists_any
+    if not is_listed and (ranks_out is not None or not len(split.with_truths)):
         raise NmnError(f"the {split.name} split lists no answer_options to rank")
     if not is_listed:
         _log.warning(

@@ -79,11 +79,10 @@ def of_truth(batch: Scored) -> Index:
 
 def _options(split: VisDial, lines: Lines) -> tuple[Index, Index, Index]:
     """The rounds to rank, their options, and the true ones."""
-    is_listed = split.row.max() >= 0
-    rounds = np.flatnonzero((split.row[lines.number] if is_listed else lines.answer) >= 0)
+    rounds = np.flatnonzero((split.row[lines.number] if split.lists_any else lines.answer) >= 0)
     if not len(rounds):
         return rounds, rounds.reshape(0, 1), rounds
-    return rounds, *(split.options if is_listed else split.sampled_options)(lines, rounds)
+    return rounds, *(split.options if split.lists_any else split.sampled_options)(lines, rounds)
 
 
 def forward(
@@ -94,7 +93,7 @@ def forward(
     read = work.read(model, said)
     if programs == "gold":
         layouts = split.layouts(lines)
-        attention = [split.programs(lines, rows)[1].to(read.keys) for rows in work.groups(lines)]
+        attention = [split.word_weights(lines, rows).to(read.keys) for rows in work.groups(lines)]
     else:
         layouts, attention = _predicted(model, lines, read.encodings)
         attention = attention if programs == "soft" else list(map(hardened, attention))

@@ -34,7 +34,7 @@ class DialogFile:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
-        self.questions, self.answers = self._strings("questions"), self._strings("answers")
+        self.questions, self.answers = self._strings("questions"), self._strings("answers", [])
         self.megabytes = 1 + self.path.stat().st_size // 10**6
         self.megabytes_read = 0  # by the iteration that is under way
 
@@ -58,9 +58,9 @@ class DialogFile:
             reason = shortened(str(error).partition("\n")[0])
             raise NmnError(f"{self.path} is not valid JSON: {reason}") from None
 
-    def _strings(self, key: str) -> list[str]:
+    def _strings(self, key: str, default: list[str] | None = None) -> list[str]:
         with closing(self._items(f"data.{key}")) as found:
-            strings = next(found, None)
+            strings = next(found, default)
         if not isinstance(strings, list) or not all(isinstance(s, str) for s in strings):
             raise NmnError(f"{self.path} is no VisDial file: data.{key} must be a list of strings")
         return strings
@@ -73,7 +73,7 @@ class DialogFile:
         place += f" (image {image_id})"
         if not isinstance(caption, str):
             raise NmnError(f"{place} needs a caption, a string")
-        if not isinstance(rounds, list) or not rounds:
+        if not isinstance(rounds, list):
             raise NmnError(f"{place} needs a dialog, a list of rounds")
         checked = (self._round(r, f"{place}, round {n}") for n, r in enumerate(rounds, 1))
         return Dialog(image_id, caption, tuple(checked))

@@ -49,12 +49,18 @@ def prepare(
         raise NmnError("--dense labels the rounds of --val, which is not given")
     relevance = ranking.read_dense(dense) if dense else {}
     seen = FeatureFiles(features) if features else None
+    dialog_files = {name: DialogFile(given) for name, given in splits.items()}
+    # Labelling takes long, so the faults that would show only after it are looked for first.
+    for later in [] if labels else list(dialog_files.values())[1:]:
+        for number, dialog in enumerate(later, 1):
+            _require_features(seen, dialog, _place(later, number, dialog))
+    if glove is not None:
+        vectors.check_start(glove)
     source = programs.Given(labels) if labels else programs.Labelled()
     counts = {}
     with files.replacing(path) as partial, h5py.File(partial, "w") as file:
         tables = _Tables(file)
-        for name, dialogs in splits.items():
-            official = DialogFile(dialogs)
+        for name, official in dialog_files.items():
             split = _Split(name, official, tables, seen, relevance if name == "valid" else {})
             with progress(f"{name}, MB", official.megabytes, shown=show_progress) as advance:
                 done = 0
@@ -68,6 +74,15 @@ def prepare(
         file.attrs.update(format=store.FORMAT, version=store.VERSION, features=json.dumps(places))
         file.attrs["sha256"] = tables.digest.hexdigest()
     return counts
+
+
+def _place(file: DialogFile, number: int, dialog: Dialog) -> str:
+    return f"{file.path}: dialog {number} (image {dialog.image_id})"
+
+
+def _require_features(seen: FeatureFiles | None, dialog: Dialog, place: str) -> None:
+    if seen is not None and dialog.rounds and dialog.image_id not in seen:
+        raise NmnError(f"{place} has no features", hint="nmn features makes them")
 
 
 class _Tables:
@@ -121,19 +136,23 @@ class _Split:
         self._options: list[NDArray[np.int32]] = []
         self._option_rows = self._width = 0
         self._dense, self._relevance = dict(dense), dict[int, NDArray[Any]]()
+        self._read, self._odd_truths, self._first_odd_truth = 0, 0, ""
 
     def add(self, dialog: Dialog, labels: list[Node]) -> None:
-        place = f"{self._file.path}: dialog {len(self._images) + 1} (image {dialog.image_id})"
-        if self._seen is not None and dialog.image_id not in self._seen:
-            raise NmnError(f"{place} has no features", hint="nmn features makes them")
+        self._read += 1
+        place = _place(self._file, self._read, dialog)
+        if not dialog.rounds:
+            return
+        _require_features(self._seen, dialog, place)
         self._images.append(dialog.image_id)
         self._columns["first"].append(len(self._columns["text"]))
         self._line(dialog.caption, labels[0], -1, -1, -1)
         for number, (round_, label) in enumerate(zip(dialog.rounds, labels[1:], strict=True), 1):
             row = self._listed(round_, f"{place}, round {number}")
             if (relevance := self._dense.pop((dialog.image_id, number), None)) is not None:
-                if row < 0 or len(relevance) != self._width:
-                    raise NmnError(f"{place}, round {number}: its dense labels fit no options")
+                if len(relevance) != (options := 0 if row < 0 else self._width):
+                    counts = f"{options} answer_options, and {len(relevance)} dense labels"
+                    raise NmnError(f"{place}, round {number} has {counts}")
                 self._relevance[len(self._columns["text"])] = relevance
             answer = -1 if round_.answer is None else int(self._answers[round_.answer])
             truth = -1 if round_.truth is None else round_.truth
@@ -141,8 +160,20 @@ class _Split:
 
     def finish(self) -> int:
         name, write = self._name, self._tables.write
+        if not self._images:
+            raise NmnError(f"{self._file.path} has no dialog with a round")
         if name == "train" and max(self._columns["answer"]) < 0:
             raise NmnError(f"{self._file.path} has no answers to train on")
+        if self._dense and not self._relevance:
+            raise NmnError(f"--dense labels no round of {self._file.path}")
+        if empty := self._read - len(self._images):
+            _log.warning("%s: dialogs left out, as they have no round: %d", self._file.path, empty)
+        if self._odd_truths:
+            _log.warning(
+                "%s: gt_index, which counts from 0, is not its answer's place; such rounds: %d",
+                self._first_odd_truth,
+                self._odd_truths,
+            )
         if self._dense:
             _log.warning("dense labels for rounds that --val lacks: %d", len(self._dense))
         self._flush()
@@ -171,7 +202,10 @@ class _Split:
         if len(round_.options) != self._width:
             count = len(round_.options)
             raise NmnError(f"{place} has {count} answer_options, and the first had {self._width}")
-        self._options.append(self._answers[round_.options])
+        self._options.append(options := self._answers[round_.options])
+        if round_.truth is not None and options[round_.truth] != self._answers[round_.answer]:
+            self._odd_truths += 1
+            self._first_odd_truth = self._first_odd_truth or place
         self._option_rows += 1
         if len(self._options) == _OPTION_ROWS:
             self._flush()

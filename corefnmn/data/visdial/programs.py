@@ -50,10 +50,12 @@ class Given:
                     f"{origin} should be for the {len(dialog.rounds)} rounds of {wanted}"
                 )
             sources = [r.get("program") if isinstance(r, dict) else None for r in rounds]
-            with at(origin):
-                if not all(isinstance(s, str) for s in (value.get("caption"), *sources)):
-                    raise NmnError("the caption and each round need a program, a string")
-                programs = [_parsed(value["caption"], True), *(_parsed(s, False) for s in sources)]
+            programs = []
+            for number, source in enumerate([value.get("caption"), *sources]):
+                with at(f"{origin}: round {number}" if number else f"{origin}: caption"):
+                    if not isinstance(source, str):
+                        raise NmnError("it needs a program, a string")
+                    programs.append(_parsed(source, number == 0))
             yield dialog, programs
 
 

@@ -16,7 +16,6 @@ from corefnmn.data.visdial import store
 from corefnmn.features.store import FeatureFiles
 from corefnmn.lexicon import Lexicon
 from corefnmn.prompts import Sentences
-from corefnmn.script import lacking
 from nmn_lang.backend.arrays import Index, places_in_runs, spans
 from nmn_lang.errors import NmnError
 from nmn_lang.parser import parse
@@ -65,7 +64,8 @@ class VisDial:
             self.dense = dict(zip(group["dense"][:].tolist(), group["relevance"][:], strict=True))
             self.vectors = file["vectors"][:] if "vectors" in file else None
             self._feature_paths = json.loads(file.attrs["features"])
-        self.has_options = bool((self.row[self.answer >= 0] >= 0).all() and self.row.max() >= 0)
+        self.lists_any = bool(self.row.max() >= 0)  # whether some round has options
+        self.has_options = self.lists_any and bool((self.row[self.answer >= 0] >= 0).all())
 
     def __len__(self) -> int:
         return len(self.image_ids)
@@ -81,6 +81,12 @@ class VisDial:
                 raise NmnError(f"image {image} of {self.path} is no longer in {paths[0]}")
         return found
 
+    @property
+    def with_truths(self) -> Index:
+        """The dialogs in which a round that would be ranked has a true answer."""
+        truth = self._truth if self.lists_any else self.answer
+        return np.flatnonzero(np.maximum.reduceat(truth, self._first[:-1]) >= 0)
+
     @cached_property
     def modules(self) -> set[str]:
         return {name for i in np.unique(self._layout) for name in self._layouts[i].split()}
@@ -89,6 +95,7 @@ class VisDial:
         """From now on, words and modules are numbered as a model numbers them."""
         self._ids = np.array([lexicon.word_ids.get(word, 0) for word in self.words])
         self._lexicon, self._refer = lexicon, refer
+        vars(self).pop("_trees", None)
         vars(self).pop("_programs", None)
 
     def word_counts(self) -> Index:
@@ -162,17 +169,20 @@ class VisDial:
         return Seen(features, boxes), places.reshape(image_ids.shape)
 
     def layouts(self, lines: Lines) -> list[Node]:
-        return [self._programs[0][number] for number in self._layout[lines.number].tolist()]
+        return [self._trees[number] for number in self._layout[lines.number].tolist()]
 
     def programs(self, lines: Lines, rows: Index) -> tuple[Tensor, Tensor]:
         """These lines' tokens [q, S] with one END, and even weights on their words [q, S, L]."""
-        index = lines.number[rows]
-        tokens = self._programs[1][self._layout[index]]
+        tokens = self._programs[self._layout[lines.number[rows]]]
         tokens = tokens[:, : (tokens >= 0).sum(1).max()]
-        bits = np.pad(self._spans[index], ((0, 0), (0, 1)))[:, : tokens.shape[1], None]
+        return torch.from_numpy(tokens.copy()), self.word_weights(lines, rows, tokens.shape[1])
+
+    def word_weights(self, lines: Lines, rows: Index, tokens: int = store.MAX_MODULES) -> Tensor:
+        """Even over each token's words, [q, tokens, L]."""
+        bits = np.pad(self._spans[lines.number[rows]], ((0, 0), (0, 1)))[:, :tokens, None]
         words = (bits >> np.arange(int(lines.text.lengths[rows].max())) & 1).astype(np.float32)
         words /= words.sum(2, keepdims=True).clip(min=1)
-        return torch.from_numpy(tokens.copy()), torch.from_numpy(words)
+        return torch.from_numpy(words)
 
     def label(self, line: int) -> tuple[Node, list[int]]:
         """Its layout, and each token's words as bits."""
@@ -197,20 +207,25 @@ class VisDial:
         return np.unique(self.answer[self.answer >= 0])
 
     @cached_property
-    def _programs(self) -> tuple[dict[int, Node], Index]:
-        """The split's layouts, as trees and as the generator's tokens."""
-        modules, trees = self._lexicon.modules, {}
-        tokens = np.full((len(self._layouts), store.MAX_MODULES + 1), _NONE)
+    def _trees(self) -> dict[int, Node]:
+        """The split's layouts. They may hold modules that the generator cannot write."""
+        trees = {}
         for number in np.unique(self._layout).tolist():
             tree = _tree(self._layouts[number])
             root = tree if self._refer else without_refer(tree)
             assert isinstance(root, Node)
-            names = [node.module for node in Program([root]).nodes()]
-            if missing := set(names) - set(modules):
-                raise lacking(min(missing))
-            tokens[number, : len(names) + 1] = [*map(modules.index, names), len(modules)]
             trees[number] = root
-        return trees, tokens
+        return trees
+
+    @cached_property
+    def _programs(self) -> Index:
+        """The train split's layouts, as the generator's tokens."""
+        modules = self._lexicon.modules
+        tokens = np.full((len(self._layouts), store.MAX_MODULES + 1), _NONE)
+        for number, root in self._trees.items():
+            names = [node.module for node in Program([root]).nodes()]
+            tokens[number, : len(names) + 1] = [*map(modules.index, names), len(modules)]
+        return tokens
 
 
 def _tree(layout: str) -> Node:

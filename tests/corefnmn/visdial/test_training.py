@@ -200,7 +200,7 @@ def test_regions_train_and_one_module_can_be_trained_alone(world, variant, fit, 
     assert {name.split(".")[2] for name in before if not before[name].equal(after[name])} == {
         "Find"
     }
-    with pytest.raises(NmnError, match="their feature_size is 12, and its is 10"):
+    with pytest.raises(NmnError, match="2x2 cells of 8 values, and its are 36 regions of 6 values"):
         corefnmn.evaluate(world.data, first, split="val")
 
 
