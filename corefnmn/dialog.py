@@ -13,9 +13,8 @@ from corefnmn.intervention import Maps
 from corefnmn.network import Network
 from corefnmn.prompts import Sentence
 from corefnmn.reader import reader_for
-from corefnmn.reporting import report, without_rounds
+from corefnmn.reporting import report
 from corefnmn.results import Result
-from corefnmn.running import see
 from corefnmn.script import Script, caption_program, prepare
 from nmn_lang.backend.calls import Trace
 from nmn_lang.backend.table import Table, tabulate
@@ -43,8 +42,8 @@ class Dialog:
 
     def __init__(self, network: Network, picture: Picture) -> None:
         self._network, self._picture = network, picture
-        self._images = see(network, [picture])
-        self._states = [_State(without_rounds(network, picture), {})]
+        self._images = network.look([picture])
+        self._states = [_State(network.blank(picture, self._images), {})]
 
     @property
     def program(self) -> Program:
@@ -65,8 +64,7 @@ class Dialog:
 
         A question that cannot be read has no answer and a warning, and leaves the dialog as it was.
         """
-        history = self._states[-1].history
-        utterance = asking.read_question(reader_for(self._network), question, history)
+        utterance = self._question(question)
         if utterance.reading.program is None:
             return asking.with_words(self._states[0].result, [utterance])
         return self._go_on(utterance.program, utterance)
@@ -75,7 +73,7 @@ class Dialog:
         """Fill the pool before the first round, from English or from an attention's program."""
         if (program := caption_program(text)) is not None:
             return self.run(program)
-        utterance = asking.read_caption(reader_for(self._network), text)
+        utterance = self._caption(text)
         return self._go_on(utterance.program, utterance)
 
     def intervene(self, maps: Maps) -> Result:
@@ -84,7 +82,7 @@ class Dialog:
         Questions keep the programs that they were given. Later rounds see the new maps too.
         """
         now = self._states[-1]
-        given = intervention.by_step(maps, now.script.dag, self._network.config.grid)
+        given = intervention.by_step(maps, now.script.dag, self._network.map_shape(self._images))
         state = replace(self._states[0], maps=now.maps | given)
         for program, utterance in now.said:
             state, _ = self._after(state, program, utterance)
@@ -99,6 +97,12 @@ class Dialog:
 
     def _repr_html_(self) -> str:
         return self.result._repr_html_()
+
+    def _question(self, text: str) -> Utterance:
+        return asking.read_question(reader_for(self._network), text, self._states[-1].history)
+
+    def _caption(self, text: str) -> Utterance:
+        return asking.read_caption(reader_for(self._network), text)
 
     def _go_on(self, program: ProgramLike, utterance: Utterance | None) -> Result:
         state, result = self._after(self._states[-1], program, utterance)
@@ -115,13 +119,13 @@ class Dialog:
         script = replace(script, warnings=()) if utterance else script  # it has its own
         table, given = tabulate(script.dag), None
         if state.maps:
-            given = intervention.as_table(state.maps, script.dag, network.config.positions)
+            given = intervention.as_table(state.maps, script.dag, self._images.features.shape[1])
         words = utterance.reading.prompt.words if utterance else None
         turns = script.dag.turns[script.first_turn :]
         asked = (*state.asked, *(words for turn in turns if turn.kind != "peek"))
         with network.inferring():
             trace = network.trace([table], self._images, state.done, given, asked=asked)
-            result = next(report(network, script, [self._picture], trace, state.maps))
+            result = next(report(network, script, [self._picture], self._images, trace, state.maps))
         for round_ in result.turns:
             if network.generator is not None and round_.kind != "peek":
                 found = mentions({step.id: step for step in round_.steps}, network.vocabulary)

@@ -18,7 +18,7 @@ from corefnmn.data.dialogs import Dialogs
 from corefnmn.data.splits import open_split
 from corefnmn.data.visdial import store
 from corefnmn.data.visdial.split import VisDial
-from corefnmn.model import Model, load
+from corefnmn.model import Model, load, require_trained
 from corefnmn.prediction import Predictions, Predictor, Programs
 from corefnmn.progress import Advance, progress
 from corefnmn.scores import Evaluation, Tally
@@ -68,6 +68,7 @@ def evaluate(
     outputs = [None if path is None else Path(path) for path in (predictions, ranks_out)]
     for output in filter(None, outputs):
         files.refuse_to_overwrite(output, force)
+    require_trained(model, "scored")
     model = model if isinstance(model, Model) else load(model, device)
     if store.is_at(data):
         if not isinstance(model, VisDialModel):

@@ -47,6 +47,10 @@ def replacing(path: Path) -> Iterator[Path]:
         raise cannot("write", path, error) from None
 
 
+def cache_folder(name: str) -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "corefnmn" / name
+
+
 def write(path: Path, content: str | bytes) -> None:
     with replacing(path) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from corefnmn import files, plugins
 from corefnmn.config import ModelConfig, validated
+from corefnmn.photo import settings as photo_settings
+from corefnmn.photo.vocabulary import PhotoVocabulary
 from corefnmn.vocabulary import Vocabulary
 from nmn_lang.errors import NmnError, nearest, shortened
 
@@ -20,14 +22,13 @@ class Folder:
     path: Path
     config: ModelConfig
     vocabulary: Vocabulary
+    photo: photo_settings.Settings | None = None  # if it is a photo model, which has no weights
 
 
 def open_folder(model: str | Path) -> Folder:
     """A built-in model by name, or a folder by path. `./digits` is a folder."""
     names = sorted(path.parent.name for path in _BUILT_IN.glob(f"*/{CONFIG}"))
     path = _BUILT_IN / model if model in names else Path(model)
-    if model == "photo" and not path.is_dir():
-        raise NmnError("the photo model is not in this release", hint="digits is the built-in one")
     if os.path.isfile(path):
         raise NmnError(f"{model} is a file, and a model is a folder", hint=f"try {path.parent}")
     if not os.path.isdir(path):
@@ -35,10 +36,13 @@ def open_folder(model: str | Path) -> Folder:
         hint = f"give a built-in name ({', '.join(names)}) or a folder that nmn train wrote"
         hint = f"did you mean {close[0]}?" if close else hint
         raise NmnError(f"there is no model at {model}", hint=hint)
+    stored = files.read_json(path / CONFIG) if (path / CONFIG).is_file() else {}
+    if stored.get("format") == photo_settings.FORMAT:
+        settings = photo_settings.read(path / CONFIG, stored)
+        return Folder(path, ModelConfig(digit_grids=False), PhotoVocabulary(), settings)
     for name in (CONFIG, VOCABULARY, WEIGHTS):
         if not (path / name).is_file():
             raise NmnError(f"{model} is not a model folder: it has no {name}")
-    stored = files.read_json(path / CONFIG)
     files.check_format(
         path / CONFIG, (stored.get("format"), stored.get("version")), FORMAT, VERSION
     )

@@ -39,6 +39,7 @@ _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")  # none 
 class Picture:
     name: str | None  # its path, if it came from a file
     pixels: NDArray[np.uint8]  # [H, W, 3]
+    size: tuple[int, int] | None = None  # its width and height before it was scaled
 
 
 def image_files(paths: Iterable[str]) -> list[str]:
@@ -64,8 +65,11 @@ def image_files(paths: Iterable[str]) -> list[str]:
     return found
 
 
-def read_image(image: ImageLike, size: tuple[int, int] = (IMAGE_PIXELS, IMAGE_PIXELS)) -> Picture:
-    """Turn it upright, lay it on white, and scale it to `size`, a height and a width."""
+def read_image(image: ImageLike, size: tuple[int, int] | int = (IMAGE_PIXELS,) * 2) -> Picture:
+    """Turn it upright, lay it on white, and scale it to `size`, a height and a width.
+
+    A single number is the most that a side may have, and the image keeps its shape.
+    """
     name = os.fspath(image) if isinstance(image, str | os.PathLike) else None
     label = "the image" if name is None else f"the image {name}"
     try:
@@ -93,8 +97,10 @@ def read_image(image: ImageLike, size: tuple[int, int] = (IMAGE_PIXELS, IMAGE_PI
         struct.error,
     ) as error:  # how Pillow's decoders report damage
         raise NmnError(f"cannot read {label}: {error}") from None
-    fitted = rgb.resize(size[::-1], Image.Resampling.LANCZOS)
-    return Picture(name, np.array(fitted))
+    if isinstance(size, int):
+        scale = min(1, size / max(rgb.size))
+        size = max(1, round(rgb.height * scale)), max(1, round(rgb.width * scale))
+    return Picture(name, np.array(rgb.resize(size[::-1], Image.Resampling.LANCZOS)), rgb.size)
 
 
 def write_image(pixels: NDArray[np.uint8], path: Path, force: bool = False) -> None:

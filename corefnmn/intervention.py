@@ -1,5 +1,6 @@
 """Maps that a user puts in the place of a step's own."""
 
+import math
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
@@ -16,7 +17,7 @@ from nmn_lang.printers import spelled
 Maps = Mapping[Any, ArrayLike]  # by a step's id, by a let's name, or as in "Find[red]"
 
 
-def by_step(maps: Maps, dag: Dag, grid: tuple[int, int]) -> dict[int, NDArray[np.float32]]:
+def by_step(maps: Maps, dag: Dag, grid: tuple[int, ...]) -> dict[int, NDArray[np.float32]]:
     if not isinstance(maps, Mapping):
         raise NmnError("maps are given as a dict", hint='write {0: map} or {"Find[red]": map}')
     return {_step(key, dag): _values(value, key, grid) for key, value in maps.items()}
@@ -27,7 +28,7 @@ def as_table(maps: Mapping[int, NDArray[Any]], dag: Dag, positions: int) -> Tens
     table = np.full((len(dag.steps), positions), np.nan, np.float32)
     for step, values in maps.items():
         if step < len(table):
-            table[step] = values
+            table[step, : len(values)] = values
     return torch.from_numpy(table)
 
 
@@ -54,13 +55,13 @@ def _step(key: object, dag: Dag) -> int:
     return found[0]
 
 
-def _values(value: Any, key: object, grid: tuple[int, int]) -> NDArray[np.float32]:
+def _values(value: Any, key: object, grid: tuple[int, ...]) -> NDArray[np.float32]:
     try:
         value = value.detach().float().cpu().numpy() if isinstance(value, Tensor) else value
         array = np.array(value, np.float32)
     except (TypeError, ValueError):
         raise NmnError(f"the map for {key} is not an array of numbers") from None
-    if array.shape not in (grid, (grid[0] * grid[1],)):
+    if array.shape not in (grid, (math.prod(grid),)):
         raise NmnError(f"the map for {key} has shape {list(array.shape)}, not {list(grid)}")
     if not ((array >= 0) & (array <= 1)).all():
         raise NmnError(f"the map for {key} must hold values from 0 to 1")

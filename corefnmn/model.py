@@ -1,6 +1,6 @@
 """The model as users meet it: load it, run programs, ask questions, hold dialogs, save it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
@@ -12,8 +12,9 @@ from corefnmn.config import ModelConfig
 from corefnmn.devices import choose_device
 from corefnmn.dialog import Dialog
 from corefnmn.folder import WEIGHTS, Folder, open_folder, write_folder
-from corefnmn.images import ImageLike, Picture, is_one_array, read_image
+from corefnmn.images import ImageLike, Picture, is_one_array
 from corefnmn.intervention import Maps
+from corefnmn.lexicon import checked_words
 from corefnmn.network import Network
 from corefnmn.results import Result
 from corefnmn.running import Interview, run_script
@@ -22,9 +23,13 @@ from corefnmn.vocabulary import Vocabulary
 from nmn_lang.checker import ProgramLike
 from nmn_lang.errors import NmnError
 
+Runner = Callable[[Iterable[Picture]], Iterator[Result]]
+
 
 class Model(Network):
     """A `torch.nn.Module` that answers programs and questions. Get one from `load` or `train`."""
+
+    learns = True
 
     def run(self, program: ProgramLike, image: ImageLike, *, maps: Maps | None = None) -> Result:
         """Run a program, or its source text, on a path, a PIL image or an array.
@@ -53,11 +58,19 @@ class Model(Network):
         """As `ask`, for each image in order. They are read and run in batches."""
         several = isinstance(questions, Iterable) and not isinstance(questions, str)
         asked = list(questions) if several else [cast(str, questions)]
-        return Interview(self, asked, caption).results(self._pictures(images, "ask"))
+        return self.interview(asked, caption)(self._pictures(images, "ask"))
+
+    def interview(self, questions: Sequence[str], caption: str | None) -> Runner:
+        """What `ask_many` does with its pictures. The questions are checked at once."""
+        if not questions:
+            raise NmnError("there is no question to ask")
+        for question in questions:
+            checked_words(question)
+        return self._interview(questions, caption)
 
     def dialog(self, image: ImageLike) -> Dialog:
         """Start a dialog about an image, to be run a round at a time over one pool."""
-        return Dialog(self, read_image(image, self.config.image_size))
+        return Dialog(self, self.picture(image))
 
     def save(self, folder: str | Path, *, force: bool = False) -> None:
         """Write a folder that `load` opens. A model already there is replaced only by `force`."""
@@ -67,13 +80,16 @@ class Model(Network):
         write_folder(Folder(path, self.config, self.vocabulary))
         weights.write_tensors(path / WEIGHTS, self.state_dict())
 
+    def _interview(self, questions: Sequence[str], caption: str | None) -> Runner:
+        return Interview(self, questions, caption).results
+
     def _script(self, program: ProgramLike) -> Script:
         return prepare(program, self.vocabulary, modules=self.module_names)
 
     def _pictures(self, images: Iterable[ImageLike], verb: str) -> Iterator[Picture]:
         if isinstance(images, str) or not isinstance(images, Iterable) or is_one_array(images):
             raise NmnError(f"{verb}_many takes a list of images", hint=f"{verb} takes one")
-        return (read_image(image, self.config.image_size) for image in images)
+        return map(self.picture, images)
 
 
 def new_model(config: ModelConfig, vocabulary: Vocabulary) -> Model:
@@ -89,6 +105,24 @@ def new_model(config: ModelConfig, vocabulary: Vocabulary) -> Model:
     return VisDialModel(config, vocabulary)
 
 
+def _built(folder: Folder, device: torch.device) -> Model:
+    if folder.photo is not None:
+        from corefnmn.photo.model import PhotoModel
+
+        return PhotoModel(folder.photo, device)
+    with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
+        model = new_model(folder.config, folder.vocabulary)
+    weights.fill(model, weights.read_tensors(folder.path / WEIGHTS)[0], folder.path / WEIGHTS)
+    return model
+
+
+def require_trained(model: str | Path | Model, verb: str) -> None:
+    """For work on a data set, which a photo model cannot do. Nothing is loaded to find that out."""
+    if not model.learns if isinstance(model, Model) else open_folder(model).photo:
+        hint = "it has no weights of its own; benchmarks/photo.py measures it"
+        raise NmnError(f"a photo model cannot be {verb} on a data set", hint=hint)
+
+
 def load(
     model: str | Path = "digits",
     device: str | torch.device = "auto",
@@ -100,9 +134,7 @@ def load(
     `modules` gives modules registered networks that need no training, as in `{"And": "Product"}`.
     """
     folder, device = open_folder(model), choose_device(device)
-    with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
-        loaded = new_model(folder.config, folder.vocabulary)
-    weights.fill(loaded, weights.read_tensors(folder.path / WEIGHTS)[0], folder.path / WEIGHTS)
+    loaded = _built(folder, device)
     loaded.name = str(model)
     for module, own in plugins.chosen(modules or {}).items():
         if folder.config.modules.get(module) != own.name:

@@ -4,20 +4,23 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from corefnmn import plugins
+from corefnmn import cautions, plugins
 from corefnmn.baselines import BASELINES, Asked, asked
 from corefnmn.config import ModelConfig
 from corefnmn.data.dialogs import Dialogs
 from corefnmn.encoder import ENCODERS, Encoder
 from corefnmn.generator import Generator
+from corefnmn.images import ImageLike, Picture, read_image
 from corefnmn.libraries.base import AnsweringLibrary
 from corefnmn.libraries.own import Own, untrained
 from corefnmn.libraries.paper import PaperLibrary
 from corefnmn.libraries.sets import SetsLibrary
 from corefnmn.prompts import Sentence
+from corefnmn.results import Result, Round
 from corefnmn.script import modules_of
 from corefnmn.vocabulary import Vocabulary
 from corefnmn.work import Work, word_ids, work_for
@@ -42,6 +45,7 @@ class Spoken(NamedTuple):
 
 class Network(nn.Module):
     name = "untrained"  # or what it was loaded by
+    images_at_once = 64  # when it runs a program
     answer_words: Tensor
     encoder: Encoder
     library: AnsweringLibrary
@@ -103,6 +107,34 @@ class Network(nn.Module):
     def see(self, pixels: Tensor) -> Images:
         images: Images = self.encoder(pixels.to(self.device))
         return images
+
+    def picture(self, image: ImageLike) -> Picture:
+        return read_image(image, self.config.image_size)
+
+    def look(self, pictures: Sequence[Picture]) -> Images:
+        """`see`, for inference on users' pictures."""
+        with self.inferring():
+            return self.see(torch.from_numpy(np.stack([picture.pixels for picture in pictures])))
+
+    def map_shape(self, images: Images) -> tuple[int, ...]:
+        """As users get and give a map of these images."""
+        return self.config.grid
+
+    def blank(self, picture: Picture, images: Images | None = None) -> Result:
+        """The result of a dialog that has no rounds yet."""
+        doubts = list(cautions.about_image(picture)) if self.config.digit_grids else []
+        return Result(picture.name, self.name, doubts, None, [], picture.pixels)
+
+    def answers_of(self, module: str, text: str | None) -> Sequence[str]:
+        """What `answer` scores, for a round that ends so."""
+        return self.vocabulary.answers
+
+    def doubts(
+        self, rounds: Sequence[Round], subjects: Sequence[cautions.Subject], images: Images
+    ) -> Iterable[str]:
+        """Warnings about one image's rounds. The cautions know only the rules of digit grids."""
+        is_known = self.config.digit_grids
+        return cautions.about_rounds(rounds, subjects, self.vocabulary) if is_known else ()
 
     def prepare(
         self,

@@ -159,3 +159,7 @@ def _fix_all_but(model: Model, names: Sequence[str]) -> None:
         for module in parts[spelled[name.casefold()]]:
             if module is not None:
                 module.requires_grad_(True).train()
+    # Gradients pass through fixed LSTMs too, which cuDNN allows in training mode alone.
+    for layer in model.modules():
+        if isinstance(layer, nn.LSTM) and not layer.dropout:
+            layer.train()

@@ -29,7 +29,7 @@ class Reading:
     prompt: Prompt
     layout: Node | None  # None if the tokens are ill-typed, as they can be without the masks
     program: Node | None  # None if the question was not read
-    probability: float
+    probability: float | None  # None if rules made it
     attention: NDArray[np.float32] = field(repr=False)  # [tokens, words]
     fault: str | None = None  # why it was not read
     refers_by: int = 0  # the set of the words, not pronouns, that its Refers take
@@ -37,7 +37,7 @@ class Reading:
 
     @property
     def is_doubtful(self) -> bool:
-        return self.probability < _SURE
+        return self.probability is not None and self.probability < _SURE
 
 
 class Reader:
@@ -107,7 +107,7 @@ class Reader:
 
         program = rewritten(reading.layout, with_text)
         nodes = list(Program([program]).nodes())
-        if reading.probability < _LEAST_PROBABILITY or any(
+        if (reading.probability or 0) < _LEAST_PROBABILITY or any(
             n.signature.lacks(n.text) for n in nodes
         ):
             return replace(reading, fault="no program fits it")

@@ -1,5 +1,6 @@
 """From the backend's trace to one `Result` for each image."""
 
+import math
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -13,29 +14,26 @@ from corefnmn.images import Picture
 from corefnmn.network import Network
 from corefnmn.results import Candidate, Result, Round, Step
 from corefnmn.script import Script
-from nmn_lang.backend.calls import Trace
+from nmn_lang.backend.calls import Images, Trace
 from nmn_lang.errors import shortened
 from nmn_lang.lowering import Entry, Turn
 from nmn_lang.printers import infix
 from nmn_lang.tree import Let
 
 
-def without_rounds(network: Network, picture: Picture) -> Result:
-    doubts = list(cautions.about_image(picture)) if network.config.digit_grids else []
-    return Result(picture.name, network.name, doubts, None, [], picture.pixels)
-
-
 def report(
     network: Network,
     script: Script,
     pictures: Sequence[Picture],
+    images: Images,
     trace: Trace,
     replaced: Container[int] = (),
 ) -> Iterator[Result]:
     """`trace` is of the script's dialog about each picture. Only its new turns are reported."""
     count, steps = len(pictures), len(script.dag.steps)
     both = torch.stack([trace.maps, network.library.membership(trace.maps)], 1)
-    maps = both.float().cpu().numpy().reshape(count, steps, 2, *network.config.grid)
+    shape = network.map_shape(images)  # an image without regions has one position of padding
+    maps = both[..., : math.prod(shape)].float().cpu().numpy().reshape(count, steps, 2, *shape)
     scores = network.answer(trace.contexts).detach().float().cpu()
     chances = scores.exp().view(count, len(scores) // count, scores.shape[1]).numpy()
     weights: list[dict[int, NDArray[np.float32]]] = [{} for _ in pictures]
@@ -45,8 +43,8 @@ def report(
 
     common = _Common(script, network, replaced)
     for i, picture in enumerate(pictures):
-        rounds, pool, doubts = common.rounds(maps[i], weights[i], chances[i].copy())
-        bare = without_rounds(network, picture)
+        rounds, pool, subjects = common.rounds(maps[i], weights[i], chances[i].copy())
+        bare, doubts = network.blank(picture, images), network.doubts(rounds, subjects, images)
         warnings = [f"{w.place}{w.message}" for w in script.warnings]
         warnings += dict.fromkeys([*bare.warnings, *doubts])
         caption = next((r for r in rounds if r.kind == "caption"), None)
@@ -60,7 +58,8 @@ class _Common:
     def __init__(self, script: Script, network: Network, replaced: Container[int]) -> None:
         dag, statements, vocabulary = script.dag, script.program.statements, network.vocabulary
         self._dag, self._vocabulary, self._replaced = dag, vocabulary, replaced
-        self._is_cautious = network.config.digit_grids  # the cautions know only that world's rules
+        last = (dag.steps[turn.step] for turn in dag.turns if turn.kind == "round")
+        self._words = [network.answers_of(step.module, step.text) for step in last]
         self._asked = {
             turn.round: shortened(infix(statements[turn.statement]))
             for turn in dag.turns
@@ -82,10 +81,10 @@ class _Common:
         maps: NDArray[np.float32],
         weights: dict[int, NDArray[np.float32]],
         chances: NDArray[np.float32],
-    ) -> tuple[list[Round], tuple[Candidate, ...], list[str]]:
-        """The new turns for one image, the pool after them, and the warnings about them."""
-        dag, counts, words = self._dag, self._vocabulary.counts, self._vocabulary.answers
-        answers, confidences = [words[i] for i in chances.argmax(1)], chances.max(1).tolist()
+    ) -> tuple[list[Round], tuple[Candidate, ...], list[cautions.Subject]]:
+        """The new turns for one image, the pool after them, and the pool's subjects."""
+        dag, counts, confidences = self._dag, self._vocabulary.counts, chances.max(1).tolist()
+        answers = [words[i] for words, i in zip(self._words, chances.argmax(1), strict=True)]
 
         def candidate(entry: Entry) -> Candidate:
             if not entry.is_subject:
@@ -112,6 +111,7 @@ class _Common:
                 return Round(turn.kind, 0 if turn.kind == "caption" else None, program, steps)
             answer, confidence = answers[turn.round - 1], confidences[turn.round - 1]
             count = _count(answer, counts) if steps[-1].module == "Count" else None
+            words = self._words[turn.round - 1]
             said = answer, confidence, count, None, None, words, chances[turn.round - 1]
             return Round("round", turn.round, program, steps, *said)
 
@@ -124,8 +124,7 @@ class _Common:
             for i, e in enumerate(dag.pool)
             if e.is_subject
         ]
-        doubts = cautions.about_rounds(rounds, subjects, self._vocabulary)
-        return rounds, entries, list(doubts) if self._is_cautious else []
+        return rounds, entries, subjects
 
 
 def _count(answer: str, counts: Sequence[str]) -> int | None:

@@ -6,33 +6,21 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 
-import numpy as np
-import torch
-
 from corefnmn import asking, intervention
 from corefnmn.asking import Utterance
 from corefnmn.history import History, mentions
 from corefnmn.images import Picture
 from corefnmn.intervention import Maps
-from corefnmn.lexicon import checked_words
 from corefnmn.network import Network
 from corefnmn.prompts import Sentence
 from corefnmn.reader import reader_for
-from corefnmn.reporting import report, without_rounds
+from corefnmn.reporting import report
 from corefnmn.results import Result
 from corefnmn.script import Script, caption_program, prepare
-from nmn_lang.backend.calls import Images
 from nmn_lang.backend.table import tabulate
-from nmn_lang.errors import NmnError
 from nmn_lang.program import Program
 
-_BATCH_IMAGES = 64
 _BATCH_VALUES = 1_000_000  # steps and pool weights; a long program takes fewer images at once
-
-
-def see(network: Network, pictures: Sequence[Picture]) -> Images:
-    with network.inferring():
-        return network.see(torch.from_numpy(np.stack([picture.pixels for picture in pictures])))
 
 
 def run_script(
@@ -43,28 +31,27 @@ def run_script(
     asked: Sequence[Sentence | None] = (),
 ) -> Iterator[Result]:
     """`maps` replace those of steps, in every image. `asked` is as for `Network.trace`."""
-    dag, config = script.dag, network.config
-    table, pictures = tabulate(dag), iter(pictures)
-    replaced = intervention.by_step({} if maps is None else maps, dag, config.grid)
-    given = intervention.as_table(replaced, dag, config.positions) if replaced else None
+    dag, table, pictures = script.dag, tabulate(script.dag), iter(pictures)
     cost = sum(1 + step.pool for step in dag.steps)
-    size = max(1, min(_BATCH_IMAGES, _BATCH_VALUES // cost))
+    size = max(1, min(network.images_at_once, _BATCH_VALUES // cost))
     while batch := list(islice(pictures, size)):
-        each = None if given is None else given.repeat(len(batch), 1)
+        images = network.look(batch)
+        replaced = intervention.by_step(
+            {} if maps is None else maps, dag, network.map_shape(images)
+        )
+        given = None
+        if replaced:
+            given = intervention.as_table(replaced, dag, images.features.shape[1])
+            given = given.repeat(len(batch), 1)
         with network.inferring():
-            images = see(network, batch)
-            trace = network.trace([table] * len(batch), images, given=each, asked=asked)
-        yield from report(network, script, batch, trace, replaced)
+            trace = network.trace([table] * len(batch), images, given=given, asked=asked)
+        yield from report(network, script, batch, images, trace, replaced)
 
 
 class Interview:
     """The same questions about any image. Their programs run just as hand-written ones do."""
 
     def __init__(self, network: Network, questions: Sequence[str], caption: str | None) -> None:
-        if not questions:
-            raise NmnError("there is no question to ask")
-        for question in questions:
-            checked_words(question)
         self._network, self._questions, self._reader = network, questions, reader_for(network)
         self._read = lru_cache(maxsize=1024)(self._read_after)
         self._opening, self._history = Program(), History()
@@ -75,7 +62,7 @@ class Interview:
 
     def results(self, pictures: Iterable[Picture]) -> Iterator[Result]:
         pictures = iter(pictures)
-        while batch := list(islice(pictures, _BATCH_IMAGES)):
+        while batch := list(islice(pictures, self._network.images_at_once)):
             yield from self._settled(batch)
 
     def _open_with(self, caption: str) -> None:
@@ -134,7 +121,7 @@ class Interview:
         program = self._program(utterances)
         words = (u.reading.prompt.words for u in utterances if u.reading.program is not None)
         if not program.statements:
-            return (without_rounds(self._network, picture) for picture in pictures)
+            return map(self._network.blank, pictures)
         return run_script(
             self._network, self._prepared(program), pictures, None, [*self._caption, *words]
         )

@@ -14,7 +14,7 @@ from corefnmn.config import PRESETS, VISDIAL_PRESETS, ModelConfig, TrainingConfi
 from corefnmn.data.splits import default_preset
 from corefnmn.data.visdial import store as visdial
 from corefnmn.fitting import Run
-from corefnmn.model import Model, load, new_model
+from corefnmn.model import Model, load, new_model, require_trained
 from corefnmn.team import Team, assembled
 from corefnmn.visdial import course as visdial_course
 from nmn_lang.errors import NmnError
@@ -50,6 +50,8 @@ def train(
     changes = Path(config) if isinstance(config, str) else config
     with assembled(device) as (team, device):
         with team.together():
+            if init is not None:
+                require_trained(init, "trained")
             old = None if init is None else load(init, "cpu")
             options = {"grid": grid, "encoder": encoder, "modules": dict(modules or {})}
             is_visdial = visdial.is_at(data)

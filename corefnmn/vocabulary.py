@@ -97,6 +97,10 @@ class Vocabulary:
         """The words that a module's text may mean; none if the module ignores its text."""
         return list(dict.fromkeys(self.phrases.get(reader_of(module), {}).values()))
 
+    def rule(self, module: str) -> str:
+        """What a module's text may be, for people; empty if it is ignored."""
+        return "any words" if self.is_open and self.reads(module) else listed(self.takes(module))
+
     def read(self, module: str, text: str | None, span: Span | None = None) -> str | None:
         """The one word that a text means (if open, its words), or None if it is ignored."""
         refuse_operators(module, text, span, self._with_operators)
@@ -117,6 +121,9 @@ class Vocabulary:
     def phrase(self, text: str) -> str:
         """A text as it is looked up. One of fillers alone keeps them."""
         return " ".join(self._tokens(text) or plain_words(text))
+
+    def _is_phrase(self, module: str, text: str) -> bool:
+        return " ".join(self._tokens(text)) in self.phrases.get(module, ())
 
     def _tokens(self, text: str) -> list[str]:
         tokens = (self.spellings.get(word, word) for word in plain_words(text))
@@ -159,19 +166,14 @@ class Vocabulary:
         if "[" in formula:
             return "is a ] missing?"
         plain = "text is plain words; join modules with ~, & and |, as in ~(Find[4] | Find[5])"
-        if (
-            module != "Find"
-            or module not in self.phrases
-            or re.search("[<>()]", formula)
-            or len(formula) > 200
-        ):
+        if module != "Find" or re.search("[<>()]", formula) or len(formula) > 200:
             return plain
         formula = _OPERATORS.sub(lambda m: m[0] if m[0] in "&|" else "~", formula)
         meant = ""
         for piece in filter(None, map(str.strip, re.split(r"([~&|])", formula))):
             if piece in "&|":
                 meant += "" if meant.endswith(f"{piece} ") else f" {piece} "
-            elif piece == "~" or " ".join(self._tokens(piece)) in self.phrases[module]:
+            elif piece == "~" or self._is_phrase(module, piece):
                 meant += " & " if meant.endswith("]") else ""
                 meant += piece if piece == "~" else spelled(module, piece)
             else:

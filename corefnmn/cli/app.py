@@ -56,11 +56,18 @@ def _nmn(
     """
 
 
+class _Messages(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return "warning: " * (record.levelno == logging.WARNING) + record.getMessage()
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Exits with 0 on success, 1 on bad input and 2 on bad usage."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    logging.basicConfig(format="%(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Messages())
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("corefnmn").setLevel(logging.INFO)
     try:
         try:

@@ -55,6 +55,7 @@ def visdial(
     ] = None,
     glove: Annotated[Path | None, _file("--glove", "Word vectors, in GloVe's text format.")] = None,
     force: options.Force = False,
+    plugins: options.Plugins = None,
 ) -> None:
     """Prepare VisDial's files: check them, label their programs, and number their words."""
     splits = {
@@ -82,6 +83,7 @@ def show(
     ] = None,
     as_json: options.Json = False,
     force: options.Force = False,
+    plugins: options.Plugins = None,
 ) -> None:
     """Print one example with its truth and its gold programs."""
     from corefnmn.data.mnist_dialog.split import MnistDialog

@@ -131,8 +131,10 @@ def evaluate(
     modules: options.Modules = None,
 ) -> None:
     """Score a model's answers and programs, with true and with its own answers as history."""
+    from corefnmn.model import require_trained
     from corefnmn.views import report
 
+    require_trained(model, "scored")
     own = options.pairs(modules)
     result = corefnmn.evaluate(
         data,
@@ -183,8 +185,10 @@ def probe(
     modules: options.Modules = None,
 ) -> None:
     """Test each module alone, on true inputs, against the truth."""
+    from corefnmn.model import require_trained
     from corefnmn.views import findings
 
+    require_trained(model, "probed")
     own = options.pairs(modules)
     result = corefnmn.probe(
         data,

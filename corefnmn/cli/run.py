@@ -1,7 +1,7 @@
 """`nmn run`, `nmn ask` and `nmn repl`."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,8 +12,7 @@ from nmn_lang.errors import NmnError
 
 if TYPE_CHECKING:
     from corefnmn.images import Picture
-    from corefnmn.model import Model
-    from corefnmn.results import Result
+    from corefnmn.model import Model, Runner
 
 Images = Annotated[
     list[str],
@@ -91,10 +90,9 @@ def ask(
     images, own = _image_files(images, trace, force), options.pairs(modules)
 
     from corefnmn.model import load
-    from corefnmn.running import Interview
 
     network = load(model, device, modules=own)
-    _show(network, images, Interview(network, questions, caption).results, as_json, trace)
+    _show(network, images, network.interview(questions, caption), as_json, trace)
 
 
 def repl(
@@ -130,13 +128,12 @@ def _image_files(images: list[str], trace: Path | None, force: bool) -> list[str
 def _show(
     network: "Model",
     images: list[str],
-    results: "Callable[[Iterator[Picture]], Iterator[Result]]",
+    results: "Runner",
     as_json: bool,
     trace: Path | None,
     warnings_shown: int = 0,
 ) -> None:
     """An image that cannot be read is named, the others still run, and the status is 1."""
-    from corefnmn.images import read_image
     from corefnmn.views import terminal, traces
 
     unread, traced = [], []
@@ -144,7 +141,7 @@ def _show(
     def pictures() -> "Iterator[Picture]":
         for image in images:
             try:
-                yield read_image(image, network.config.image_size)
+                yield network.picture(image)
             except NmnError as error:
                 print(error, file=sys.stderr)
                 unread.append(image)

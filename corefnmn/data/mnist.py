@@ -3,7 +3,6 @@
 import gzip
 import hashlib
 import logging
-import os
 import struct
 import urllib.request
 import zlib
@@ -52,7 +51,7 @@ def load(folder: Path | None = None) -> Mnist:
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "corefnmn" / "mnist"
+    return files.cache_folder("mnist")
 
 
 def download(folder: Path) -> Path:

@@ -10,7 +10,8 @@ from torch import Tensor
 from corefnmn import files
 from corefnmn.devices import choose_device
 from corefnmn.features import DEFAULT_BACKBONE, hub, networks
-from nmn_lang.errors import NmnError, shortened
+from corefnmn.features.pretrained import Config, loading
+from nmn_lang.errors import NmnError
 
 MAX_SIZE = 2048
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
@@ -69,22 +70,11 @@ def _load(name: str) -> tuple[networks.Network, Tensor, Tensor]:
     config = files.read_json(hub.fetch(name, hub.SETTINGS) / "config.json")
     build = networks.family(name, config)  # before a download that may be of no use
     folder = hub.fetch(name, hub.SETTINGS + hub.WEIGHTS)
-    if not any(folder.glob("model*.safetensors")):
-        hint = "pickled weights (.bin, .pth) can run code, so they are not read"
-        raise NmnError(f"the backbone {name} has no model.safetensors", hint=hint)
-    try:
-        with torch.random.fork_rng(devices=[]):  # making layers draws random numbers
-            return build(folder, config), *_statistics(folder, config)
-    except NmnError:
-        raise
-    except KeyError as error:
-        raise NmnError(f"cannot load the backbone {name}: it lacks {error}") from None
-    except Exception as error:  # a bad configuration fails anywhere in transformers, as any type
-        reason = shortened(" ".join(str(error).split()), 200)
-        raise NmnError(f"cannot load the backbone {name}: {reason}") from error
+    with loading(f"the backbone {name}", folder):
+        return build(folder, config), *statistics(folder, config)
 
 
-def _statistics(folder: Path, config: networks.Config) -> tuple[Tensor, Tensor]:
+def statistics(folder: Path, config: Config) -> tuple[Tensor, Tensor]:
     path = folder / "preprocessor_config.json"
     given = files.read_json(path) if path.exists() else config.get("pretrained_cfg", {})
     usual = _HALVES if str(config.get("model_type")).startswith(("siglip", "vit")) else _IMAGENET

@@ -1,8 +1,9 @@
-"""From a backbone's name to a folder that holds its configuration and its safetensors."""
+"""From a network's name to a folder that holds its configuration and its safetensors."""
 
 import importlib
 import os
 import re
+import sys
 from pathlib import Path
 from types import ModuleType
 
@@ -20,15 +21,15 @@ SETTINGS = ("config.json", "preprocessor_config.json")
 WEIGHTS = ("model.safetensors", "model-*.safetensors", "model.safetensors.index.json")
 
 
-def optional(package: str) -> ModuleType:
+def optional(package: str, extra: str = "features") -> ModuleType:
     try:
         return importlib.import_module(package)
     except ImportError:
-        hint = "install it with: pip install 'corefnmn[features]'"
-        raise NmnError(f"this backbone needs the package {package}", hint=hint) from None
+        hint = f"in the checkout, run: pip install '.[{extra}]'"
+        raise NmnError(f"this model needs the package {package}", hint=hint) from None
 
 
-def full_name(name: str | Path) -> str:
+def full_name(name: str | Path, role: str = "backbone") -> str:
     """A hub name, or a folder's absolute path. An alias goes before a folder of its name."""
     if isinstance(name, str) and (alias := name.lower().replace("-", "")) in ALIASES:
         return ALIASES[alias]
@@ -36,27 +37,44 @@ def full_name(name: str | Path) -> str:
         return os.path.abspath(name)
     if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
         return name
+    aliases = f", or one of {', '.join(ALIASES)}" * (role == "backbone")
     raise NmnError(
-        f"the backbone '{shortened(str(name), 200)}' is neither a folder nor a hub name",
-        hint=f"give a folder, owner/name on the Hugging Face hub, or one of {', '.join(ALIASES)}",
+        f"the {role} '{shortened(str(name), 200)}' is neither a folder nor a hub name",
+        hint=f"give a folder, or owner/name on the Hugging Face hub{aliases}",
     )
 
 
-def fetch(name: str, patterns: tuple[str, ...]) -> Path:
-    """The folder of a `full_name`, with the files that match downloaded once and cached."""
+def fetch(
+    name: str, patterns: tuple[str, ...], needed: tuple[str, ...] = (), role: str = "backbone"
+) -> Path:
+    """The folder of a `full_name`, with the files that match downloaded once and cached.
+
+    A cached folder that has the weights, the settings and the `needed` files is used as it is.
+    """
     if os.path.isabs(name):
         return Path(name)
     hub = optional("huggingface_hub")
-    if isinstance(cached := hub.try_to_load_from_cache(name, "model.safetensors"), str):
+    if isinstance(cached := hub.try_to_load_from_cache(name, WEIGHTS[0]), str):
         folder = Path(cached).parent  # so that it works offline, and the weights stay the same
-        if all((folder / settings).exists() for settings in SETTINGS):
+        if all((folder / file).exists() for file in SETTINGS + needed):
             return folder
+    elif WEIGHTS[0] in patterns:
+        place = hub.constants.HF_HUB_CACHE
+        print(f"downloading the {role} {name}{_size(hub, name)} to {place}", file=sys.stderr)
     try:
         return Path(hub.snapshot_download(name, allow_patterns=list(patterns)))
     except Exception as error:  # the hub's HTTP library, and so its errors, vary with its version
         reason = shortened(str(error).strip().partition("\n")[0], 160)
         raise NmnError(
-            f"the backbone {name} is not a folder, and it cannot be downloaded: {reason}",
+            f"the {role} {name} is not a folder, and it cannot be downloaded: {reason}",
             hint="check the name and the network, or give a folder that holds its config.json "
             "and model.safetensors",
         ) from None
+
+
+def _size(hub: ModuleType, name: str) -> str:
+    try:
+        size = hub.get_hf_file_metadata(hub.hf_hub_url(name, WEIGHTS[0])).size
+        return f" ({size / 1e6:,.0f} MB)"
+    except Exception:  # the download itself reports the fault
+        return ""

@@ -1,21 +1,19 @@
 """The families of backbones, each built from a folder. No file in the folder can run code."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors import safe_open
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from corefnmn.features.hub import optional
+from corefnmn.features.pretrained import Config, pretrained
 from nmn_lang.errors import NmnError, shortened
 
-Config = dict[str, Any]
 _PAPER_SIZE = 448  # a 14x14 grid from a convnet
 _VGG16_STAGES = (2, 2, 3, 3, 3)  # convolutions before each pooling
 
@@ -53,7 +51,7 @@ def _vgg16(folder: Path, config: Config) -> Network:
 
 
 def _resnet(folder: Path, config: Config) -> Network:
-    return _last_stage(_pretrained("ResNetModel", folder, config))
+    return _last_stage(pretrained("ResNetModel", folder, config))
 
 
 def _timm_resnet(folder: Path, config: Config) -> Network:
@@ -95,18 +93,18 @@ def _last_stage(model: Any) -> Network:
 
 def _dinov2(folder: Path, config: Config) -> Network:
     kind = "Dinov2Model" if config["model_type"] == "dinov2" else "Dinov2WithRegistersModel"
-    model = _pretrained(kind, folder, config)
+    model = pretrained(kind, folder, config)
     return _patches(model, 16 * model.config.patch_size)  # its own 518 pixels give 1,369 cells
 
 
 def _siglip(folder: Path, config: Config) -> Network:
     vision = config.get("vision_config", config) | {"vision_use_head": False}
-    model = _pretrained("SiglipVisionModel", folder, vision)
+    model = pretrained("SiglipVisionModel", folder, vision)
     return _patches(model, model.config.image_size, interpolate_pos_encoding=True)
 
 
 def _vit(folder: Path, config: Config) -> Network:
-    model = _pretrained("ViTModel", folder, config, add_pooling_layer=False)
+    model = pretrained("ViTModel", folder, config, add_pooling_layer=False)
     return _patches(model, model.config.image_size, interpolate_pos_encoding=True)
 
 
@@ -120,44 +118,6 @@ def _patches(model: Any, image_size: int, **options: bool) -> Network:
         return patches.reshape(len(tokens), side, side, -1)
 
     return Network(model, run, model.config.hidden_size, patch, image_size // patch * patch)
-
-
-def _pretrained(kind: str, folder: Path, config: Config, **options: bool) -> Any:
-    library = optional("transformers")
-    model_class = getattr(library, kind)
-    # These settings can name kernels to download and run, or other files to load.
-    unsafe = re.compile("^_|implementation|kernel|quantization|auto_map|transformers_weights")
-    plain = {key: value for key, value in config.items() if not unsafe.search(key)}
-    with _quiet(library.logging):
-        model, report = model_class.from_pretrained(
-            folder,
-            config=model_class.config_class.from_dict(plain),
-            use_safetensors=True,
-            local_files_only=True,
-            output_loading_info=True,
-            ignore_mismatched_sizes=True,  # they are refused below, by name
-            **options,
-        )
-    for name in sorted(report["missing_keys"]):
-        if not name.endswith(("num_batches_tracked", "mask_token")):  # only training uses these
-            raise KeyError(name)
-    for name in sorted(report["mismatched_keys"]):
-        raise ValueError(f"config.json does not fit {name if isinstance(name, str) else name[0]}")
-    return model.to(torch.float32)
-
-
-@contextmanager
-def _quiet(logging: Any) -> Iterator[None]:
-    """Else transformers lists the classifier's and the text tower's weights as unexpected."""
-    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        if bars:
-            logging.enable_progress_bar()
 
 
 _FAMILIES: dict[str, Callable[[Path, Config], Network]] = {

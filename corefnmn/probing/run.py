@@ -13,7 +13,7 @@ from corefnmn.data.base import Split
 from corefnmn.data.splits import open_split
 from corefnmn.data.worked import Worked
 from corefnmn.images import Picture
-from corefnmn.model import Model, load
+from corefnmn.model import Model, load, require_trained
 from corefnmn.probing.cases import Trial, is_fed, traced, trials
 from corefnmn.probing.findings import Case, Group, ModuleScore, Probe, fails
 from corefnmn.progress import progress
@@ -69,6 +69,7 @@ def probe(
         raise NmnError("max_images must be at least 1, worst at least 0, and threshold from 0 to 1")
     if traces is not None and not force and any(Path(traces).glob("*.html")):
         raise NmnError(f"{traces} already holds traces", hint="--force writes over them")
+    require_trained(model, "probed")
     model = model if isinstance(model, Model) else load(model, device)
     examples = open_split(data, split, model.config).for_scoring(model, gold=True)
     count = min(len(examples), max_images or len(examples))
@@ -183,9 +184,10 @@ def _page(
     maps = {index: cells for index, cells in dialog.maps.items() if index < trial.step}
     pixels = examples.render(examples.fetch([image]))
     with model.inferring():
-        trace = traced(model, model.see(pixels), [start], [maps])
+        images = model.see(pixels)
+        trace = traced(model, images, [start], [maps])
     picture = Picture(examples.image_name(image), pixels[0].numpy())
-    result = next(report(model, Script(program, dag, 0, ()), [picture], trace, maps))
+    result = next(report(model, Script(program, dag, 0, ()), [picture], images, trace, maps))
     wrong = None if isinstance(trial.got, str) else (trial.got > 0.5) != trial.expected
     note = f"In round {trial.round}, on true inputs, {case.step} {case.fault}."
     return page.document([replace(result, warnings=[])], page.Focus(trial.step, note, wrong))

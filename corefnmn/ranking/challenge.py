@@ -30,7 +30,7 @@ def read_dense(path: str | Path) -> dict[RoundId, NDArray[np.float64]]:
         if any(given):
             labels[key] = np.array(given, np.float64)
         else:
-            _log.warning("warning: %s has no relevant option, so NDCG leaves it out", place)
+            _log.warning("%s has no relevant option, so NDCG leaves it out", place)
     return labels
 
 
@@ -102,7 +102,7 @@ def _dense_labels(
         if len(relevance) != (options := rounds[key][0]):
             raise NmnError(f"{path}: {_named(key)} has {options} options, not {len(relevance)}")
     if others := len(given) - len(labels):
-        _log.warning("warning: %s lacks %d of the rounds in %s", dialogs_path, others, path)
+        _log.warning("%s lacks %d of the rounds in %s", dialogs_path, others, path)
     return labels
 
 

@@ -149,14 +149,15 @@ class Session:
     def _pool(self) -> None:
         pool = self._open().result.pool
         steps = {step.id: step for turn in self._open().result.turns for step in turn.steps}
+        unit = "cell" if self._open().result.regions is None else "region"
         for entry in pool:
             shares = steps[entry.step].membership
-            cells = 0 if shares is None else int((shares > 0.5).sum())
+            count = 0 if shares is None else int((shares > 0.5).sum())
             text = (
                 spelled("Find", entry.text) if entry.kind == "find" else f"subject of {entry.text}"
             )
             place = f"round {entry.round:<2} #{entry.step:<3}"
-            self._tell(printable(f"{place} {cells:>2} cell{' ' if cells == 1 else 's'}  {text}"))
+            self._tell(printable(f"{place} {count:>2} {unit}{' ' if count == 1 else 's'}  {text}"))
         if not pool:
             self._tell("the pool is empty")
 

@@ -46,9 +46,7 @@ def _text_rule(signature: Signature, vocabulary: Vocabulary) -> str:
     if signature.text == "none":
         return ""
     default = f" (default {signature.default_text})" if signature.default_text else ""
-    is_open = vocabulary.is_open and vocabulary.reads(signature.name)
-    words = "any words" if is_open else listed(vocabulary.takes(signature.name))
-    return f"text{default}: {words or 'optional, and ignored'}"
+    return f"text{default}: {vocabulary.rule(signature.name) or 'optional, and ignored'}"
 
 
 def _indented(text: str, indent: int) -> list[str]:

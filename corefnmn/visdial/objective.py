@@ -1,7 +1,7 @@
 """The paper's four losses, and one that draws word attention to the labelled spans."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import cross_entropy, softplus
 
 from corefnmn.config import TrainingConfig
@@ -21,10 +21,6 @@ class Objective(Losses):
     def __init__(self, network: VisDialModel, recipe: TrainingConfig) -> None:
         super().__init__()
         self.network = network
-        # Gradients pass through fixed LSTMs too, which cuDNN allows in training mode alone.
-        for module in network.modules():
-            if isinstance(module, nn.LSTM) and not module.dropout:
-                module.train()
         self._losses = ["answer", "program", "caption_program"]
         self._losses += ["alignment"] * recipe.alignment + ["words"] * recipe.word_supervision
         self.figures = ["loss", *(f"{name}_loss" for name in self._losses), "questions"]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from corefnmn.generator import last_states
 from corefnmn.prompts import Sentences
@@ -13,6 +14,7 @@ from nmn_lang.backend.arrays import Index
 from nmn_lang.backend.calls import rows_of
 
 _EDGES = (0, 3, 6, 10, 16, 2**31)  # of the groups' lengths
+_STATES_KEPT = 2**23
 
 
 class Sorted(NamedTuple):
@@ -41,15 +43,31 @@ def bags(sentences: Sentences, vectors: Tensor) -> Tensor:
     return (vectors * is_word[..., None]).sum(1) / lengths[:, None].to(vectors.dtype).sqrt()
 
 
-def encoded(sentences: Sorted, embedding: nn.Module, lstm: nn.Module) -> tuple[Tensor, Tensor]:
+def encoded(sentences: Sorted, embedding: nn.Module, lstm: nn.LSTM) -> tuple[Tensor, Tensor]:
     """Each one's last state [n, G], and its bag of words [n, T]."""
     states, sums = [], []
     for group in sentences.groups:
         vectors = embedding(group.items)
-        states.append(last_states(lstm(vectors)[0], group.lengths))
+        states.append(_last(lstm, vectors, group.lengths))
         sums.append(bags(group, vectors))
     row = sentences.row
     return torch.cat(states).index_select(0, row), torch.cat(sums).index_select(0, row)
+
+
+def _last(lstm: nn.LSTM, vectors: Tensor, lengths: Tensor) -> Tensor:
+    """A batch's options at the paper's sizes would leave 6 GB of gates for the backward pass.
+
+    A CPU takes so many in parts, and computes each part again when its gradient is wanted.
+    """
+
+    def run(some: Tensor, their: Tensor) -> Tensor:
+        return last_states(lstm(some)[0], their)
+
+    rows = max(1, _STATES_KEPT // (vectors.shape[1] * lstm.hidden_size * lstm.num_layers))
+    if len(vectors) <= rows or not (vectors.is_cpu and torch.is_grad_enabled()):
+        return run(vectors, lengths)
+    parts = zip(torch.split(vectors, rows), torch.split(lengths, rows), strict=True)
+    return torch.cat([checkpoint(run, *part, use_reentrant=False) for part in parts])
 
 
 def recalled(words: Tensor, histories: Sentences) -> Tensor:

@@ -90,7 +90,7 @@ class JsonLines(Split):
             if round_.program is None:
                 raise NmnError(
                     f"{place}: a training round needs a program",
-                    hint="write one, or have nmn label propose programs for the questions",
+                    hint="write one; nmn label proposes them for questions in VisDial's format",
                 )
             for name in _own_modules(round_.program):
                 if name not in config.modules and name not in plugins.additions():

@@ -122,6 +122,22 @@ def test_the_parts_of_two_processes_add_up_to_one_batch(variant, trained, change
     assert_close(sum(parts), whole)
 
 
+def test_answers_encoded_in_parts_give_the_same_gradients(world, trained, monkeypatch):
+    def gradients():
+        model, rows = deepcopy(trained).train(), []
+        model.zero_grad()
+        model.decoder.lstm.register_forward_hook(lambda _, given, __: rows.append(len(given[0])))
+        batch = Batches(model, opened(world.data, "train", model), RECIPE, 0)(0)
+        Objective(model, RECIPE)(batch)[0].backward()
+        return [weight.grad for weight in model.parameters()], max(rows)
+
+    whole, most = gradients()
+    monkeypatch.setattr("corefnmn.visdial.sentences._STATES_KEPT", 200)
+    in_parts, fewer = gradients()
+    assert fewer < most
+    assert_close(in_parts, whole)
+
+
 def test_every_weight_learns_but_for_modules_that_no_program_has(world, trained):
     model = deepcopy(trained).train()
     batch = Batches(model, opened(world.data, "train", model), replace(RECIPE, batch_size=32), 0)(0)

@@ -1,0 +1,1 @@
+"""The `photo` model: any photograph and any noun phrase, on pretrained networks."""

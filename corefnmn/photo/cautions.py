@@ -1,0 +1,44 @@
+"""Reasons to doubt an answer about a photograph. They never change it."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+
+from corefnmn.photo import referring
+from corefnmn.photo.describing import attended
+from corefnmn.photo.scene import Scene
+from corefnmn.results import Round, Step
+from nmn_lang.errors import shortened
+from nmn_lang.printers import spelled
+
+
+def about_rounds(rounds: Sequence[Round], scene: Scene) -> Iterator[str]:
+    if not len(scene.regions):
+        yield "the detector sees no thing in this image"
+        return
+    for round_ in rounds:
+        place = "a peek" if round_.number is None else f"round {round_.number}"
+        steps = {step.id: step for step in round_.steps}
+        for step in round_.steps:
+            written = spelled(step.module, step.text and shortened(step.text))
+            if step.module == "Refer" and not _fits(step, scene):
+                yield f"{place}: nothing in the pool that was found fits {written}"
+            elif step.module == "Describe" and (doubt := _doubt(steps[step.inputs[0]], scene)):
+                yield f"{place}: {written} needs one region, but its input has {doubt}"
+
+
+def _fits(refer: Step, scene: Scene) -> bool:
+    """People are often called "it" or by the wrong sex, which is no cause for a warning."""
+    text = refer.text or "it"
+    text = {"it": "them", "he": "person", "she": "person"}.get(referring.pronoun(text) or "", text)
+    a = torch.tensor(refer.membership, device=scene.boxes.device)
+    return bool(referring.agreeing(scene, text, a[None]))
+
+
+def _doubt(given: Step, scene: Scene) -> str | None:
+    a = torch.tensor(given.membership)
+    count, region = int((a > 0.5).sum()), attended(a)
+    if region is None:
+        return "none"
+    taken = f"the {scene.names[region]} ({a[region]:.2f})"
+    return None if count == 1 else f"{count or 'none over 0.5'}; it describes {taken}"

@@ -1,0 +1,60 @@
+"""How boxes stand to each other. A box is x0, y0, x1, y1, as fractions of the image."""
+
+import torch
+from torch import Tensor
+
+_TINY = 1e-9
+_BLUR = 0.01  # a relation fades over about this distance, since boxes are not exact
+_APART = 0.03  # the least distance between centres, for one to be to a side of the other
+_STRADDLING = 0.8  # what rises above a thing may be on it, or behind it
+_NEAR = 0.08  # the widest gap
+
+
+def areas(boxes: Tensor) -> Tensor:
+    return (boxes[:, 2:] - boxes[:, :2]).prod(1).clamp(min=_TINY)
+
+
+def _overlaps(a: Tensor, b: Tensor) -> Tensor:
+    """[A, B, 2] in x and in y. A gap is negative."""
+    return torch.minimum(a[:, None, 2:], b[:, 2:]) - torch.maximum(a[:, None, :2], b[:, :2])
+
+
+def shared(a: Tensor, b: Tensor) -> Tensor:  # [A, B] areas
+    return _overlaps(a, b).clamp(min=0).prod(2)
+
+
+def iou(a: Tensor, b: Tensor) -> Tensor:  # [A, B]
+    both = shared(a, b)
+    return both / (areas(a)[:, None] + areas(b) - both)
+
+
+def holds(relation: str, boxes: Tensor) -> Tensor:
+    """[from, to], from 0 to 1: whether `to` is left of `from`, on it, and so on. None is itself."""
+    centres, sides, area = (
+        (boxes[:, :2] + boxes[:, 2:]) / 2,
+        boxes[:, 2:] - boxes[:, :2],
+        areas(boxes),
+    )
+    right, down = (centres - centres[:, None]).unbind(2)
+    overlap, both = _overlaps(boxes, boxes), shared(boxes, boxes)
+    narrower = torch.minimum(sides[:, None, 0], sides[:, 0])
+    in_line = _over(overlap[..., 0] - 0.3 * narrower)
+    foot = boxes[:, 3]
+    rests = _over(foot - boxes[:, None, 1] + _APART) * _over(boxes[:, None, 3] + _BLUR - foot)
+    within = _over((both / area - 0.8) / 3) * (area < area[:, None])
+    result = {
+        "left": _over(-right - _APART),
+        "right": _over(right - _APART),
+        "above": _over(-down - _APART),
+        "below": _over(down - _APART),
+        "on": in_line * rests * torch.maximum(_STRADDLING * _over(-down), within),
+        "in": within,
+        "under": in_line * _over(down - _APART),
+        "near": _over(_NEAR - (-overlap).clamp(min=0).norm(dim=2)),
+        "with": _over((both / torch.minimum(area, area[:, None]) - 0.15) / 3),
+    }[relation]
+    return result.fill_diagonal_(0)
+
+
+def _over(distance: Tensor) -> Tensor:
+    return (0.5 + distance / (2 * _BLUR)).clamp(0, 1)
