@@ -45,13 +45,18 @@ class Scores:
         self._measures["seconds to encode"].append(time.perf_counter() - started)
         assert dialog.result.regions is not None
         self._measures["regions"].append(len(dialog.result.regions))
+        unheard = f"Exist(Find[thing {len(self._measures['regions'])}])"  # which must be encoded
+        self._last(dialog, unheard, "seconds for a round with a new phrase")
         for question in photo.questions:
-            said = self._last(dialog, question["program"], "seconds for a round")
+            said = self._last(dialog, question["program"])
             self._mark(question["kind"], said, {question["answer"]})
         for name in photo.things:
-            alone = self._last(dialog, f"Count(Find[{name}])", "seconds for a round")
+            alone = self._last(dialog, f"Count(Find[{name}])")
             referred = self._last(dialog, f"Exist(Find[{name}]); Count(Refer[them])")
             self._mark("two rounds agree", referred, {alone.answer})
+            for other in [other for other in photo.things if other != name][:1]:
+                rounds = f"Exist(Find[{name}]); Exist(Find[{other}]); Count(Refer[the {name}])"
+                self._mark("past another thing", self._last(dialog, rounds), {alone.answer})
         for name, colors in colored_things(photo.captions).items():
             said = self._last(dialog, f"Describe[color](Find[{name}])", "seconds for Describe")
             self._mark("color", said, {*colors})

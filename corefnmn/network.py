@@ -6,6 +6,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from corefnmn import cautions, plugins
@@ -128,6 +129,11 @@ class Network(nn.Module):
     def answers_of(self, module: str, text: str | None) -> Sequence[str]:
         """What `answer` scores, for a round that ends so."""
         return self.vocabulary.answers
+
+    def picks(self, modules: Sequence[str], chances: NDArray[np.float32]) -> Index:
+        """Each round's answer, from its last module and its chances [rounds, A]."""
+        best: Index = chances.argmax(1)
+        return best
 
     def doubts(
         self, rounds: Sequence[Round], subjects: Sequence[cautions.Subject], images: Images

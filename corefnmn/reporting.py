@@ -3,7 +3,7 @@
 import math
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -58,7 +58,8 @@ class _Common:
     def __init__(self, script: Script, network: Network, replaced: Container[int]) -> None:
         dag, statements, vocabulary = script.dag, script.program.statements, network.vocabulary
         self._dag, self._vocabulary, self._replaced = dag, vocabulary, replaced
-        last = (dag.steps[turn.step] for turn in dag.turns if turn.kind == "round")
+        last = [dag.steps[turn.step] for turn in dag.turns if turn.kind == "round"]
+        self._picks = partial(network.picks, [step.module for step in last])
         self._words = [network.answers_of(step.module, step.text) for step in last]
         self._asked = {
             turn.round: shortened(infix(statements[turn.statement]))
@@ -83,8 +84,9 @@ class _Common:
         chances: NDArray[np.float32],
     ) -> tuple[list[Round], tuple[Candidate, ...], list[cautions.Subject]]:
         """The new turns for one image, the pool after them, and the pool's subjects."""
-        dag, counts, confidences = self._dag, self._vocabulary.counts, chances.max(1).tolist()
-        answers = [words[i] for words, i in zip(self._words, chances.argmax(1), strict=True)]
+        dag, counts, picks = self._dag, self._vocabulary.counts, self._picks(chances)
+        confidences = chances[np.arange(len(picks)), picks].tolist()
+        answers = [words[i] for words, i in zip(self._words, picks, strict=True)]
 
         def candidate(entry: Entry) -> Candidate:
             if not entry.is_subject:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from corefnmn.photo import nouns
+from corefnmn.photo import nouns, relations
 from corefnmn.vocabulary import plain_words
 
 NOTHING = "nothing"  # the answer when there is nothing to describe
@@ -74,6 +74,7 @@ _NAMES = {
 }
 _VALUES = {"grey": "gray", "wooden": "wood", "lying": "lying down", "laying down": "lying down"}
 _IDLE = {"what", "which", "is", "are", "it", "its", "they", "the", "a", "an"}
+_SIDES = ("left", "right", "above", "below")
 _FEWEST_SORTS = 3
 
 
@@ -85,6 +86,9 @@ def value(text: str) -> str:
 def question(text: str) -> Question | None:
     """None if it is no question that Describe can answer."""
     if len(choices := _choices(text)) > 1:
+        names = (choice.partition(" of ")[0] for choice in choices)
+        if any(_NAMES.get(n, n) in ATTRIBUTES or relations.relation(n) in _SIDES for n in names):
+            return None  # "color, material" is no choice, and a crop does not show "left, right"
         owner = next((a for a in _DESCRIBED if {*choices} <= {*a.values}), None)
         named = all(nouns.is_listed(nouns.phrase(choice)) for choice in choices)
         return Question(owner or (KIND if named else CHOICE), choices, is_choice=True)

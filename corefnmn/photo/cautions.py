@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-from corefnmn.photo import referring
+from corefnmn.photo import attributes, nouns, referring
 from corefnmn.photo.describing import attended
 from corefnmn.photo.scene import Scene
 from corefnmn.results import Round, Step
@@ -23,16 +23,28 @@ def about_rounds(rounds: Sequence[Round], scene: Scene) -> Iterator[str]:
             written = spelled(step.module, step.text and shortened(step.text))
             if step.module == "Refer" and not _fits(step, scene):
                 yield f"{place}: nothing in the pool that was found fits {written}"
+            elif step.module == "Find" and (word := _passed_over(step.text or "")):
+                yield f"{place}: {written} may pass over '{word}': the detector knows things best"
             elif step.module == "Describe" and (doubt := _doubt(steps[step.inputs[0]], scene)):
                 yield f"{place}: {written} needs one region, but its input has {doubt}"
 
 
 def _fits(refer: Step, scene: Scene) -> bool:
-    """People are often called "it" or by the wrong sex, which is no cause for a warning."""
+    """A person may be called "it", which is no cause for a warning."""
     text = refer.text or "it"
-    text = {"it": "them", "he": "person", "she": "person"}.get(referring.pronoun(text) or "", text)
+    text = "them" if referring.pronoun(text) == "it" else text
     a = torch.tensor(refer.membership, device=scene.boxes.device)
     return bool(referring.agreeing(scene, text, a[None]))
+
+
+def _passed_over(text: str) -> str | None:
+    """The first word, if it is a posture, or stands before a listed noun and is no color."""
+    words = nouns.phrase(text).split()
+    words = words[1:] if words[0] in attributes.COLOR.values and words[1:] else words
+    if nouns.is_listed(" ".join(words)):
+        return None
+    is_doing = words[0] in attributes.ATTRIBUTES["activity"].values
+    return words[0] if is_doing or any(map(nouns.is_listed, words[1:])) else None
 
 
 def _doubt(given: Step, scene: Scene) -> str | None:

@@ -13,8 +13,6 @@ from corefnmn.photo.scene import scene_of
 from corefnmn.vocabulary import Vocabulary
 from nmn_lang.backend.calls import Calls, Entries
 
-_TINY = 1e-12
-
 
 class Find(nn.Module):
     """Which regions are dogs? Each one's calibrated probability."""
@@ -42,12 +40,12 @@ class Exist(nn.Module):
 
 
 class Count(nn.Module):
-    """How many dogs? There is one with probability max(a), and then each other with a / max(a)."""
+    """How many dogs? There is one with probability max(a), and then each other with its a_i."""
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, C]
         ranked = a.sort(1, descending=True).values
         most, others = ranked[:, :1], torch.ones_like(ranked[:, :1])
-        for chance in (ranked[:, 1:] / most.clamp(min=_TINY)).T[..., None]:
+        for chance in ranked[:, 1:].T[..., None]:
             others = pad(others * (1 - chance), (0, 1)) + pad(others * chance, (1, 0))
         counts = torch.cat([1 - most, most * others], 1)
         return pad(counts, (2, ANSWERS - 2 - counts.shape[1]))  # after yes and no

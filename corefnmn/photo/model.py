@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 from torch.nn.functional import pad
@@ -26,14 +28,17 @@ from corefnmn.photo.library import PhotoLibrary
 from corefnmn.photo.networks import Describer, Detector
 from corefnmn.photo.scene import Scene
 from corefnmn.photo.vocabulary import PhotoVocabulary
+from corefnmn.plugins import Implementation
 from corefnmn.prompts import Sentence
 from corefnmn.results import Result, Round
+from nmn_lang.backend.arrays import Index
 from nmn_lang.backend.calls import Images, Trace
 from nmn_lang.backend.execute import Heard, execute
 from nmn_lang.backend.join import join
 from nmn_lang.backend.packing import moved
 from nmn_lang.backend.schedule import schedule
 from nmn_lang.backend.table import Table
+from nmn_lang.errors import NmnError
 
 _LONGEST_SIDE = 1024  # pixels; a larger photograph is scaled down as it is read
 _WITHOUT_NOUNS = {"Relocate", "Describe", "Exist", "Count"}
@@ -44,17 +49,18 @@ class PhotoModel(Model):
 
     learns = False
     images_at_once = 1
+    queries: Tensor  # of the listed nouns
 
     def __init__(self, chosen: settings.Settings, device: torch.device) -> None:
         self.settings, self.detector = chosen, Detector(chosen.detector)
-        self._describer = cache(partial(Describer, chosen.describer))
+        self._describer: Describer | None = None
         size, most = self.detector.size, chosen.most_regions
         config = ModelConfig(
             feature_size=size - 1, text_size=size, regions=max(2, most), digit_grids=False
         )
         super().__init__(config, PhotoVocabulary())
-        self.detector.net.to(device)
-        self._nouns = self.detector.queries(nouns.NOUNS, keep=True)
+        self.to(device)
+        self.register_buffer("queries", self.detector.queries(nouns.NOUNS, keep=True), False)
 
     def _build(self) -> None:
         self.encoder, self.library = Encoder(self.config), PhotoLibrary(self.config.text_size)
@@ -72,9 +78,8 @@ class PhotoModel(Model):
 
     def look(self, pictures: Sequence[Picture]) -> Scene:
         (picture,), device = pictures, self.device
-        self.detector.net.to(device)  # as the model may have been moved
         features, boxes = self.detector.detect(picture.pixels)
-        found = regions.group(features, boxes, self._nouns.to(device), self.settings)
+        found = regions.group(features, boxes, self.queries, self.settings)
         rows = 0, 0, 0, int(not len(found))
         return Scene(
             pad(found.looks, rows)[None],
@@ -83,7 +88,7 @@ class PhotoModel(Model):
             photo=Image.fromarray(picture.pixels),
             regions=found,
             finder=Finder(self.detector, self.settings),
-            describer=partial(self._describer_on, device),
+            describer=self._loaded_describer,
         )
 
     def trace(
@@ -122,6 +127,19 @@ class PhotoModel(Model):
         asked = attributes.question(text or "") if is_ours else None
         return self.vocabulary.answers if asked is None else asked.answers
 
+    def picks(self, modules: Sequence[str], chances: NDArray[np.float32]) -> Index:
+        """Count says zero only where Exist says no. Else a crowd's many counts would each lose."""
+        zero, chances = self.vocabulary.answer_ids["zero"], chances.copy()
+        is_count = np.array([module == "Count" for module in modules], bool)
+        chances[is_count & (chances[:, zero] <= 0.5), zero] = 0
+        return super().picks(modules, chances)
+
+    def attach(self, module: str, implementation: Implementation) -> None:
+        if implementation.signature.output == "context" and not implementation.answers:
+            message = f"a photo model has no decoder for the context of {implementation.name}"
+            raise NmnError(message, hint="register it with answers=[...], and return their scores")
+        super().attach(module, implementation)
+
     def doubts(
         self, rounds: Sequence[Round], subjects: Sequence[Subject], images: Images
     ) -> Iterator[str]:
@@ -131,10 +149,18 @@ class PhotoModel(Model):
         labeller()  # so that its absence is told before any image is encoded
         return partial(interviewed, self, questions, caption)
 
-    def _describer_on(self, device: torch.device) -> Describer:
-        describer = self._describer()
-        describer.net.to(device)
-        return describer
+    def _loaded_describer(self) -> Describer:
+        if self._describer is None:
+            self._describer = Describer(self.settings.describer)
+            self._describer.net.to(self.device)
+        return self._describer
+
+    def _apply(self, fn: Any, recurse: bool = True) -> Self:
+        """So that `to`, `cuda` and `cpu` move the pretrained networks too."""
+        for network in filter(None, (self.detector, self._describer)):
+            network.net._apply(fn)
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        return self
 
 
 def _scene(images: Images | None) -> Scene:

@@ -9,8 +9,8 @@ from corefnmn.labelling import words as english
 from corefnmn.labelling.conversation import Conversation
 from corefnmn.labelling.labeller import Labeller
 from corefnmn.lexicon import checked_words
-from corefnmn.photo import nouns
-from corefnmn.photo.fitting import Fitting, UnanswerableError
+from corefnmn.photo import adapting, nouns
+from corefnmn.photo.adapting import Adapter, UnanswerableError
 from corefnmn.prompts import Prompt, Start
 from corefnmn.reader import Reading
 from corefnmn.results import Round
@@ -24,21 +24,21 @@ _CAN = "this model finds, counts, places and describes things"
 def question(labeller: Labeller, text: str, turns: Sequence[Round]) -> Utterance:
     words, quoted = checked_words(text), f'"{shortened(text.strip())}"'
     turns = [turn for turn in turns if turn.kind != "peek"]
-    fitting = Fitting(words, [noun for turn in turns for noun in _found(turn)], bool(turns))
+    adapter = Adapter(words, [noun for turn in turns for noun in _found(turn)], bool(turns))
     try:
         if "[" in text:
             raise UnanswerableError("it looks like a program, which is for nmn run or dialog.run")
-        program = fitting.round(_after(labeller, turns).ask(text).program)
+        program = adapter.round(_after(labeller, turns).ask(text).program)
     except UnanswerableError as error:
         return _utterance(text, words, None, [f"cannot answer {quoted}: {error}; {_CAN}"])
-    return _utterance(text, words, program, [f"{quoted}: {note}" for note in fitting.notes])
+    return _utterance(text, words, program, [f"{quoted}: {note}" for note in adapter.notes])
 
 
 def caption(labeller: Labeller, text: str) -> Utterance:
     words, label = checked_words(text, "caption"), labeller.conversation(text).caption
     assert label is not None
     try:
-        program = Fitting(words, [], False).caption(label.program)
+        program = adapting.caption(label.program, words)
     except UnanswerableError as error:
         hint = 'name some things, as in "a dog on a couch", or give a program, as in Find[dog]'
         raise NmnError(f'cannot read the caption "{shortened(text)}": {error}', hint=hint) from None

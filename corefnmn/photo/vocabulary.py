@@ -19,9 +19,17 @@ COUNTS = (*_SMALL, *(t + f"-{u}" * (u != "zero") for t in _TENS for u in _SMALL[
 _RULES = {
     "Find": "any noun phrase",
     "Refer": "it, them, he, she, or any noun phrase",
-    "Describe": f"{', '.join(attributes.ATTRIBUTES)}; choices, as in [sitting, standing]; "
-    "or one value, as in [red], for a yes or no",
+    "Describe": f"{', '.join(attributes.ATTRIBUTES)}; a kind, as in [animal]; "
+    "choices, as in [sitting, standing]; or one value, as in [red], for a yes or no",
 }
+
+
+def is_number(word: str) -> bool:
+    return word.isdecimal() or word in COUNTS
+
+
+def _is_listed(text: str) -> bool:
+    return nouns.is_listed(nouns.phrase(text))
 
 
 class PhotoVocabulary(Vocabulary):
@@ -70,23 +78,37 @@ class PhotoVocabulary(Vocabulary):
                 raise NmnError(f"Describe takes at most {attributes.MAX_CHOICES} choices", span)
             sense = " ".join(plain_words(text)) if asked else None
         else:
-            self._refuse_connectives(module, text, span)
+            self._refuse_misreadings(module, text, span)
             sense = nouns.phrase(text)
         if sense is None:
             message = f"this model cannot read {spelled(module, shortened(text))}"
             raise NmnError(message, span, f"{module} takes {self.rule(module)}")
         return sense
 
-    def _refuse_connectives(self, module: str, text: str, span: Span | None) -> None:
-        """The detector would look for the nouns, and pass over "not" and "or"."""
-        words = plain_words(text)
-        left, _, right = " ".join(words).partition(" and ")
-        joins = nouns.is_listed(nouns.phrase(left)) and nouns.is_listed(nouns.phrase(right))
-        denies = words[:1] == ["no"] and nouns.is_listed(nouns.phrase(" ".join(words[1:])))
-        refused = {"not", "non", "without", "or", *["and"] * joins, *["no"] * denies}
+    def _refuse_misreadings(self, module: str, text: str, span: Span | None) -> None:
+        """The detector would look for the nouns, and pass over "not", "or" and "two"."""
+        words, said = plain_words(text), " ".join(plain_words(text.replace(",", " and ")))
+        rest, (left, _, right) = " ".join(words[1:]), said.partition(" and ")
+        if is_number(words[0] if words else "") and nouns.is_plural(rest):
+            hint = f"write Count({spelled('Find', rest)})"
+            raise NmnError(f"{module} cannot count", span, hint)
+        if _is_listed(left) and _is_listed(right):
+            hint = f"write {spelled('Find', left)} | {spelled('Find', right)} for either"
+            raise NmnError(
+                f"{spelled(module, shortened(text))} names more than one thing", span, hint
+            )
+        refused = {
+            "not",
+            "non",
+            "without",
+            "or",
+            *["no"] * (words[:1] == ["no"] and _is_listed(rest)),
+        }
         if word := next((word for word in words if word in refused), None):
-            formula = re.sub(r"\b(not|non|no|without)\b", "~", " ".join(words))
-            hint = self._with_operators(module, re.sub(r"\b(or|and)\b", "|", formula))
+            formula = re.sub(r"\b(not|non|no)\b", "~", re.sub(r"\bor\b", "|", " ".join(words)))
+            hint = self._with_operators(module, formula)
+            if word == "without":
+                hint = "write it as in Find[man] & ~Relocate[with](Find[hat])"
             raise NmnError(f"'{word}' cannot stand inside the text of {module}", span, hint)
 
     def _is_phrase(self, module: str, text: str) -> bool:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import pickle
 import re
 import shutil
 import socket
@@ -87,6 +88,25 @@ def test_kept_phrases_are_read_again_and_a_damaged_file_is_made_anew(tiny_photo,
     (file,) = (tmp_path / "cache").rglob("*.safetensors")
     file.write_bytes(file.read_bytes()[:50])
     assert kept(encodes=True).equal(first)
+
+
+def test_a_context_module_must_name_its_answers(tiny_photo, coffee):
+    @corefnmn.register(corefnmn.Signature("Weigh", 1, "context"))
+    class Weigh(torch.nn.Module):
+        def forward(self, calls, a):
+            return a
+
+    with pytest.raises(NmnError, match="no decoder for the context of Weigh"):
+        corefnmn.load(tiny_photo).run("Weigh(Find[cup])", coffee)
+
+
+def test_a_copy_has_its_own_networks_and_they_move_with_it(tiny_photo, coffee):
+    model = corefnmn.load(tiny_photo, "cpu")
+    said, copied = model.run(PROGRAM, coffee).to_json(), pickle.loads(pickle.dumps(model))
+    assert copied.run(PROGRAM, coffee).to_json() == said
+    copied.to("meta")
+    networks = model.detector, copied.detector, copied._describer
+    assert [network.net.device.type for network in networks] == ["cpu", "meta", "meta"]
 
 
 def test_it_saves_its_settings(tiny_photo, tmp_path):

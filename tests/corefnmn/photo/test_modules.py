@@ -62,10 +62,19 @@ def test_count_is_the_distribution_of_the_others_given_the_first():
     a = torch.tensor([[0.2, 0.8, 0.0, 0.6]])
     expected = np.array([0.2, 0, 0, 0])
     for x, y in itertools.product((0, 1), repeat=2):
-        expected[1 + x + y] += 0.8 * (0.25 if x else 0.75) * (0.75 if y else 0.25)
+        expected[1 + x + y] += 0.8 * (0.2 if x else 0.8) * (0.6 if y else 0.4)
     chances = Count()(None, a)[0]
     assert chances[2:6].numpy() == pytest.approx(expected)
     assert chances.sum() == pytest.approx(1)
+
+
+def test_count_says_zero_only_where_exist_says_no(staged):
+    dialog = staged(*(("bird", (x / 20, 0.1, x / 20 + 0.04, 0.3)) for x in range(15)))
+    dialog.run("Exist(Find[swan]); Count(Refer[them])")
+    for value, exists, count in ((0.7, "yes", "eleven"), (0.4, "no", "zero")):
+        rounds = dialog.intervene({"Find[swan]": [value] * 15}).rounds
+        assert [r.answer for r in rounds] == [exists, count]
+        assert rounds[1].confidence == rounds[1].distribution[count]
 
 
 @pytest.mark.parametrize(
@@ -132,6 +141,9 @@ def test_what_is_doubtful_gets_a_warning_and_the_rest_does_not(staged):
     assert (
         "has 2; it describes the person" in dialog.run("Describe[kind](Find[people])").warnings[0]
     )
+    assert "fits Refer[she]" in dialog.run("Exist(Find[man]); Exist(Refer[she])").warnings[0]
+    assert "pass over 'leftmost'" in dialog.run("Find[leftmost man]").warnings[0]
+    assert dialog.run("Find[red fire trucks]; Find[narwhal]").warnings == []
     nothing = dialog.run("Describe[color](Find[bus])")
     assert (nothing.answer, nothing.warnings[0][-8:]) == ("nothing", "has none")
 

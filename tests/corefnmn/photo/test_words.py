@@ -56,7 +56,12 @@ def test_the_wordings_of_relations():
         ("Find", "~dog", r"did you mean ~Find\[dog\]"),
         ("Find", "not a dog", r"did you mean ~Find\[a dog\]"),
         ("Find", "dogs or cats", r"did you mean Find\[dogs\] \| Find\[cats\]"),
-        ("Find", "dog and cat", "'and' cannot stand"),
+        ("Find", "dog and cat", "more than one thing"),
+        ("Find", "dog, cake", "more than one thing"),
+        ("Find", "two cups", r"Count\(Find\[cups\]\)"),
+        ("Find", "man without a hat", r"~Relocate\[with\]"),
+        ("Describe", "color, material", "cannot read"),
+        ("Describe", "left or right", "cannot read"),
         ("Find", "?!", "has no words"),
         ("Find", "dog " * 61, "over the limit of 60 words"),
         ("Find", None, r"as in Find\[dog\]"),
@@ -102,10 +107,14 @@ def test_a_dialog_in_english(staged, english):
         ("is it sunny?", "cannot tell 'sunny'"),
         ("why is the dog sad?", "such a 'why'"),
         ("how old is the man?", "such a 'how old'"),
-        ("is the dog behind the man?", "cannot tell 'behind'"),
+        ("is the dog behind the man?", "relates things by 'behind'"),
         ("is there no dog?", "would lose 'no'"),
         ("isn't there a dog?", "would lose 'isn't'"),
+        ("are there two dogs?", "checks 'two'"),
+        ("are all the people men?", "checks 'all'"),
+        ("how many people are sitting?", "would lose 'sitting'"),
         ("is there a dog and a cat?", "two things"),
+        ("is there a dog in the background?", "would lose 'background'"),
         ("Exist(Find[dog])", "looks like a program"),
     ],
 )
@@ -116,10 +125,24 @@ def test_what_the_modules_cannot_answer_is_said_to_be_so(staged, english, questi
     assert cause in result.warnings[0]
 
 
+def test_no_word_of_a_question_is_lost(staged, english):
+    dialog = staged(DOG, CAT, MAN, ("shirt", (0.3, 0.25, 0.45, 0.5)))
+    for question, answer in [
+        ("how many animals are there?", "two"),
+        ("how many of them are cats?", "one"),
+        ("is there a man in a shirt?", "yes"),
+        ("is there anything else?", "no"),
+        ("does the image contain a dog?", "yes"),
+        ("what is the number of cats?", "one"),
+        ("is there a horse anywhere?", "no"),
+    ]:
+        assert dialog.ask(question).answer == answer, question
+
+
 def test_captions_and_written_rounds_fill_the_pool_for_questions(staged, english):
     dialog = staged(DOG, CAT, MAN)
-    assert dialog.caption("a man walking a dog").caption.program == (
-        "caption Find[man] & Relocate[near](Find[dog])"
+    assert dialog.caption("two men walking a dog, and no cat").caption.program == (
+        "caption Find[man] | Find[man] & Find[dog]"
     )
     assert dialog.ask("what is it?").answer == "dog"
     dialog.run("Exist(Find[cat])")
