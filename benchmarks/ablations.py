@@ -15,7 +15,7 @@ from typing import Any
 
 import corefnmn
 from corefnmn import files
-from corefnmn.views import report
+from corefnmn.views import scores
 
 _SHORT = {"steps": 1_200, "batch_size": 16, "warp": 0, "degrade": 0, "init_encoder_only": True}
 _VALIDATION = {"validation_images": 300, "validate_every": 600}
@@ -63,7 +63,7 @@ def run(name: str, seed: int, options: argparse.Namespace) -> dict[str, Any]:
     assert isinstance(result, corefnmn.Evaluation)
     record = files.read_json(folder / "training.json")
     budget = {"name": name, "seed": seed, "steps": record["step"], "seconds": record["seconds"]}
-    return budget | report.as_json(str(folder), options.split, result)
+    return budget | scores.as_json(str(folder), options.split, result)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -17,10 +17,10 @@ from random import Random
 from corefnmn.data.dialogs import Wording
 from corefnmn.data.mnist_dialog import wordings
 from corefnmn.data.mnist_dialog.truth import Referent, Scene, Truth
-from corefnmn.grid import ATTRIBUTES, CELLS, PRONOUNS, WORDS
-from corefnmn.history import History
+from corefnmn.english.history import History
+from corefnmn.english.reader import Reader
 from corefnmn.model import load
-from corefnmn.reader import Reader
+from corefnmn.words.digits import ATTRIBUTES, CELLS, PRONOUNS, WORDS
 from nmn_lang import Node, parse, to_tokens
 
 

@@ -42,7 +42,7 @@ from benchmarks.workloads import (
 )
 from corefnmn.data.dialogs import Dialogs
 from corefnmn.devices import choose_device, has_graphs
-from corefnmn.work import Work, true_answers, word_ids, work_for
+from corefnmn.nets.work import Work, true_answers, word_ids, work_for
 from nmn_lang import NmnError, Program
 from nmn_lang.backend.execute import Heard, execute
 from nmn_lang.backend.interpret import interpret

@@ -20,7 +20,7 @@ from torchfold import torchfold
 
 from benchmarks.workloads import VOCABULARY, Modules
 from corefnmn.data.dialogs import Dialogs
-from corefnmn.work import true_answers, word_ids
+from corefnmn.nets.work import true_answers, word_ids
 from nmn_lang.backend.arrays import places_in_runs, ranks
 from nmn_lang.backend.calls import Calls, Entries, Pool
 from nmn_lang.backend.pieces import piece

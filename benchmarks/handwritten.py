@@ -19,10 +19,10 @@ from PIL import Image
 from corefnmn.data.dialogs import Dialogs, Line
 from corefnmn.data.mnist_dialog.split import MnistDialog
 from corefnmn.data.mnist_dialog.truth import Scene, Truth
-from corefnmn.grid import ATTRIBUTES, DIRECTIONS, PRONOUNS, WORDS
 from corefnmn.images import read_image
 from corefnmn.model import Model, load
-from corefnmn.prediction import Predictor
+from corefnmn.scoring.prediction import Predictor
+from corefnmn.words.digits import ATTRIBUTES, DIRECTIONS, PRONOUNS, WORDS
 from nmn_lang import Caption, Describe, Exclude, Find, Node, Program, Refer, Relocate
 
 MAX_MODULES = 9

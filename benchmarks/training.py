@@ -24,11 +24,11 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import corefnmn
 from benchmarks import hardware
-from corefnmn import parts
-from corefnmn.batches import Batches
 from corefnmn.config import configure
 from corefnmn.data.splits import open_split
 from corefnmn.devices import choose_device
+from corefnmn.training import parts
+from corefnmn.training.batches import Batches
 from nmn_lang.backend.packing import pack
 from nmn_lang.backend.padding import Padding
 

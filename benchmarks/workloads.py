@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.handwritten import attention
-from corefnmn import grid
 from corefnmn.config import ModelConfig
 from corefnmn.data.dialogs import Dialogs, Line
 from corefnmn.data.mnist_dialog import questions
@@ -17,10 +16,11 @@ from corefnmn.data.mnist_dialog.truth import Scene
 from corefnmn.libraries.base import AnsweringLibrary
 from corefnmn.libraries.paper import PaperLibrary
 from corefnmn.libraries.sets import SetsLibrary
+from corefnmn.words import digits
 from nmn_lang import Describe, Find, Node
 from nmn_lang.backend.calls import Images
 
-VOCABULARY = grid.vocabulary()
+VOCABULARY = digits.vocabulary()
 ROUNDS = 10
 _VISDIAL = ModelConfig(feature_size=2048, text_size=300, hidden_size=1024)
 
@@ -34,8 +34,8 @@ def mnist_dialog(rounds: int = ROUNDS) -> Draw:
     )  # a data set parses each distinct program once
 
     def draw(rng: Random) -> list[Line]:
-        sizes = [len(words) for words in grid.ATTRIBUTES.values()]
-        scene = Scene([[rng.randrange(size) for size in sizes] for _ in range(grid.CELLS)])
+        sizes = [len(words) for words in digits.ATTRIBUTES.values()]
+        scene = Scene([[rng.randrange(size) for size in sizes] for _ in range(digits.CELLS)])
         asked = [x for _ in range(rounds // ROUNDS) for x in questions.dialog(scene, rng)]
         return [Line(shared(x.question.program), x.answer) for x in asked]
 
@@ -46,13 +46,13 @@ def random_programs(least: int, most: int, stock: int = 0) -> Draw:
     """Ten rounds of that many modules, without Refer. They are new, or from a stock of so many."""
 
     def one(rng: Random) -> Line:
-        a = attention(rng.randint(least, most) - 1, lambda: Find(rng.choice(grid.WORDS)), rng)
-        attribute = rng.choice(list(grid.ATTRIBUTES))
+        a = attention(rng.randint(least, most) - 1, lambda: Find(rng.choice(digits.WORDS)), rng)
+        attribute = rng.choice(list(digits.ATTRIBUTES))
         return rng.choice(
             [
-                Line(Node("Count", (a,)), rng.choice(grid.COUNTS)),
+                Line(Node("Count", (a,)), rng.choice(digits.COUNTS)),
                 Line(Node("Exist", (a,)), rng.choice(["yes", "no"])),
-                Line(Describe(attribute, a), rng.choice(grid.ATTRIBUTES[attribute])),
+                Line(Describe(attribute, a), rng.choice(digits.ATTRIBUTES[attribute])),
             ]
         )
 
@@ -86,7 +86,7 @@ class Modules(nn.Module):
     def __init__(self, workload: Workload, device: torch.device) -> None:
         super().__init__()
         torch.manual_seed(0)
-        config, side = (_VISDIAL, 14) if workload.visdial else (ModelConfig(), grid.SIDE)
+        config, side = (_VISDIAL, 14) if workload.visdial else (ModelConfig(), digits.SIDE)
         if workload.visdial:
             self.library = PaperLibrary(replace(config, grid=(side, side)), VOCABULARY)
         else:

@@ -10,16 +10,16 @@ from nmn_lang.errors import NmnError
 from nmn_lang.signatures import Signature
 
 if TYPE_CHECKING:
-    from corefnmn.dialog import Dialog
-    from corefnmn.evaluation import evaluate
     from corefnmn.libraries.own import Sizes
     from corefnmn.model import Model, load
     from corefnmn.plugins import load_plugin, register
     from corefnmn.probing.findings import Probe
     from corefnmn.probing.run import probe
     from corefnmn.results import Result
-    from corefnmn.scores import Evaluation
-    from corefnmn.training import train
+    from corefnmn.running.dialog import Dialog
+    from corefnmn.scoring.evaluation import evaluate
+    from corefnmn.scoring.scores import Evaluation
+    from corefnmn.training.train import train
     from corefnmn.visdial.evaluation import Ranking
     from nmn_lang.backend.calls import Calls, Images
 
@@ -46,20 +46,20 @@ __all__ = [
 
 _HOMES = {
     "Calls": "nmn_lang.backend.calls",
-    "Dialog": "corefnmn.dialog",
-    "Evaluation": "corefnmn.scores",
+    "Dialog": "corefnmn.running.dialog",
+    "Evaluation": "corefnmn.scoring.scores",
     "Images": "nmn_lang.backend.calls",
     "Model": "corefnmn.model",
     "Probe": "corefnmn.probing.findings",
     "Ranking": "corefnmn.visdial.evaluation",
     "Result": "corefnmn.results",
     "Sizes": "corefnmn.libraries.own",
-    "evaluate": "corefnmn.evaluation",
+    "evaluate": "corefnmn.scoring.evaluation",
     "load": "corefnmn.model",
     "load_plugin": "corefnmn.plugins",
     "probe": "corefnmn.probing.run",
     "register": "corefnmn.plugins",
-    "train": "corefnmn.training",
+    "train": "corefnmn.training.train",
 }
 
 

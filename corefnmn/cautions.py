@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from corefnmn.grid import BACKGROUNDS, CELL_PIXELS, CELLS, IMAGE_PIXELS, SIDE
 from corefnmn.images import Picture
 from corefnmn.results import Round, Step
-from corefnmn.vocabulary import Vocabulary
+from corefnmn.words.digits import BACKGROUNDS, CELL_PIXELS, CELLS, IMAGE_PIXELS, SIDE
+from corefnmn.words.vocabulary import Vocabulary
 from nmn_lang.errors import shortened
 from nmn_lang.printers import spelled
 

@@ -9,7 +9,7 @@ from corefnmn import files, plugins
 from corefnmn.config import ModelConfig, validated
 from corefnmn.photo import settings as photo_settings
 from corefnmn.photo.vocabulary import PhotoVocabulary
-from corefnmn.vocabulary import Vocabulary
+from corefnmn.words.vocabulary import Vocabulary
 from nmn_lang.errors import NmnError, nearest, shortened
 
 FORMAT, VERSION = "corefnmn-model", 1

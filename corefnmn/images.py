@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from corefnmn import files
-from corefnmn.grid import IMAGE_PIXELS
+from corefnmn.words.digits import IMAGE_PIXELS
 from nmn_lang.errors import NmnError
 
 ImageLike = str | os.PathLike[str] | Image.Image | NDArray[Any]

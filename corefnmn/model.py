@@ -10,16 +10,17 @@ import torch
 from corefnmn import plugins, weights
 from corefnmn.config import ModelConfig
 from corefnmn.devices import choose_device
-from corefnmn.dialog import Dialog
 from corefnmn.folder import WEIGHTS, Folder, open_folder, write_folder
 from corefnmn.images import ImageLike, Picture, is_one_array
-from corefnmn.intervention import Maps
-from corefnmn.lexicon import checked_words
-from corefnmn.network import Network
+from corefnmn.nets.network import Network
 from corefnmn.results import Result
-from corefnmn.running import Interview, run_script
-from corefnmn.script import Script, prepare
-from corefnmn.vocabulary import Vocabulary
+from corefnmn.running.batched import run_script
+from corefnmn.running.dialog import Dialog
+from corefnmn.running.intervention import Maps
+from corefnmn.running.interview import Interview
+from corefnmn.words.lexicon import checked_words
+from corefnmn.words.script import Script, prepare
+from corefnmn.words.vocabulary import Vocabulary
 from nmn_lang.checker import ProgramLike
 from nmn_lang.errors import NmnError
 
@@ -116,7 +117,7 @@ def _built(folder: Folder, device: torch.device) -> Model:
     return model
 
 
-def require_trained(model: str | Path | Model, verb: str) -> None:
+def refuse_photo(model: str | Path | Model, verb: str) -> None:
     """For work on a data set, which a photo model cannot do. Nothing is loaded to find that out."""
     if not model.learns if isinstance(model, Model) else open_folder(model).photo:
         hint = "it has no weights of its own; benchmarks/photo.py measures it"

@@ -11,10 +11,11 @@ from hypothesis import HealthCheck, settings
 from PIL import Image, ImageDraw, ImageFont
 
 import corefnmn
-from corefnmn import parts, plugins
+from corefnmn import plugins
 from corefnmn.cli.app import main
 from corefnmn.data import mnist
 from corefnmn.data.mnist_dialog.generate import generate
+from corefnmn.training import parts
 from nmn_lang import Signature, register, signatures
 
 settings.register_profile(

@@ -11,7 +11,7 @@ import typer
 import corefnmn
 from corefnmn import files
 from corefnmn.cli import data, experiments, features, label, language, run, score
-from corefnmn.echo import Echo
+from corefnmn.training.echo import Echo
 from nmn_lang.errors import NmnError
 
 app = typer.Typer(

@@ -64,8 +64,8 @@ def train(
     device: options.Device = "auto",
 ) -> None:
     """Train a model from a data set's questions, gold programs and answers."""
-    from corefnmn import team
-    from corefnmn.checkpoints import RECORD
+    from corefnmn.training import team
+    from corefnmn.training.checkpoints import RECORD
 
     corefnmn.train(
         data,
@@ -131,10 +131,10 @@ def evaluate(
     modules: options.Modules = None,
 ) -> None:
     """Score a model's answers and programs, with true and with its own answers as history."""
-    from corefnmn.model import require_trained
-    from corefnmn.views import report
+    from corefnmn.model import refuse_photo
+    from corefnmn.views import scores
 
-    require_trained(model, "scored")
+    refuse_photo(model, "scored")
     own = options.pairs(modules)
     result = corefnmn.evaluate(
         data,
@@ -153,9 +153,9 @@ def evaluate(
         named = {"model": model, "split": split} | result.to_json()
         print(json.dumps(named) if as_json else result.as_text(printable(f"{model} on {split}")))
     elif as_json:
-        print(json.dumps(report.as_json(model, split, result)))
+        print(json.dumps(scores.as_json(model, split, result)))
     else:
-        print(report.as_text(f"{model} on {split}", result))
+        print(scores.as_text(f"{model} on {split}", result))
 
 
 def probe(
@@ -185,10 +185,10 @@ def probe(
     modules: options.Modules = None,
 ) -> None:
     """Test each module alone, on true inputs, against the truth."""
-    from corefnmn.model import require_trained
+    from corefnmn.model import refuse_photo
     from corefnmn.views import findings
 
-    require_trained(model, "probed")
+    refuse_photo(model, "probed")
     own = options.pairs(modules)
     result = corefnmn.probe(
         data,

@@ -56,7 +56,7 @@ def features(
     """
     part = _shard(shard)
     from corefnmn.features.extract import extract
-    from corefnmn.features.writer import spelled
+    from corefnmn.features.writer import byte_size
 
     result = extract(
         images,
@@ -70,7 +70,7 @@ def features(
         show_progress=True,
     )
     counts = f"{result.images:,} images ({result.added:,} new)"
-    print(printable(f"{out}: {counts}, {spelled(out.stat().st_size)}"))
+    print(printable(f"{out}: {counts}, {byte_size(out.stat().st_size)}"))
     if result.unreadable:
         raise NmnError(
             f"{out} lacks {len(result.unreadable):,} of the images, which could not be read",

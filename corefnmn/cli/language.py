@@ -101,8 +101,8 @@ def modules(
 ) -> None:
     """List the modules and a model's words."""
     from corefnmn.folder import open_folder
-    from corefnmn.script import modules_of
     from corefnmn.views import catalogue
+    from corefnmn.words.script import modules_of
 
     folder = open_folder(model)
     vocabulary, known = folder.vocabulary, modules_of(folder.config, folder.vocabulary)

@@ -44,7 +44,7 @@ def run(
 ) -> None:
     """Run a program on images, and show every step."""
     from corefnmn.folder import open_folder
-    from corefnmn.script import modules_of, prepare
+    from corefnmn.words.script import modules_of, prepare
 
     if len(paths or []) + bool(inline) > 1:
         raise typer.BadParameter(
@@ -59,7 +59,7 @@ def run(
 
     # torch is imported only now, so that a slip in the program is reported at once.
     from corefnmn.model import load
-    from corefnmn.running import run_script
+    from corefnmn.running.batched import run_script
 
     network = load(model, device, modules=own)
     shown = len(script.warnings)
@@ -82,7 +82,7 @@ def ask(
     modules: options.Modules = None,
 ) -> None:
     """Ask questions in English: predict each one's program, run it, and show every step."""
-    from corefnmn.lexicon import checked_words
+    from corefnmn.words.lexicon import checked_words
 
     lengths = [len(checked_words(question)) for question in questions]
     if len(lengths) > 2 and max(lengths) == 1:

@@ -14,7 +14,7 @@ from torch.nn.functional import affine_grid, grid_sample, interpolate
 
 from corefnmn.config import TrainingConfig
 from corefnmn.data.jpeg import compressed
-from corefnmn.grid import CELLS
+from corefnmn.words.digits import CELLS
 
 _FILTERS = (Image.Resampling.NEAREST, Image.Resampling.BILINEAR, Image.Resampling.BICUBIC)
 _RESAMPLINGS = 96

@@ -9,8 +9,8 @@ from torch import Tensor
 from corefnmn.config import ModelConfig
 from corefnmn.data.dialogs import Dialogs, Wording
 from corefnmn.data.worked import Worked
-from corefnmn.network import Network
-from corefnmn.vocabulary import Vocabulary
+from corefnmn.nets.network import Network
+from corefnmn.words.vocabulary import Vocabulary
 
 
 class Split(ABC):

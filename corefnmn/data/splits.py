@@ -8,7 +8,7 @@ from corefnmn.data.jsonl.split import JsonLines
 from corefnmn.data.mnist_dialog import original
 from corefnmn.data.mnist_dialog.split import MnistDialog
 from corefnmn.data.visdial import store as visdial
-from corefnmn.grid import CELL_PIXELS, SIDE
+from corefnmn.words.digits import CELL_PIXELS, SIDE
 from nmn_lang.errors import NmnError
 
 _DIGITS = ModelConfig()

@@ -14,7 +14,13 @@ from numpy.typing import NDArray
 from corefnmn.features import DEFAULT_BACKBONE
 from corefnmn.features.backbone import Backbone
 from corefnmn.features.sources import Source, find_sources
-from corefnmn.features.writer import Settings, refuse_other_file, size_in_bytes, spelled, writing
+from corefnmn.features.writer import (
+    Settings,
+    byte_size,
+    refuse_other_file,
+    size_in_bytes,
+    writing,
+)
 from corefnmn.images import read_image
 from corefnmn.progress import progress
 from nmn_lang.errors import NmnError, printable
@@ -53,7 +59,7 @@ def extract(
     settings = Settings(network.name, network.weights, network.image_size, "{}/{}".format(*shard))
     plan = (
         f"{out}: {len(sources):,} images through {network.name} at {network.image_size} pixels, "
-        f"{'x'.join(map(str, cell))} each, {spelled(size_in_bytes(len(sources), cell))} in all"
+        f"{'x'.join(map(str, cell))} each, {byte_size(size_in_bytes(len(sources), cell))} in all"
     )
     _log.info("%s", printable(plan))
     unreadable = []

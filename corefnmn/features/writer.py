@@ -113,7 +113,7 @@ def size_in_bytes(images: int, cell: tuple[int, ...]) -> int:
     return images * (2 * math.prod(cell) + 16)
 
 
-def spelled(size: int) -> str:
+def byte_size(size: int) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 10**9 else f"{size / 1e6:.1f} MB"
 
 
@@ -122,7 +122,7 @@ def _check_space(path: Path, images: int, cell: tuple[int, ...]) -> None:
     needed, free = size_in_bytes(images, cell) + _SPARE_BYTES, shutil.disk_usage(folder).free
     if images and needed > free:
         raise NmnError(
-            f"{path} needs {spelled(needed)} more, and {folder} has {spelled(free)} free",
+            f"{path} needs {byte_size(needed)} more, and {folder} has {byte_size(free)} free",
             hint="make room, spread --shard files over several disks, or use a smaller --size",
         )
 

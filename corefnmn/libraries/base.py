@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from corefnmn.vocabulary import Vocabulary
+from corefnmn.words.vocabulary import Vocabulary
 from nmn_lang.backend.calls import Images, Library
 
 

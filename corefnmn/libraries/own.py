@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from corefnmn.config import ModelConfig
 from corefnmn.libraries.base import AnsweringLibrary
 from corefnmn.plugins import Implementation, failure
-from corefnmn.vocabulary import Vocabulary
+from corefnmn.words.vocabulary import Vocabulary
 from nmn_lang.backend.calls import Calls, Images
 from nmn_lang.errors import NmnError
 

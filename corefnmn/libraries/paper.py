@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from corefnmn.config import ModelConfig
 from corefnmn.libraries.base import AnsweringLibrary
 from corefnmn.libraries.whitening import Whitening
-from corefnmn.vocabulary import Vocabulary
+from corefnmn.words.vocabulary import Vocabulary
 from nmn_lang.backend.calls import Calls, Entries, Images
 
 _TINY = 1e-12  # keeps quotients of empty maps finite

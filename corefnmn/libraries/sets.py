@@ -13,7 +13,7 @@ from torch.nn.functional import logsigmoid, pad
 
 from corefnmn.config import ModelConfig
 from corefnmn.libraries.base import AnsweringLibrary
-from corefnmn.vocabulary import Vocabulary
+from corefnmn.words.vocabulary import Vocabulary
 from nmn_lang.backend.calls import Calls, Entries
 
 _TINY = 1e-8  # keeps logarithms and quotients of empty maps finite

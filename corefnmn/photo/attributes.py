@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from corefnmn.photo import nouns, relations
-from corefnmn.vocabulary import plain_words
+from corefnmn.words.vocabulary import plain_words
 
 NOTHING = "nothing"  # the answer when there is nothing to describe
 MAX_CHOICES = 20

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
-from corefnmn.asking import Utterance
-from corefnmn.dialog import Dialog
+from corefnmn.english.asking import Utterance
 from corefnmn.images import Picture
 from corefnmn.labelling.labeller import Labeller
-from corefnmn.network import Network
+from corefnmn.nets.network import Network
 from corefnmn.photo import reader
 from corefnmn.results import Result
+from corefnmn.running.dialog import Dialog
 
 labeller = cache(Labeller)
 

@@ -10,7 +10,7 @@ from corefnmn.photo import geometry, relations
 from corefnmn.photo.describing import ANSWERS, Describe
 from corefnmn.photo.referring import Refer
 from corefnmn.photo.scene import scene_of
-from corefnmn.vocabulary import Vocabulary
+from corefnmn.words.vocabulary import Vocabulary
 from nmn_lang.backend.calls import Calls, Entries
 
 

@@ -16,11 +16,11 @@ from torch.nn.functional import pad
 from corefnmn import files
 from corefnmn.cautions import Subject
 from corefnmn.config import ModelConfig
-from corefnmn.dialog import Dialog
-from corefnmn.encoder import Encoder
 from corefnmn.folder import CONFIG
 from corefnmn.images import ImageLike, Picture, read_image
 from corefnmn.model import Model, Runner
+from corefnmn.nets.encoder import Encoder
+from corefnmn.nets.prompts import Sentence
 from corefnmn.photo import attributes, cautions, nouns, regions, settings
 from corefnmn.photo.dialog import PhotoDialog, interviewed, labeller
 from corefnmn.photo.finding import Finder
@@ -29,8 +29,8 @@ from corefnmn.photo.networks import Describer, Detector
 from corefnmn.photo.scene import Scene
 from corefnmn.photo.vocabulary import PhotoVocabulary
 from corefnmn.plugins import Implementation
-from corefnmn.prompts import Sentence
 from corefnmn.results import Result, Round
+from corefnmn.running.dialog import Dialog
 from nmn_lang.backend.arrays import Index
 from nmn_lang.backend.calls import Images, Trace
 from nmn_lang.backend.execute import Heard, execute

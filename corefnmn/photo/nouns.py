@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 
 from corefnmn.labelling.words import SOMEBODY, SOMETHING, singular
-from corefnmn.vocabulary import plain_words
+from corefnmn.words.vocabulary import plain_words
 
 
 def _sorts() -> dict[str, tuple[str, ...]]:

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from corefnmn.asking import Utterance
+from corefnmn.english.asking import Utterance
+from corefnmn.english.reader import Reading
 from corefnmn.labelling import words as english
 from corefnmn.labelling.conversation import Conversation
 from corefnmn.labelling.labeller import Labeller
-from corefnmn.lexicon import checked_words
+from corefnmn.nets.prompts import Prompt, Start
 from corefnmn.photo import adapting, nouns
 from corefnmn.photo.adapting import Adapter, UnanswerableError
-from corefnmn.prompts import Prompt, Start
-from corefnmn.reader import Reading
 from corefnmn.results import Round
+from corefnmn.words.lexicon import checked_words
 from nmn_lang.errors import NmnError, shortened
 from nmn_lang.program import Program
 from nmn_lang.tree import Node

@@ -7,7 +7,7 @@ from torch.nn.functional import one_hot
 from corefnmn.labelling.words import PRONOUNS
 from corefnmn.photo import nouns
 from corefnmn.photo.scene import Scene, scene_of
-from corefnmn.vocabulary import plain_words
+from corefnmn.words.vocabulary import plain_words
 from nmn_lang.backend.calls import Calls
 
 _PRONOUNS = PRONOUNS | dict.fromkeys(("this", "that", "this one", "that one", "the one"), "it")

@@ -1,6 +1,6 @@
 """The relations that Relocate knows, and their wordings. This needs no torch."""
 
-from corefnmn.vocabulary import plain_words
+from corefnmn.words.vocabulary import plain_words
 
 _WORDINGS = {
     "left": "",

@@ -2,9 +2,9 @@
 
 import re
 
-from corefnmn.lexicon import checked_words, reader_of
 from corefnmn.photo import attributes, nouns, relations
-from corefnmn.vocabulary import Vocabulary, plain_words, refuse_operators
+from corefnmn.words.lexicon import checked_words, reader_of
+from corefnmn.words.vocabulary import Vocabulary, plain_words, refuse_operators
 from nmn_lang.errors import NmnError, Span, shortened
 from nmn_lang.printers import spelled
 

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from corefnmn import intervention
 from corefnmn.data.worked import Cells, Worked
-from corefnmn.network import Network
+from corefnmn.nets.network import Network
+from corefnmn.running import intervention
 from nmn_lang.backend.calls import Images, Trace
 from nmn_lang.backend.table import tabulate
 

@@ -13,13 +13,13 @@ from corefnmn.data.base import Split
 from corefnmn.data.splits import open_split
 from corefnmn.data.worked import Worked
 from corefnmn.images import Picture
-from corefnmn.model import Model, load, require_trained
+from corefnmn.model import Model, load, refuse_photo
 from corefnmn.probing.cases import Trial, is_fed, traced, trials
 from corefnmn.probing.findings import Case, Group, ModuleScore, Probe, fails
 from corefnmn.progress import progress
-from corefnmn.reporting import report
-from corefnmn.script import Script, lacking
+from corefnmn.running.reporting import report
 from corefnmn.views import page
+from corefnmn.words.script import Script, lacking
 from nmn_lang.errors import NmnError
 from nmn_lang.lowering import lower
 from nmn_lang.printers import infix, spelled
@@ -69,7 +69,7 @@ def probe(
         raise NmnError("max_images must be at least 1, worst at least 0, and threshold from 0 to 1")
     if traces is not None and not force and any(Path(traces).glob("*.html")):
         raise NmnError(f"{traces} already holds traces", hint="--force writes over them")
-    require_trained(model, "probed")
+    refuse_photo(model, "probed")
     model = model if isinstance(model, Model) else load(model, device)
     examples = open_split(data, split, model.config).for_scoring(model, gold=True)
     count = min(len(examples), max_images or len(examples))

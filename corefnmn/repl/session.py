@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from corefnmn import files
-from corefnmn.dialog import Dialog
 from corefnmn.model import Model
 from corefnmn.results import Result
+from corefnmn.running.dialog import Dialog
 from corefnmn.views import catalogue, terminal
 from nmn_lang.errors import NmnError, nearest, printable, shortened
 from nmn_lang.parser import parse

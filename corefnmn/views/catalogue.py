@@ -2,7 +2,7 @@
 
 import textwrap
 
-from corefnmn.vocabulary import Vocabulary, listed
+from corefnmn.words.vocabulary import Vocabulary, listed
 from nmn_lang.errors import printable
 from nmn_lang.signatures import Signature, registered
 from nmn_lang.tree import usage

@@ -3,7 +3,7 @@
 from itertools import groupby
 
 from corefnmn.data.mnist_dialog.truth import Scene
-from corefnmn.grid import CELLS, SIDE
+from corefnmn.words.digits import CELLS, SIDE
 from nmn_lang.errors import printable
 
 

@@ -7,11 +7,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from corefnmn.batches import step_indices
 from corefnmn.config import TrainingConfig
 from corefnmn.data.visdial.split import Lines, Seen, VisDial
-from corefnmn.prompts import Sentences
-from corefnmn.team import ALONE, Team
+from corefnmn.nets.prompts import Sentences
+from corefnmn.training.batches import step_indices
+from corefnmn.training.team import ALONE, Team
 from corefnmn.visdial import work
 from corefnmn.visdial.model import VisDialModel
 from corefnmn.visdial.sentences import Sorted, by_length

@@ -7,19 +7,19 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from corefnmn import parts
 from corefnmn.config import Config, ModelConfig, TrainingConfig
 from corefnmn.data.visdial.split import VisDial
-from corefnmn.fitting import Course
-from corefnmn.lexicon import UNKNOWN, Lexicon, reader_of
 from corefnmn.model import Model
-from corefnmn.team import Team
+from corefnmn.training import parts
+from corefnmn.training.loop import Course
+from corefnmn.training.team import Team
 from corefnmn.visdial import scoring
 from corefnmn.visdial.batches import Batches
-from corefnmn.visdial.fit import feature_settings, modules_in, require_fit
+from corefnmn.visdial.compatibility import feature_settings, modules_in, require_fit
 from corefnmn.visdial.model import VisDialModel
 from corefnmn.visdial.objective import Objective
-from corefnmn.vocabulary import Vocabulary
+from corefnmn.words.lexicon import UNKNOWN, Lexicon, reader_of
+from corefnmn.words.vocabulary import Vocabulary
 from nmn_lang.errors import NmnError
 from nmn_lang.signatures import RESERVED, folded, registered
 

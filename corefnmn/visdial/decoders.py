@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, pad
 
 from corefnmn.config import ModelConfig
-from corefnmn.prompts import Sentences
+from corefnmn.nets.prompts import Sentences
 from corefnmn.visdial.sentences import Sorted, by_length, encoded
 from nmn_lang.backend.packing import moved
 

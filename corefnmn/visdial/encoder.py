@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn.functional import layer_norm
 
 from corefnmn.config import ModelConfig
-from corefnmn.encoder import Encoder
 from corefnmn.features.backbone import Backbone
+from corefnmn.nets.encoder import Encoder
 from nmn_lang.backend.calls import Images
 from nmn_lang.errors import NmnError
 

@@ -13,10 +13,10 @@ import numpy as np
 from corefnmn import files, ranking
 from corefnmn.data.visdial.split import VisDial
 from corefnmn.progress import progress
-from corefnmn.script import lacking
-from corefnmn.visdial.fit import modules_in, require_fit
+from corefnmn.visdial.compatibility import modules_in, require_fit
 from corefnmn.visdial.model import VisDialModel
 from corefnmn.visdial.scoring import Scored, of_truth, scored
+from corefnmn.words.script import lacking
 from nmn_lang.errors import NmnError
 from nmn_lang.program import Program
 

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from corefnmn.generator import Encoded, Generator
 from corefnmn.model import Model
-from corefnmn.prompts import Prompt, Sentence, Sentences, Start, batched, sentences
+from corefnmn.nets.generator import Encoded, Generator
+from corefnmn.nets.prompts import Prompt, Sentence, Sentences, Start, batched, sentences
 from corefnmn.visdial.decoders import Decoder, Discriminative
 from corefnmn.visdial.encoder import FeatureEncoder
 from corefnmn.visdial.library import VisDialLibrary

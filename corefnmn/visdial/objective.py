@@ -5,9 +5,9 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, softplus
 
 from corefnmn.config import TrainingConfig
-from corefnmn.generator import Encoded
-from corefnmn.prompts import Sentences
-from corefnmn.updates import Losses
+from corefnmn.nets.generator import Encoded
+from corefnmn.nets.prompts import Sentences
+from corefnmn.training.updates import Losses
 from corefnmn.visdial import work
 from corefnmn.visdial.batches import Answers, Batch, Gold
 from corefnmn.visdial.decoders import Generative

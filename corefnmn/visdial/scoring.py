@@ -10,9 +10,9 @@ from torch import Tensor
 
 from corefnmn import ranking
 from corefnmn.data.visdial.split import Lines, VisDial
-from corefnmn.generator import Encoded
-from corefnmn.prompts import Start
-from corefnmn.reader import layout_of
+from corefnmn.english.reader import layout_of
+from corefnmn.nets.generator import Encoded
+from corefnmn.nets.prompts import Start
 from corefnmn.visdial import work
 from corefnmn.visdial.model import VisDialModel
 from corefnmn.visdial.spans import hardened

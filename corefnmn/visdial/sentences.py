@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from corefnmn.generator import last_states
-from corefnmn.prompts import Sentences
+from corefnmn.nets.generator import last_states
+from corefnmn.nets.prompts import Sentences
 from nmn_lang.backend.arrays import Index
 from nmn_lang.backend.calls import rows_of
 

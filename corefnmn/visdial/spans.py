@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from corefnmn.data.dialogs import rewritten
-from corefnmn.history import History
-from corefnmn.reader import Reader, Reading
+from corefnmn.english.history import History
+from corefnmn.english.reader import Reader, Reading
 from nmn_lang.tree import Node
 
 _LEAST = 0.5  # of the heaviest word's attention

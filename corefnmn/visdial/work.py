@@ -13,11 +13,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from corefnmn.data.visdial.split import Lines
-from corefnmn.generator import Encoded
-from corefnmn.prompts import Prompts, Sentences, Start
+from corefnmn.nets.generator import Encoded
+from corefnmn.nets.prompts import Prompts, Sentences, Start
+from corefnmn.nets.work import open_piece
 from corefnmn.visdial.model import VisDialModel
 from corefnmn.visdial.sentences import Sorted, by_length, recalled
-from corefnmn.work import open_piece
 from nmn_lang.backend.arrays import Index
 from nmn_lang.backend.calls import Images
 from nmn_lang.backend.execute import Heard, execute

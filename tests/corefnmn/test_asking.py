@@ -10,9 +10,9 @@ from benchmarks import english
 from corefnmn.config import ModelConfig
 from corefnmn.data.mnist_dialog import wordings
 from corefnmn.data.mnist_dialog.split import MnistDialog
-from corefnmn.lexicon import split
+from corefnmn.english.reader import Reader
 from corefnmn.model import Model
-from corefnmn.reader import Reader
+from corefnmn.words.lexicon import split
 from nmn_lang import NmnError
 
 DIALOG = (

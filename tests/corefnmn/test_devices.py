@@ -16,12 +16,12 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import corefnmn
 from benchmarks import executor
-from corefnmn import feeding, objective, updates
-from corefnmn.batches import Batches
 from corefnmn.config import TrainingConfig
 from corefnmn.data.mnist_dialog.split import MnistDialog
-from corefnmn.objective import Objective
-from corefnmn.team import ALONE
+from corefnmn.training import feeding, objective, updates
+from corefnmn.training.batches import Batches
+from corefnmn.training.objective import Objective
+from corefnmn.training.team import ALONE
 from nmn_lang import NmnError
 from nmn_lang.backend import replay
 from nmn_lang.backend.packing import moved, pack

@@ -10,11 +10,11 @@ import nmn_lang
 from corefnmn.config import ModelConfig
 from corefnmn.data.dialogs import Dialogs, Line
 from corefnmn.data.mnist_dialog import english, wordings
-from corefnmn.history import History
+from corefnmn.english.history import History
+from corefnmn.english.reader import Reader
 from corefnmn.model import Model
-from corefnmn.prompts import Prompt, Start, batched
-from corefnmn.reader import Reader
-from corefnmn.teaching import LOSSES, Lesson, Teacher
+from corefnmn.nets.prompts import Prompt, Start, batched
+from corefnmn.nets.teaching import LOSSES, Lesson, Teacher
 from nmn_lang import NmnError, Node, Program, parse, strategies
 
 VOCABULARY = english.vocabulary(wordings.texts())

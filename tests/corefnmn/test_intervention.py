@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from corefnmn import Model, NmnError, grid
+from corefnmn import Model, NmnError
 from corefnmn.config import ModelConfig
+from corefnmn.words import digits
 
 DIALOG = "let red = Find[red]; Count(red); Describe[number](Relocate[below](Refer[them]))"
 CORNER = np.eye(16)[0].reshape(4, 4)  # above a green 0
@@ -52,7 +53,7 @@ def test_a_dialog_reruns_goes_on_and_undoes(model, grid1):
 
 
 def test_a_set_becomes_a_distribution_in_the_paper_library(grid1):
-    paper = Model(ModelConfig(library="paper", channels=(4,) * 5), grid.vocabulary())
+    paper = Model(ModelConfig(library="paper", channels=(4,) * 5), digits.vocabulary())
     (round_,) = paper.run("Count(Find[4])", grid1, maps={0: np.eye(4)}).rounds
     np.testing.assert_allclose(round_.steps[0].attention, np.eye(4) / 4, atol=1e-6)
     assert np.isfinite(round_.confidence)

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from PIL import Image
 
 import corefnmn
-from corefnmn import grid
 from corefnmn.folder import open_folder
+from corefnmn.words import digits
 from nmn_lang import Count, Find, NmnError, Program, parse, registered
 from nmn_lang.strategies import programs
 
@@ -21,7 +21,7 @@ Count(Refer[them] & flat)
 Exist(Refer[them] & Find[4])
 Describe[color](Relocate[left](Refer[it]))
 """
-WORDS = {s.name: grid.vocabulary().takes(s.name) for s in registered()}
+WORDS = {s.name: digits.vocabulary().takes(s.name) for s in registered()}
 
 
 def answers(result):

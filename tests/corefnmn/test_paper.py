@@ -4,11 +4,11 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from corefnmn import grid
 from corefnmn.config import ModelConfig
 from corefnmn.libraries import paper
 from corefnmn.libraries.whitening import Whitening
 from corefnmn.model import Model
+from corefnmn.words import digits
 from nmn_lang import parse
 from nmn_lang.backend.calls import Calls, Entries, Images, Pool
 from nmn_lang.backend.table import tabulate
@@ -20,7 +20,7 @@ ZERO = torch.zeros(1, dtype=torch.long)
 
 def untrained(**changes):
     torch.manual_seed(0)
-    model = Model(ModelConfig(library="paper", **SIZES, **changes), grid.vocabulary())
+    model = Model(ModelConfig(library="paper", **SIZES, **changes), digits.vocabulary())
     for weight in model.library.parameters():
         torch.nn.init.normal_(weight, std=0.5)
     return model

@@ -13,12 +13,13 @@ from torch import nn
 import corefnmn
 import nmn_lang
 from corefnmn import NmnError, Signature, register
-from corefnmn.prompts import Prompt, Start
+from corefnmn.nets.prompts import Prompt, Start
 
 BETWEEN = """
 import torch
 from torch import nn
-from corefnmn import Signature, register
+from corefnmn import Signature
+from corefnmn import register
 
 @register(Signature("Between", 2, text="needed"))
 class Between(nn.Module):

@@ -10,8 +10,8 @@ from PIL import Image
 import corefnmn
 from corefnmn.data import mnist
 from corefnmn.data.mnist_dialog.generate import generate
-from corefnmn.grid import BACKGROUNDS, COLORS
 from corefnmn.probing.findings import fails
+from corefnmn.words.digits import BACKGROUNDS, COLORS
 
 IMAGES = 24
 

@@ -6,9 +6,9 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from corefnmn import grid
 from corefnmn.config import ModelConfig
 from corefnmn.model import Model
+from corefnmn.words import digits
 from nmn_lang import parse
 from nmn_lang.backend.table import tabulate
 from nmn_lang.lowering import lower
@@ -17,7 +17,7 @@ from nmn_lang.lowering import lower
 @pytest.fixture
 def untrained():
     torch.manual_seed(0)
-    return Model(ModelConfig(channels=(4, 4, 4, 4, 4)), grid.vocabulary())
+    return Model(ModelConfig(channels=(4, 4, 4, 4, 4)), digits.vocabulary())
 
 
 def ids(model, answers):
@@ -53,7 +53,7 @@ def test_count_is_the_distribution_of_the_sum(untrained):
     for chosen in map(torch.tensor, product([False, True], repeat=5)):
         expected[chosen.sum()] += torch.where(chosen, a, 1 - a).prod()
     scores = untrained.library.nets.Count(None, a[None])
-    assert_close(scores.softmax(1)[0, ids(untrained, grid.COUNTS)], expected)
+    assert_close(scores.softmax(1)[0, ids(untrained, digits.COUNTS)], expected)
 
 
 def test_exist_is_the_maximum(untrained):
@@ -82,9 +82,9 @@ def test_empty_and_full_maps_give_finite_values_and_gradients(untrained, bias):
 
 
 def test_product_logic_agrees_with_count_and_has_a_gradient_on_a_large_grid():
-    nets = Model(ModelConfig(logic="product", channels=(4,) * 5), grid.vocabulary()).library.nets
+    nets = Model(ModelConfig(logic="product", channels=(4,) * 5), digits.vocabulary()).library.nets
     a, b = torch.rand(2, 5, 16, generator=torch.Generator().manual_seed(0)) ** 4
-    no, zero = (grid.ANSWERS.index(word) for word in ("no", "zero"))
+    no, zero = (digits.ANSWERS.index(word) for word in ("no", "zero"))
     assert_close(nets.Exist(None, a)[:, no], nets.Count(None, a)[:, zero], atol=1e-3, rtol=0)
     assert_close(nets.Exist(None, a).exp().sum(1), torch.ones(5))
     assert_close(1 - nets.And(None, a, b), nets.Or(None, 1 - a, 1 - b))

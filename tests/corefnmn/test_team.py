@@ -12,13 +12,13 @@ from torch.testing import assert_close
 
 import corefnmn
 from corefnmn import NmnError
-from corefnmn.checkpoints import TrainingFolder
+from corefnmn.training.checkpoints import TrainingFolder
 
 # Each process names a folder of its own, as if on a machine of its own.
 SCRIPT = """
 import json, os, sys
 import corefnmn
-from corefnmn import parts
+from corefnmn.training import parts
 
 rank, build = os.environ["RANK"], parts.build
 parts.build = lambda *arguments: build(*arguments).double()

@@ -5,8 +5,8 @@ import torch
 
 import corefnmn
 from benchmarks import handwritten
-from corefnmn import updates
-from corefnmn.checkpoints import TrainingFolder
+from corefnmn.training import updates
+from corefnmn.training.checkpoints import TrainingFolder
 from nmn_lang import NmnError
 
 

@@ -1,10 +1,10 @@
 import pytest
 
-from corefnmn import grid
-from corefnmn.script import prepare
+from corefnmn.words import digits
+from corefnmn.words.script import prepare
 from nmn_lang import NmnError
 
-VOCABULARY = grid.vocabulary()
+VOCABULARY = digits.vocabulary()
 
 
 @pytest.mark.parametrize(

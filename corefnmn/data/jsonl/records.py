@@ -17,9 +17,9 @@ from typing_extensions import TypedDict
 from corefnmn import files, plugins
 from corefnmn.config import validated
 from corefnmn.data.worked import Cells, lowered
-from corefnmn.grid import count_words
-from corefnmn.lexicon import checked_words
-from corefnmn.vocabulary import plain_words, refuse_operators
+from corefnmn.words.digits import count_words
+from corefnmn.words.lexicon import checked_words
+from corefnmn.words.vocabulary import plain_words, refuse_operators
 from nmn_lang.checker import diagnose
 from nmn_lang.errors import NmnError, raise_errors, shortened
 from nmn_lang.limits import MAX_MODULES, too_many_modules

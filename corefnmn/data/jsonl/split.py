@@ -23,9 +23,9 @@ from corefnmn.data.jsonl.swaps import Swaps
 from corefnmn.data.mnist_dialog.store import split_named
 from corefnmn.data.worked import Worked, work_out
 from corefnmn.images import read_image
-from corefnmn.network import Network
-from corefnmn.script import lacking
-from corefnmn.vocabulary import Vocabulary
+from corefnmn.nets.network import Network
+from corefnmn.words.script import lacking
+from corefnmn.words.vocabulary import Vocabulary
 from nmn_lang.errors import NmnError, printable
 from nmn_lang.program import Program
 from nmn_lang.signatures import RESERVED, folded

@@ -9,7 +9,7 @@ from random import Random
 
 from corefnmn.data.dialogs import Wording, rewritten
 from corefnmn.data.jsonl.words import Asked, texts
-from corefnmn.lexicon import Lexicon, reader_of
+from corefnmn.words.lexicon import Lexicon, reader_of
 from nmn_lang.program import Program
 from nmn_lang.tree import Node
 

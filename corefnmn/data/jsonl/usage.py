@@ -9,7 +9,7 @@ import numpy as np
 from corefnmn import plugins
 from corefnmn.data.jsonl import words
 from corefnmn.data.jsonl.records import Round
-from corefnmn.network import Network
+from corefnmn.nets.network import Network
 from nmn_lang.errors import NmnError, printable, shortened
 from nmn_lang.lowering import lower
 from nmn_lang.printers import spelled

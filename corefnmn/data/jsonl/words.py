@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from corefnmn.data.jsonl.records import Round
-from corefnmn.grid import count_words
-from corefnmn.lexicon import UNKNOWN, Lexicon, reader_of, split
-from corefnmn.vocabulary import Vocabulary, plain_words
+from corefnmn.words.digits import count_words
+from corefnmn.words.lexicon import UNKNOWN, Lexicon, reader_of, split
+from corefnmn.words.vocabulary import Vocabulary, plain_words
 from nmn_lang.program import Program
 from nmn_lang.signatures import registered
 from nmn_lang.tree import Node

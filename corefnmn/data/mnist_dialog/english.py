@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from corefnmn import grid
-from corefnmn.grid import (
+from corefnmn.words import digits
+from corefnmn.words.digits import (
     ANSWERS,
     ATTRIBUTE_OF,
     ATTRIBUTES,
@@ -14,8 +14,8 @@ from corefnmn.grid import (
     DIRECTIONS,
     WORDS,
 )
-from corefnmn.lexicon import UNKNOWN, Lexicon, split
-from corefnmn.vocabulary import Vocabulary
+from corefnmn.words.lexicon import UNKNOWN, Lexicon, split
+from corefnmn.words.vocabulary import Vocabulary
 
 _MODULES = (
     *("Find", "Refer", "Relocate", "Exclude", "Not", "And", "Or"),
@@ -93,4 +93,4 @@ def vocabulary(texts: Iterable[str]) -> Vocabulary:
     """The grid's vocabulary, with a lexicon that has every word of these texts."""
     words = {LEXICON.spell(word) for text in texts for word in split(text)} - set(LEXICON.words)
     lexicon = replace(LEXICON, words=(*LEXICON.words, *sorted(words)))
-    return replace(grid.vocabulary(), lexicon=lexicon)
+    return replace(digits.vocabulary(), lexicon=lexicon)

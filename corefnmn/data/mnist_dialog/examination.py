@@ -7,7 +7,7 @@ import numpy as np
 
 from corefnmn.data.mnist_dialog.truth import Scene, Truth
 from corefnmn.data.worked import Cells, Worked, work_out
-from corefnmn.grid import CELLS, DIRECTIONS, WORDS
+from corefnmn.words.digits import CELLS, DIRECTIONS, WORDS
 from nmn_lang.constructors import Count, Find, Relocate
 from nmn_lang.tree import Node
 

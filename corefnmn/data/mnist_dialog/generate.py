@@ -12,8 +12,8 @@ from corefnmn.data.mnist import Digits
 from corefnmn.data.mnist_dialog import practice, questions, store
 from corefnmn.data.mnist_dialog.store import Arrays
 from corefnmn.data.mnist_dialog.truth import Scene
-from corefnmn.grid import ANSWERS, ATTRIBUTES, CELLS
 from corefnmn.progress import Advance, progress
+from corefnmn.words.digits import ANSWERS, ATTRIBUTES, CELLS
 from nmn_lang.errors import NmnError
 from nmn_lang.printers import infix
 

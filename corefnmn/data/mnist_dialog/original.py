@@ -21,11 +21,11 @@ from corefnmn.data.base import Split
 from corefnmn.data.dialogs import Dialogs, Line
 from corefnmn.data.mnist_dialog import english, store, wordings
 from corefnmn.data.mnist_dialog.questions import TYPES
-from corefnmn.grid import ANSWERS, ATTRIBUTE_OF, ATTRIBUTES, COUNTS, DIRECTIONS
 from corefnmn.images import read_image
-from corefnmn.lexicon import checked_words
-from corefnmn.network import Network
-from corefnmn.vocabulary import Vocabulary
+from corefnmn.nets.network import Network
+from corefnmn.words.digits import ANSWERS, ATTRIBUTE_OF, ATTRIBUTES, COUNTS, DIRECTIONS
+from corefnmn.words.lexicon import checked_words
+from corefnmn.words.vocabulary import Vocabulary
 from nmn_lang.constructors import Count, Describe, Exclude, Exist, Find, Refer, Relocate
 from nmn_lang.errors import NmnError, shortened
 from nmn_lang.tree import Node

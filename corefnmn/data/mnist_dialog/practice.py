@@ -10,7 +10,7 @@ from functools import cache
 from random import Random
 
 from corefnmn.data.mnist_dialog.truth import Scene, Truth
-from corefnmn.grid import ATTRIBUTES, DIRECTIONS, PRONOUNS, WORDS
+from corefnmn.words.digits import ATTRIBUTES, DIRECTIONS, PRONOUNS, WORDS
 from nmn_lang.constructors import Exclude, Find, Refer, Relocate
 from nmn_lang.tree import Caption, Node, Statement
 

@@ -6,7 +6,7 @@ from functools import cache
 from random import Random
 
 from corefnmn.data.mnist_dialog.truth import Scene, Truth, moved
-from corefnmn.grid import ATTRIBUTE_OF, ATTRIBUTES, DIRECTIONS, WORDS
+from corefnmn.words.digits import ATTRIBUTE_OF, ATTRIBUTES, DIRECTIONS, WORDS
 from nmn_lang.constructors import Count, Describe, Exclude, Exist, Find, Refer, Relocate
 from nmn_lang.tree import Node
 

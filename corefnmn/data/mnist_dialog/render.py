@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from corefnmn.grid import ATTRIBUTES, BACKGROUNDS, CELL_PIXELS, COLORS, IMAGE_PIXELS, SIDE
+from corefnmn.words.digits import ATTRIBUTES, BACKGROUNDS, CELL_PIXELS, COLORS, IMAGE_PIXELS, SIDE
 
 _STROKE = ATTRIBUTES["style"].index("stroke")
 

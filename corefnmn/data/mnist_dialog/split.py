@@ -17,8 +17,8 @@ from corefnmn.data.mnist_dialog import english, examination, store, wordings
 from corefnmn.data.mnist_dialog.render import render
 from corefnmn.data.mnist_dialog.truth import Scene
 from corefnmn.data.worked import Worked
-from corefnmn.network import Network
-from corefnmn.vocabulary import Vocabulary
+from corefnmn.nets.network import Network
+from corefnmn.words.vocabulary import Vocabulary
 from nmn_lang.checker import diagnose
 from nmn_lang.errors import NmnError, raise_errors
 from nmn_lang.parser import parse

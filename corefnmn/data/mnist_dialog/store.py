@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corefnmn.files import check_format
-from corefnmn.grid import ATTRIBUTES, CELL_PIXELS, CELLS
+from corefnmn.words.digits import ATTRIBUTES, CELL_PIXELS, CELLS
 from nmn_lang.errors import NmnError
 
 FILE_NAME = "mnist-dialog.h5"

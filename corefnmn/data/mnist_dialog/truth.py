@@ -6,7 +6,7 @@ It labels training data and scores results. No model reads it.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from corefnmn.grid import ATTRIBUTES, CELLS, COUNTS, PRONOUNS, SIDE, WORDS
+from corefnmn.words.digits import ATTRIBUTES, CELLS, COUNTS, PRONOUNS, SIDE, WORDS
 from nmn_lang.tree import Caption, Expression, Let, Name, Node, Statement, is_context
 
 Cells = int  # a set of cells: bit 4 * row + column

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from corefnmn.data.dialogs import Wording
 from corefnmn.data.mnist_dialog.english import LEXICON
-from corefnmn.grid import ATTRIBUTES, PRONOUNS
-from corefnmn.lexicon import UNKNOWN
+from corefnmn.words.digits import ATTRIBUTES, PRONOUNS
+from corefnmn.words.lexicon import UNKNOWN
 from nmn_lang.signatures import lookup
 from nmn_lang.tree import Expression, Node, pop_inputs
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from corefnmn.data.dialogs import rewritten
 from corefnmn.data.visdial.split import VisDial
-from corefnmn.lexicon import split as words_of
+from corefnmn.words.lexicon import split as words_of
 from nmn_lang.errors import NmnError, printable
 from nmn_lang.printers import infix
 from nmn_lang.tree import Node

@@ -18,8 +18,8 @@ from corefnmn import files, ranking
 from corefnmn.data.visdial import programs, store, vectors
 from corefnmn.data.visdial.official import Dialog, DialogFile, Round
 from corefnmn.features.store import FeatureFiles
-from corefnmn.lexicon import UNKNOWN, answer_words, bare_words
 from corefnmn.progress import progress
+from corefnmn.words.lexicon import UNKNOWN, answer_words, bare_words
 from nmn_lang.errors import NmnError
 from nmn_lang.tree import Node
 

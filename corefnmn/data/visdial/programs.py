@@ -8,7 +8,7 @@ from corefnmn import files
 from corefnmn.data.jsonl.records import at, json_lines
 from corefnmn.data.visdial.official import Dialog, DialogFile
 from corefnmn.data.visdial.store import MAX_MODULES, MAX_WORDS
-from corefnmn.lexicon import bare_words
+from corefnmn.words.lexicon import bare_words
 from nmn_lang.checker import diagnose
 from nmn_lang.errors import NmnError, raise_errors, shortened
 from nmn_lang.parser import parse

@@ -14,8 +14,8 @@ from corefnmn.data.dialogs import without_refer
 from corefnmn.data.mnist_dialog.store import split_named
 from corefnmn.data.visdial import store
 from corefnmn.features.store import FeatureFiles
-from corefnmn.lexicon import Lexicon
-from corefnmn.prompts import Sentences
+from corefnmn.nets.prompts import Sentences
+from corefnmn.words.lexicon import Lexicon
 from nmn_lang.backend.arrays import Index, places_in_runs, spans
 from nmn_lang.errors import NmnError
 from nmn_lang.parser import parse

@@ -11,9 +11,9 @@ import torch
 
 import corefnmn
 from corefnmn import NmnError
-from corefnmn.checkpoints import TrainingFolder
 from corefnmn.config import ModelConfig
 from corefnmn.data.splits import open_split
+from corefnmn.training.checkpoints import TrainingFolder
 
 
 def round_(program="Exist(Find[dog])", answer="yes", question=None, **more):

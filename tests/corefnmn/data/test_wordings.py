@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 from corefnmn.data.mnist_dialog import english, wordings
-from corefnmn.lexicon import UNKNOWN, split
+from corefnmn.words.lexicon import UNKNOWN, split
 from nmn_lang import Caption, Program, check, parse
 
 VOCABULARY = english.vocabulary(wordings.texts())

@@ -19,7 +19,7 @@ from corefnmn.data.visdial.prepare import prepare
 from corefnmn.data.visdial.split import VisDial
 from corefnmn.model import new_model
 from corefnmn.visdial.batches import Batches
-from corefnmn.visdial.fit import require_fit
+from corefnmn.visdial.compatibility import require_fit
 from corefnmn.visdial.objective import Objective
 from nmn_lang.backend.packing import pack
 

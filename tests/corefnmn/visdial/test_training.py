@@ -12,11 +12,11 @@ from torch.testing import assert_close
 
 import corefnmn
 from corefnmn import NmnError
-from corefnmn.checkpoints import TrainingFolder
 from corefnmn.config import VISDIAL_PRESETS
 from corefnmn.data.visdial.split import VisDial
-from corefnmn.prompts import sentences
-from corefnmn.team import Team
+from corefnmn.nets.prompts import sentences
+from corefnmn.training.checkpoints import TrainingFolder
+from corefnmn.training.team import Team
 from corefnmn.visdial import scoring
 from corefnmn.visdial.batches import Batches
 from corefnmn.visdial.objective import Objective

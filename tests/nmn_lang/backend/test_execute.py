@@ -14,10 +14,10 @@ from torch.nn.functional import pad
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from corefnmn import grid
 from corefnmn.config import ModelConfig
 from corefnmn.libraries.paper import PaperLibrary
 from corefnmn.libraries.sets import SetsLibrary
+from corefnmn.words import digits
 from nmn_lang import Caption, NmnError, Program, parse, registered
 from nmn_lang.backend.calls import Images, Library
 from nmn_lang.backend.execute import Heard, execute
@@ -32,7 +32,7 @@ from nmn_lang.lowering import lower
 from nmn_lang.strategies import programs
 from nmn_lang.tree import Name, is_context, postorder, value_of
 
-SIZE, POSITIONS, IMAGES = 6, grid.CELLS, 3
+SIZE, POSITIONS, IMAGES = 6, digits.CELLS, 3
 DEVICES = [
     "cpu",
     pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
@@ -74,14 +74,14 @@ class ToyLibrary(Library):
 
 def sets_library():
     return SetsLibrary(
-        ModelConfig(feature_size=SIZE, text_size=SIZE, hidden_size=SIZE), grid.vocabulary()
+        ModelConfig(feature_size=SIZE, text_size=SIZE, hidden_size=SIZE), digits.vocabulary()
     )
 
 
 def paper_library():
     """Wide enough that its ReLUs never all die: at a flat map, Not's gradient is only rounding."""
     config = ModelConfig(feature_size=SIZE, text_size=SIZE, hidden_size=64)
-    return PaperLibrary(config, grid.vocabulary())
+    return PaperLibrary(config, digits.vocabulary())
 
 
 class World:

@@ -1,0 +1,1 @@
+"""The trainable networks, and the tensors that they take."""

@@ -1,0 +1,1 @@
+"""Programs and dialogs on users' images."""

@@ -1,0 +1,1 @@
+"""Answers and programs against a data set's."""

@@ -1,0 +1,1 @@
+"""The trainer: one loop, folder and team for every kind of data."""

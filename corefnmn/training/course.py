@@ -1,0 +1,48 @@
+"""What the trainer needs of data whose answers are classes: MNIST Dialog, or JSON Lines."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from corefnmn.config import Config
+from corefnmn.data.splits import open_split
+from corefnmn.model import Model
+from corefnmn.scoring.evaluation import tally
+from corefnmn.scoring.prediction import Predictor, Programs
+from corefnmn.training import parts
+from corefnmn.training.batches import Batches
+from corefnmn.training.loop import Course
+from corefnmn.training.objective import Objective
+from corefnmn.training.team import Team
+
+
+def begin(
+    data: str | Path,
+    settings: Config,
+    old: Model | None,
+    learning: list[str],
+    seed: int,
+    team: Team,
+    device: torch.device,
+) -> Course:
+    recipe, examples = settings.training, open_split(data, "train", settings.model)
+    settings = replace(settings, model=examples.fitted(settings.model))
+    model = parts.build(settings, examples.vocabulary, old, learning).to(device)
+    examples, valid = examples.for_training(model)
+    if model.generator is not None and not model.generator.training:
+        recipe = replace(recipe, wordings=0)
+
+    def validate() -> tuple[float, float]:
+        """With predicted programs, run as `ask` would if attention is taught to rest on words."""
+        programs: Programs = "predicted" if recipe.word_supervision else "soft"
+        programs = programs if model.generator and valid.has_questions else "gold"
+        indices = range(min(len(valid), recipe.validation_images))
+        (total,) = tally(model, Predictor(model, programs), valid, indices[team.part(len(indices))])
+        return total.counts()
+
+    objective, batches = (
+        Objective(model, examples, recipe),
+        Batches(model, examples, recipe, seed, team),
+    )
+    return Course(model, recipe, examples.digest, objective, batches, validate)

@@ -1,0 +1,126 @@
+"""One update of the weights after another: eagerly, across processes, or as a CUDA graph."""
+
+import logging
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.nn.utils import clip_grad_norm_
+from torch.optim import AdamW, Optimizer
+
+from corefnmn.config import TrainingConfig
+from corefnmn.devices import has_graphs
+from corefnmn.nets.network import Network
+from corefnmn.training import feeding
+from corefnmn.training.team import Team
+from nmn_lang.backend.packing import pack
+from nmn_lang.backend.padding import UNPADDED, Padding
+from nmn_lang.backend.replay import Replay
+from nmn_lang.errors import NmnError
+
+_log = logging.getLogger(__name__)
+
+
+class Losses(nn.Module):
+    """From a batch to this process's share of each of `figures`. The first is to be minimised."""
+
+    network: Network
+    figures: list[str]
+
+
+def learning_rate(recipe: TrainingConfig, step: int) -> float:
+    """A linear warm-up under a cosine decay."""
+    warm = min(1.0, (step + 1) / max(1.0, recipe.warmup * recipe.steps))
+    return recipe.learning_rate * warm * (1 + math.cos(math.pi * step / recipe.steps)) / 2
+
+
+def optimizer_for(network: Network, recipe: TrainingConfig) -> Optimizer:
+    matrices = [p for p in network.encoder.parameters() if p.dim() > 1]
+    named = network.library.decaying()
+    decayed = {*matrices, *named}
+    groups = [
+        {"params": matrices, "weight_decay": recipe.weight_decay},
+        {"params": [p for p in network.parameters() if p not in decayed], "weight_decay": 0.0},
+        *([{"params": named, "weight_decay": recipe.library_decay}] if named else []),
+    ]
+    return AdamW(groups, betas=(0.9, 0.99), fused=True)
+
+
+class Updates:
+    """A weight that a batch does not use has a gradient of 0, as it would under padding."""
+
+    def __init__(
+        self, objective: Losses, optimizer: Optimizer, recipe: TrainingConfig, team: Team
+    ) -> None:
+        self._optimizer, self._recipe, self._team = optimizer, recipe, team
+        self._device, self._own = objective.network.device, list(objective.network.library.own)
+        self._learning = [p for p in objective.parameters() if p.requires_grad]
+        self._objective: nn.Module = objective
+        if team.size > 1:
+            self._objective = shared = DistributedDataParallel(_Touching(objective, self._learning))
+            shared.broadcast_buffers = False  # they have been sent once, and now stay equal
+        self._rate = torch.zeros((), device=self._device)  # a number would be fixed in a graph
+        for group in optimizer.param_groups:
+            group["lr"] = self._rate
+
+    def run(self, batches: feeding.MakeBatch, steps: range) -> Iterator[Tensor]:
+        """Each step's figures, still on the device."""
+        padding, replay, device = UNPADDED, None, self._device
+        if steps and self._uses_graph():
+            padding = Padding.covering(batches)
+            replay = Replay(self._update, pack(batches(0, padding)), device)
+        fed = feeding.feed(batches, steps, padding, feeding.workers_for(device))
+        try:
+            for step, packed in zip(steps, fed, strict=True):
+                self._rate.fill_(learning_rate(self._recipe, step))
+                yield replay(packed) if replay else self._update(packed.to(device).unpacked())
+        finally:
+            if replay and replay.misfits:
+                _log.info("batches that outgrew the padding, and ran eagerly: %d", replay.misfits)
+
+    def _uses_graph(self) -> bool:
+        wanted = self._recipe.cuda_graph and has_graphs(self._device)
+        if wanted and self._team.size > 1:
+            _log.info("over several processes, steps run eagerly and not as a CUDA graph")
+        elif wanted and self._own:  # their checks read values back, as their code may
+            _log.info("with modules of one's own, steps run eagerly and not as a CUDA graph")
+        return wanted and self._team.size == 1 and not self._own
+
+    def _update(self, batch: object) -> Tensor:
+        self._optimizer.zero_grad()
+        figures: Tensor = self._objective(batch)
+        if figures.requires_grad:  # a batch may not use the one module that learns
+            self._backward(figures[0] * self._team.size)  # DDP takes the mean
+        for weight in self._learning:
+            if weight.grad is None:
+                weight.grad = torch.zeros_like(weight)
+        clip_grad_norm_(self._learning, self._recipe.max_gradient_norm)
+        # Fused AdamW does the same either way, but objects if it is told wrongly.
+        recording = self._device.type == "cuda" and torch.cuda.is_current_stream_capturing()
+        for group in self._optimizer.param_groups:
+            group["capturable"] = recording
+        self._optimizer.step()
+        return figures.detach()
+
+    def _backward(self, loss: Tensor) -> None:
+        try:
+            torch.autograd.backward(loss)
+        except RuntimeError as error:
+            if not self._own or isinstance(error, torch.OutOfMemoryError):
+                raise
+            hint = f"look in {' or '.join(self._own)} for an operation in place, such as *="
+            raise NmnError(f"the backward pass failed: {error}", hint=hint) from error
+
+
+class _Touching(nn.Module):
+    """DDP waits for every weight's gradient, and a process's batch may use few weights or none."""
+
+    def __init__(self, objective: Losses, weights: list[nn.Parameter]) -> None:
+        super().__init__()
+        self.objective, self._weights = objective, weights
+
+    def forward(self, batch: object) -> Tensor:
+        figures: Tensor = self.objective(batch)
+        return figures + torch.cat([weight.flatten()[:0] for weight in self._weights]).sum()

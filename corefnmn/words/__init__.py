@@ -1,0 +1,1 @@
+"""What a model makes of text. Nothing here needs torch."""
