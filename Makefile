@@ -12,7 +12,7 @@ demo: .venv/installed
 	@echo "To get nmn on your PATH:  source .venv/bin/activate"
 
 test: .venv/installed-all
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/installed-all
 	$(BIN)/ruff check .

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import corefnmn
-from corefnmn import files
+from corefnmn import formats
 from corefnmn.views import scores
 
 _SHORT = {"steps": 1_200, "batch_size": 16, "warp": 0, "degrade": 0, "init_encoder_only": True}
@@ -61,7 +61,7 @@ def run(name: str, seed: int, options: argparse.Namespace) -> dict[str, Any]:
         options.data, trained, split=options.split, programs=programs, max_images=options.images
     )
     assert isinstance(result, corefnmn.Evaluation)
-    record = files.read_json(folder / "training.json")
+    record = formats.read_json(folder / "training.json")
     budget = {"name": name, "seed": seed, "steps": record["step"], "seconds": record["seconds"]}
     return budget | scores.as_json(str(folder), options.split, result)
 

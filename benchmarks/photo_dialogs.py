@@ -17,7 +17,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from corefnmn import files
+from corefnmn import files, formats
 from nmn_lang.errors import NmnError
 
 ROUNDS, OPTIONS = 10, 100
@@ -234,7 +234,7 @@ def all_answers() -> list[str]:
 
 
 def read_photos(path: Path) -> list[Photo]:
-    index, photos = files.read_json(path), []
+    index, photos = formats.read_json(path), []
     try:
         for image in index["images"]:
             boxes = [Box(index["classes"][c], x, w * h) for c, x, _, w, h in image["boxes"]]

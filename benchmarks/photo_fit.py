@@ -59,6 +59,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--model", default="photo")
     options = parser.parse_args(arguments)
+    if (options.out / "config.json").exists():
+        parser.error(f"{options.out} already holds a model")
     model, rng = corefnmn.load(options.model, "cpu"), Random(0)
     assert isinstance(model, PhotoModel)
     present, there, further, separate = [], [], [], []

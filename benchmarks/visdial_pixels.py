@@ -12,10 +12,10 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-import h5py
 import numpy as np
 
 import corefnmn
+from corefnmn import hdf5
 from corefnmn.data.visdial import store
 from corefnmn.data.visdial.prepare import prepare
 from corefnmn.features.store import FeatureFiles
@@ -28,7 +28,7 @@ def shuffled(features: Path, out: Path) -> Path:
     source = FeatureFiles([features])
     ids = np.random.default_rng(0).permutation(source.image_ids)
     shape = source.grid or (source.positions,)
-    with h5py.File(out, "w") as file:
+    with hdf5.writing(out) as file:
         file["features"] = source.read(ids).reshape(len(ids), *shape, source.dim)
         file["image_id"] = np.roll(ids, 1)
     return out

@@ -88,7 +88,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--side", type=int, default=7, help="of the grids; the paper's is 14")
     parser.add_argument("--steps", type=int, default=40)
     options = parser.parse_args(arguments)
-    out, count = options.out, options.dialogs
+    out, count = options.out / "visdial-scale", options.dialogs  # all in here may be replaced
     out.mkdir(parents=True, exist_ok=True)
     features, data, run = out / "features.h5", out / f"data-{count}", out / "run"
     if not (data / "visdial.h5").exists():

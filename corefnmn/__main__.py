@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import signal
+import sys
 
 
 def start() -> None:
@@ -9,6 +11,8 @@ def start() -> None:
     # and again at exit, would be a large share of a short command's time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # As an exception, so that half-written files are removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     from corefnmn.cli.app import main
 
     main()

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar, cast
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
 
-from corefnmn.files import read_json
+from corefnmn.formats import read_json
 from nmn_lang.errors import NmnError
 
 T = TypeVar("T")
@@ -84,6 +84,7 @@ class TrainingConfig:
     bf16: bool = True  # whether the CNN computes in it, on a GPU that can
     cuda_graph: bool = True  # whether a lone GPU's step is recorded once and replayed
     validate_every: Positive = 1_000  # steps; a checkpoint is saved each time
+    save_minutes: Annotated[float, Field(ge=0)] = 10  # the longest time between checkpoints
     validation_images: Positive = 2_000
     stop_at: Fraction | None = None  # a validation accuracy that ends the run
     log_every: Positive = 100  # steps

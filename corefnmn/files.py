@@ -1,13 +1,16 @@
-"""Writing files so that an interruption loses nothing, and reading JSON with named faults."""
+"""Writing files so that an interruption loses nothing."""
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TextIO
 
 from nmn_lang.errors import NmnError
+
+PARTIAL = ".*.partial"  # the names of files that are being written, or that a kill left behind
+Content = str | bytes | memoryview
 
 
 def cannot(verb: str, path: Path | str, error: OSError, hint: str | None = None) -> NmnError:
@@ -33,57 +36,60 @@ def replacing(path: Path) -> Iterator[Path]:
             return
         if not target.parent.exists():
             target.parent.mkdir(parents=True, exist_ok=True)
-        partial.touch()
         try:
+            partial.touch()
             yield partial
-            with partial.open("rb+") as file:
-                os.fsync(file.fileno())
+            _sync(partial, os.O_RDWR)
             if target.is_file():
                 partial.chmod(target.stat().st_mode)
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
+        with suppress(OSError):  # not every system can sync a folder
+            _sync(target.parent, os.O_RDONLY)
     except OSError as error:
         raise cannot("write", path, error) from None
 
 
-def cache_folder(name: str) -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "corefnmn" / name
+def _sync(path: Path, mode: int) -> None:
+    descriptor = os.open(path, mode)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
-def write(path: Path, content: str | bytes) -> None:
-    with replacing(path) as partial:
-        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+def write(path: Path, content: Content) -> None:
+    write_all({path: content})
+
+
+def write_all(contents: Mapping[Path, Content]) -> None:
+    """None is replaced until all are on the disk. They then take their places in this order."""
+    with ExitStack() as stack:
+        for path, content in reversed([*contents.items()]):
+            partial = stack.enter_context(replacing(path))
+            partial.write_bytes(content.encode() if isinstance(content, str) else content)
+            if partial != path:
+                _sync(partial, os.O_RDWR)
+
+
+@contextmanager
+def text_file(path: str | Path | None) -> Iterator[TextIO | None]:
+    """To be written a piece at a time, if there is a path."""
+    if path is None:
+        yield None
+        return
+    with replacing(Path(path)) as partial, partial.open("w", encoding="utf-8") as file:
+        yield file
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, indent=2) + "\n"
 
 
 def write_json(path: Path, value: object) -> None:
-    write(path, json.dumps(value, indent=2) + "\n")
+    write(path, as_json(value))
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        return parse_json(path.read_bytes(), path)
-    except OSError as error:
-        raise cannot("read", path, error) from None
-
-
-def parse_json(text: str | bytes, origin: Path | str) -> dict[str, Any]:
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise NmnError(f"{origin} is not valid JSON: {error}") from None
-    if not isinstance(value, dict):
-        raise NmnError(f"{origin} must hold a JSON object")
-    return value
-
-
-def check_format(path: Path | str, found: tuple[object, object], kind: str, newest: int) -> None:
-    """Refuse a file whose (format, version) this release cannot read."""
-    name, version = found
-    if name != kind or not isinstance(version, int) or version < 1:
-        raise NmnError(f"{path} is not in the format {kind}")
-    if version > newest:
-        raise NmnError(
-            f"{path} has format version {version}, and this release reads up to {newest}",
-            hint="upgrade corefnmn",
-        )
+def cache_folder(name: str) -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "corefnmn" / name

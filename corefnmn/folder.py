@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from itertools import repeat
 from pathlib import Path
 
-from corefnmn import files, plugins
+from corefnmn import files, formats, plugins
 from corefnmn.config import ModelConfig, validated
 from corefnmn.photo import settings as photo_settings
 from corefnmn.photo.vocabulary import PhotoVocabulary
@@ -36,20 +36,20 @@ def open_folder(model: str | Path) -> Folder:
         hint = f"give a built-in name ({', '.join(names)}) or a folder that nmn train wrote"
         hint = f"did you mean {close[0]}?" if close else hint
         raise NmnError(f"there is no model at {model}", hint=hint)
-    stored = files.read_json(path / CONFIG) if (path / CONFIG).is_file() else {}
+    stored = formats.read_json(path / CONFIG) if (path / CONFIG).is_file() else {}
     if stored.get("format") == photo_settings.FORMAT:
         settings = photo_settings.read(path / CONFIG, stored)
         return Folder(path, ModelConfig(digit_grids=False), PhotoVocabulary(), settings)
     for name in (CONFIG, VOCABULARY, WEIGHTS):
         if not (path / name).is_file():
             raise NmnError(f"{model} is not a model folder: it has no {name}")
-    files.check_format(
+    formats.check_format(
         path / CONFIG, (stored.get("format"), stored.get("version")), FORMAT, VERSION
     )
     config = validated(ModelConfig, stored.get("model"), path / CONFIG)
     origins = validated(dict[str, str], stored.get("plugins", {}), path / CONFIG)
     _require_plugins(model, config, origins)
-    vocabulary = validated(Vocabulary, files.read_json(path / VOCABULARY), path / VOCABULARY)
+    vocabulary = validated(Vocabulary, formats.read_json(path / VOCABULARY), path / VOCABULARY)
     return Folder(path, config, vocabulary)
 
 
@@ -65,10 +65,14 @@ def _require_plugins(model: str | Path, config: ModelConfig, origins: dict[str, 
         )
 
 
-def write_folder(folder: Folder) -> None:
+def contents(folder: Folder, weights: bytes) -> dict[Path, str | bytes]:
+    """Its files, for `files.write_all`. The config is last, so a folder that has one is whole."""
     own = plugins.chosen(folder.config.modules).values()
     origins = {i.name: Path(i.file).name for i in own if os.path.isfile(i.file)}
     config = {"format": FORMAT, "version": VERSION, "model": asdict(folder.config)}
     config |= {"plugins": origins} if origins else {}
-    files.write_json(folder.path / VOCABULARY, asdict(folder.vocabulary))
-    files.write_json(folder.path / CONFIG, config)
+    return {
+        folder.path / WEIGHTS: weights,
+        folder.path / VOCABULARY: files.as_json(asdict(folder.vocabulary)),
+        folder.path / CONFIG: files.as_json(config),
+    }

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from corefnmn import files
+from corefnmn.colors import as_rgb
 from corefnmn.words.digits import IMAGE_PIXELS
 from nmn_lang.errors import NmnError
 
@@ -124,13 +125,7 @@ def _rgb(image: Image.Image, label: str) -> Image.Image:
     image.load()
     with suppress(struct.error, TypeError):  # damaged EXIF data is no reason to refuse the pixels
         image = ImageOps.exif_transpose(image)
-    if image.mode[0] in "IF":  # deep grey, which convert() would clip
-        grey = np.nan_to_num(np.asarray(image, float)).clip(0, 65535)
-        white = next(level for level in (1, 255, 65535) if grey.max() <= level)
-        image = Image.fromarray((grey * (255 / white)).round().astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    return as_rgb(image)
 
 
 def is_one_array(value: object) -> bool:

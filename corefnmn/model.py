@@ -7,10 +7,10 @@ from typing import cast
 
 import torch
 
-from corefnmn import plugins, weights
+from corefnmn import files, plugins, weights
 from corefnmn.config import ModelConfig
 from corefnmn.devices import choose_device
-from corefnmn.folder import WEIGHTS, Folder, open_folder, write_folder
+from corefnmn.folder import WEIGHTS, Folder, contents, open_folder
 from corefnmn.images import ImageLike, Picture, is_one_array
 from corefnmn.nets.network import Network
 from corefnmn.results import Result
@@ -75,11 +75,12 @@ class Model(Network):
 
     def save(self, folder: str | Path, *, force: bool = False) -> None:
         """Write a folder that `load` opens. A model already there is replaced only by `force`."""
-        path = Path(folder)
-        if (path / WEIGHTS).exists() and not force:
-            raise NmnError(f"{path} already holds a model", hint="force=True replaces it")
-        write_folder(Folder(path, self.config, self.vocabulary))
-        weights.write_tensors(path / WEIGHTS, self.state_dict())
+        stored = Folder(Path(folder), self.config, self.vocabulary)
+        written = contents(stored, weights.as_bytes(self.state_dict()))
+        for path in () if force else filter(Path.exists, written):
+            held = "a model" if path.name == WEIGHTS else f"a {path.name}"
+            raise NmnError(f"{folder} already holds {held}", hint="force=True replaces it")
+        files.write_all(written)
 
     def _interview(self, questions: Sequence[str], caption: str | None) -> Runner:
         return Interview(self, questions, caption).results

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, TypeVar
 import nmn_lang
 from corefnmn import files
 from nmn_lang.errors import NmnError, nearest, shortened
-from nmn_lang.signatures import RESERVED, Signature, folded, lookup
+from nmn_lang.signatures import Signature, folded, is_reserved, lookup
 
 if TYPE_CHECKING:
     from torch import nn
@@ -61,7 +61,7 @@ def register(module: Signature | str, *, answers: Sequence[str] = ()) -> Callabl
         if not (isinstance(net, type) and issubclass(net, nn.Module)):
             raise NmnError(f"{shortened(repr(net))} is not a subclass of torch.nn.Module")
         name = signature.name if isinstance(module, Signature) else net.__name__
-        if folded(name) in RESERVED or (isinstance(module, str) and lookup(name)):
+        if is_reserved(name) or (isinstance(module, str) and lookup(name)):
             hint = f'to replace it, write @register("{name}") over a class such as My{name}'
             raise NmnError(f"the name {name} is taken", hint=hint)
         earlier = _registry.get(folded(name))

@@ -12,11 +12,9 @@ from corefnmn import files
 from nmn_lang.errors import NmnError
 
 
-def write_tensors(
-    path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None
-) -> None:
+def as_bytes(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
     on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    files.write(path, safetensors.torch.save(on_cpu, metadata))
+    return safetensors.torch.save(on_cpu, metadata)
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:

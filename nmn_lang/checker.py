@@ -23,6 +23,7 @@ from nmn_lang.tree import (
 )
 
 ProgramLike = Program | Statement | str
+NEVER_USED = "is never used"
 
 
 def check(
@@ -51,20 +52,26 @@ def checked(
         statements = program.statements
         if not statements:
             raise NmnError("the program is empty: it has no statement")
-    found = diagnose([*(after.statements if after else ()), *statements])
+    found = diagnose(statements, after=after.statements if after else ())
     raise_errors(found)
     return program, found
 
 
 def diagnose(
-    statements: Iterable[Statement | Unreadable], *, need_pool: bool = True
+    statements: Iterable[Statement | Unreadable],
+    *,
+    after: Iterable[Statement] = (),
+    need_pool: bool = True,
 ) -> list[Diagnostic]:
     """All errors in order, then all warnings. Without `need_pool`, a Refer may come first."""
     checker = _Checker(need_pool)
+    for earlier in after:
+        checker.statement(earlier)
+    checker.warnings.clear()  # they have been given
     for statement in statements:
         checker.statement(statement)
     unused = (
-        Diagnostic(f"'{let.name}' is never used", let.span, severity="warning")
+        Diagnostic(f"'{let.name}' {NEVER_USED}", let.span, severity="warning")
         for let in checker.unused.values()
     )
     return [*checker.errors, *checker.warnings, *unused]

@@ -1,6 +1,6 @@
 """Text to tokens, cut into statements."""
 
-import codecs
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -12,7 +12,7 @@ from lark.lark import PostLex
 
 from nmn_lang import limits
 from nmn_lang.errors import NmnError, Source, Span
-from nmn_lang.signatures import OPERATORS, RESERVED, folded
+from nmn_lang.signatures import OPERATORS, is_reserved
 
 
 class _KeepAll(PostLex):
@@ -39,12 +39,11 @@ class Lexed:
 
 
 def decode(data: bytes, name: str) -> str:
-    """A program file's text: UTF-8, or UTF-16 where a byte order mark says so."""
+    """A program file's text: UTF-8, or else UTF-16 or UTF-32 if its first bytes say so."""
     if len(data) > limits.MAX_SOURCE_BYTES:
         raise limits.source_too_long(name)
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return data.decode("utf-16" if wide else "utf-8-sig")
+        return data.decode(json.detect_encoding(data))  # as in JSON, a program starts in ASCII
     except UnicodeDecodeError as error:
         raise NmnError(
             f"{name} is not UTF-8 text (byte {error.start} cannot be read)",
@@ -71,7 +70,8 @@ def lex(source: Source) -> Lexed:
         elif token.type == "END":
             if not open_parentheses or ";" in token:
                 open_parentheses = 0
-                statements.append([])
+                if statements[-1]:
+                    statements.append([])
         else:
             statements[-1].append(token)
             open_parentheses = max(0, open_parentheses + (token == "(") - (token == ")"))
@@ -79,7 +79,9 @@ def lex(source: Source) -> Lexed:
                 raise limits.too_many_parentheses(span_of(source, token))
             if token.type == "OPEN_TEXT":  # it swallowed the rest of the line, `)` included
                 open_parentheses = 0
-            modules += token in OPERATORS or (token.type == "NAME" and folded(token) in RESERVED)
+            modules += token in OPERATORS or (token.type == "NAME" and is_reserved(token))
             if modules > limits.MAX_MODULES:
                 raise limits.too_many_modules(span_of(source, token))
+            if len(statements) > limits.MAX_STATEMENTS:
+                raise limits.too_many_statements(span_of(source, token))
     return Lexed([tokens for tokens in statements if tokens], comments)

@@ -4,6 +4,7 @@ from nmn_lang.errors import NmnError, Span
 
 MAX_SOURCE_BYTES = 1_000_000
 MAX_MODULES = 10_000
+MAX_STATEMENTS = 2 * MAX_MODULES  # one that is only a name has no module
 MAX_DEPTH = 200
 MAX_OPEN_PARENTHESES = 2 * MAX_DEPTH  # leaves room for needless ones
 MAX_ERRORS = 500  # a file with more is not a program, and is not read to its end
@@ -15,6 +16,10 @@ def source_too_long(name: str) -> NmnError:
 
 def too_many_modules(span: Span | None) -> NmnError:
     return NmnError(f"the program is over the limit of {MAX_MODULES:,} modules", span)
+
+
+def too_many_statements(span: Span) -> NmnError:
+    return NmnError(f"the program is over the limit of {MAX_STATEMENTS:,} statements", span)
 
 
 def too_many_parentheses(span: Span) -> NmnError:

@@ -5,6 +5,7 @@ into a networkx graph. Lowering more statements only ever appends, so step numbe
 dialog grows.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -33,7 +34,8 @@ class Entry(NamedTuple):
     round: int
     step: int
     is_subject: bool
-    mentions: tuple[int, ...]  # the steps whose text makes up the key, as the round writes them
+    written: tuple[int, ...]  # the steps that its statement spells out, in that order
+    named: tuple[int, ...] = ()  # those that it uses by a let's name
 
 
 class Turn(NamedTuple):
@@ -54,7 +56,12 @@ class Dag:
 
     def steps_of(self, turn: Turn) -> list[int]:
         """Every step that a turn uses, inputs first, those shared with earlier turns too."""
-        return _reached(self.steps, turn.step)
+        return sorted(_reached(self.steps, [turn.step], set()))
+
+    def mentions(self, entry: Entry) -> list[int]:
+        """The steps whose text makes up an entry's key. Not stored: a let would be, at each use."""
+        used = _in_order(self.steps, entry, set())
+        return [i for i in used if self.steps[i].signature.text != "none"]
 
 
 def lower(program: Program) -> Dag:
@@ -67,11 +74,11 @@ def lower(program: Program) -> Dag:
         elif isinstance(statement, Caption):
             root = builder.add(statement.value)
             turns.append(Turn("caption", 0, root, index))
-            builder.end_round(root, subject=root)
+            builder.end_round(subject=root)
         elif is_context(statement):
             root = builder.add(statement)
             turns.append(Turn("round", builder.round, root, index))
-            builder.end_round(root, subject=builder.steps[root].inputs[0])
+            builder.end_round(subject=builder.steps[root].inputs[0])
         else:
             turns.append(Turn("peek", builder.round, builder.add(statement), index))
     return Dag(
@@ -79,14 +86,22 @@ def lower(program: Program) -> Dag:
     )
 
 
-def _reached(steps: tuple[Step, ...] | list[Step], root: int) -> list[int]:
-    seen, waiting = {root}, [root]
+def _reached(steps: Sequence[Step], roots: Iterable[int], seen: set[int]) -> list[int]:
+    """The roots and all that they use, but for what is in `seen`. They are added to it."""
+    found, waiting = [], list(roots)
     while waiting:
-        for step in steps[waiting.pop()].inputs:
-            if step not in seen:
-                seen.add(step)
-                waiting.append(step)
-    return sorted(seen)
+        if (step := waiting.pop()) not in seen:
+            seen.add(step)
+            found.append(step)
+            waiting += steps[step].inputs
+    return found
+
+
+def _in_order(steps: Sequence[Step], entry: Entry, seen: set[int]) -> Sequence[int]:
+    """The steps of an entry's statement: first those that only its names bring in."""
+    if not entry.named:
+        return entry.written
+    return *sorted({*_reached(steps, entry.named, seen)} - {*entry.written}), *entry.written
 
 
 def _built_in(name: str) -> Signature:
@@ -106,14 +121,17 @@ class _Builder:
         self.round = first_round
         self._merged: dict[tuple[object, ...], int] = {}
         self._pooled: set[int] = set()
-        self._written: dict[int, int] = {}  # where each step first stands in the last expression
+        self._walked: set[int] = set()  # the steps that rounds have used by name
+        self._written: dict[int, None] = {}  # the steps of the last expression
+        self._named: list[int] = []
 
     def add(self, expression: Expression) -> int:
-        self._written = {}
+        self._written, self._named = {}, []
         stack: list[int] = []
         for node in postorder(expression):
             if isinstance(node, Name):
                 stack.append(self.names[node.name])
+                self._named.append(stack[-1])
                 continue
             inputs = pop_inputs(stack, len(node.inputs))
             if node.module == "Exclude":  # Exclude[t](a) = Find[t] & ~a
@@ -123,15 +141,13 @@ class _Builder:
                 stack.append(self._step(node.signature, node.argument, inputs))
         return stack[0]
 
-    def end_round(self, root: int, subject: int) -> None:
-        steps = self.steps
-        worded = (i for i in _reached(steps, root) if steps[i].signature.text != "none")
-        mentions = tuple(sorted(worded, key=lambda i: self._written.get(i, -1)))
-        for i in mentions:
-            if steps[i].signature is _FIND and i not in self._pooled:
+    def end_round(self, subject: int) -> None:
+        entry = Entry(self.round, subject, True, tuple(self._written), tuple(self._named))
+        for i in _in_order(self.steps, entry, self._walked):
+            if self.steps[i].signature is _FIND and i not in self._pooled:
                 self._pooled.add(i)
                 self.pool.append(Entry(self.round, i, False, (i,)))
-        self.pool.append(Entry(self.round, subject, True, mentions))
+        self.pool.append(entry)
         self.round += 1
 
     def _step(self, signature: Signature, text: str | None, inputs: tuple[int, ...]) -> int:
@@ -141,5 +157,5 @@ class _Builder:
             step = self._merged.setdefault((signature.name, text, inputs, pool), step)
         if step == len(self.steps):
             self.steps.append(Step(signature, text, inputs, self.round, pool))
-        self._written.setdefault(step, len(self._written))
+        self._written[step] = None
         return step

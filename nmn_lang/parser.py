@@ -13,7 +13,7 @@ from nmn_lang import limits, slips
 from nmn_lang.errors import Diagnostic, NmnError, Source, Span, raise_errors
 from nmn_lang.lexer import grammar, lex, span_of
 from nmn_lang.program import Program
-from nmn_lang.signatures import OPERATORS, folded, lookup
+from nmn_lang.signatures import OPERATORS, folded, is_reserved, lookup
 from nmn_lang.slips import Word
 from nmn_lang.tree import Caption, Expression, Let, Name, Node, Statement, legal_text, pop_inputs
 
@@ -93,9 +93,9 @@ def read(source: Source, after: Program | None = None) -> Reading:
 def _let_name(tokens: Sequence[Token]) -> str | None:
     """The name that a statement gives, or plainly means to."""
     types = [token.type for token in tokens[:2]]
-    if types == ["LET", "NAME"] and not slips.is_reserved(tokens[1]):
+    if types == ["LET", "NAME"] and not is_reserved(tokens[1]):
         return str(tokens[1])
-    if types == ["NAME", "EQUAL"] and not slips.is_reserved(tokens[0]):
+    if types == ["NAME", "EQUAL"] and not is_reserved(tokens[0]):
         return str(tokens[0])
     return None
 

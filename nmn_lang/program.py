@@ -5,7 +5,15 @@ from dataclasses import dataclass, replace
 
 from nmn_lang import printers
 from nmn_lang.errors import NmnError
-from nmn_lang.tree import Caption, Expression, Let, Node, Statement, pop_inputs, postorder, value_of
+from nmn_lang.tree import (
+    Caption,
+    Let,
+    Node,
+    Statement,
+    postorder,
+    rewritten,
+    value_of,
+)
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -60,10 +68,6 @@ class Program:
 
 
 def _without_text(statement: Statement) -> Statement:
-    stack: list[Expression] = []
-    for e in postorder(value_of(statement)):
-        inputs = pop_inputs(stack, len(e.inputs))
-        stack.append(replace(e, inputs=inputs, text=None) if isinstance(e, Node) else e)
-    if isinstance(statement, Let | Caption):
-        return replace(statement, value=stack[0])
-    return stack[0]
+    value = value_of(statement)
+    bare = rewritten(value, lambda _, n: (n.module, None)) if isinstance(value, Node) else value
+    return replace(statement, value=bare) if isinstance(statement, Let | Caption) else bare

@@ -63,6 +63,10 @@ def folded(word: str) -> str:
     return word.removeprefix("_").casefold()
 
 
+def is_reserved(word: str) -> bool:
+    return folded(word) in RESERVED
+
+
 def lookup(word: str) -> Signature | None:
     """The module that `word` spells, if any."""
     key = folded(word)
@@ -81,7 +85,7 @@ def register(signature: Signature) -> None:
         return
     if not is_identifier(name) or name.startswith("_"):
         raise NmnError(f"'{name}' cannot name a module: use a letter, then letters, digits or _")
-    if lookup(name) or folded(name) in RESERVED:
+    if lookup(name) or is_reserved(name):
         raise NmnError(f"the name {name} is taken")
     if signature.output not in ("attention", "context"):
         raise NmnError(f"the output of {name} must be 'attention' or 'context'")

@@ -9,7 +9,13 @@ from lark import Token
 from nmn_lang.errors import NmnError, Source, Span, nearest, shortened
 from nmn_lang.lexer import span_of
 from nmn_lang.printers import infix, rpn
-from nmn_lang.signatures import OPERATORS, RESERVED, Signature, folded, lookup, registered
+from nmn_lang.signatures import (
+    OPERATORS,
+    Signature,
+    is_reserved,
+    lookup,
+    registered,
+)
 from nmn_lang.tree import (
     Expression,
     Node,
@@ -42,10 +48,6 @@ class Word:
     signature: Signature | None
     text: str | None
     span: Span
-
-
-def is_reserved(word: str) -> bool:
-    return folded(word) in RESERVED
 
 
 def before_parsing(source: Source, tokens: list[Token], names: Collection[str]) -> NmnError | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from nmn_lang.limits import MAX_DEPTH, MAX_MODULES
 from nmn_lang.printers import rpn_tokens
 from nmn_lang.program import Program
-from nmn_lang.signatures import RESERVED, Signature, folded, lookup, registered
+from nmn_lang.signatures import Signature, is_reserved, lookup, registered
 from nmn_lang.tree import Caption, Expression, Let, Name, Node, Statement, is_context
 
 try:
@@ -25,7 +25,7 @@ _ANY_TEXT = st.one_of(
     st.text(st.characters(codec="utf-8", exclude_characters="\r\n"), min_size=1, max_size=12),
 ).filter(str.strip)
 _NAMES = st.text("abxyLé_1", min_size=1, max_size=3).filter(
-    lambda name: not name[0].isdigit() and folded(name) not in RESERVED and not lookup(name)
+    lambda name: not name[0].isdigit() and not is_reserved(name) and not lookup(name)
 )
 
 

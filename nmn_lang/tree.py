@@ -1,11 +1,17 @@
 """The syntax tree. It is immutable, and equality ignores spelling and position."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from nmn_lang.errors import NmnError, Span, nearest, shortened
-from nmn_lang.signatures import RESERVED, Signature, folded, is_identifier, lookup, registered
+from nmn_lang.signatures import (
+    Signature,
+    is_identifier,
+    is_reserved,
+    lookup,
+    registered,
+)
 
 T = TypeVar("T")
 
@@ -108,7 +114,7 @@ class Let:
         _require_expression(self.value, "the value of a let")
         if not is_identifier(self.name):
             raise NmnError(f"'{self.name}' cannot be a name: use letters, digits and _", self.span)
-        if folded(self.name) in RESERVED:
+        if is_reserved(self.name):
             raise reserved_name(self.name, self.span)
 
 
@@ -200,3 +206,16 @@ def unknown_module(word: str, span: Span | None) -> NmnError:
 
 def reserved_name(name: str, span: Span | None) -> NmnError:
     return NmnError(f"'{name}' is reserved and cannot be a name", span, "choose another name")
+
+
+def rewritten(root: Node, change: Callable[[int, Node], tuple[str, str | None]]) -> Node:
+    """The same tree, with the module and text that `change` gives for each RPN token."""
+    stack: list[Expression] = []
+    for place, node in enumerate(postorder(root)):
+        if isinstance(node, Name):
+            stack.append(node)
+            continue
+        module, text = change(place, node)
+        stack.append(Node(module, pop_inputs(stack, len(node.inputs)), text))
+    assert isinstance(stack[0], Node)
+    return stack[0]

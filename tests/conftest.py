@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import json
+import resource
 import struct
 from pathlib import Path
 from types import SimpleNamespace
@@ -114,6 +115,25 @@ def write_lines(tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture
+def disk():
+    """After `fill(size)`, and until its `with` ends, no file can grow past that size."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    class Disk:
+        def fill(self, size):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+            return self
+
+        def __enter__(self):
+            return self
+
+        def __exit__(self, *_):
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    return Disk()
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import corefnmn
-from corefnmn import files
+from corefnmn import formats
 from corefnmn.cli import options
 from nmn_lang.errors import printable
 
@@ -85,7 +85,7 @@ def train(
     )
     if not team.current().leads:
         return
-    record = files.read_json(out / RECORD)
+    record = formats.read_json(out / RECORD)
     accuracy, step = record["best_accuracy"], record["best_step"]
     score = f"{accuracy:.2%} on the validation images"
     if record["model"]["decoder"] != "classes":

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from pathlib import Path
 from random import Random
 
 from torch import Tensor
@@ -23,7 +24,7 @@ class Split(ABC):
     @property
     @abstractmethod
     def digest(self) -> str:
-        """A hash of the whole data set."""
+        """A hash of the whole data set, but for its `image_files`."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -50,6 +51,10 @@ class Split(ABC):
     def worked(self, index: int) -> list[Worked]:
         """An image's dialogs with their true maps; none if the data has no truth about it."""
         return []
+
+    def image_files(self) -> Sequence[str | Path]:
+        """Each image's, if they are files of their own."""
+        return ()
 
     def image_name(self, index: int) -> str:
         return f"image {index}"

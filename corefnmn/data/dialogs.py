@@ -10,7 +10,12 @@ from numpy.typing import NDArray
 
 from nmn_lang.backend.arrays import Index, numbered, places_in_runs
 from nmn_lang.printers import infix
-from nmn_lang.tree import Caption, Expression, Name, Node, Statement, pop_inputs, postorder
+from nmn_lang.tree import (
+    Caption,
+    Node,
+    Statement,
+    rewritten,
+)
 
 _infix = lru_cache(maxsize=4096)(infix)
 
@@ -107,19 +112,6 @@ class Dialogs:
                 "distance": distance or None,
                 "answer": self.answers[answer],
             }
-
-
-def rewritten(root: Node, change: Callable[[int, Node], tuple[str, str | None]]) -> Node:
-    """The same tree, with the module and text that `change` gives for each RPN token."""
-    stack: list[Expression] = []
-    for place, node in enumerate(postorder(root)):
-        if isinstance(node, Name):
-            stack.append(node)
-            continue
-        module, text = change(place, node)
-        stack.append(Node(module, pop_inputs(stack, len(node.inputs)), text))
-    assert isinstance(stack[0], Node)
-    return stack[0]
 
 
 @lru_cache(maxsize=65536)

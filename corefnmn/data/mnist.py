@@ -55,13 +55,13 @@ def cache_folder() -> Path:
 
 
 def download(folder: Path) -> Path:
-    """Fetch each file that `folder` lacks or holds damaged, trying the mirrors in order."""
+    """Fetch each file that `folder` lacks or holds damaged, trying each mirror twice."""
     for name in CHECKSUMS:
         path = folder / f"{name}.gz"
         if path.is_file() and _verified(name, path.read_bytes()):
             continue
         faults = []
-        for url in (f"{mirror}{name}.gz" for mirror in MIRRORS):
+        for url in (f"{mirror}{name}.gz" for mirror in MIRRORS * 2):
             log.info("downloading %s", url)
             try:
                 with urllib.request.urlopen(url, timeout=30) as response:
@@ -75,7 +75,7 @@ def download(folder: Path) -> Path:
             faults.append(f"{url}: the checksum is wrong")
         else:
             raise NmnError(
-                f"cannot download MNIST ({'; '.join(faults)})",
+                f"cannot download MNIST ({'; '.join(dict.fromkeys(faults))})",
                 hint="try again, or put the four IDX files in a folder and pass --mnist DIR",
             )
     return folder

@@ -116,9 +116,7 @@ def _cause(reader: Reader, question: str, history: History, reading: Reading) ->
 def _unknown_words(reader: Reader, text: str) -> Iterator[str]:
     lexicon = reader.lexicon
     known = [*lexicon.words[1:], *lexicon.spellings]
-    rows = zip(lexicon.split(text), lexicon.ids(text), strict=True)
-    unknown = [word for word, row in rows if not row]
-    for word in list(dict.fromkeys(unknown))[:_NAMED]:
+    for word in list(dict.fromkeys(lexicon.unknown(text)))[:_NAMED]:
         # A slip of the finger seldom changes the first letter: "even" is not "seven".
         alike = [w for w in known if w[0] == word[0] and abs(len(w) - len(word)) < 2 < len(w)]
         close = nearest(word, alike, cutoff=0.8)

@@ -7,7 +7,6 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from corefnmn.data.dialogs import rewritten
 from corefnmn.english.history import EVERY_WORD, History, Mentions, mentions, word_set
 from corefnmn.nets.network import Network
 from corefnmn.nets.prompts import Prompt, Start
@@ -15,7 +14,7 @@ from nmn_lang.errors import NmnError
 from nmn_lang.lowering import lower
 from nmn_lang.program import Program
 from nmn_lang.signatures import Signature
-from nmn_lang.tree import Expression, Node, pop_inputs
+from nmn_lang.tree import Expression, Node, pop_inputs, rewritten
 
 _LEAST_PROBABILITY = 0.4  # under this, a question counts as not read
 _SURE = 0.85  # and under this, as doubtful

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from corefnmn import files
+from corefnmn import formats
 from corefnmn.devices import choose_device
 from corefnmn.features import DEFAULT_BACKBONE, hub, networks
 from corefnmn.features.pretrained import Config, loading
@@ -67,7 +67,7 @@ class Backbone:
 
 def _load(name: str) -> tuple[networks.Network, Tensor, Tensor]:
     """The network, and the mean and deviation [3] of the pixels that it was trained on."""
-    config = files.read_json(hub.fetch(name, hub.SETTINGS) / "config.json")
+    config = formats.read_json(hub.fetch(name, hub.SETTINGS) / "config.json")
     build = networks.family(name, config)  # before a download that may be of no use
     folder = hub.fetch(name, hub.SETTINGS + hub.WEIGHTS)
     with loading(f"the backbone {name}", folder):
@@ -76,7 +76,7 @@ def _load(name: str) -> tuple[networks.Network, Tensor, Tensor]:
 
 def statistics(folder: Path, config: Config) -> tuple[Tensor, Tensor]:
     path = folder / "preprocessor_config.json"
-    given = files.read_json(path) if path.exists() else config.get("pretrained_cfg", {})
+    given = formats.read_json(path) if path.exists() else config.get("pretrained_cfg", {})
     usual = _HALVES if str(config.get("model_type")).startswith(("siglip", "vit")) else _IMAGENET
     mean, std = (given.get(f"image_{key}") or given.get(key) or usual[key] for key in usual)
     return torch.tensor(mean).float().expand(3), torch.tensor(std).float().expand(3)

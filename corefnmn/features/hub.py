@@ -1,5 +1,6 @@
 """From a network's name to a folder that holds its configuration and its safetensors."""
 
+import hashlib
 import importlib
 import os
 import re
@@ -19,6 +20,7 @@ ALIASES = {
 }
 SETTINGS = ("config.json", "preprocessor_config.json")
 WEIGHTS = ("model.safetensors", "model-*.safetensors", "model.safetensors.index.json")
+_TRIES = 2
 
 
 def optional(package: str, extra: str = "features") -> ModuleType:
@@ -61,6 +63,31 @@ def fetch(
     elif WEIGHTS[0] in patterns:
         place = hub.constants.HF_HUB_CACHE
         print(f"downloading the {role} {name}{_size(hub, name)} to {place}", file=sys.stderr)
+    for _ in range(_TRIES):
+        folder = _downloaded(hub, name, patterns, role)
+        if not (damaged := _removed_if_damaged(folder) if WEIGHTS[0] in patterns else []):
+            return folder
+    raise NmnError(
+        f"the {role} {name} came damaged {_TRIES} times: the checksum of {damaged[0]} is wrong",
+        hint="try again later, or give a folder that holds its config.json and model.safetensors",
+    )
+
+
+def _removed_if_damaged(folder: Path) -> list[str]:
+    """The hub's cache names weights by their SHA-256, but checks only their length."""
+    damaged = []
+    for path in folder.glob("model*.safetensors"):
+        if re.fullmatch("[0-9a-f]{64}", (blob := path.resolve()).name):
+            with blob.open("rb") as file:
+                is_whole = hashlib.file_digest(file, "sha256").hexdigest() == blob.name
+            if not is_whole:
+                damaged.append(path.name)
+                path.unlink()
+                blob.unlink()
+    return damaged
+
+
+def _downloaded(hub: ModuleType, name: str, patterns: tuple[str, ...], role: str) -> Path:
     try:
         return Path(hub.snapshot_download(name, allow_patterns=list(patterns)))
     except Exception as error:  # the hub's HTTP library, and so its errors, vary with its version

@@ -8,13 +8,12 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from corefnmn import files
+from corefnmn import hdf5
 from corefnmn.features import FORMAT, NO_IMAGE, VERSION
 from nmn_lang.errors import NmnError
 
 _SIZES = (("image_w", "image_h"), ("width", "height"), ("w", "h"))
 _LARGEST_FRACTION = 1.5  # a detector's boxes may stand a little outside the picture
-_DAMAGE = (OSError, KeyError, RuntimeError)  # how h5py reports it
 
 
 class Shard:
@@ -28,8 +27,8 @@ class Shard:
                 self._read_shape(file)
                 self.image_ids = self._read_ids(file)
                 self._find_boxes(file)
-        except _DAMAGE as error:
-            raise self._unreadable(error) from None
+        except hdf5.DAMAGE as error:
+            raise hdf5.unreadable(self.path, error) from None
 
     def features(self, row: int) -> NDArray[np.float16]:
         """[positions, dim]"""
@@ -54,7 +53,7 @@ class Shard:
             boxes /= np.tile(np.maximum(size, 1), 2)
         return boxes.clip(0, 1)
 
-    def close(self) -> None:
+    def _close(self) -> None:
         if self._opened is not None:
             self._opened[1]["features"].file.close()
             self._opened = None
@@ -65,26 +64,19 @@ class Shard:
     def _row(self, name: str, row: int) -> NDArray[Any]:
         try:
             if self._opened is None or self._opened[0] != os.getpid():
-                self.close()
+                self._close()
                 if self._identify() != self._identity:
                     raise NmnError(f"{self.path} was replaced while it was in use")
                 file = h5py.File(self._absolute, "r")
                 names = ("features", "boxes", *self._sizes) if self.has_boxes else ("features",)
                 self._opened = os.getpid(), {name: file[name] for name in names}
             return np.asarray(self._opened[1][name][row])
-        except _DAMAGE as error:
-            raise self._unreadable(error) from None
+        except hdf5.DAMAGE as error:
+            raise hdf5.unreadable(self.path, error) from None
 
     def _identify(self) -> tuple[int, int]:
         status = self._absolute.stat()
         return status.st_ino, status.st_size
-
-    def _unreadable(self, error: Exception) -> NmnError:
-        if isinstance(error, OSError) and error.errno:
-            return files.cannot("read", self.path, error)
-        if "truncated" in str(error):
-            return NmnError(f"{self.path} is truncated", hint="copy or make it again")
-        return NmnError(f"cannot read {self.path}: it is damaged or is not an HDF5 file")
 
     def _read_origin(self, file: h5py.File) -> None:
         self.backbone: str | None = None
@@ -93,8 +85,7 @@ class Shard:
         self._is_ours = str(file.attrs.get("format")) == FORMAT
         if not self._is_ours:
             return
-        version = np.asarray(file.attrs.get("version")).tolist()
-        files.check_format(self.path, (FORMAT, version), FORMAT, VERSION)
+        hdf5.check_format(self.path, file, FORMAT, VERSION)
         if not file["finished"][0]:
             hint = "run the same nmn features command again, and it goes on"
             raise NmnError(f"{self.path} is unfinished", hint=hint)

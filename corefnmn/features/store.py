@@ -43,16 +43,11 @@ class FeatureFiles:
         return found
 
     def boxes(self, image_ids: Iterable[int]) -> NDArray[np.float32] | None:
-        """[B, positions, 4]: x0, y0, x1, y1 as fractions. None unless every file has boxes."""
+        """[B, positions, 4]: x0, y0, x1, y1 as fractions. None if the files have none."""
         if not all(shard.has_boxes for shard in self._shards):
             return None
         found = [shard.boxes(row) for shard, row in self._places(image_ids)]
         return np.array(found, np.float32).reshape(-1, self.positions, 4)
-
-    def close(self) -> None:
-        """A later read opens the files again."""
-        for shard in self._shards:
-            shard.close()
 
     def _index(self) -> None:
         ids = np.concatenate([shard.image_ids for shard in self._shards])
@@ -91,10 +86,12 @@ def _refuse_mismatch(one: Shard, other: Shard) -> None:
 
 
 def _kind(shard: Shard) -> tuple[object, ...]:
-    return shard.grid, shard.positions, shard.dim, shard.weights, shard.image_size
+    has_boxes = shard.has_boxes and not shard.grid
+    return shard.grid, shard.positions, shard.dim, shard.weights, shard.image_size, has_boxes
 
 
 def _described(shard: Shard) -> str:
     places = "{}x{} grids".format(*shard.grid) if shard.grid else f"{shard.positions} regions"
+    places += " with boxes" * (shard.has_boxes and not shard.grid)
     origin = f" from {shard.backbone} (weights {shard.weights}) at {shard.image_size} pixels"
     return f"{places} of {shard.dim} numbers{origin if shard.backbone else ''}"

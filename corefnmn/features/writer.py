@@ -20,7 +20,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from corefnmn import files
+from corefnmn import files, formats
 from corefnmn.features import FORMAT, NO_IMAGE, VERSION
 from corefnmn.features.sources import Source
 from nmn_lang.errors import NmnError
@@ -81,7 +81,10 @@ def writing(
     try:
         if force or not path.exists():
             _check_space(path, len(sources), cell)
-            _create(path, sources, cell, settings)
+            try:
+                _create(path, sources, cell, settings)
+            except RuntimeError as error:  # how h5py reports a quota
+                raise NmnError(f"cannot write {path}: {error}") from None
         with path.open("r+b") as file:
             writer = _reopen(file, path, sources, settings)
             _check_space(path, len(writer.pending), cell)
@@ -149,12 +152,12 @@ def _reopen(raw: BinaryIO, path: Path, sources: Sequence[Source], settings: Sett
     try:
         with h5py.File(raw, "r") as file:
             made = {name: np.asarray(value).tolist() for name, value in file.attrs.items()}
-            files.check_format(path, (made["format"], made["version"]), FORMAT, VERSION)
+            formats.check_format(path, (made["format"], made["version"]), FORMAT, VERSION)
             if difference := _difference(made, settings, sources):
                 raise NmnError(f"{path} already exists, made {difference}", hint=hint)
             offsets = {name: file[name].id.get_offset() for name in _TYPES}
             done, sizes = file["image_id"][:] != NO_IMAGE, file["file_size"][:]
-    except KeyError:
+    except (KeyError, RuntimeError):
         raise NmnError(f"{path} is damaged", hint="--force replaces it") from None
     if None in offsets.values():
         raise NmnError(f"{path} was repacked, so it cannot be added to", hint="--force replaces it")

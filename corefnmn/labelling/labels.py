@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from nmn_lang import Caption, Node, Program, printers
+from nmn_lang import Node, printers
 from nmn_lang.tree import postorder
 
 Characters = tuple[int, int]  # text[start:end]
@@ -45,10 +45,6 @@ class LabelledDialog:
     image_id: int
     caption: Label
     rounds: tuple[Label, ...]
-
-    @property
-    def program(self) -> Program:
-        return Program([Caption(self.caption.program), *(r.program for r in self.rounds)])
 
     def to_json(self) -> dict[str, Any]:
         caption = self.caption.to_json()

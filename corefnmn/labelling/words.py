@@ -1,7 +1,7 @@
 """The classes of English words that the rules go by. Nouns are listed in the singular."""
 
 
-def _set(words: str) -> frozenset[str]:
+def set_of(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
@@ -13,44 +13,44 @@ PRONOUNS = {
     **dict.fromkeys(("it", "its"), "it"),
     **dict.fromkeys(("they", "them", "their", "theirs", "these", "those"), "they"),
 }
-POSSESSIVES = _set("his her its their")
-DEMONSTRATIVES = _set("this that these those")
+POSSESSIVES = set_of("his her its their")
+DEMONSTRATIVES = set_of("this that these those")
 DEFINITE = DEMONSTRATIVES | {"the"}
-DETERMINERS = DEFINITE | _set("a an any some no another each every all both either")
-SOMEBODY = _set("anyone anybody someone somebody everyone everybody")
-SOMETHING = _set("anything something everything")
-OTHER = _set("other others another else additional")
-BE = _set("is are was were be been being am 's 're 'm s r")
-AUXILIARIES = BE | _set("do does did can ca could would will should may might 've 'll 'd")
-ASKING = _set("what whats which who whose where when why how")
-SEEING = _set("see seen visible shown pictured present notice spot showing")
-SEEMING = _set("look looks seem seems appear appears feel feels sound sounds")
-FILLERS = _set(
+DETERMINERS = DEFINITE | set_of("a an any some no another each every all both either")
+SOMEBODY = set_of("anyone anybody someone somebody everyone everybody")
+SOMETHING = set_of("anything something everything")
+OTHER = set_of("other others another else additional")
+BE = set_of("is are was were be been being am 's 're 'm s r")
+AUXILIARIES = BE | set_of("do does did can ca could would will should may might 've 'll 'd")
+ASKING = set_of("what whats which who whose where when why how")
+SEEING = set_of("see seen visible shown pictured present notice spot showing")
+SEEMING = set_of("look looks seem seems appear appears feel feels sound sounds")
+FILLERS = set_of(
     """you u i me we us your my there here tell think know guess say if whether please ok okay oh
     so lol ah ahh hmm um wow sorry just also really actually able to like idea"""
 )
-DENIALS = _set("no nope not none n't cannot cant dont nothing nobody 0 zero")
-BESIDES = _set("besides except aside apart")
+DENIALS = set_of("no nope not none n't cannot cant dont nothing nobody 0 zero")
+BESIDES = set_of("besides except aside apart")
 
-SIDES = _set("top front back middle center left right side bottom edge end rear")  # "on top of"
-UNCOUNTED = _set("many several few more much")
+SIDES = set_of("top front back middle center left right side bottom edge end rear")  # "on top of"
+UNCOUNTED = set_of("many several few more much")
 
 # Nouns that name no thing in the picture
 
-ATTRIBUTES = _set(
+ATTRIBUTES = set_of(
     """color colour kind type sort breed brand shape size age gender sex race ethnicity style
     material make model species flavor number count amount range height condition direction
     expression mood position nationality variety scheme"""
 )
-QUANTITIES = _set(
+QUANTITIES = set_of(
     """group couple pair bunch lot herd flock crowd pile stack row set number variety assortment
     collection piece slice body team family line bouquet pack array display plenty ton part"""
 )
-PICTURE = _set(
+PICTURE = set_of(
     """picture photo image pic photograph scene shot frame background foreground view distance
     closeup close-up snapshot selfie photography caption"""
 )
-AMBIENT = _set(
+AMBIENT = set_of(
     """day daytime day-time daylight night nighttime night-time nite time morning afternoon evening
     noon midday dusk dawn sunset sunrise season summer summertime winter wintertime spring fall
     autumn weather sunny cloudy overcast rainy raining rain rained snowing snowy foggy hazy misty
@@ -58,20 +58,20 @@ AMBIENT = _set(
     outside inside lit well-lit lighted daytimes"""
 )
 OF_THE_WHOLE = AMBIENT | DEMONSTRATIVES | SEEING | {"else", "going", "happening"}
-MILD = _set("cold hot warm cool dark bright light clear nice late early crowded busy dim gloomy")
-PHOTOGRAPHY = _set("taken watermarked blurry zoomed cropped photoshopped edited staged candid")
-COLOURS = _set(
+MILD = set_of("cold hot warm cool dark bright light clear nice late early crowded busy dim gloomy")
+PHOTOGRAPHY = set_of("taken watermarked blurry zoomed cropped photoshopped edited staged candid")
+COLOURS = set_of(
     "black white red green blue yellow brown gray grey pink purple tan beige silver gold orange"
 )
 
 # Nouns by what a pronoun can make of them
 
-MALE = _set(
+MALE = set_of(
     """man boy guy male gentleman father dad son husband groom brother businessman policeman
     fireman cowboy dude grandfather fisherman"""
 )
-FEMALE = _set("woman girl lady female mother mom daughter wife bride sister grandmother gal")
-PEOPLE = SOMEBODY | _set(
+FEMALE = set_of("woman girl lady female mother mom daughter wife bride sister grandmother gal")
+PEOPLE = SOMEBODY | set_of(
     """person child kid baby toddler infant adult teen teenager youth player skier surfer
     skateboarder skater snowboarder boarder rider driver biker cyclist bicyclist motorcyclist batter
     catcher pitcher hitter umpire referee athlete jockey chef cook worker officer cop soldier pilot
@@ -79,13 +79,13 @@ PEOPLE = SOMEBODY | _set(
     traveler photographer conductor farmer trainer doctor runner goalie coach human individual
     couple family crowd team group audience opponent employee guest shopper waiter baker"""
 )
-ANIMALS = _set(
+ANIMALS = set_of(
     """animal pet dog puppy pup cat kitten kitty horse pony foal cow bull calf cattle sheep lamb ram
     goat pig elephant giraffe zebra bear cub bird duck goose swan seagull gull pigeon parrot owl
     eagle hawk ostrich deer monkey donkey ox lion tiger rabbit squirrel antelope rhino herd flock"""
 )
 LIVING = MALE | FEMALE | PEOPLE | ANIMALS
-PLACES = _set(
+PLACES = set_of(
     """place area room kitchen bathroom restroom bedroom office home house apartment hotel
     restaurant cafe bar bakery store shop market mall school classroom church museum hospital gym
     park zoo farm ranch wild forest woodland jungle desert savanna safari field pasture yard
@@ -94,24 +94,24 @@ PLACES = _set(
     station harbor marina stadium arena court enclosure setting location environment habitat
     landscape urban rural residential america usa europe asia africa england"""
 )
-EVENTS = _set(
+EVENTS = set_of(
     """game match tournament competition contest event party wedding parade festival show fair
     holiday christmas practice meeting celebration occasion"""
 )
-BACKDROPS = _set(
+BACKDROPS = set_of(
     "sky sun ground floor wall water grass snow air sand ceiling top side front middle"
 )
-ANIMATE = _set(  # a pronoun that is asked about in these words is a person or an animal
+ANIMATE = set_of(  # a pronoun that is asked about in these words is a person or an animal
     """wearing wear dressed doing holding smiling happy sad old young adults adult kids children
     male female males females men women boys girls eating drinking playing walking running standing
     sitting riding talking watching grazing posing laughing sleeping asleep awake carrying hair
     faces face age ages gender genders race friends family related fun enjoying professionals"""
 )
 
-VEHICLES = _set(
+VEHICLES = set_of(
     "vehicle car truck bus van train motorcycle bike bicycle scooter boat ship plane taxi"
 )
-ROOMS = _set("room kitchen bathroom bedroom office")
+ROOMS = set_of("room kitchen bathroom bedroom office")
 SYNONYMS = {  # each to one word for them all
     **dict.fromkeys(("airplane", "jet", "aircraft", "airliner", "jetliner"), "plane"),
     **dict.fromkeys(("kid", "toddler"), "child"),

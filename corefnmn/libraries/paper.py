@@ -30,7 +30,10 @@ def _projection(inputs: int, config: ModelConfig) -> nn.Module:
 
 
 def _l1(a: Tensor) -> Tensor:
-    return (a + _TINY) / (a + _TINY).sum(1, keepdim=True)
+    """An empty map becomes flat. It gets no gradient, which each such step would scale by 1e11."""
+    total = (a + _TINY).sum(1, keepdim=True)
+    spread = (a + _TINY) / total
+    return spread.where(total > 100 * _TINY * a.shape[1], spread.detach())
 
 
 def _unit(squared_length: Tensor) -> Tensor:

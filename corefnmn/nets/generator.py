@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from corefnmn.config import ModelConfig
-from corefnmn.nets.prompts import Prompt, Prompts, Sentence, Start, batched
+from corefnmn.nets.prompts import Prompt, Prompts, Sentence, Sentences, Start, batched
 from corefnmn.words.vocabulary import Vocabulary
 from nmn_lang.backend.calls import rows_of
 from nmn_lang.backend.packing import moved
@@ -58,7 +58,7 @@ class Memory(nn.Module):
             encodings = last_states(self.lstm(embedding(words))[0], lengths)  # eq. 5
         history = rows_of(encodings, prompts.history.items)  # [q, rounds, G]
         scores = (history @ question[..., None])[..., 0]
-        scores = scores.masked_fill(_padding(*prompts.history), -torch.inf)
+        scores = scores.masked_fill(~prompts.history.mask, -torch.inf)
         recalled = (scores.softmax(1)[:, None] @ history)[:, 0]  # eq. 6
         fused: Tensor = self.fuse(torch.cat([question, recalled], 1))  # eq. 7
         return fused
@@ -114,7 +114,7 @@ class Generator(nn.Module):
         (words, lengths), start = prompts.words, prompts.start
         states, _ = self.question(self.embedding(words))  # eq. 4
         summary = last_states(states, lengths)
-        strongest = states.masked_fill(_padding(words, lengths)[..., None], -1).amax(1)
+        strongest = states.masked_fill(~Sentences(words, lengths).mask[..., None], -1).amax(1)
         readable = self.readable(torch.cat([summary, strongest], 1))
         readable = readable.gather(1, self._cue(start)[:, None])[:, 0]
         if self.memory is not None:
@@ -172,7 +172,7 @@ class Generator(nn.Module):
     ) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor]]:
         d, after = self.decoder(self.previous(previous) + encoded.summary[:, None], hidden)
         u = self.score((encoded.keys[:, None] + self.query(d)[:, :, None]).tanh())[..., 0]
-        outside = _padding(encoded.words, encoded.lengths)[:, None]
+        outside = ~Sentences(encoded.words, encoded.lengths).mask[:, None]
         log_attention = u.masked_fill(outside, -torch.inf).log_softmax(2)
         e = log_attention.exp() @ encoded.states  # eq. 8
         return self.token(torch.cat([e, d], 2)), log_attention, after  # eq. 9; a softmax is eq. 10
@@ -198,10 +198,6 @@ def _signature(name: str) -> Signature:
     if signature is None:
         raise NmnError(f"the model's generator writes the module {name}, which is not registered")
     return signature
-
-
-def _padding(words: Tensor, lengths: Tensor) -> Tensor:
-    return torch.arange(words.shape[1], device=words.device) >= lengths[:, None]
 
 
 def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Module:

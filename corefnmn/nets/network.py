@@ -31,8 +31,9 @@ from nmn_lang.backend.execute import Heard, execute
 from nmn_lang.backend.join import join
 from nmn_lang.backend.packing import moved
 from nmn_lang.backend.padding import UNPADDED, Padding
+from nmn_lang.backend.plan import Plan
 from nmn_lang.backend.schedule import schedule
-from nmn_lang.backend.table import Table
+from nmn_lang.backend.table import Argument, Table
 
 _LIBRARIES = {"sets": SetsLibrary, "paper": PaperLibrary}
 
@@ -181,11 +182,9 @@ class Network(nn.Module):
         Rounds run in turn on the model's own answers, unless the pool hears `answers` [rounds].
         `asked` has the English of the caption and the rounds, for a model that answers from it too.
         """
-        batch, (table, trace) = join(tables), done or (None, None)
-        self.adopt(argument.signature.name for argument in batch.arguments)
-        words = torch.from_numpy(word_ids(batch.arguments, self.vocabulary))
-        plan = schedule(batch, in_turn=answers is None, done=table)
-        plan, words, given, answers = moved((plan, words, given, answers), self.device)
+        arguments, plan, trace = self._planned(tables, done, in_turn=answers is None)
+        words = torch.from_numpy(word_ids(arguments, self.vocabulary))
+        words, given, answers = moved((words, given, answers), self.device)
         images, texts = self.library.see(images), self.embedding(words)
         if given is not None:
             given = self.library.from_membership(given.to(texts.dtype))
@@ -198,6 +197,15 @@ class Network(nn.Module):
     def answer(self, contexts: Tensor) -> Tensor:
         """A trace's contexts [n, C] -> log-probabilities [n, A] of the vocabulary's answers."""
         return self.library.answer(contexts)
+
+    def _planned(
+        self, tables: Sequence[Table], done: tuple[Table, Trace] | None, in_turn: bool = True
+    ) -> tuple[tuple[Argument, ...], Plan, Trace | None]:
+        """For `trace`: what each text vector stands for, the plan, and what has run before."""
+        batch, (table, trace) = join(tables), done or (None, None)
+        self.adopt(argument.signature.name for argument in batch.arguments)
+        plan = schedule(batch, in_turn=in_turn, done=table)
+        return batch.arguments, moved(plan, self.device), trace
 
     def _history(self, answers: Tensor | None, questions: Tensor | None = None) -> Heard:
         """With these answers [rounds], or else with the likeliest."""

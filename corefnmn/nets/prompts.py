@@ -37,6 +37,11 @@ class Sentences(NamedTuple):
     items: Tensor  # [n, longest]
     lengths: Tensor  # [n], at least 1
 
+    @property
+    def mask(self) -> Tensor:
+        """[n, longest], false on the padding."""
+        return torch.arange(self.items.shape[1], device=self.items.device) < self.lengths[:, None]
+
 
 class Prompts(NamedTuple):
     words: Sentences

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from corefnmn.data.dialogs import Dialogs, rewritten
+from corefnmn.data.dialogs import Dialogs
 from corefnmn.words.vocabulary import Vocabulary
 from nmn_lang.backend.arrays import Index, numbered
 from nmn_lang.backend.join import link
@@ -17,7 +17,7 @@ from nmn_lang.backend.pieces import piece
 from nmn_lang.backend.plan import Plan
 from nmn_lang.backend.schedule import schedule
 from nmn_lang.backend.table import Argument, Table, shared_argument
-from nmn_lang.tree import Caption, Node
+from nmn_lang.tree import Caption, Node, rewritten
 
 
 class Work(NamedTuple):

@@ -10,30 +10,26 @@ from itertools import pairwise
 from typing import cast
 
 from corefnmn.labelling import words as english
+from corefnmn.labelling.words import set_of
 from corefnmn.photo import attributes, nouns, relations
 from corefnmn.photo.vocabulary import PhotoVocabulary, is_number
 from nmn_lang.errors import NmnError
 from nmn_lang.program import Program
 from nmn_lang.tree import Node
 
-
-def _set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
-_NEGATIONS = _set("no not none never nobody nothing neither without")
-_QUANTIFIERS = _set("more fewer less least most only all both every each exactly kinds types")
-_UNASKABLE = _set("why who whose when where")
-_PLACINGS = _set("sitting standing lying laying parked located placed resting")
+_NEGATIONS = set_of("no not none never nobody nothing neither without")
+_QUANTIFIERS = set_of("more fewer less least most only all both every each exactly kinds types")
+_UNASKABLE = set_of("why who whose when where")
+_PLACINGS = set_of("sitting standing lying laying parked located placed resting")
 _NO_THINGS = english.PICTURE | english.AMBIENT | english.SIDES | english.ATTRIBUTES | english.ASKING
 _NO_THINGS |= {"else", "many"}
 # Words that a program need not keep
 _IDLE = english.AUXILIARIES | english.DETERMINERS | english.FILLERS | english.SEEING | _NEGATIONS
 _IDLE |= english.SEEMING | english.ASKING | english.OTHER | english.BESIDES | english.PICTURE
-_IDLE |= {*english.PRONOUNS, *_set("many of or and in among than number total have has contain")}
-_IDLE |= _set("anywhere around count")
-_IDLE -= _set("background foreground distance")  # boxes have no depth
-_HOLDING = _set("contain contains show shows have has include includes")
+_IDLE |= {*english.PRONOUNS, *set_of("many of or and in among than number total have has contain")}
+_IDLE |= set_of("anywhere around count")
+_IDLE -= set_of("background foreground distance")  # boxes have no depth
+_HOLDING = set_of("contain contains show shows have has include includes")
 _POINTERS = {*english.PRONOUNS, "this", "that"}
 _ELLIPSES = {"how many": "them", "what color": "it", "what colour": "it", "what kind": "it"}
 _WORN = {*nouns.covered("clothing"), *nouns.covered("glasses")}

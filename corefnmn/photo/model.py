@@ -34,9 +34,7 @@ from corefnmn.running.dialog import Dialog
 from nmn_lang.backend.arrays import Index
 from nmn_lang.backend.calls import Images, Trace
 from nmn_lang.backend.execute import Heard, execute
-from nmn_lang.backend.join import join
 from nmn_lang.backend.packing import moved
-from nmn_lang.backend.schedule import schedule
 from nmn_lang.backend.table import Table
 from nmn_lang.errors import NmnError
 
@@ -101,14 +99,13 @@ class PhotoModel(Model):
         asked: Sequence[Sentence | None] = (),
     ) -> Trace:
         """The pool hears no answers: a subject's map says all that Refer needs."""
-        batch, (table, earlier) = join(tables), done or (None, None)
-        self.adopt(argument.signature.name for argument in batch.arguments)
-        plan, given = moved((schedule(batch, in_turn=True, done=table), given), self.device)
+        arguments, plan, earlier = self._planned(tables, done)
+        given = moved(given, self.device)
         phrases = [
             nouns.phrase(text) if text and signature.name not in _WITHOUT_NOUNS else nouns.ANYTHING
-            for signature, text in batch.arguments
+            for signature, text in arguments
         ]
-        scene = replace(_scene(images), texts=[text or "" for _, text in batch.arguments])
+        scene = replace(_scene(images), texts=[text or "" for _, text in arguments])
         texts = self.detector.queries(phrases)
         unheard = Heard(texts[:1] * 0, lambda contexts: contexts[:, 0].long() * 0)
         return execute(plan, self.library, scene, texts, unheard, earlier, given)

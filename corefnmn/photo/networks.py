@@ -12,7 +12,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from corefnmn import files, weights
+from corefnmn import files, formats, weights
 from corefnmn.features import hub
 from corefnmn.features.backbone import statistics
 from corefnmn.features.pretrained import loading, pretrained
@@ -33,7 +33,7 @@ class _Pretrained:
         hub.optional("transformers", "photo")
         small = hub.SETTINGS + self.tokenizer_files
         folder = hub.fetch(name, small, self.tokenizer_files, self.role)
-        config, label = files.read_json(folder / "config.json"), f"the {self.role} {name}"
+        config, label = formats.read_json(folder / "config.json"), f"the {self.role} {name}"
         if (kind := str(config.get("model_type"))) not in self.kinds:
             hint = f"the kinds are {', '.join(self.kinds)}"
             raise NmnError(f"{label} is of the kind '{shortened(kind)}'", hint=hint)
@@ -67,7 +67,7 @@ class _Pretrained:
             return self.texts(texts)
         vectors = self.texts(texts)
         with suppress(NmnError):  # without a cache it is only slower
-            weights.write_tensors(path, {"texts": vectors})
+            files.write(path, weights.as_bytes({"texts": vectors}))
         return vectors
 
     def _pixels(self, image: Image.Image) -> Tensor:  # [1, 3, S, S]
@@ -138,7 +138,7 @@ class Describer(_Pretrained):
     def _load_tokenizer(self) -> Any:
         model, settings = (self._folder / name for name in self.tokenizer_files)
         tokenizer = hub.optional("tokenizers").Tokenizer.from_file(str(model))
-        self._padding = tokenizer.token_to_id(files.read_json(settings)["pad_token"])
+        self._padding = tokenizer.token_to_id(formats.read_json(settings)["pad_token"])
         return tokenizer
 
     def _encode(self, texts: list[str]) -> Tensor:

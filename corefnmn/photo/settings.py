@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from corefnmn import files
+from corefnmn import files, formats
 from corefnmn.config import STRICT, validated
 from corefnmn.features import hub
 from corefnmn.photo.vocabulary import MAX_REGIONS
@@ -29,9 +29,9 @@ class Settings:
 
 
 def read(path: Path, stored: dict[str, Any]) -> Settings:
-    files.check_format(path, (stored.get("format"), stored.get("version")), FORMAT, VERSION)
+    formats.check_format(path, (stored.get("format"), stored.get("version")), FORMAT, VERSION)
     given = validated(dict[str, Any], stored.get("model", {}), path)
-    settings = validated(Settings, files.read_json(_BUILT_IN)["model"] | given, path)
+    settings = validated(Settings, formats.read_json(_BUILT_IN)["model"] | given, path)
 
     def found(name: str, role: str) -> str:
         """A folder is looked for beside the file."""

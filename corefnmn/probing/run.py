@@ -24,7 +24,7 @@ from nmn_lang.errors import NmnError
 from nmn_lang.lowering import lower
 from nmn_lang.printers import infix, spelled
 from nmn_lang.program import Program
-from nmn_lang.signatures import Signature, registered
+from nmn_lang.signatures import Signature, lookup, registered
 
 _log = logging.getLogger(__name__)
 _BATCH = 32  # images
@@ -102,6 +102,12 @@ def probe(
             g.fails for g in score.groups
         ):
             suspects.append(name)
+    if traces is not None:
+        drawn = {Path(c.trace or "") for score in modules.values() for c in score.worst}
+        for old in {*Path(traces).glob("*-*.html")} - drawn:  # left by an earlier probe
+            name, _, number = old.stem.partition("-")
+            if lookup(name) and number.isdecimal():
+                old.unlink()
     return Probe(count, threshold, tuple(suspects), modules)
 
 

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeGuard
 
-import ijson
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from corefnmn import files
 from corefnmn.data.visdial.official import DialogFile
+from corefnmn.formats import json_items
 from corefnmn.ranking.measures import Metrics, metrics, ndcg
-from nmn_lang.errors import NmnError, shortened
+from nmn_lang.errors import NmnError
 
 RoundId = tuple[int, int]  # an image_id and a round_id
 
@@ -119,7 +119,7 @@ def _permutation(ranks: Any, options: int, place: str) -> list[float]:
 def _records(path: Path) -> Iterator[tuple[RoundId, dict[str, Any], str]]:
     """Each record of a list, with its round and its name for messages."""
     seen: dict[RoundId, int] = {}
-    for number, record in enumerate(_items(path), 1):
+    for number, (record, _) in enumerate(json_items(path, "item"), 1):
         place = f"{path}: record {number}"
         if not isinstance(record, dict) or not all(
             type(record.get(name)) is int for name in ("image_id", "round_id")
@@ -132,19 +132,6 @@ def _records(path: Path) -> Iterator[tuple[RoundId, dict[str, Any], str]]:
         yield key, record, place
     if not seen:
         raise NmnError(f"{path} must hold a JSON list of records, each with image_id and round_id")
-
-
-def _items(path: Path) -> Iterator[Any]:
-    try:
-        with path.open("rb") as file:
-            if file.peek(3).startswith(b"\xef\xbb\xbf"):
-                file.read(3)
-            yield from ijson.items(file, "item", use_float=True)
-    except OSError as error:
-        raise files.cannot("read", path, error) from None
-    except (ijson.JSONError, UnicodeError) as error:
-        reason = shortened(str(error).partition("\n")[0])
-        raise NmnError(f"{path} is not valid JSON: {reason}") from None
 
 
 def _are_numbers(value: object) -> TypeGuard[list[float]]:

@@ -13,7 +13,7 @@ from corefnmn.running.reporting import report
 from corefnmn.words.script import Script
 from nmn_lang.backend.table import tabulate
 
-_BATCH_VALUES = 1_000_000  # steps and pool weights; a long program takes fewer images at once
+_BATCH_VALUES = 1_000_000  # of tables and pools; a long program takes fewer images at once
 
 
 def run_script(
@@ -25,7 +25,7 @@ def run_script(
 ) -> Iterator[Result]:
     """`maps` replace those of steps, in every image. `asked` is as for `Network.trace`."""
     dag, table, pictures = script.dag, tabulate(script.dag), iter(pictures)
-    cost = sum(1 + step.pool for step in dag.steps)
+    cost = len(table.mentions) + sum(1 + step.pool for step in dag.steps)
     size = max(1, min(network.images_at_once, _BATCH_VALUES // cost))
     while batch := list(islice(pictures, size)):
         images = network.look(batch)

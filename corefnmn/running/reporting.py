@@ -69,7 +69,7 @@ class _Common:
         self._found = {
             entry.round: {
                 vocabulary.read("Find", dag.steps[i].text) or ""
-                for i in entry.mentions
+                for i in dag.mentions(entry)
                 if dag.steps[i].module == "Find"
             }
             for entry in dag.pool

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -88,12 +87,10 @@ def evaluate(
     examples = examples.for_scoring(model, gold=programs == "gold")
     count = min(len(examples), max_images or len(examples))
     histories = own_history, not own_history
-    with ExitStack() as stack:
-        advance = stack.enter_context(progress("evaluating", count, shown=show_progress))
-        file = None
-        if predictions is not None:
-            path = stack.enter_context(files.replacing(Path(predictions)))
-            file = stack.enter_context(path.open("w", encoding="utf-8"))
+    with (
+        progress("evaluating", count, shown=show_progress) as advance,
+        files.text_file(predictions) as file,
+    ):
         tallies = tally(model, predictor, examples, range(count), histories, advance, file)
     first, second = (
         t.evaluation("none" if model.baseline else programs, "own" if own else "true")

@@ -1,20 +1,28 @@
-"""A training folder: the best model so far, the state to resume from, and the run's records."""
+"""A training folder: the best model and the last, the state to resume from, and the records."""
 
 import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from torch.optim import Optimizer
 
-from corefnmn import files, weights
+from corefnmn import files, formats, weights
 from corefnmn.config import validated
+from corefnmn.folder import Folder, contents
 from corefnmn.model import Model
+from corefnmn.training.lock import LOCK, locked
 from nmn_lang.errors import NmnError
 
 FORMAT, VERSION = "corefnmn-checkpoint", 1
 CHECKPOINT, RECORD, METRICS = "checkpoint.safetensors", "training.json", "metrics.jsonl"
-_FREE = ("cuda_graph", "stop_at")  # a resumed run may change these: no update depends on them
+LAST = "last"
+# A resumed run may change these: no update depends on them.
+_FREE = ("cuda_graph", "stop_at", "log_every", "save_minutes")
+_KEPT = "any earlier checkpoint is kept, and --resume goes on from it"
 
 
 @dataclass
@@ -33,21 +41,24 @@ class TrainingFolder:
         self._settings = json.loads(json.dumps(settings))
         self._release = release
 
-    def start(self, model: Model, optimizer: Optimizer, resume: bool) -> State:
-        """Refuse a folder that is in use, or with `resume` take up its run."""
-        path, state = self.path, State()
-        if resume and (path / CHECKPOINT).is_file():
-            state = self._restore(model, optimizer)
-        elif path.is_file() or (path.is_dir() and any(path.iterdir())):
-            # A run that was stopped before its first checkpoint may start again.
-            if not (resume and (path / RECORD).is_file() and (path / METRICS).is_file()):
-                hint = "choose another --out" + ("" if resume else ", or go on with --resume")
-                raise NmnError(f"{path} already exists and is not empty", hint=hint)
-            recorded = files.read_json(path / RECORD)
-            if recorded.get("step"):
-                raise NmnError(f"{path} holds a trained model, but no {CHECKPOINT} to resume from")
+    @contextmanager
+    def claimed(self, resume: bool) -> Iterator[None]:
+        """Refuse a folder that is in use or is another's, and keep other runs out of it."""
+        if not os.path.exists(self.path / LOCK):  # none is to be left in another's folder
+            self._require_free(resume)
+        with locked(self.path):
+            self._require_free(resume)
+            for folder in (self.path, self.path / LAST):
+                for left in folder.glob(files.PARTIAL):
+                    left.unlink(missing_ok=True)
+            yield
+
+    def start(self, model: Model, optimizer: Optimizer) -> State:
+        """From the checkpoint, if there is one."""
+        is_begun = (self.path / CHECKPOINT).is_file()
+        state = self._restore(model, optimizer) if is_begun else State()
+        files.write(self.path / RECORD, self._record(state))
         self._trim_metrics(state.step)
-        self._write_record(state)
         return state
 
     def log(self, step: int, **metrics: float) -> None:
@@ -56,24 +67,45 @@ class TrainingFolder:
             with (self.path / METRICS).open("a", encoding="utf-8") as file:
                 file.write(json.dumps(line) + "\n")
         except OSError as error:
-            raise files.cannot("write", self.path / METRICS, error) from None
+            raise files.cannot("write", self.path / METRICS, error, _KEPT) from None
 
     def save(self, model: Model, optimizer: Optimizer, state: State) -> None:
-        if state.best_step == state.step:
-            model.save(self.path, force=True)
+        """The models go before the checkpoint, so what a kill leaves out is made again."""
+        is_best = state.best_step in (0, state.step)  # until one is validated, the last stands in
+        written: dict[Path, str | bytes] = {}
+        stored = weights.as_bytes(model.state_dict())
+        for path in [self.path / LAST] + [self.path] * is_best:
+            written |= contents(Folder(path, model.config, model.vocabulary), stored)
         tensors = {f"model.{name}": tensor for name, tensor in model.state_dict().items()}
         for index, moments in optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer.{index}.{name}": tensor for name, tensor in moments.items()}
         header = {"format": FORMAT, "version": VERSION, "settings": self._settings}
         metadata = {"run": json.dumps(header | {"state": asdict(state)})}
-        weights.write_tensors(self.path / CHECKPOINT, tensors, metadata)
-        self._write_record(state)
+        written[self.path / CHECKPOINT] = weights.as_bytes(tensors, metadata)
+        written[self.path / RECORD] = self._record(state)
+        try:
+            files.write_all(written)
+        except NmnError as error:
+            raise NmnError(error.message, hint=_KEPT) from None
+
+    def _require_free(self, resume: bool) -> None:
+        path = self.path
+        held = [p for p in path.glob("*") if p.name != LOCK and not p.match(files.PARTIAL)]
+        if not (held or path.is_file()) or (resume and (path / CHECKPOINT).is_file()):
+            return
+        # A run that was stopped before its first checkpoint may start again.
+        recorded = formats.read_json(path / RECORD) if resume and path / RECORD in held else {}
+        if "data_sha256" not in recorded:
+            hint = "choose another --out" + ("" if resume else ", or go on with --resume")
+            raise NmnError(f"{path} already exists and is not empty", hint=hint)
+        if recorded.get("step"):
+            raise NmnError(f"{path} holds a trained model, but no {CHECKPOINT} to resume from")
 
     def _restore(self, model: Model, optimizer: Optimizer) -> State:
         path = self.path / CHECKPOINT
         tensors, metadata = weights.read_tensors(path)
-        run = files.parse_json(metadata.get("run", "{}"), path)
-        files.check_format(path, (run.get("format"), run.get("version")), FORMAT, VERSION)
+        run = formats.parse_json(metadata.get("run", "{}"), path)
+        formats.check_format(path, (run.get("format"), run.get("version")), FORMAT, VERSION)
         if changed := _differences(run.get("settings"), self._settings):
             more = [f"and {len(changed) - 3} more"] if changed[3:] else []
             raise NmnError(
@@ -91,19 +123,20 @@ class TrainingFolder:
         optimizer.load_state_dict(stored)
         return validated(State, run.get("state"), path)
 
-    def _write_record(self, state: State) -> None:
-        record = {"release": self._release, **self._settings, **asdict(state)}
-        files.write_json(self.path / RECORD, record)
+    def _record(self, state: State) -> str:
+        return files.as_json({"release": self._release, **self._settings, **asdict(state)})
 
     def _trim_metrics(self, step: int) -> None:
-        """Drop what was logged after the checkpoint, a line that was cut short too."""
-        path = self.path / METRICS
-        lines = path.read_text(encoding="utf-8").split("\n")[:-1] if path.is_file() else []
-        kept = [line for line in lines if files.parse_json(line, path).get("step", 0) <= step]
-        files.write(path, "".join(f"{line}\n" for line in kept))
+        """Drop what was logged after the checkpoint, and any line that a crash has damaged."""
+        path, kept = self.path / METRICS, []
+        for origin, line in formats.numbered_lines(path) if path.is_file() else ():
+            with suppress(NmnError):
+                kept += [line + b"\n"] * (formats.parse_json(line, origin).get("step", 0) <= step)
+        files.write(path, b"".join(kept))
 
 
 def _differences(old: object, new: object, key: str = "settings") -> list[str]:
     if isinstance(old, dict) and isinstance(new, dict):
         return [d for k in old if k not in _FREE for d in _differences(old[k], new.get(k), k)]
-    return [] if old == new else [f"{key} was {old} and is now {new}"]
+    said = "the data has changed" if key == "data_sha256" else f"{key} was {old} and is now {new}"
+    return [] if old == new else [said]

@@ -1,11 +1,14 @@
 """What the trainer needs of data whose answers are classes: MNIST Dialog, or JSON Lines."""
 
+import hashlib
+import logging
 from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 from corefnmn.config import Config
+from corefnmn.data.base import Split
 from corefnmn.data.splits import open_split
 from corefnmn.model import Model
 from corefnmn.scoring.evaluation import tally
@@ -15,6 +18,9 @@ from corefnmn.training.batches import Batches
 from corefnmn.training.loop import Course
 from corefnmn.training.objective import Objective
 from corefnmn.training.team import Team
+
+_MANY = 2_000  # images, which take seconds to read
+_log = logging.getLogger(__name__)
 
 
 def begin(
@@ -45,4 +51,16 @@ def begin(
         Objective(model, examples, recipe),
         Batches(model, examples, recipe, seed, team),
     )
-    return Course(model, recipe, examples.digest, objective, batches, validate)
+    return Course(model, recipe, _digest(examples, valid), objective, batches, validate)
+
+
+def _digest(train: Split, valid: Split) -> str:
+    """Image files count too. Each is decoded, so that a broken one is refused before training."""
+    digest = hashlib.sha256(train.digest.encode())
+    for split in dict.fromkeys([train, valid]):
+        if len(paths := split.image_files()) > _MANY:
+            _log.info("checking %s images", f"{len(paths):,}")
+        for index, path in enumerate(paths):
+            split.fetch([index])
+            digest.update(Path(path).read_bytes())
+    return digest.hexdigest() if paths else train.digest

@@ -1,12 +1,13 @@
 """Batches made ahead of need in other processes, so that a GPU does not wait for Python."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from typing import Any
 
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from corefnmn.training import signals
 from nmn_lang.backend.packing import Packed, pack
 from nmn_lang.backend.padding import Padding
 from nmn_lang.errors import NmnError
@@ -23,13 +24,16 @@ def workers_for(device: torch.device) -> int:
     return max(0, min(_MOST_WORKERS, cores - 1))
 
 
-def feed(batches: MakeBatch, steps: range, padding: Padding, workers: int) -> Iterator[Packed[Any]]:
+def feed(
+    batches: MakeBatch, steps: range, padding: Padding, workers: int
+) -> Generator[Packed[Any], None, None]:
     loader = DataLoader(
         _Steps(batches, padding),
         batch_size=None,
         sampler=steps,
         num_workers=workers,
         multiprocessing_context="fork" if workers else None,
+        worker_init_fn=signals.outlast,
         generator=torch.Generator(),  # or it would draw from the caller's random numbers
     )
     for batch in loader:

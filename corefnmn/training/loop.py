@@ -3,7 +3,8 @@
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import asdict
 from typing import NamedTuple
 
@@ -12,7 +13,8 @@ from torch import Tensor
 
 from corefnmn.config import TrainingConfig
 from corefnmn.model import Model
-from corefnmn.progress import progress
+from corefnmn.progress import Advance, progress
+from corefnmn.training import signals
 from corefnmn.training.checkpoints import State, TrainingFolder
 from corefnmn.training.feeding import MakeBatch
 from corefnmn.training.sharing import share_statistics
@@ -21,6 +23,7 @@ from corefnmn.training.updates import Losses, Updates, learning_rate, optimizer_
 from nmn_lang.backend.padding import UNPADDED
 from nmn_lang.errors import NmnError
 
+_STEPS_BETWEEN_POLLS = 5  # of several processes, which must wait for their GPUs to agree
 _log = logging.getLogger(__name__)
 
 
@@ -36,54 +39,74 @@ class Course(NamedTuple):
 
 
 class Run:
-    """Only the team's leader touches the folder."""
+    """Only the team's leader touches the folder, which it must have claimed."""
 
-    def __init__(self, course: Course, folder: TrainingFolder, team: Team, resume: bool) -> None:
+    def __init__(self, course: Course, folder: TrainingFolder, team: Team, seed: int) -> None:
         self._course, model, recipe = course, course.model, course.recipe
         self._model, self._recipe, self._folder, self._team = model, recipe, folder, team
         self._optimizer = optimizer = optimizer_for(model, recipe)
         with team.together():
-            state = folder.start(model, optimizer, resume) if team.leads else State()
+            state = folder.start(model, optimizer) if team.leads else State()
         if team.size > 1:  # DDP sends the weights
             fields, moments = team.leaders((asdict(state), optimizer.state_dict()))
             state = State(**fields)
             optimizer.load_state_dict(moments)
             share_statistics(model, team)
-        self._state = state
+        self._state, self._seed = state, seed
+        self._saved_at = self._logged_at = time.monotonic()
+        self._started = self._saved_at - state.seconds
 
     def fit(self, show_progress: bool) -> None:
-        """The device is waited for only where a line is logged."""
+        """Ctrl-C and SIGTERM take effect once the step under way is done and saved."""
         recipe, state, team = self._recipe, self._state, self._team
         if self._is_good_enough():
             return
-        objective, batches = self._course.objective, self._course.batches
-        updates = Updates(objective, self._optimizer, recipe, team)
+        if 0 < state.step < recipe.steps:
+            _log.info("going on from step %d", state.step)
+        batches, self._logged_at = self._course.batches, time.monotonic()
+        updates = Updates(self._course.objective, self._optimizer, recipe, team, self._seed)
         if team.size > 1:  # what is wrong with every batch is then reported once
             with team.together():
                 batches(state.step, UNPADDED)
-        opened = time.monotonic()
-        started = opened - state.seconds
+        with (
+            signals.deferred() as received,
+            closing(updates.run(batches, range(state.step, recipe.steps))) as steps,
+            progress("training", recipe.steps, done=state.step, shown=show_progress) as advance,
+        ):
+            if self._follow(steps, received, advance):
+                _log.info("stopped and saved at step %d; --resume goes on from there", state.step)
+
+    def _follow(self, steps: Iterator[Tensor], received: list[int], advance: Advance) -> bool:
+        """Says whether a signal stopped it. A lone GPU is waited for only to log or to save."""
+        recipe, state = self._recipe, self._state
         window: list[Tensor] = []  # the figures of each step since the last log line
-        with progress("training", recipe.steps, done=state.step, shown=show_progress) as advance:
-            for figures in updates.run(batches, range(state.step, recipe.steps)):
-                window.append(figures)
-                state.step += 1
-                validating = state.step % recipe.validate_every == 0 or state.step == recipe.steps
-                if not validating and state.step % recipe.log_every:
-                    advance()
-                    continue
-                means = team.total(torch.stack(window).mean(0)).tolist()
-                metrics = dict(zip(objective.figures, means, strict=True))
-                questions, now = metrics.pop("questions") * len(window), time.monotonic()
-                metrics["learning_rate"] = learning_rate(recipe, state.step - 1)
-                metrics["questions_per_second"] = questions / (now - opened)
-                state.seconds = round(now - started, 1)
-                self._record(metrics, validating)
-                best = f", best valid {state.best_accuracy:.2%}" if state.best_step else ""
-                advance(1, f"loss {metrics['loss']:.4f}{best}")
-                window, opened = [], time.monotonic()
-                if self._is_good_enough():
-                    break
+        for figures in steps:
+            window.append(figures)
+            state.step += 1
+            state.seconds = round(time.monotonic() - self._started, 1)
+            validating = state.step % recipe.validate_every == 0 or state.step == recipe.steps
+            note = None
+            if validating or state.step % recipe.log_every == 0:
+                note, window = self._record(window, validating), []
+            advance(1, note)
+            is_stopping, is_due = self._poll(received)
+            if validating or is_stopping or is_due:
+                self._save()
+            if is_stopping or (validating and self._is_good_enough()):
+                return is_stopping
+        return False
+
+    def _poll(self, received: list[int]) -> tuple[bool, bool]:
+        """Whether to stop, and whether the timer has run out. All processes must agree."""
+        is_due = time.monotonic() - self._saved_at >= 60 * self._recipe.save_minutes
+        if self._team.size == 1:
+            return bool(received), is_due
+        if self._state.step % _STEPS_BETWEEN_POLLS:
+            return False, False
+        flags = [*(number in received for number in signals.STOPS), is_due]
+        *stops, due = self._team.total(torch.tensor(flags).float().to(self._model.device)).tolist()
+        received += [number for number, count in zip(signals.STOPS, stops, strict=True) if count]
+        return any(stops), bool(due)
 
     def _is_good_enough(self) -> bool:
         target = self._recipe.stop_at
@@ -91,10 +114,16 @@ class Run:
             _log.info("training.stop_at was reached at step %d", self._state.best_step)
         return reached
 
-    def _record(self, metrics: dict[str, float], validating: bool) -> None:
+    def _record(self, window: list[Tensor], validating: bool) -> str:
+        """Log a line, and return a note for the progress bar."""
         state, team = self._state, self._team
+        means = team.total(torch.stack(window).mean(0)).tolist()
+        metrics = dict(zip(self._course.objective.figures, means, strict=True))
+        questions = metrics.pop("questions") * len(window)
+        metrics["learning_rate"] = learning_rate(self._recipe, state.step - 1)
+        metrics["questions_per_second"] = questions / (time.monotonic() - self._logged_at)
         with team.together():
-            _require_finite(self._model, metrics["loss"], state.step)
+            _require_finite(self._model, state.step, metrics["loss"])
         if validating:
             metrics["valid_accuracy"] = accuracy = self._validate()
             if accuracy >= state.best_accuracy:
@@ -102,8 +131,18 @@ class Run:
         with team.together():
             if team.leads:
                 self._folder.log(state.step, seconds=state.seconds, **metrics)
-            if team.leads and validating:
-                self._folder.save(self._model, self._optimizer, state)
+        self._logged_at = time.monotonic()
+        best = f", best valid {state.best_accuracy:.2%}" if state.best_step else ""
+        return f"loss {metrics['loss']:.4f}{best}"
+
+    def _save(self) -> None:
+        began = time.monotonic()
+        with self._team.together():
+            _require_finite(self._model, self._state.step)
+            if self._team.leads:
+                self._folder.save(self._model, self._optimizer, self._state)
+        self._saved_at = time.monotonic()
+        self._logged_at += self._saved_at - began
 
     def _validate(self) -> float:
         with self._team.together():
@@ -112,7 +151,7 @@ class Run:
         return float(right / asked)
 
 
-def _require_finite(model: Model, loss: float, step: int) -> None:
+def _require_finite(model: Model, step: int, loss: float = 0) -> None:
     finite = torch.stack([tensor.isfinite().all() for tensor in model.state_dict().values()])
     if not (math.isfinite(loss) and finite.all()):
         own = " or ".join(model.config.modules.values())

@@ -49,9 +49,9 @@ class Objective(Losses):
         if kept is None:
             return Images(self._encoded(batch.fetched, batch.noise), boxes)
         indices = batch.indices.tolist()
-        if new := [row for row, index in enumerate(indices) if index not in kept]:
-            features = self._encoded(batch.fetched[new], batch.noise)
-            kept.update(zip((indices[row] for row in new), features, strict=True))
+        for index, fetched in zip(indices, batch.fetched, strict=True):
+            if index not in kept:  # alone: in a batch it would round otherwise after a resume
+                kept[index] = self._encoded(fetched[None], batch.noise)[0]
         return Images(torch.stack([kept[index] for index in indices]), boxes)
 
     def _encoded(self, fetched: Tensor, noise: augment.Noise) -> Tensor:

@@ -1,6 +1,7 @@
 """The trainer. It learns from questions, gold programs and answers; no map is ever a target."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -44,11 +45,12 @@ def train(
     `train_only` names the parts that may learn: modules, `library`, `generator` or `encoder`.
     `modules` gives modules other networks, as in `{"Find": "MyFind"}`. `grid` (rows and columns)
     and `encoder` are the model settings of those names.
+    Ctrl-C and SIGTERM save a checkpoint, and then take their usual effect.
     Under `torchrun`, the processes share each batch, and the first alone prints and saves.
     """
     learning = [train_only] if isinstance(train_only, str) else sorted(train_only)
     changes = Path(config) if isinstance(config, str) else config
-    with assembled(device) as (team, device):
+    with assembled(device) as (team, device), ExitStack() as held:
         with team.together():
             if init is not None:
                 refuse_photo(init, "trained")
@@ -78,7 +80,11 @@ def train(
             "training": asdict(begun.recipe),
         }
         folder = TrainingFolder(Path(out), record, corefnmn.__version__)
-        Run(begun, folder, team, resume).fit(show_progress and team.leads)
+        with team.together():
+            if team.leads:
+                held.enter_context(folder.claimed(resume))
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            Run(begun, folder, team, seed).fit(show_progress and team.leads)
         with team.together():  # another machine may not see the folder
             best = (
                 load(Path(out), device) if team.leads else new_model(model.config, model.vocabulary)

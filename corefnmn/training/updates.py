@@ -2,8 +2,9 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Generator
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
@@ -52,9 +53,9 @@ class Updates:
     """A weight that a batch does not use has a gradient of 0, as it would under padding."""
 
     def __init__(
-        self, objective: Losses, optimizer: Optimizer, recipe: TrainingConfig, team: Team
+        self, objective: Losses, optimizer: Optimizer, recipe: TrainingConfig, team: Team, seed: int
     ) -> None:
-        self._optimizer, self._recipe, self._team = optimizer, recipe, team
+        self._optimizer, self._recipe, self._team, self._seed = optimizer, recipe, team, seed
         self._device, self._own = objective.network.device, list(objective.network.library.own)
         self._learning = [p for p in objective.parameters() if p.requires_grad]
         self._objective: nn.Module = objective
@@ -65,7 +66,7 @@ class Updates:
         for group in optimizer.param_groups:
             group["lr"] = self._rate
 
-    def run(self, batches: feeding.MakeBatch, steps: range) -> Iterator[Tensor]:
+    def run(self, batches: feeding.MakeBatch, steps: range) -> Generator[Tensor, None, None]:
         """Each step's figures, still on the device."""
         padding, replay, device = UNPADDED, None, self._device
         if steps and self._uses_graph():
@@ -75,8 +76,12 @@ class Updates:
         try:
             for step, packed in zip(steps, fed, strict=True):
                 self._rate.fill_(learning_rate(self._recipe, step))
+                if self._own:  # which may draw random numbers, as dropout does
+                    drawn = np.random.SeedSequence([self._seed, 2, step, self._team.rank])
+                    torch.manual_seed(int(drawn.generate_state(1)[0]))
                 yield replay(packed) if replay else self._update(packed.to(device).unpacked())
         finally:
+            fed.close()
             if replay and replay.misfits:
                 _log.info("batches that outgrew the padding, and ran eagerly: %d", replay.misfits)
 

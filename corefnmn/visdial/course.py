@@ -1,5 +1,6 @@
 """What the trainer needs of VisDial: a model that fits the data, its batches, and a validation."""
 
+import hashlib
 import logging
 from dataclasses import replace
 from pathlib import Path
@@ -21,8 +22,9 @@ from corefnmn.visdial.objective import Objective
 from corefnmn.words.lexicon import UNKNOWN, Lexicon, reader_of
 from corefnmn.words.vocabulary import Vocabulary
 from nmn_lang.errors import NmnError
-from nmn_lang.signatures import RESERVED, folded, registered
+from nmn_lang.signatures import is_reserved, registered
 
+_SAMPLED_IMAGES = 32
 _log = logging.getLogger(__name__)
 
 
@@ -63,14 +65,20 @@ def begin(
         return float((1 / ranks).sum()), len(ranks)
 
     batches = Batches(model, train, recipe, seed, team)
-    return Course(model, recipe, train.digest, Objective(model, recipe), batches, validate)
+    return Course(model, recipe, _digest(train), Objective(model, recipe), batches, validate)
+
+
+def _digest(train: VisDial) -> str:
+    """The features are too large to read for it, so some images' stand for them all."""
+    seen, _ = train.seen(train.image_ids[:: 1 + len(train) // _SAMPLED_IMAGES])
+    return hashlib.sha256(train.digest.encode() + seen.features.numpy().tobytes()).hexdigest()
 
 
 def _fitted(config: ModelConfig, train: VisDial, old: Model | None) -> ModelConfig:
     if config.decoder == "classes" or config.baseline or config.library != "paper":
         hint = "it takes the paper library, no baseline, and a discriminative or generative decoder"
         raise NmnError("these settings, or this model, are not for VisDial", hint=hint)
-    own = {name: name for name in sorted(train.modules) if folded(name) not in RESERVED}
+    own = {name: name for name in sorted(train.modules) if not is_reserved(name)}
     size = config.text_size if old or train.vectors is None else train.vectors.shape[1]
     config = replace(config, text_size=size, modules=own | config.modules)
     return replace(config, generator=True, digit_grids=False, **feature_settings(train))

@@ -3,7 +3,6 @@
 import json
 import logging
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
@@ -93,11 +92,7 @@ def rank(
                 yield from zip(*_names(split, batch), batch.ranks, strict=True)
                 advance(len(batch.dialogs))
 
-    with ExitStack() as stack:
-        file = None
-        if predictions is not None:
-            path = stack.enter_context(files.replacing(predictions))
-            file = stack.enter_context(path.open("w", encoding="utf-8"))
+    with files.text_file(predictions) as file:
         if ranks_out is not None:
             ranking.write_ranks(ranks_out, rounds(file))
         else:

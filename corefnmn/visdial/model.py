@@ -16,10 +16,8 @@ from corefnmn.visdial.library import VisDialLibrary
 from corefnmn.visdial.sentences import Sorted, bags, by_length, encoded, recalled
 from nmn_lang.backend.calls import Images, Trace
 from nmn_lang.backend.execute import execute
-from nmn_lang.backend.join import join
 from nmn_lang.backend.packing import moved
 from nmn_lang.backend.padding import UNPADDED
-from nmn_lang.backend.schedule import schedule
 from nmn_lang.backend.table import EntryColumn, StepColumn, Table
 
 _WORD_SCALE = 0.3  # about that of GloVe; at 1, a rare word stays as random as it began
@@ -84,15 +82,11 @@ class VisDialModel(Model):
     ) -> Trace:
         """Its contexts are joined with their questions. Written rounds get stand-ins for those."""
         assert answers is None
-        batch, (table, earlier) = join(tables), done or (None, None)
-        self.adopt(argument.signature.name for argument in batch.arguments)
-        texts = [self._ids(text or "") for _, text in batch.arguments]
-        plan = schedule(batch, in_turn=True, done=table)
-        plan, given, (words, lengths) = moved(
-            (plan, given, sentences(texts, 0, UNPADDED, "")), self.device
-        )
-        is_word = torch.arange(words.shape[1], device=self.device) < lengths[:, None]
-        vectors = (self.generator.embedding(words) * is_word[..., None]).sum(1) / lengths[:, None]
+        arguments, plan, earlier = self._planned(tables, done)
+        texts = sentences([self._ids(text or "") for _, text in arguments], 0, UNPADDED, "")
+        given, texts = moved((given, texts), self.device)
+        words = self.generator.embedding(texts.items) * texts.mask[..., None]
+        vectors = words.sum(1) / texts.lengths[:, None]
         if given is not None:
             given = self.library.from_membership(given.to(vectors.dtype))
         listener = _Listener(self, [self._turns(t, asked) for t in tables], tables, earlier)

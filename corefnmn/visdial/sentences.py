@@ -38,9 +38,8 @@ def by_length(sentences: Sentences) -> Sorted:
 
 def bags(sentences: Sentences, vectors: Tensor) -> Tensor:
     """Each one's sum of `vectors` [n, L, T], over the root of its length: [n, T]."""
-    words, lengths = sentences
-    is_word = torch.arange(words.shape[1], device=words.device) < lengths[:, None]
-    return (vectors * is_word[..., None]).sum(1) / lengths[:, None].to(vectors.dtype).sqrt()
+    roots = sentences.lengths[:, None].to(vectors.dtype).sqrt()
+    return (vectors * sentences.mask[..., None]).sum(1) / roots
 
 
 def encoded(sentences: Sorted, embedding: nn.Module, lstm: nn.LSTM) -> tuple[Tensor, Tensor]:

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from corefnmn.data.dialogs import rewritten
 from corefnmn.english.history import History
 from corefnmn.english.reader import Reader, Reading
-from nmn_lang.tree import Node
+from nmn_lang.tree import Node, rewritten
 
 _LEAST = 0.5  # of the heaviest word's attention
 

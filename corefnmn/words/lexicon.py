@@ -17,12 +17,16 @@ _WORD = re.compile(r"\w+(?:'\w+| 's\b)*|!(?=[\w=])|[^\w\s.,;:?!…()'\"“”«�
 _MARK = re.compile(r"""([.,;:?!()"-]|(?<!\w)'(?!s\b)|'(?!\w))""")
 
 
+def normalized(text: str) -> str:
+    """In lower case, with plain apostrophes, and without invisible characters."""
+    folded = unicodedata.normalize("NFKC", text.translate(_APOSTROPHES)).casefold()
+    return "".join(c for c in folded if unicodedata.category(c) != "Cf")
+
+
 @lru_cache(maxsize=4096)
 def split(text: str) -> tuple[str, ...]:
     """A text's words in lower case. Sentence punctuation is dropped; other signs count as words."""
-    folded = unicodedata.normalize("NFKC", text.translate(_APOSTROPHES)).casefold()
-    visible = "".join(c for c in folded if unicodedata.category(c) != "Cf")
-    return tuple(_WORD.findall(" ".join(visible.split())))
+    return tuple(_WORD.findall(" ".join(normalized(text).split())))
 
 
 def bare_words(text: str) -> list[str]:
@@ -95,6 +99,9 @@ class Lexicon:
 
     def ids(self, text: str) -> tuple[int, ...]:
         return tuple(self.word_ids.get(word, 0) for word in self.spelled(text))
+
+    def unknown(self, text: str) -> list[str]:
+        return [word for word, row in zip(self.split(text), self.ids(text), strict=True) if not row]
 
     def answer_ids(self, text: str) -> tuple[int, ...]:
         """Never empty."""

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from corefnmn import plugins
 from corefnmn.config import ModelConfig
 from corefnmn.words.vocabulary import Vocabulary
-from nmn_lang.checker import ProgramLike, checked
+from nmn_lang.checker import NEVER_USED, ProgramLike, checked
 from nmn_lang.errors import Diagnostic, NmnError, Span, raise_errors, shortened
 from nmn_lang.lowering import Dag, lower
 from nmn_lang.parser import parse
 from nmn_lang.program import Program
-from nmn_lang.signatures import RESERVED, folded, registered
+from nmn_lang.signatures import is_reserved, registered
 
-_LIBRARY = {s.name for s in registered() if folded(s.name) in RESERVED}
+_LIBRARY = {s.name for s in registered() if is_reserved(s.name)}
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,8 @@ def prepare(
     """Raises `NmnError` with every fault. `modules` are those that the model has networks for."""
     earlier = after.program if after else None
     program, found = checked(program, name=name, after=earlier)
-    if after:
-        found = []  # a name may yet be used
+    if after:  # a name may yet be used
+        found = [warning for warning in found if not warning.message.endswith(NEVER_USED)]
     for node in program.nodes():
         if modules is not None and node.module not in modules:
             found += lacking(node.module, node.span).diagnostics

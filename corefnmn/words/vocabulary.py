@@ -1,7 +1,6 @@
 """The words that a model knows, and how it reads the text between a module's brackets."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -9,12 +8,12 @@ from functools import cached_property
 from pydantic.dataclasses import dataclass
 
 from corefnmn.config import STRICT
-from corefnmn.words.lexicon import Lexicon, checked_words, reader_of
+from corefnmn.words.lexicon import Lexicon, checked_words, normalized, reader_of
 from nmn_lang.errors import NmnError, Span, nearest, shortened
 from nmn_lang.printers import spelled
 
-_QUOTES = re.compile("[\"'`“”‘’«»„]")  # noqa: RUF001
-_PUNCTUATION = re.compile(r"[.,;:?!…()]|(?<=\w)-(?=\w)")
+_QUOTES = re.compile("[\"'“”«»„]")
+_PUNCTUATION = re.compile(r"[.,;:?!…()]|(?<=\w)[-\u2010\u2013\u2014](?=\w)")
 _OPERATORS = re.compile(r"[~&|<>]|(?<!\S)(?:!=?|-)(?=\w)")
 _LISTED = 400  # characters of a list of words in a hint
 _CONNECTIVES = {"not": "~", "no": "~", "non": "~", "without": "~", "and": "&", "or": "|"}
@@ -26,7 +25,7 @@ def listed(words: Sequence[str]) -> str:
 
 def plain_words(text: str) -> list[str]:
     """Without case, quotes and sentence punctuation."""
-    text = _QUOTES.sub("", unicodedata.normalize("NFKC", text).casefold())
+    text = _QUOTES.sub("", normalized(text))
     return _PUNCTUATION.sub(" ", text).split()
 
 
@@ -88,10 +87,7 @@ class Vocabulary:
 
     def unknown(self, text: str) -> list[str]:
         """A text's words that an open vocabulary lacks. They all have one vector."""
-        if self.lexicon is None or not self.is_open:
-            return []
-        rows = zip(self.lexicon.split(text), self.lexicon.ids(text), strict=True)
-        return [word for word, row in rows if not row]
+        return self.lexicon.unknown(text) if self.lexicon and self.is_open else []
 
     def takes(self, module: str) -> list[str]:
         """The words that a module's text may mean; none if the module ignores its text."""

@@ -60,6 +60,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path, help="the folder to write to")
     out, rng = parser.parse_args().out, Random(0)
+    if any(out.glob("*")):
+        parser.exit(1, f"{out} is not empty\n")
     out.mkdir(parents=True, exist_ok=True)
     with (out / "mine.jsonl").open("w", encoding="utf-8") as file:
         for index in range(300):

@@ -47,4 +47,6 @@ if __name__ == "__main__":
     parser.add_argument("source", type=Path, help="the folder of train.npz, val.npz and test.npz")
     parser.add_argument("out", type=Path, help="the folder to write to")
     options = parser.parse_args()
+    if any(options.out.glob("*")):
+        parser.exit(1, f"{options.out} is not empty\n")
     print(prepare(options.source, options.out))

@@ -36,14 +36,14 @@ def interpret(
             answer = answers.index_select(0, said(values[last_steps[entry.round - 1]]))
         else:
             answer = answers.index_select(0, said[entry.round - 1 : entry.round])
-        in_find = [dag.steps[i].module == "Find" for i in entry.mentions]
+        in_find = [dag.steps[i].module == "Find" for i in dag.mentions(entry)]
         places = torch.arange(len(in_find), device=device)
         return library.pool_keys(
             Entries(
                 torch.tensor([entry.is_subject], device=device),
                 answer,
                 zero,
-                torch.cat([answer[:0], *(texts[i][None] for i in entry.mentions)]),
+                torch.cat([answer[:0], *(texts[i][None] for i in dag.mentions(entry))]),
                 places,
                 torch.tensor(in_find, dtype=torch.bool, device=device),
                 zero.repeat(len(in_find)),

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nmn_lang.backend.arrays import Index, numbered, spans, starts
 from nmn_lang.backend.table import Argument, EntryColumn, Ints, StepColumn, Table
@@ -26,10 +25,10 @@ class Joined:
     image: Index  # [dialogs]
 
 
-def join(tables: Sequence[Table], images: ArrayLike | None = None) -> Joined:
-    """A batch of whole dialogs. `images[i]` is the image of dialog i; by default it is image i."""
+def join(tables: Sequence[Table]) -> Joined:
+    """A batch of whole dialogs. Dialog i is about image i."""
     which = np.arange(len(tables))
-    return _laid_out(tables, which, which if images is None else np.asarray(images))
+    return _laid_out(tables, which, which)
 
 
 def link(pieces: Sequence[Table], which: Index, dialog: Index, images: Index) -> Joined:

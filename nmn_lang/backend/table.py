@@ -68,7 +68,7 @@ def tabulate(dag: Dag) -> Table:
         stages.append(max(map(stages.__getitem__, sources), default=round_ * signature.reads_pool))
         rows.append((place, len(inputs), round_, pool))
         inputs += sources
-    mentions = [(i, step) for i, entry in enumerate(dag.pool) for step in entry.mentions]
+    mentions = [(i, step) for i, entry in enumerate(dag.pool) for step in dag.mentions(entry)]
     return Table(
         tuple(arguments),
         np.array([*zip(*rows, strict=True), stages, _heights(dag, stages)], np.int32).T,

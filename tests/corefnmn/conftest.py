@@ -1,8 +1,56 @@
+"""Tiny random stand-ins for the pretrained networks."""
+
 import json
+import string
 
 import pytest
 import torch
 from safetensors.torch import save_file
+
+TOWER = {"hidden_size": 64, "intermediate_size": 16, "num_hidden_layers": 1}
+TOWER |= {"num_attention_heads": 2}
+VISION = TOWER | {"image_size": 32, "patch_size": 8}
+
+
+def write_detector(folder):
+    import transformers
+
+    letters = [*string.ascii_lowercase, *(f"{c}</w>" for c in string.ascii_lowercase)]
+    tokens = [*letters, "<|startoftext|>", "<|endoftext|>"]
+    ends = {"bos_token_id": len(tokens) - 2, "eos_token_id": len(tokens) - 1}
+    text = TOWER | ends | {"vocab_size": len(tokens), "max_position_embeddings": 40}
+    config = transformers.OwlViTConfig(text_config=text, vision_config=VISION, projection_dim=64)
+    transformers.OwlViTForObjectDetection(config).save_pretrained(folder)
+    (folder / "vocab.json").write_text(json.dumps({token: i for i, token in enumerate(tokens)}))
+    (folder / "merges.txt").write_text("#version: 0.2\n")
+
+
+def write_describer(folder):
+    import transformers
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    tokens = ["</s>", "?", *string.ascii_lowercase]
+    text = TOWER | {"vocab_size": len(tokens), "max_position_embeddings": 40}
+    text |= {"bos_token_id": None, "eos_token_id": 0, "pad_token_id": 0}
+    config = transformers.SiglipConfig(text_config=text, vision_config=VISION)
+    transformers.SiglipModel(config).save_pretrained(folder)
+    tokenizer = Tokenizer(models.BPE({t: i for i, t in enumerate(tokens)}, [], unk_token="?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text('{"pad_token": "</s>"}')
+
+
+@pytest.fixture(scope="session")
+def tiny_photo(tmp_path_factory):
+    """A model folder."""
+    folder = tmp_path_factory.mktemp("photo")
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        write_detector(folder / "owl"), write_describer(folder / "siglip")
+    settings = {"detector": "owl", "describer": "siglip", "least_logit": -1e6}
+    config = {"format": "corefnmn-photo", "version": 1, "model": settings}
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -48,7 +48,7 @@ def test_a_step_copies_nothing_to_its_device_and_reads_nothing_back(data, model,
     batches, step = Batches(model, split, recipe, 0), Objective(model, split, recipe)
     batch = moved(batches(0, Padding.covering(batches)), META)
     # Fused AdamW has no kernel for this device.
-    update = updates.Updates(step, Mock(param_groups=[]), recipe, ALONE)._update
+    update = updates.Updates(step, Mock(param_groups=[]), recipe, ALONE, 0)._update
     with torch.no_grad():
         step(batch)  # the digits and the constants go over once
     with OnDeviceOnly():

@@ -1,48 +1,39 @@
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageCms
 
+from benchmarks import image_files
 from corefnmn import cautions, images
+from corefnmn.data.mnist_dialog.split import MnistDialog
 from corefnmn.images import read_image
 from nmn_lang import NmnError
 
 SOURCE = "Count(Find[red]); Count(Find[stroke]); Count(Find[yellow]); Describe[color](Find[4])"
 
 
-def turned(image, path):
-    exif = Image.Exif()
-    exif[0x0112] = 6  # to be shown turned a quarter clockwise
-    image.rotate(90).save(path, exif=exif)
-
-
-def white_as_transparent(image, path):
-    pixels = np.array(image.convert("RGBA"))
-    pixels[(pixels == 255).all(-1)] = 0
-    Image.fromarray(pixels).save(path)
-
-
-@pytest.mark.parametrize(
-    ("name", "save"),
-    [
-        ("a.jpg", lambda image, path: image.save(path, quality=75)),
-        ("b.jpg", lambda image, path: image.resize((392, 392)).save(path, quality=75)),
-        ("c.jpg", lambda image, path: image.convert("CMYK").save(path)),
-        ("d.webp", lambda image, path: image.save(path)),
-        ("e.png", lambda image, path: image.quantize(256).save(path)),
-        (
-            "f.bmp",
-            lambda image, path: image.resize((224, 224), Image.Resampling.NEAREST).save(path),
-        ),
-        ("g.png", turned),
-        ("h é.png", white_as_transparent),
-    ],
-)
-def test_ordinary_files_give_the_same_answers(model, grid1, tmp_path, name, save):
-    save(Image.open(grid1), tmp_path / name)
-    result = model.run(SOURCE, tmp_path / name)
+@pytest.mark.parametrize("kind", image_files.KINDS)
+def test_ordinary_files_give_the_same_answers(model, grid1, tmp_path, kind):
+    image_files.KINDS[kind](Image.open(grid1), path := tmp_path / "my grid é.png")
+    result = model.run(SOURCE, path)
     assert [r.answer for r in result.rounds] == ["six", "six", "five", "red"]
     assert result.warnings == []
+
+
+def test_the_benchmark_of_files_can_tell_a_bad_one(model, data, monkeypatch):
+    kinds = {"BMP": image_files.KINDS["BMP"], "turned": lambda i, p: i.rotate(45).save(p, "PNG")}
+    monkeypatch.setattr(image_files, "KINDS", kinds)
+    rows = image_files.measure(model, MnistDialog(data, "valid"), 8)
+    assert (rows["BMP"], rows["turned"][0] < 0.9, rows["turned"][1]) == ((1, 0), True, 1)
+
+
+def test_a_colour_profile_is_applied_unless_it_is_damaged(grid1, tmp_path):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = srgb.replace(b"rXYZ", b"----").replace(b"bXYZ", b"rXYZ").replace(b"----", b"bXYZ")
+    pixels = np.array(Image.open(grid1))
+    for stored, profile in [(pixels[..., ::-1], swapped), (pixels, srgb), (pixels, srgb[:200])]:
+        Image.fromarray(stored).save(tmp_path / "x.png", icc_profile=profile)
+        assert np.abs(read_image(tmp_path / "x.png").pixels - pixels.astype(int)).max() <= 1
 
 
 def test_arrays_and_pil_images(grid1):

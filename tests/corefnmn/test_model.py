@@ -9,7 +9,9 @@ from PIL import Image
 
 import corefnmn
 from corefnmn.folder import open_folder
+from corefnmn.photo.vocabulary import PhotoVocabulary
 from corefnmn.words import digits
+from corefnmn.words.script import prepare
 from nmn_lang import Count, Find, NmnError, Program, parse, registered
 from nmn_lang.strategies import programs
 
@@ -212,3 +214,11 @@ def test_a_damaged_model_is_named(tmp_path, damage, message):
     damage(folder)
     with pytest.raises(NmnError, match=message):
         corefnmn.load(folder)
+
+
+def test_a_dialog_warns_of_a_new_slip_once_and_of_no_unused_name():
+    vocabulary = PhotoVocabulary()
+    start = prepare("Count(Find[dog])", vocabulary)
+    slipped = prepare("let a = Find[dog]; Count(Find[dog Find[cat])", vocabulary, after=start)
+    assert [w.hint for w in slipped.warnings] == ["is a ] missing?"]
+    assert prepare("Count(Find[cat])", vocabulary, after=slipped).warnings == ()

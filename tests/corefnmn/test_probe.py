@@ -114,3 +114,10 @@ def test_a_group_fails_only_on_enough_evidence():
     assert [fails(right, 20, 0.95) for right in (20, 18, 14)] == [False, False, True]
     assert fails(9300, 10_000, 0.95)
     assert not fails(5, 5, 1)
+
+
+def test_force_removes_the_pages_of_an_earlier_probe_and_no_others(model, data, tmp_path):
+    for name in ("Count-9.html", "notes-1.html"):
+        (tmp_path / name).touch()
+    corefnmn.probe(data, model, max_images=2, worst=0, traces=tmp_path, force=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["notes-1.html"]

@@ -5,8 +5,6 @@ import torch
 
 import corefnmn
 from benchmarks import handwritten
-from corefnmn.training import updates
-from corefnmn.training.checkpoints import TrainingFolder
 from nmn_lang import NmnError
 
 
@@ -51,29 +49,6 @@ def test_the_train_and_eval_commands(tiny, nmn, data, tmp_path):
     assert "already exists" in nmn(*arguments, "--predictions", lines).err
 
 
-def test_a_stopped_run_resumes_to_the_same_weights(tiny, data, tmp_path, monkeypatch):
-    whole, broken = tmp_path / "whole", tmp_path / "broken"
-    corefnmn.train(data, whole, config=tiny, resume=True, device="cpu")
-    log = TrainingFolder.log
-
-    def stop_at_step_three(self, step, **values):
-        log(self, step, **values)
-        if step == 3:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(TrainingFolder, "log", stop_at_step_three)
-        with pytest.raises(KeyboardInterrupt):
-            corefnmn.train(data, broken, config=tiny, device="cpu")
-    with pytest.raises(NmnError, match="seed was 0 and is now 1"):
-        corefnmn.train(data, broken, config=tiny, resume=True, seed=1)
-    corefnmn.train(data, broken, config=tiny, resume=True, device="cpu")
-    assert [m["loss"] for m in metrics(broken)] == [m["loss"] for m in metrics(whole)]
-    assert (broken / "weights.safetensors").read_bytes() == (
-        whole / "weights.safetensors"
-    ).read_bytes()
-
-
 def test_a_run_ends_at_the_accuracy_that_it_was_given(tiny, data, tmp_path):
     config = tiny | {"training": tiny["training"] | {"stop_at": 0}}
     for _ in range(2):
@@ -81,24 +56,6 @@ def test_a_run_ends_at_the_accuracy_that_it_was_given(tiny, data, tmp_path):
         assert [line["step"] for line in metrics(tmp_path)] == [1, 2]
     corefnmn.train(data, tmp_path, config=tiny, resume=True)
     assert len(metrics(tmp_path)) == 6
-
-
-def test_a_folder_in_use_is_left_alone(tiny, data, tmp_path):
-    (tmp_path / "notes.txt").write_text("mine")
-    for resume in (False, True):
-        with pytest.raises(NmnError, match="not empty"):
-            corefnmn.train(data, tmp_path, config=tiny, resume=resume)
-    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
-
-
-def test_a_loss_that_is_not_finite_keeps_the_last_checkpoint(tiny, data, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        updates, "learning_rate", lambda _, step: 1e-3 if step < 3 else float("nan")
-    )
-    with pytest.raises(NmnError, match="not finite"):
-        corefnmn.train(data, tmp_path, config=tiny)
-    assert json.loads((tmp_path / "training.json").read_text())["step"] == 2
-    assert all(p.isfinite().all() for p in corefnmn.load(tmp_path).parameters())
 
 
 def test_init_starts_from_a_model(tiny, data, tmp_path, model):

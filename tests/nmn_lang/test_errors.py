@@ -134,8 +134,9 @@ def chain(length):
         ("Find[a]" + " Exclude[b]" * 199, "Find[a]" + " Not" * 9000, "depth limit of 200"),
         ("Not(" * 199 + "Find[a]" + ")" * 199, "(" * 500_000, "400 open parentheses"),
         (chain(200), chain(300), "depth limit of 200"),
+        ("let a = Find[a]\n" + "a;" * 19_999, "a;" * 500_000, "20,000 statements"),
     ],
-    ids=["source", "modules", "operators", "rpn", "parentheses", "lets"],
+    ids=["source", "modules", "operators", "rpn", "parentheses", "lets", "statements"],
 )
 def test_limits(inside, past, name):
     program = compile_program(inside).graph["program"]

@@ -20,7 +20,12 @@ def inputs(graph, node):
 def pool(source):
     dag = lower(nmn_lang.parse(source))
     return [
-        (entry.round, entry.step, entry.is_subject, [dag.steps[i].text for i in entry.mentions])
+        (
+            entry.round,
+            entry.step,
+            entry.is_subject,
+            [dag.steps[i].text for i in dag.mentions(entry)],
+        )
         for entry in dag.pool
     ]
 

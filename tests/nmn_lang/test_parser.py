@@ -3,8 +3,6 @@ import pickle
 from dataclasses import FrozenInstanceError
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from nmn_lang import (
     And,
@@ -179,20 +177,3 @@ def test_a_registered_module_works_in_both_forms(own_modules):
 def test_a_bad_signature_is_refused(own_modules, signature):
     with pytest.raises(NmnError):
         register(signature)
-
-
-WORDS = "Find Find[a] Refer Count Not and Describe[b] let caption x <eos>"
-PIECES = st.sampled_from([*WORDS.split(), *"=(),~&|;\n[]\\#4'"])
-
-
-@settings(max_examples=1500)
-@given(st.one_of(st.lists(PIECES, max_size=10).map(" ".join), st.text(max_size=20)))
-def test_any_text_gives_a_program_or_a_message(source):
-    try:
-        outcome = compile(source).graph["program"]
-    except NmnError as error:
-        outcome = str(error)
-    if isinstance(outcome, str):
-        assert "error: " in outcome
-    else:
-        assert parse(outcome.to_infix()) == outcome

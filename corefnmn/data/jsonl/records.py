@@ -3,8 +3,6 @@
 import hashlib
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -14,9 +12,10 @@ import numpy as np
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from corefnmn import files, plugins
+from corefnmn import formats, plugins
 from corefnmn.config import validated
 from corefnmn.data.worked import Cells, lowered
+from corefnmn.formats import at
 from corefnmn.words.digits import count_words
 from corefnmn.words.lexicon import checked_words
 from corefnmn.words.vocabulary import plain_words, refuse_operators
@@ -43,7 +42,7 @@ class _Round(TypedDict):
 class _Record(TypedDict):
     image: Annotated[str, Field(min_length=1)]
     split: Literal["train", "valid", "val", "test"]
-    rounds: Annotated[list[_Round], Field(min_length=1)]
+    rounds: Annotated[list[Any], Field(min_length=1)]
     version: NotRequired[int]
 
 
@@ -77,16 +76,18 @@ def read(path: Path, split: str, grid: tuple[int, int]) -> Stored:
     """Every line's keys are checked, and the programs and images of one split."""
     records, splits, digest = [], dict[str, None](), hashlib.sha256()
     ignored: dict[str, None] = {}
-    for origin, line in json_lines(path):
+    for origin, line in formats.numbered_lines(path):
         digest.update(line + b"\n")
         try:
-            value = files.parse_json(line, origin)
+            value = formats.parse_json(line, origin)
         except NmnError as error:
             raise NmnError(error.message, hint="each dialog is one object, on one line") from None
-        files.check_format(origin, (FORMAT, value.get("version", VERSION)), FORMAT, VERSION)
+        formats.check_format(origin, (FORMAT, value.get("version", VERSION)), FORMAT, VERSION)
         record = validated(_Record, value, origin)
         ignored |= dict.fromkeys(key for key in value if key not in record)
-        for given, kept in zip(value["rounds"], record["rounds"], strict=True):
+        numbered = enumerate(record["rounds"], 1)
+        rounds = [validated(_Round, given, f"{origin}: round {n}") for n, given in numbered]
+        for given, kept in zip(record["rounds"], rounds, strict=True):
             ignored |= dict.fromkeys(key for key in given if key not in kept)
         name = "valid" if record["split"] == "val" else record["split"]
         splits[name] = None
@@ -95,31 +96,10 @@ def read(path: Path, split: str, grid: tuple[int, int]) -> Stored:
             if not os.path.isfile(image):
                 hint = f"a path is read from the folder of {path.name}"
                 raise NmnError(f"{origin}: there is no image {image}", hint=hint)
-            records.append(Record(origin, image, _rounds(record["rounds"], origin, grid)))
+            records.append(Record(origin, image, _rounds(rounds, origin, grid)))
     if ignored and records and split != "valid":
         _log.warning("%s: ignoring the keys %r", path, list(map(shortened, ignored))[:10])
     return Stored(records, tuple(splits), digest.hexdigest())
-
-
-@contextmanager
-def at(place: str) -> Iterator[None]:
-    """An error in here is said to be at `place`."""
-    try:
-        yield
-    except NmnError as error:
-        span = error.span and replace(error.span, source=replace(error.span.source, name=place))
-        message = error.message if span else f"{place}: {error.message}"
-        raise NmnError(message, span, error.hint) from None
-
-
-def json_lines(path: Path) -> Iterator[tuple[str, bytes]]:
-    try:
-        with path.open("rb") as file:
-            for number, line in enumerate(file, 1):
-                if line := line.removeprefix(b"\xef\xbb\xbf").strip():
-                    yield f"{path}:{number}", line
-    except OSError as error:
-        raise files.cannot("read", path, error) from None
 
 
 def _rounds(stored: list[_Round], origin: str, grid: tuple[int, int]) -> tuple[Round, ...]:

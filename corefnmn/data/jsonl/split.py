@@ -16,20 +16,21 @@ from torch import Tensor
 from corefnmn import cautions, plugins
 from corefnmn.config import ModelConfig
 from corefnmn.data.base import Split
-from corefnmn.data.dialogs import Dialogs, Line, Wording, rewritten, without_refer
+from corefnmn.data.dialogs import Dialogs, Line, Wording, without_refer
 from corefnmn.data.jsonl import records, usage, words
-from corefnmn.data.jsonl.records import Record, Round, at
+from corefnmn.data.jsonl.records import Record, Round
 from corefnmn.data.jsonl.swaps import Swaps
-from corefnmn.data.mnist_dialog.store import split_named
+from corefnmn.data.names import split_named
 from corefnmn.data.worked import Worked, work_out
+from corefnmn.formats import at
 from corefnmn.images import read_image
 from corefnmn.nets.network import Network
 from corefnmn.words.script import lacking
 from corefnmn.words.vocabulary import Vocabulary
 from nmn_lang.errors import NmnError, printable
 from nmn_lang.program import Program
-from nmn_lang.signatures import RESERVED, folded
-from nmn_lang.tree import Node
+from nmn_lang.signatures import is_reserved
+from nmn_lang.tree import Node, rewritten
 
 _log = logging.getLogger(__name__)
 _KEPT_BYTES = 2**30  # of decoded images
@@ -50,7 +51,6 @@ class JsonLines(Split):
 
     @property
     def digest(self) -> str:
-        """Of the lines; the images are not read for it."""
         return self._stored.digest
 
     @cached_property
@@ -66,6 +66,9 @@ class JsonLines(Split):
 
     def image_name(self, index: int) -> str:
         return self._about[index][0].image
+
+    def image_files(self) -> list[str]:
+        return [about[0].image for about in self._about]
 
     def fetch(self, indices: Sequence[int]) -> Tensor:
         return torch.from_numpy(np.stack([self._read(self._about[i][0]) for i in indices]))
@@ -224,7 +227,7 @@ def _by_image(dialogs: list[Record]) -> list[list[Record]]:
 
 
 def _own_modules(program: Node) -> list[str]:
-    return [n.module for n in Program([program]).nodes() if folded(n.module) not in RESERVED]
+    return [n.module for n in Program([program]).nodes() if not is_reserved(n.module)]
 
 
 def _reader(network: Network) -> Callable[[Node | None], Node]:

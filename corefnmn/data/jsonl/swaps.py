@@ -7,11 +7,11 @@ which word goes to which module from far fewer questions.
 from collections import defaultdict
 from random import Random
 
-from corefnmn.data.dialogs import Wording, rewritten
+from corefnmn.data.dialogs import Wording
 from corefnmn.data.jsonl.words import Asked, texts
 from corefnmn.words.lexicon import Lexicon, reader_of
 from nmn_lang.program import Program
-from nmn_lang.tree import Node
+from nmn_lang.tree import Node, rewritten
 
 Role = frozenset[str]  # the modules that a word gives a text in one question
 

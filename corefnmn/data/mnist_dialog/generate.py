@@ -6,12 +6,13 @@ from random import Random
 
 import numpy as np
 
-from corefnmn import files
+from corefnmn import files, hdf5
 from corefnmn.data import mnist
 from corefnmn.data.mnist import Digits
 from corefnmn.data.mnist_dialog import practice, questions, store
 from corefnmn.data.mnist_dialog.store import Arrays
 from corefnmn.data.mnist_dialog.truth import Scene
+from corefnmn.data.names import SPLITS
 from corefnmn.progress import Advance, progress
 from corefnmn.words.digits import ANSWERS, ATTRIBUTES, CELLS
 from nmn_lang.errors import NmnError
@@ -44,10 +45,10 @@ def generate(
     tables = _Tables()
     arrays: Arrays = {}
     with (
-        files.replacing(path) as partial,
+        hdf5.writing(path) as file,
         progress("generating", sum(sizes), shown=show_progress) as advance,
     ):
-        for number, split in enumerate(store.SPLITS):
+        for number, split in enumerate(SPLITS):
             scenes = _scenes(digits[number], sizes[number], np.random.default_rng([seed, number]))
             dialogs = _dialogs(scenes["cells"].tolist(), f"{seed} {split}", split, tables, advance)
             arrays |= {f"{split}/{name}": array for name, array in (scenes | dialogs).items()}
@@ -57,7 +58,7 @@ def generate(
             "answers": list(ANSWERS),
             "types": list(questions.TYPES),
         }
-        store.write(partial, strings, arrays, seed)
+        store.write(file, strings, arrays, seed)
     return path
 
 

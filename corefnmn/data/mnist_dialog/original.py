@@ -15,12 +15,13 @@ from pydantic import Field
 from torch import Tensor
 from typing_extensions import TypedDict
 
-from corefnmn import files
+from corefnmn import formats
 from corefnmn.config import validated
 from corefnmn.data.base import Split
 from corefnmn.data.dialogs import Dialogs, Line
 from corefnmn.data.mnist_dialog import english, store, wordings
 from corefnmn.data.mnist_dialog.questions import TYPES
+from corefnmn.data.names import split_named
 from corefnmn.images import read_image
 from corefnmn.nets.network import Network
 from corefnmn.words.digits import ANSWERS, ATTRIBUTE_OF, ATTRIBUTES, COUNTS, DIRECTIONS
@@ -54,10 +55,10 @@ class OriginalMnistDialog(Split):
     wording = staticmethod(wordings.draw_one)
 
     def __init__(self, data: Path | str, split: str) -> None:
-        split = store.split_named(split)
+        split = split_named(split)
         self._path = Path(data) / FILE_NAME if Path(data).is_dir() else Path(data)
         key = f"{split}Examples"
-        stored = files.read_json(self._path).get(key)
+        stored = formats.read_json(self._path).get(key)
         if not stored or not isinstance(stored, list):
             raise NmnError(f"{self._path} has no list of dialogs under {key}")
         about: dict[int, list[list[Line]]] = {}
@@ -73,7 +74,6 @@ class OriginalMnistDialog(Split):
 
     @cached_property
     def digest(self) -> str:
-        """Of the dialogs; the images are not read for it."""
         with self._path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -89,6 +89,9 @@ class OriginalMnistDialog(Split):
 
     def __len__(self) -> int:
         return len(self._dialogs)
+
+    def image_files(self) -> list[Path]:
+        return self._images
 
     def fetch(self, indices: Sequence[int]) -> Tensor:
         return torch.from_numpy(np.stack([read_image(self._images[i]).pixels for i in indices]))

@@ -10,13 +10,13 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from corefnmn.files import check_format
+from corefnmn import hdf5
+from corefnmn.data.names import split_named
 from corefnmn.words.digits import ATTRIBUTES, CELL_PIXELS, CELLS
 from nmn_lang.errors import NmnError
 
 FILE_NAME = "mnist-dialog.h5"
 FORMAT, VERSION = "corefnmn-mnist-dialog", 1
-SPLITS = ("train", "valid", "test")
 DIALOG_COLUMNS = tuple(
     f"dialogs/{c}" for c in ("program", "answer", "question", "type", "distance")
 )
@@ -33,21 +33,14 @@ class Stored:
     digest: str
 
 
-def write(path: Path, strings: dict[str, list[str]], arrays: Arrays, seed: int) -> None:
+def write(file: h5py.File, strings: dict[str, list[str]], arrays: Arrays, seed: int) -> None:
     digest = hashlib.sha256(json.dumps(strings).encode())
-    with h5py.File(path, "w") as file:
-        for name, table in strings.items():
-            file.create_dataset(name, data=table, dtype=h5py.string_dtype())
-        for name, array in arrays.items():
-            file.create_dataset(name, data=array, compression="gzip", shuffle=True, fletcher32=True)
-            digest.update(array.tobytes())
-        file.attrs.update(format=FORMAT, version=VERSION, seed=seed, sha256=digest.hexdigest())
-
-
-def split_named(name: str) -> str:
-    if name not in (*SPLITS, "val"):
-        raise NmnError(f"unknown split '{name}'", hint=f"the splits are {', '.join(SPLITS)}")
-    return "valid" if name == "val" else name
+    for name, table in strings.items():
+        file.create_dataset(name, data=table, dtype=h5py.string_dtype())
+    for name, array in arrays.items():
+        file.create_dataset(name, data=array, compression="gzip", shuffle=True, fletcher32=True)
+        digest.update(array.tobytes())
+    file.attrs.update(format=FORMAT, version=VERSION, seed=seed, sha256=digest.hexdigest())
 
 
 def read(data: Path, split: str) -> Stored:
@@ -58,20 +51,12 @@ def read(data: Path, split: str) -> Stored:
         hint = f"nmn data mnist-dialog --out {data} makes one"
         raise NmnError(f"there is no data set at {data}", hint=hint)
     columns = DIALOG_COLUMNS + (PRACTICE_COLUMNS if split == "train" else ())
-    try:
-        with h5py.File(path, "r") as file:
-            version = np.asarray(file.attrs.get("version")).tolist()
-            check_format(path, (str(file.attrs.get("format")), version), FORMAT, VERSION)
-            stored = Stored(
-                {name: file[name].asstr()[:].tolist() for name in _TABLES},
-                {
-                    name: file[split][name][:]
-                    for name in ("digits", "handwriting", "cells", *columns)
-                },
-                str(file.attrs["sha256"]),
-            )
-    except (OSError, KeyError, TypeError, ValueError) as error:
-        raise NmnError(f"{path} is damaged or is not a data set: {error}") from None
+    with hdf5.reading(path, FORMAT, VERSION) as file:
+        stored = Stored(
+            {name: file[name].asstr()[:].tolist() for name in _TABLES},
+            {name: file[split][name][:] for name in ("digits", "handwriting", "cells", *columns)},
+            str(file.attrs["sha256"]),
+        )
     _validate(stored, f"{path}: {split}")
     return stored
 

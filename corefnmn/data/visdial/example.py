@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from corefnmn.data.dialogs import rewritten
 from corefnmn.data.visdial.split import VisDial
 from corefnmn.words.lexicon import split as words_of
 from nmn_lang.errors import NmnError, printable
 from nmn_lang.printers import infix
-from nmn_lang.tree import Node
+from nmn_lang.tree import Node, rewritten
 
 
 def as_json(split: VisDial, index: int) -> dict[str, Any]:

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import ijson
 import numpy as np
 from numpy.typing import NDArray
 
-from corefnmn import files
+from corefnmn.formats import json_items
 from nmn_lang.errors import NmnError, shortened
 
 
@@ -41,22 +40,17 @@ class DialogFile:
     def __iter__(self) -> Iterator[Dialog]:
         count = 0
         for count, value in enumerate(self._items("data.dialogs.item"), 1):
-            yield self._dialog(value, f"{self.path}: dialog {count}")
+            yield self._dialog(value, count)
         if not count:
             raise NmnError(f"{self.path} has no dialogs under data.dialogs")
 
+    def place(self, number: int, image_id: int) -> str:
+        return f"{self.path}: dialog {number} (image {image_id})"
+
     def _items(self, prefix: str) -> Any:
-        try:
-            with self.path.open("rb") as file:
-                file.seek(3 * (file.read(3) == b"\xef\xbb\xbf"))
-                for item in ijson.items(file, prefix, use_float=True):
-                    self.megabytes_read = 1 + file.tell() // 10**6
-                    yield item
-        except OSError as error:
-            raise files.cannot("read", self.path, error) from None
-        except (ijson.JSONError, UnicodeError) as error:
-            reason = shortened(str(error).partition("\n")[0])
-            raise NmnError(f"{self.path} is not valid JSON: {reason}") from None
+        for item, read in json_items(self.path, prefix):
+            self.megabytes_read = 1 + read // 10**6
+            yield item
 
     def _strings(self, key: str, default: list[str] | None = None) -> list[str]:
         with closing(self._items(f"data.{key}")) as found:
@@ -65,12 +59,12 @@ class DialogFile:
             raise NmnError(f"{self.path} is no VisDial file: data.{key} must be a list of strings")
         return strings
 
-    def _dialog(self, value: Any, place: str) -> Dialog:
+    def _dialog(self, value: Any, number: int) -> Dialog:
         value = value if isinstance(value, dict) else {}
         image_id, caption, rounds = map(value.get, ("image_id", "caption", "dialog"))
         if type(image_id) is not int or not 0 <= image_id < 2**63:
-            raise NmnError(f"{place} needs an image_id, a whole number")
-        place += f" (image {image_id})"
+            raise NmnError(f"{self.path}: dialog {number} needs an image_id, a whole number")
+        place = self.place(number, image_id)
         if not isinstance(caption, str):
             raise NmnError(f"{place} needs a caption, a string")
         if not isinstance(rounds, list):

@@ -14,8 +14,8 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from corefnmn import files, ranking
-from corefnmn.data.visdial import programs, store, vectors
+from corefnmn import files, hdf5, ranking
+from corefnmn.data.visdial import checks, programs, store, vectors
 from corefnmn.data.visdial.official import Dialog, DialogFile, Round
 from corefnmn.features.store import FeatureFiles
 from corefnmn.progress import progress
@@ -25,7 +25,6 @@ from nmn_lang.tree import Node
 
 _log = logging.getLogger(__name__)
 _OPTION_ROWS = 10_000  # that are held before they are written
-Dense = dict[tuple[int, int], NDArray[Any]]
 
 
 def prepare(
@@ -50,18 +49,16 @@ def prepare(
     relevance = ranking.read_dense(dense) if dense else {}
     seen = FeatureFiles(features) if features else None
     dialog_files = {name: DialogFile(given) for name, given in splits.items()}
-    # Labelling takes long, so the faults that would show only after it are looked for first.
-    for later in [] if labels else list(dialog_files.values())[1:]:
-        for number, dialog in enumerate(later, 1):
-            _require_features(seen, dialog, _place(later, number, dialog))
+    for name, official in dialog_files.items():
+        checks.check(official, seen, relevance if name == "valid" else {}, name == "train")
     if glove is not None:
-        vectors.check_start(glove)
+        vectors.check(glove)
     source = programs.Given(labels) if labels else programs.Labelled()
     counts = {}
-    with files.replacing(path) as partial, h5py.File(partial, "w") as file:
+    with hdf5.writing(path) as file:
         tables = _Tables(file)
         for name, official in dialog_files.items():
-            split = _Split(name, official, tables, seen, relevance if name == "valid" else {})
+            split = _Split(name, official, tables, relevance if name == "valid" else {})
             with progress(f"{name}, MB", official.megabytes, shown=show_progress) as advance:
                 done = 0
                 for dialog, labelled in source.of(official):
@@ -69,20 +66,13 @@ def prepare(
                     advance(official.megabytes_read - done)
                     done = official.megabytes_read
             counts[name] = split.finish()
+        if isinstance(source, programs.Given):
+            source.require_end()
         tables.finish(glove)
         places = [[os.path.relpath(p.resolve(), out.resolve()), str(p.resolve())] for p in features]
         file.attrs.update(format=store.FORMAT, version=store.VERSION, features=json.dumps(places))
         file.attrs["sha256"] = tables.digest.hexdigest()
     return counts
-
-
-def _place(file: DialogFile, number: int, dialog: Dialog) -> str:
-    return f"{file.path}: dialog {number} (image {dialog.image_id})"
-
-
-def _require_features(seen: FeatureFiles | None, dialog: Dialog, place: str) -> None:
-    if seen is not None and dialog.rounds and dialog.image_id not in seen:
-        raise NmnError(f"{place} has no features", hint="nmn features makes them")
 
 
 class _Tables:
@@ -101,16 +91,15 @@ class _Tables:
         if text not in (numbers := self._numbers[is_answer]):
             numbers[text] = len(self._sentences)
             self._sentences.append(text)
-            words = (answer_words if is_answer else bare_words)(text)[: store.MAX_WORDS] or [
-                UNKNOWN
-            ]
+            split = answer_words if is_answer else bare_words
+            words = split(text)[: store.MAX_WORDS] or [UNKNOWN]
             self._tokens.extend(self._words.setdefault(w, len(self._words)) for w in words)
             self._ends.append(len(self._tokens))
         return numbers[text]
 
     def write(self, name: str, values: NDArray[Any]) -> None:
         self.digest.update(values.tobytes())
-        self.file[name] = values
+        self.file.create_dataset(name, data=values, fletcher32=bool(values.size))
 
     def finish(self, glove: Path | None) -> None:
         tables = {"sentences": self._sentences, "words": self._words, "layouts": self.layouts}
@@ -126,33 +115,24 @@ class _Tables:
 
 
 class _Split:
-    def __init__(
-        self, name: str, file: DialogFile, tables: _Tables, seen: FeatureFiles | None, dense: Dense
-    ) -> None:
-        self._name, self._file, self._tables, self._seen = name, file, tables, seen
+    def __init__(self, name: str, file: DialogFile, tables: _Tables, dense: checks.Dense) -> None:
+        self._name, self._file, self._tables = name, file, tables
         self._answers = np.array([tables.sentence(a, True) for a in file.answers], np.int32)
         self._columns: dict[str, array[int]] = defaultdict(lambda: array("i"))
         self._images, self._spans = array("q"), array("I")
         self._options: list[NDArray[np.int32]] = []
-        self._option_rows = self._width = 0
+        self._option_rows = 0
         self._dense, self._relevance = dict(dense), dict[int, NDArray[Any]]()
-        self._read, self._odd_truths, self._first_odd_truth = 0, 0, ""
 
     def add(self, dialog: Dialog, labels: list[Node]) -> None:
-        self._read += 1
-        place = _place(self._file, self._read, dialog)
         if not dialog.rounds:
             return
-        _require_features(self._seen, dialog, place)
         self._images.append(dialog.image_id)
         self._columns["first"].append(len(self._columns["text"]))
         self._line(dialog.caption, labels[0], -1, -1, -1)
         for number, (round_, label) in enumerate(zip(dialog.rounds, labels[1:], strict=True), 1):
-            row = self._listed(round_, f"{place}, round {number}")
+            row = self._listed(round_)
             if (relevance := self._dense.pop((dialog.image_id, number), None)) is not None:
-                if len(relevance) != (options := 0 if row < 0 else self._width):
-                    counts = f"{options} answer_options, and {len(relevance)} dense labels"
-                    raise NmnError(f"{place}, round {number} has {counts}")
                 self._relevance[len(self._columns["text"])] = relevance
             answer = -1 if round_.answer is None else int(self._answers[round_.answer])
             truth = -1 if round_.truth is None else round_.truth
@@ -160,22 +140,6 @@ class _Split:
 
     def finish(self) -> int:
         name, write = self._name, self._tables.write
-        if not self._images:
-            raise NmnError(f"{self._file.path} has no dialog with a round")
-        if name == "train" and max(self._columns["answer"]) < 0:
-            raise NmnError(f"{self._file.path} has no answers to train on")
-        if self._dense and not self._relevance:
-            raise NmnError(f"--dense labels no round of {self._file.path}")
-        if empty := self._read - len(self._images):
-            _log.warning("%s: dialogs left out, as they have no round: %d", self._file.path, empty)
-        if self._odd_truths:
-            _log.warning(
-                "%s: gt_index, which counts from 0, is not its answer's place; such rounds: %d",
-                self._first_odd_truth,
-                self._odd_truths,
-            )
-        if self._dense:
-            _log.warning("dense labels for rounds that --val lacks: %d", len(self._dense))
         self._flush()
         self._columns["first"].append(len(self._columns["text"]))
         for column, values in self._columns.items():
@@ -194,18 +158,11 @@ class _Split:
             self._columns[column].append(value)
         self._spans.extend(spans)
 
-    def _listed(self, round_: Round, place: str) -> int:
+    def _listed(self, round_: Round) -> int:
         """The row that its options get, or -1."""
         if round_.options is None:
             return -1
-        self._width = self._width or len(round_.options)
-        if len(round_.options) != self._width:
-            count = len(round_.options)
-            raise NmnError(f"{place} has {count} answer_options, and the first had {self._width}")
-        self._options.append(options := self._answers[round_.options])
-        if round_.truth is not None and options[round_.truth] != self._answers[round_.answer]:
-            self._odd_truths += 1
-            self._first_odd_truth = self._first_odd_truth or place
+        self._options.append(self._answers[round_.options])
         self._option_rows += 1
         if len(self._options) == _OPTION_ROWS:
             self._flush()
@@ -216,8 +173,9 @@ class _Split:
             return
         file, name, rows = self._tables.file, f"{self._name}/options", np.stack(self._options)
         if name not in file:
-            shapes = {"maxshape": (None, self._width), "chunks": (64, self._width)}
-            file.create_dataset(name, (0, self._width), np.int32, **shapes)
+            width = rows.shape[1]
+            shapes = {"maxshape": (None, width), "chunks": (64, width)}
+            file.create_dataset(name, (0, width), np.int32, fletcher32=True, **shapes)
         file[name].resize(self._option_rows, axis=0)
         file[name][-len(rows) :] = rows
         self._tables.digest.update(rows.tobytes())

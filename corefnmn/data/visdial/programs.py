@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from corefnmn import files
-from corefnmn.data.jsonl.records import at, json_lines
+from corefnmn import formats
 from corefnmn.data.visdial.official import Dialog, DialogFile
 from corefnmn.data.visdial.store import MAX_MODULES, MAX_WORDS
+from corefnmn.formats import at
 from corefnmn.words.lexicon import bare_words
 from nmn_lang.checker import diagnose
 from nmn_lang.errors import NmnError, raise_errors, shortened
@@ -15,6 +15,7 @@ from nmn_lang.parser import parse
 from nmn_lang.program import Program
 from nmn_lang.tree import Caption, Node, is_context
 
+_ENDINGS = ("", "s", "re", "ll", "ve", "d")  # the labeller splits "man's" and "they're"
 Programs = Iterator[tuple[Dialog, list[Node]]]  # the caption's, and then the rounds'
 
 
@@ -33,7 +34,7 @@ class Given:
     """Files as `nmn label --json` prints, with one line for each dialog, in order."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
-        self._lines = (line for path in paths for line in json_lines(path))
+        self._lines = (line for path in paths for line in formats.numbered_lines(path))
 
     def of(self, file: DialogFile) -> Programs:
         for dialog in file:
@@ -42,7 +43,7 @@ class Given:
             if origin is None:
                 hint = "give --labels for each file, in the order train, val, test"
                 raise NmnError(f"the labels end before {wanted}", hint=hint)
-            value = files.parse_json(line, origin)
+            value = formats.parse_json(line, origin)
             rounds = value.get("rounds")
             rounds = rounds if isinstance(rounds, list) else []
             if (value.get("image_id"), len(rounds)) != (dialog.image_id, len(dialog.rounds)):
@@ -57,6 +58,10 @@ class Given:
                         raise NmnError("it needs a program, a string")
                     programs.append(_parsed(source, number == 0))
             yield dialog, programs
+
+    def require_end(self) -> None:
+        for origin, _ in self._lines:
+            raise NmnError(f"{origin} is a label for no dialog: the files' dialogs end before it")
 
 
 @lru_cache(maxsize=65536)
@@ -84,5 +89,5 @@ def _span(text: list[str], words: list[str]) -> int:
     for start in range(len(words) - len(text) + 1):
         if words[start : start + len(text)] == text:
             return (1 << len(text)) - 1 << start
-    forms = (word if word in words else f"{word}s" for word in text)  # man, of "the man's shirt"
-    return sum({1 << words.index(form) for form in forms if form in words})
+    forms = (next((word + end for end in _ENDINGS if word + end in words), "") for word in text)
+    return sum({1 << words.index(form) for form in forms if form})

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from corefnmn.data.dialogs import without_refer
-from corefnmn.data.mnist_dialog.store import split_named
+from corefnmn.data.names import SPLITS, split_named
 from corefnmn.data.visdial import store
 from corefnmn.features.store import FeatureFiles
 from corefnmn.nets.prompts import Sentences
@@ -48,7 +48,7 @@ class VisDial:
     def __init__(self, data: str | Path, split: str) -> None:
         self.path, self.name = store.path_of(data), split_named(split)
         with store.opened(self.path) as file:
-            self.splits = [name for name in ("train", "valid", "test") if name in file]
+            self.splits = [name for name in SPLITS if name in file]
             if self.name not in self.splits:
                 hint = f"it has {' and '.join(self.splits)}"
                 raise NmnError(f"{data} has no {self.name} split", hint=hint)

@@ -1,13 +1,11 @@
 """The prepared data set's file. docs/formats.md gives the layout."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import h5py
 
-from corefnmn import files
-from nmn_lang.errors import NmnError
+from corefnmn import hdf5
 
 FORMAT, VERSION = "corefnmn-visdial", 1
 FILE_NAME = "visdial.h5"
@@ -23,12 +21,5 @@ def is_at(data: str | Path) -> bool:
     return path_of(data).is_file()
 
 
-@contextmanager
-def opened(path: Path) -> Iterator[h5py.File]:
-    try:
-        with h5py.File(path, "r", locking=False) as file:
-            found = str(file.attrs.get("format")), int(file.attrs.get("version", 0))
-            files.check_format(path, found, FORMAT, VERSION)
-            yield file
-    except (OSError, KeyError, TypeError, ValueError) as error:
-        raise NmnError(f"{path} is damaged or is not a data set: {error}") from None
+def opened(path: Path) -> AbstractContextManager[h5py.File]:
+    return hdf5.reading(path, FORMAT, VERSION)

@@ -2,22 +2,22 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from corefnmn.data.jsonl.records import json_lines
+from corefnmn.formats import numbered_lines
 from nmn_lang.errors import NmnError
 
 _NUMBER = re.compile(rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
-def check_start(path: Path) -> None:
-    """Refuses a file of another kind, such as the archive that GloVe comes in."""
-    for origin, _, fields in islice(_entries(path), 2):
-        _vector(fields, origin)
+def check(path: Path) -> None:
+    """Refuses a truncated file, or one of another kind, such as the archive that GloVe comes in."""
+    for number, (origin, _, fields) in enumerate(_entries(path)):
+        if number < 2:
+            _vector(fields, origin)
 
 
 def read(path: Path, ids: Mapping[str, int]) -> NDArray[np.float32]:
@@ -36,7 +36,7 @@ def read(path: Path, ids: Mapping[str, int]) -> NDArray[np.float32]:
 def _entries(path: Path) -> Iterator[tuple[str, str, list[bytes]]]:
     """Each line's name, word and numbers. The first sets the size; a later word may hold spaces."""
     size = 0
-    for origin, line in json_lines(path):
+    for origin, line in numbered_lines(path):
         fields = line.split()
         if not size:
             if len(fields) == 2 and fields[0].isdigit() and fields[1].isdigit():
@@ -45,7 +45,8 @@ def _entries(path: Path) -> Iterator[tuple[str, str, list[bytes]]]:
                 raise NmnError(f"{origin}: a line holds a word and its numbers")
         word = fields[:-size]
         if not word or (len(word) > 1 and _NUMBER.fullmatch(word[-1])):
-            raise NmnError(f"{origin} has {len(fields) - 1} numbers, and the first line had {size}")
+            message = f"{origin} has {len(fields) - 1} numbers, and the first line had {size}"
+            raise NmnError(message, hint=None if word else "is the file truncated?")
         yield origin, b" ".join(word).decode("utf-8", "replace"), fields[-size:]
 
 

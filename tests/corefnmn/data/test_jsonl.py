@@ -37,7 +37,7 @@ def train(tmp_path, tiny):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("{", ":2 is not valid JSON"),
+        ("{", ":2 is truncated, or is not valid JSON"),
         ("[]", ":2 must hold a JSON object"),
         ({"rounds": [round_()]}, ":2: split: field required"),
         (in_split("dev", round_()), ":2: split: input should be 'train'"),
@@ -45,7 +45,7 @@ def train(tmp_path, tiny):
         (in_split("train", round_()) | {"version": 2}, "format version 2"),
         (in_split("train", round_()) | {"image": "no.png"}, ":2: there is no image .*no.png"),
         (in_split("train", round_()) | {"image": "data.jsonl"}, ":2: cannot read the image"),
-        ([{"program": "Exist(Find[a])"}], "rounds.0.answer: field required"),
+        ([{"program": "Exist(Find[a])"}], "round 1: answer: field required"),
         ([{"answer": "yes"}], "round 1: it has neither"),
         (
             [round_(), round_(None, question="why?")],

@@ -14,14 +14,23 @@ LABELS = "t10k-labels-idx1-ubyte"
 
 @pytest.fixture
 def mirror(mnist_folder, tmp_path, monkeypatch):
-    """A local server with the folders good/ and bad/, and an empty cache."""
+    """A local server with good/, bad/ and flaky/, which breaks off once; and an empty cache."""
     served = tmp_path / "served"
     shutil.copytree(mnist_folder, served / "good")
     damaged = shutil.copytree(mnist_folder, served / "bad") / f"{LABELS}.gz"
     damaged.write_bytes(damaged.read_bytes()[:-9])
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    handler = partial(SimpleHTTPRequestHandler, directory=served)
+    shutil.copytree(mnist_folder, served / "flaky")
+    asked = set()
+
+    class Handler(SimpleHTTPRequestHandler):
+        def copyfile(self, source, output):
+            is_cut = "flaky" in self.path and self.path not in asked
+            asked.add(self.path)
+            output.write(source.read(20 if is_cut else -1))
+
+    handler = partial(Handler, directory=served)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
 
@@ -38,6 +47,13 @@ def test_a_download_passes_over_bad_mirrors_and_is_cached(mirror):
     assert mnist.load().train.images.shape == (600, 28, 28)
     mirror("missing")
     assert mnist.load().test.labels[:3].tolist() == [0, 1, 2]
+
+
+def test_an_interrupted_download_is_tried_again(mirror, caplog):
+    mirror("flaky")
+    with caplog.at_level("INFO", "corefnmn"):
+        assert len(mnist.load().test.labels) == 100
+    assert caplog.text.count("downloading") == 8
 
 
 def test_a_failed_download_says_why_and_keeps_nothing_damaged(mirror):

@@ -96,7 +96,7 @@ def test_stored_answers_are_true_and_references_reach_back(split):
 def test_the_splits_share_no_digit(data, mnist_folder):
     train, valid, test = (
         {digit.tobytes() for digit in store.read(data, name).arrays["digits"]}
-        for name in store.SPLITS
+        for name in ("train", "valid", "test")
     )
     source = mnist.load(mnist_folder)
     assert not train & valid

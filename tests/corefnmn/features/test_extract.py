@@ -57,7 +57,6 @@ def assert_right(*paths, ids=IDS):
     expected = backbone(torch.from_numpy(pixels)).flatten(1, 2).numpy()
     assert not np.allclose(expected[0], expected[1], rtol=0.01)
     np.testing.assert_allclose(found.read(ids), expected, rtol=1e-3, atol=1e-4)
-    found.close()
 
 
 def test_the_file_holds_what_the_backbone_gives(run, caplog):

@@ -139,3 +139,9 @@ def test_a_large_file_stays_on_disk(put):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 3e6
+
+
+def test_regions_with_boxes_do_not_go_with_regions_without(put):
+    other = put({"features": REGIONS[:1], "image_id": [1], "boxes": np.zeros((1, 2, 4))}, "g.h5")
+    with pytest.raises(NmnError, match="the other 2 regions with boxes"):
+        FeatureFiles([put(PLAIN), other])

@@ -123,8 +123,10 @@ def test_any_text_gives_a_small_program_of_its_own_words(labeller, write_dialogs
     dialogs += [(texts[i], *((t, rng.choice(texts)) for t in texts[i::60])) for i in range(60)]
     file = DialogFile(write_dialogs(*dialogs))
     for dialog, labelled in labeller.dialogs(file):
-        nmn_lang.compile(labelled.program)
-        assert nmn_lang.parse(labelled.program.to_infix()) == labelled.program
+        caption = nmn_lang.Caption(labelled.caption.program)
+        whole = nmn_lang.Program([caption, *(label.program for label in labelled.rounds)])
+        nmn_lang.compile(whole)
+        assert nmn_lang.parse(whole.to_infix()) == whole
         assert {n.module for n in postorder(labelled.caption.program)} <= {
             "Find",
             "And",

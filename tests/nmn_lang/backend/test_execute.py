@@ -150,7 +150,8 @@ class World:
 
 
 def joined(dialogs, image_of):
-    return join([tabulate(lower(program)) for program in dialogs], image_of)
+    batch = join([tabulate(lower(program)) for program in dialogs])
+    return replace(batch, image=np.asarray(image_of))
 
 
 def values(*traces):

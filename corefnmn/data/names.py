@@ -1,0 +1,11 @@
+"""What splits are called."""
+
+from nmn_lang.errors import NmnError
+
+SPLITS = ("train", "valid", "test")
+
+
+def split_named(name: str) -> str:
+    if name not in (*SPLITS, "val"):
+        raise NmnError(f"unknown split '{name}'", hint=f"the splits are {', '.join(SPLITS)}")
+    return "valid" if name == "val" else name
