@@ -1,0 +1,89 @@
+"""What users have stored opens whole, and gives what it gave."""
+
+import json
+import shutil
+from pathlib import Path
+
+import h5py
+import pytest
+from safetensors.torch import load_file
+
+import corefnmn
+from corefnmn import NmnError
+from corefnmn.features.store import FeatureFiles
+from corefnmn.folder import open_folder
+
+ONE = Path(__file__).parent / "1"
+PROGRAM = "Count(Find[red] & ~Find[4]); Describe[color](Relocate[left](Refer[it]))"
+
+
+def ran(model):
+    loaded, image = corefnmn.load(ONE / model, "cpu"), ONE / "grid.png"
+    rounds = loaded.run(PROGRAM, image).rounds
+    maps = [float(s.attention[0, 0]) for r in rounds for s in r.steps if s.attention is not None]
+    return [r.answer for r in rounds] + [r.confidence for r in rounds] + maps
+
+
+def scored(data, model, key, folder, **options):
+    lines = folder / "predictions.jsonl"
+    corefnmn.evaluate(ONE / data, ONE / model, predictions=lines, device="cpu", **options)
+    records = [json.loads(line) for line in lines.read_text().splitlines()[:6]]
+    return [r[name] for r in records for name in ("question", "answer", "prediction", key)]
+
+
+def resumed(folder):
+    out = shutil.copytree(ONE / "sets", folder / "run")
+    record = json.loads((out / "training.json").read_text())
+    config = {key: record[key] for key in ("model", "training")}
+    corefnmn.train(ONE / "mnist-dialog.h5", out, config=config, resume=True, device="cpu")
+    log = [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()]
+    moments = load_file(out / "checkpoint.safetensors")
+    norm = sum(float(t.sum()) for name, t in moments.items() if name.endswith("exp_avg_sq"))
+    return [record["step"], *(line["step"] for line in log), log[1]["loss"], norm > 0]
+
+
+CASES = {
+    "sets": lambda _: ran("sets"),
+    "paper": lambda _: ran("paper"),
+    "checkpoint": resumed,
+    "photo": lambda _: [(s := open_folder(ONE / "photo").photo).detector, *s.present, *s.further],
+    "mnist-dialog": lambda f: scored("mnist-dialog.h5", "sets", "confidence", f, programs="soft"),
+    "dialogs": lambda f: scored("dialogs.jsonl", "paper", "confidence", f, programs="gold"),
+    "features": lambda _: FeatureFiles([ONE / "features.h5"]).read([2, 1]).ravel()[::7].tolist(),
+    "visdial": lambda f: scored("visdial.h5", "visdial-model", "rank", f, split="val"),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_version_1_gives_what_it_gave(name, tmp_path):
+    expected = json.loads((ONE / "expected.json").read_text())[name]
+    near = [pytest.approx(x, rel=3e-3, abs=1e-6) if isinstance(x, float) else x for x in expected]
+    assert CASES[name](tmp_path) == near
+
+
+@pytest.mark.parametrize("fault", ["truncated", "format version 2"])
+@pytest.mark.parametrize(
+    ("name", "use"),
+    [
+        ("mnist-dialog.h5", lambda path: corefnmn.evaluate(path, ONE / "sets")),
+        ("visdial.h5", lambda path: corefnmn.evaluate(path, ONE / "visdial-model", split="val")),
+        ("features.h5", lambda path: FeatureFiles([path])),
+        ("dialogs.jsonl", lambda path: corefnmn.evaluate(path, ONE / "sets")),
+        ("photo/config.json", lambda path: corefnmn.load(path.parent)),
+        ("sets/config.json", lambda path: corefnmn.load(path.parent)),
+        ("sets/checkpoint.safetensors", None),
+    ],
+)
+def test_a_truncated_or_newer_file_is_named_as_such(name, use, fault, tmp_path):
+    path = shutil.copytree(ONE, tmp_path / "copy") / name
+    if fault == "truncated":
+        path.write_bytes(path.read_bytes()[:-40])
+    elif path.suffix == ".h5":
+        with h5py.File(path, "r+") as file:
+            file.attrs["version"] = 2
+    else:
+        data = path.read_bytes().replace(b'version": 1', b'version": 2')
+        path.write_bytes(data.replace(b'version\\": 1', b'version\\": 2'))
+    use = use or (lambda _: corefnmn.train(ONE / "mnist-dialog.h5", path.parent, resume=True))
+    with pytest.raises(NmnError, match=rf"{path.name}\S* (is|has) {fault}"):
+        use(path)
