@@ -79,5 +79,18 @@ def test_console_sessions_print_what_they_show(
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([\w./]+\.\w+)(?:#[\w-]+)?\)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    prose = re.sub(r"(?s)```.*?```|`.*?`", "", page.read_text())
+    for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", prose):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            titles = re.findall(r"(?m)^#+ (.*)", path.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], target
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_python_snippets_are_cut_from_the_examples(code):
+    """Which the console sessions run. `...` stands for a body."""
+    starts = [re.sub(r" *(\.\.\..*|#.*)", "", line) for line in code.splitlines()]
+    sources = (path.read_text().splitlines() for path in ROOT.glob("examples/**/*.py"))
+    assert any(all(any(x.startswith(s) for x in lines) for s in starts) for lines in sources)

@@ -1,0 +1,71 @@
+"""The manual's shell commands run, page by page, on small stand-ins for what they download."""
+
+import io
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# These install, or are benchmarks with tests of their own. .ci/run covers make.
+OTHERS = ("make", "pip", ".venv/bin/pip", "python", "python3", "chromium", "cp")
+VISDIAL = "dialogs", "visdial_0.9_train", "visdial_0.9_val", "train_text", "val"
+
+
+def commands(page):
+    text = "".join(re.findall(r"(?s)```sh\n(.*?)```", page.read_text())).replace("\\\n", "")
+    return re.findall(r"""(?:'[^']*'|"[^"]*"|#.*|[^'"\n#])+""", text)
+
+
+def write_stand_ins(grid1):
+    Path("examples").symlink_to(ROOT / "examples")
+    for name in ("x.jpg", "photo.jpg", "images/1.png", "train2014/1.png", "val2014/2.png"):
+        Path(name).parent.mkdir(exist_ok=True)
+        shutil.copy(grid1, name)
+    shutil.copy(grid1, "val2014/3.png")
+    rounds = [{"question": n, "answer": n, "answer_options": [0, 1]} for n in (0, 1)]
+    dialogs = [{"image_id": n, "caption": "a dog in a park", "dialog": rounds} for n in (1, 2)]
+    said = {"questions": ["is there a man", "what color is it"], "answers": ["no", "brown"]}
+    for name in VISDIAL:
+        Path(f"{name}.json").write_text(json.dumps({"data": said | {"dialogs": dialogs}}))
+    Path("val_dense.json").write_text('[{"image_id": 1, "round_id": 1, "gt_relevance": [1, 0]}]')
+    Path("glove.6B.300d.txt").write_text("dog 1 2 3 4\nman 4 3 2 1\n")
+    (shown,) = re.findall(r"(?s)```json\n(.*?)```", (ROOT / "docs" / "own-data.md").read_text())
+    lines = (json.dumps(json.loads(shown) | {"split": split}) for split in ("train", "test"))
+    Path("mine.jsonl").write_text("\n".join(lines))
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda page: page.name)
+def test_a_pages_commands_succeed(page, request, nmn, grid1, vgg, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    write_stand_ins(grid1)
+    if re.search(r"spacy download|nmn data visdial", page.read_text()):
+        pytest.importorskip("en_core_web_sm")
+    digits = request.getfixturevalue("mnist_folder")
+    smaller = {  # of two options, the later holds
+        "data mnist-dialog": ["--mnist", digits, "--sizes", 9, 2, 2],
+        "train": ["--max-steps", 1],
+        "features": ["--backbone", vgg, "--size", 64, "--device", "cpu"],
+    }
+    for line in commands(page):
+        command = re.sub(r"^torchrun .* -m corefnmn", "nmn", line)
+        program, *arguments = shlex.split(command, comments=True)
+        if program == "echo":
+            subprocess.run(command, shell=True, check=True)
+        elif program == "nmn":
+            arguments += next((v for k, v in smaller.items() if command.startswith(f"nmn {k}")), [])
+            if "--model photo" in command:
+                arguments += ["--model", request.getfixturevalue("tiny_photo")]
+            monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"Find[dog]\n")))
+            ran = nmn(*arguments)
+            assert (ran.status, "error" in ran.err) == (0, False), (line, ran.err)
+        else:
+            assert program in OTHERS
+            assert all((ROOT / name).exists() for name in arguments if name.endswith(".py"))
