@@ -76,14 +76,15 @@ def fetch(
 def _removed_if_damaged(folder: Path) -> list[str]:
     """The hub's cache names weights by their SHA-256, but checks only their length."""
     damaged = []
-    for path in folder.glob("model*.safetensors"):
-        if re.fullmatch("[0-9a-f]{64}", (blob := path.resolve()).name):
-            with blob.open("rb") as file:
+    for path in filter(Path.is_symlink, folder.glob("model*.safetensors")):
+        blob = folder / path.readlink()  # which may link on, to a file named by another hash
+        if re.fullmatch("[0-9a-f]{64}", blob.name):
+            with path.open("rb") as file:
                 is_whole = hashlib.file_digest(file, "sha256").hexdigest() == blob.name
             if not is_whole:
                 damaged.append(path.name)
-                path.unlink()
-                blob.unlink()
+                for part in (path.resolve(), blob, path):
+                    part.unlink(missing_ok=True)
     return damaged
 
 

@@ -1,7 +1,7 @@
 """The `paper` library: Table 1 of Kottur et al., where a map is a distribution over the cells.
 
-Where the table is silent this follows the authors' release: a ReLU on each projection, their
-product L2-normalised, And renormalised, Not of a / max(a), and Exist from min, mean and max.
+The authors' release goes before the table: a ReLU on each projection, their product L2-normalised,
+And renormalised, Not of a / max(a), and Exist from min, mean and max.
 Shapes are named as in `nmn_lang.backend.calls`; H is the hidden size, A the answers.
 """
 

@@ -68,7 +68,7 @@ def probe(
     if (max_images is not None and max_images < 1) or worst < 0 or not 0 <= threshold <= 1:
         raise NmnError("max_images must be at least 1, worst at least 0, and threshold from 0 to 1")
     if traces is not None and not force and any(Path(traces).glob("*.html")):
-        raise NmnError(f"{traces} already holds traces", hint="--force writes over them")
+        raise NmnError(f"{traces} already holds traces", hint="--force replaces them")
     refuse_photo(model, "probed")
     model = model if isinstance(model, Model) else load(model, device)
     examples = open_split(data, split, model.config).for_scoring(model, gold=True)

@@ -136,7 +136,8 @@ class TrainingFolder:
 
 
 def _differences(old: object, new: object, key: str = "settings") -> list[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
+    """A setting that only `new` has came with a later release."""
+    if isinstance(old, dict) and isinstance(new, dict) and key != "modules":
         return [d for k in old if k not in _FREE for d in _differences(old[k], new.get(k), k)]
     said = "the data has changed" if key == "data_sha256" else f"{key} was {old} and is now {new}"
     return [] if old == new else [said]

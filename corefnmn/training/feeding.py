@@ -36,10 +36,15 @@ def feed(
         worker_init_fn=signals.outlast,
         generator=torch.Generator(),  # or it would draw from the caller's random numbers
     )
-    for batch in loader:
-        if isinstance(batch, NmnError):
-            raise batch
-        yield batch
+    loading: Any = iter(loader)
+    try:
+        for batch in loading:
+            if isinstance(batch, NmnError):
+                raise batch
+            yield batch
+    finally:
+        if workers:  # a traceback would keep them until exit, and they outlast its SIGTERM
+            loading._shutdown_workers()
 
 
 class _Steps(Dataset[Packed[Any] | NmnError]):

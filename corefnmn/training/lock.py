@@ -18,7 +18,7 @@ _log = logging.getLogger(__name__)
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    lock = FileLock(folder / LOCK)
+    lock = FileLock(folder / LOCK, fallback_to_soft=False)  # which would outlive a killed job
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire(blocking=False)

@@ -212,6 +212,15 @@ def test_a_cuda_graph_trains_as_the_cpu_does(data, tmp_path, tiny, monkeypatch, 
     assert len(replays) >= 4
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_a_saved_model_names_no_device_and_loads_on_a_cpu(grid1, tmp_path, device):
+    corefnmn.load("digits", device).double().save(tmp_path)
+    stored = (tmp_path / "weights.safetensors").read_bytes()
+    header = json.loads(stored[8 : 8 + int.from_bytes(stored[:8], "little")])
+    assert {key for entry in header.values() for key in entry} == {"dtype", "shape", "data_offsets"}
+    assert corefnmn.load(tmp_path, "cpu").run("Count(Find[red])", grid1).answer == "six"
+
+
 @needs_gpu
 def test_a_gpu_goes_on_after_a_failed_recording(caplog):
     batch = pack((torch.ones(3),))

@@ -20,6 +20,13 @@ def test_ordinary_files_give_the_same_answers(model, grid1, tmp_path, kind):
     assert result.warnings == []
 
 
+def test_many_images_give_the_same_answers_compressed_and_enlarged(model, data, monkeypatch):
+    names = "JPEG, quality 75", "2x, bilinear", "3.5x, nearest, as JPEG 75"
+    monkeypatch.setattr(image_files, "KINDS", {name: image_files.KINDS[name] for name in names})
+    rows = image_files.measure(model, MnistDialog(data, "test"), 100)
+    assert min(same for same, _ in rows.values()) >= 0.98
+
+
 def test_the_benchmark_of_files_can_tell_a_bad_one(model, data, monkeypatch):
     kinds = {"BMP": image_files.KINDS["BMP"], "turned": lambda i, p: i.rotate(45).save(p, "PNG")}
     monkeypatch.setattr(image_files, "KINDS", kinds)

@@ -20,23 +20,30 @@ from corefnmn.data.mnist_dialog.generate import generate
 from corefnmn.training import feeding, lock, updates
 from corefnmn.training.checkpoints import TrainingFolder
 from corefnmn.training.updates import Updates
+from nmn_lang.backend.padding import UNPADDED
 
-# The n-th attempt is killed at its n-th rename, with the file that was to be renamed cut short.
+# An attempt is killed at its n-th rename, with the file that was to be renamed cut short. Each goes
+# on from what the last one left. n starts again once there is a checkpoint to replace.
 KILLED = """
 import itertools, json, os, signal, sys
 import torch, torch._dynamo
 from corefnmn import load, train
+from corefnmn.training.loop import Run
 
 torch.set_num_threads(1)
 options, rename = json.loads(sys.argv[1]), os.replace
+Run._validate = lambda run: run._state.step / 10  # so that each save has a new best
 train(out="whole", **options)
-for attempt in itertools.count(1):
+attempt, had_checkpoint = 0, False
+while True:
+    has_checkpoint = os.path.exists("broken/checkpoint.safetensors")
+    attempt, had_checkpoint = 1 + attempt * (has_checkpoint == had_checkpoint), has_checkpoint
     if not os.fork():
         renames = itertools.count(1)
         def replace(partial, target):
             if next(renames) == attempt:
                 os.truncate(partial, os.path.getsize(partial) // 2)
-                print(target, flush=True)
+                print(has_checkpoint, target, flush=True)
                 os.kill(os.getpid(), signal.SIGKILL)
             rename(partial, target)
         os.replace = replace
@@ -105,7 +112,9 @@ def test_a_kill_at_any_point_of_a_save_loses_nothing(tiny, data, tmp_path):
     assert ran.returncode == 0, ran.stderr
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     names = {str(p.relative_to(broken)) for p in broken.rglob("*") if p.is_file()} - {lock.LOCK}
-    assert {line.partition("/broken/")[2] for line in ran.stdout.splitlines()} == names
+    for later in ("False", "True"):
+        lines = (line for line in ran.stdout.splitlines() if line.startswith(later))
+        assert {line.partition("/broken/")[2] for line in lines} == names
     assert_same_run(whole, broken)
     logs = [(f / "metrics.jsonl").read_text().splitlines() for f in (whole, broken)]
     first, second = ([json.loads(line)["loss"] for line in log] for log in logs)
@@ -260,6 +269,9 @@ def test_resume_refuses_other_settings_lines_and_images(tiny, write_lines, tmp_p
     resume(path, changed(tiny, log_every=3, save_minutes=1))
     with pytest.raises(NmnError, match="seed was 0 and is now 1"):
         resume(path, seed=1)
+    corefnmn.register("And")(Forgetful)
+    with pytest.raises(NmnError, match=r"modules was \{\} and is now .*Forgetful"):
+        resume(path, modules={"And": "Forgetful"})
     Image.new("RGB", (9, 9)).save(tmp_path / "1.png")
     with pytest.raises(NmnError, match="the data has changed"):
         resume(path)
@@ -285,10 +297,17 @@ def test_a_folder_of_other_files_is_left_alone(tiny, data, tmp_path, name):
     assert os.listdir(tmp_path) == [name]
 
 
-def test_a_file_system_without_locks_gets_a_warning(tmp_path, monkeypatch, caplog):
-    def refuse(*_, **__):
-        raise OSError(errno.ENOLCK, "no locks")
+@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK])
+def test_a_file_system_without_locks_gets_a_warning(tmp_path, monkeypatch, caplog, number):
+    def refuse(*_):
+        raise OSError(number, "no locks")
 
-    monkeypatch.setattr(lock.FileLock, "acquire", refuse)
-    with lock.locked(tmp_path):
-        assert "cannot be locked" in caplog.text
+    monkeypatch.setattr("fcntl.flock", refuse)
+    with lock.locked(tmp_path), lock.locked(tmp_path):
+        assert caplog.text.count("cannot be locked") == 2
+
+
+def test_batch_makers_end_with_a_failure_of_theirs():
+    with pytest.raises(ZeroDivisionError) as kept:
+        list(feeding.feed(lambda *_: 1 / 0, range(9), UNPADDED, workers=1))
+    assert (bool(kept.traceback), torch.multiprocessing.active_children()) == (True, [])

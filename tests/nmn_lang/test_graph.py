@@ -108,3 +108,10 @@ def test_the_language_imports_neither_torch_nor_the_model():
         "sys.exit(bool({'torch', 'corefnmn'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_let_is_not_stored_again_for_each_round_that_uses_it():
+    finds = " | ".join(f"Find[w{i}]" for i in range(100))
+    dag = lower(nmn_lang.parse(f"let a = {finds}\n" + "Count(a)\n" * 100))
+    assert sum(len(entry.written) + len(entry.named) for entry in dag.pool) == 300
+    assert len(dag.mentions(dag.pool[-1])) == 101

@@ -3,15 +3,16 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import h5py
 import pytest
-from safetensors.torch import load_file
 
 import corefnmn
 from corefnmn import NmnError
 from corefnmn.features.store import FeatureFiles
 from corefnmn.folder import open_folder
+from corefnmn.training.checkpoints import TrainingFolder
 
 ONE = Path(__file__).parent / "1"
 PROGRAM = "Count(Find[red] & ~Find[4]); Describe[color](Relocate[left](Refer[it]))"
@@ -32,14 +33,20 @@ def scored(data, model, key, folder, **options):
 
 
 def resumed(folder):
-    out = shutil.copytree(ONE / "sets", folder / "run")
-    record = json.loads((out / "training.json").read_text())
+    out, restored = shutil.copytree(ONE / "sets", folder / "run"), []
+    record, start = json.loads((out / "training.json").read_text()), TrainingFolder.start
+
+    def noting(self, model, optimizer):
+        state, moments = start(self, model, optimizer), optimizer.state.values()
+        groups = [model.parameters(), *([m[k] for m in moments] for k in ("exp_avg", "exp_avg_sq"))]
+        restored.extend([state.step, *(sum(t.abs().sum().item() for t in g) for g in groups)])
+        return state
+
     config = {key: record[key] for key in ("model", "training")}
-    corefnmn.train(ONE / "mnist-dialog.h5", out, config=config, resume=True, device="cpu")
-    log = [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()]
-    moments = load_file(out / "checkpoint.safetensors")
-    norm = sum(float(t.sum()) for name, t in moments.items() if name.endswith("exp_avg_sq"))
-    return [record["step"], *(line["step"] for line in log), log[1]["loss"], norm > 0]
+    with patch.object(TrainingFolder, "start", noting):
+        corefnmn.train(ONE / "mnist-dialog.h5", out, config=config, resume=True, device="cpu")
+    log = (out / "metrics.jsonl").read_text().splitlines()
+    return restored + [json.loads(line)["step"] for line in log]
 
 
 CASES = {

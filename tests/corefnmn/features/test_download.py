@@ -10,6 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from corefnmn.features import hub
+
 WEIGHTS, COMMIT = bytes(range(256)) * 100, "a" * 40
 FILES = {"config.json": b"{}", "model.safetensors": WEIGHTS}
 FETCH = """
@@ -71,3 +73,13 @@ def test_one_that_stays_corrupt_is_explained_and_not_kept(fetch, tmp_path):
     ran = fetch(*[WEIGHTS[::-1]] * 5)
     assert (ran.returncode, "checksum of model.safetensors is wrong" in ran.stderr) == (1, True)
     assert [p for p in tmp_path.rglob("*") if p.is_file() and p.read_bytes() == WEIGHTS[::-1]] == []
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_weights_that_the_cache_shares_under_another_hash(tmp_path, is_whole):
+    shared, blob = tmp_path / ("b" * 64), tmp_path / hashlib.sha256(WEIGHTS).hexdigest()
+    shared.write_bytes(WEIGHTS if is_whole else WEIGHTS[::-1])
+    blob.symlink_to(shared.name)
+    (tmp_path / "model.safetensors").symlink_to(blob.name)
+    assert hub._removed_if_damaged(tmp_path) == ["model.safetensors"] * (not is_whole)
+    assert len(os.listdir(tmp_path)) == 3 * is_whole
