@@ -13,9 +13,12 @@ def start() -> None:
     atexit.register(gc.freeze)
     # As an exception, so that half-written files are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    from corefnmn.cli.app import main
+    try:
+        from corefnmn.cli.app import main
 
-    main()
+        main()
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The settings of a model and of its training, and the named presets."""
 
+import re
 from collections.abc import Callable
 from dataclasses import asdict, field, replace
 from functools import cache
@@ -10,7 +11,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
 
 from corefnmn.formats import read_json
-from nmn_lang.errors import NmnError
+from nmn_lang.errors import NmnError, nearest
 
 T = TypeVar("T")
 STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -187,6 +188,13 @@ def validated(kind: type[T], value: object, origin: Path | str) -> T:
         raise NmnError(f"{origin}: {'; '.join(faults)}") from None
 
 
+def _meant_key(message: str) -> str | None:
+    sections = {key: name for name, keys in asdict(Config()).items() for key in keys}
+    unknown = re.search(r"(\w+): unknown key", message)
+    close = nearest(unknown[1], sections) if unknown else []
+    return f'did you mean {{"{sections[close[0]]}": {{"{close[0]}": ...}}}}?' if close else None
+
+
 def configure(
     preset: str | None = None,
     changes: Path | dict[str, Any] | None = None,
@@ -215,7 +223,10 @@ def configure(
     ).items():
         known = section in settings and isinstance(values, dict)
         settings[section] = settings[section] | values if known else values
-    config = validated(Config, settings, changes if isinstance(changes, Path) else "config")
+    try:
+        config = validated(Config, settings, changes if isinstance(changes, Path) else "config")
+    except NmnError as error:
+        raise NmnError(error.message, hint=_meant_key(error.message)) from None
     given = asdict(config.model) | {k: value for k, value in options.items() if value is not None}
     model = validated(ModelConfig, given, "the options")
     modules = was.get("modules", {}) | config.model.modules | model.modules

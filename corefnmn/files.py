@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
@@ -23,6 +23,12 @@ def refuse_to_overwrite(path: Path, force: bool) -> None:
         raise NmnError(f"cannot write {path}: it is a folder")
     if os.path.isfile(path) and not force:
         raise NmnError(f"{path} already exists", hint="--force replaces it")
+
+
+def refuse_as_output(path: str | Path, others: Iterable[str | Path]) -> None:
+    """Not even --force replaces one of the command's inputs, or another of its outputs."""
+    if os.path.realpath(path) in map(os.path.realpath, others):
+        raise NmnError(f"cannot write {path}: this command also uses it")
 
 
 @contextmanager

@@ -53,6 +53,10 @@ def open_folder(model: str | Path) -> Folder:
     return Folder(path, config, vocabulary)
 
 
+def files_in(folder: str | Path) -> list[Path]:
+    return [Path(folder, name) for name in (CONFIG, VOCABULARY, WEIGHTS)]
+
+
 def _require_plugins(model: str | Path, config: ModelConfig, origins: dict[str, str]) -> None:
     """The folder's file names only go into the message."""
     lacking = [name for name in config.modules.values() if not plugins.implementation(name)]

@@ -26,7 +26,8 @@ def parse_json(text: str | bytes, origin: Path | str) -> dict[str, Any]:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:
         is_cut = isinstance(error, json.JSONDecodeError) and _is_cut(error)
-        raise _not_json(origin, str(error), is_cut) from None
+        hint = "JSON Lines are read from a .jsonl file" if "Extra data" in str(error) else None
+        raise _not_json(origin, str(error), is_cut, hint) from None
     if not isinstance(value, dict):
         raise NmnError(f"{origin} must hold a JSON object")
     return value
@@ -61,8 +62,9 @@ def _is_closed(file: BufferedReader) -> bool:
     return file.read().rstrip().endswith((b"}", b"]"))
 
 
-def _not_json(origin: Path | str, reason: str, is_cut: bool) -> NmnError:
-    return NmnError(f"{origin} {'is truncated, or ' * is_cut}is not valid JSON: {reason}")
+def _not_json(origin: Path | str, reason: str, is_cut: bool, hint: str | None = None) -> NmnError:
+    message = f"{origin} {'is truncated, or ' * is_cut}is not valid JSON: {reason}"
+    return NmnError(message, hint=hint)
 
 
 def numbered_lines(path: Path) -> Iterator[tuple[str, bytes]]:
@@ -92,7 +94,8 @@ def at(place: str) -> Iterator[None]:
     try:
         yield
     except NmnError as error:
-        span = error.span and replace(error.span, source=replace(error.span.source, name=place))
+        name = f"{place}, program"
+        span = error.span and replace(error.span, source=replace(error.span.source, name=name))
         message = error.message if span else f"{place}: {error.message}"
         raise NmnError(message, span, error.hint) from None
 

@@ -1,5 +1,6 @@
 """Tensors on disk, as safetensors: reading them never runs code."""
 
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -14,7 +15,14 @@ from nmn_lang.errors import NmnError
 
 def as_bytes(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
     on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    return safetensors.torch.save(on_cpu, metadata)
+    return safetensors.torch.save(on_cpu, (metadata or {}) | {"crc32": _checksum(on_cpu)})
+
+
+def _checksum(tensors: Mapping[str, Tensor]) -> str:
+    total = 0
+    for name in sorted(name for name in tensors if tensors[name].numel()):
+        total = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, total)
+    return f"{total:08x}"
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
@@ -22,11 +30,15 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     try:
         with safe_open(path, framework="pt") as file:
             names = file.keys()
-            return {name: file.get_tensor(name).clone() for name in names}, file.metadata() or {}
+            tensors = {name: file.get_tensor(name).clone() for name in names}
+            metadata = file.metadata() or {}
     except SafetensorError as error:
         raise NmnError(f"{path} is truncated or is not a safetensors file ({error})") from None
     except OSError as error:
         raise files.cannot("read", path, error) from None
+    if "crc32" in metadata and metadata["crc32"] != _checksum(tensors):
+        raise NmnError(f"{path} is damaged: its checksum is wrong")
+    return tensors, metadata
 
 
 def fill(module: nn.Module, tensors: Mapping[str, Tensor], origin: Path | str) -> None:

@@ -1,5 +1,6 @@
 """`nmn run`, `nmn ask` and `nmn repl`."""
 
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from corefnmn import files
 from corefnmn.cli import options
 from nmn_lang.errors import NmnError
 
@@ -82,8 +84,11 @@ def ask(
     modules: options.Modules = None,
 ) -> None:
     """Ask questions in English: predict each one's program, run it, and show every step."""
+    from corefnmn.images import SUFFIXES
     from corefnmn.words.lexicon import checked_words
 
+    if any(q.lower().endswith(SUFFIXES) and os.path.isfile(q) for q in questions):
+        raise typer.BadParameter("for several images, repeat --image or give their folder")
     lengths = [len(checked_words(question)) for question in questions]
     if len(lengths) > 2 and max(lengths) == 1:
         raise typer.BadParameter('put each question in quotes, as in "how many 4\'s are there?"')
@@ -121,6 +126,7 @@ def _image_files(images: list[str], trace: Path | None, force: bool) -> list[str
 
     images = image_files(images)
     if trace is not None:
+        files.refuse_as_output(trace, images)
         traces.check(trace, len(images), force)
     return images
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from corefnmn.config import ModelConfig
 from corefnmn.data.base import Split
 from corefnmn.data.jsonl.split import JsonLines
-from corefnmn.data.mnist_dialog import original
+from corefnmn.data.mnist_dialog import original, store
 from corefnmn.data.mnist_dialog.split import MnistDialog
 from corefnmn.data.visdial import store as visdial
 from corefnmn.words.digits import CELL_PIXELS, SIDE
@@ -20,6 +20,12 @@ def is_json_lines(data: str | Path) -> bool:
 
 def default_preset(data: str | Path) -> str:
     return "own" if is_json_lines(data) else "digits"
+
+
+def files_of(data: str | Path) -> list[Path]:
+    """Where the data set itself may be."""
+    names = store.FILE_NAME, original.FILE_NAME, visdial.FILE_NAME
+    return [Path(data), *(Path(data, name) for name in names)]
 
 
 def open_split(data: str | Path, split: str, config: ModelConfig = _DIGITS) -> Split:

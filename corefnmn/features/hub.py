@@ -27,8 +27,8 @@ def optional(package: str, extra: str = "features") -> ModuleType:
     try:
         return importlib.import_module(package)
     except ImportError:
-        hint = f"in the checkout, run: pip install '.[{extra}]'"
-        raise NmnError(f"this model needs the package {package}", hint=hint) from None
+        hint = f"run: pip install 'corefnmn[{extra}]'"
+        raise NmnError(f"pretrained networks need the package {package}", hint=hint) from None
 
 
 def full_name(name: str | Path, role: str = "backbone") -> str:

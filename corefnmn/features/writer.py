@@ -81,10 +81,7 @@ def writing(
     try:
         if force or not path.exists():
             _check_space(path, len(sources), cell)
-            try:
-                _create(path, sources, cell, settings)
-            except RuntimeError as error:  # how h5py reports a quota
-                raise NmnError(f"cannot write {path}: {error}") from None
+            _create(path, sources, cell, settings)
         with path.open("r+b") as file:
             writer = _reopen(file, path, sources, settings)
             _check_space(path, len(writer.pending), cell)
@@ -107,8 +104,9 @@ def refuse_other_file(path: Path, force: bool) -> None:
         with h5py.File(path, "r") as file:
             if str(file.attrs.get("format")) == FORMAT:
                 return
-    except OSError:
-        pass
+    except OSError as error:
+        if "truncated" in str(error) and not force:
+            raise NmnError(f"{path} is truncated", hint="--force starts it afresh") from None
     files.refuse_to_overwrite(path, force)
 
 
@@ -137,14 +135,19 @@ def _create(
     unfilled = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     unfilled.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     unfilled.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
-    with files.replacing(path) as partial, h5py.File(partial, "w") as file:
-        file.attrs.update(asdict(settings), format=FORMAT, version=VERSION, images=_hash(sources))
-        file["image_id"] = np.full(count, NO_IMAGE, _TYPES["image_id"])
-        file["file_size"] = np.zeros(count, _TYPES["file_size"])
-        file["finished"] = np.zeros(1, _TYPES["finished"])
-        space = h5py.h5s.create_simple((count, *cell))
-        half = h5py.h5t.py_create(np.dtype(_TYPES["features"]))
-        h5py.h5d.create(file.id, b"features", half, space, dcpl=unfilled)
+    with files.replacing(path) as partial:
+        # The HDF5 library may crash when the disk refuses a write, so a quota is met here first.
+        partial.write_bytes(bytes(size_in_bytes(count, (0,)) + _SPARE_BYTES))
+        os.truncate(partial, size_in_bytes(count, cell) + _SPARE_BYTES)
+        with h5py.File(partial, "w") as file:
+            file.attrs.update(asdict(settings), format=FORMAT, version=VERSION)
+            file.attrs["images"] = _hash(sources)
+            file["image_id"] = np.full(count, NO_IMAGE, _TYPES["image_id"])
+            file["file_size"] = np.zeros(count, _TYPES["file_size"])
+            file["finished"] = np.zeros(1, _TYPES["finished"])
+            space = h5py.h5s.create_simple((count, *cell))
+            half = h5py.h5t.py_create(np.dtype(_TYPES["features"]))
+            h5py.h5d.create(file.id, b"features", half, space, dcpl=unfilled)
 
 
 def _reopen(raw: BinaryIO, path: Path, sources: Sequence[Source], settings: Settings) -> Writer:

@@ -81,7 +81,7 @@ def _load() -> "Language":
     try:
         import spacy
     except ModuleNotFoundError:
-        hint = f"in the checkout, run: pip install '.[label]' && {download}"
+        hint = f"run: pip install 'corefnmn[label]' && {download}"
         raise NmnError("labelling needs spaCy, which is not installed", hint=hint) from None
     try:
         return spacy.load(MODEL, exclude=["ner", "lemmatizer", "attribute_ruler", "senter"])

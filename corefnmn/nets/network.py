@@ -34,6 +34,7 @@ from nmn_lang.backend.padding import UNPADDED, Padding
 from nmn_lang.backend.plan import Plan
 from nmn_lang.backend.schedule import schedule
 from nmn_lang.backend.table import Argument, Table
+from nmn_lang.errors import NmnError
 
 _LIBRARIES = {"sets": SetsLibrary, "paper": PaperLibrary}
 
@@ -197,6 +198,12 @@ class Network(nn.Module):
     def answer(self, contexts: Tensor) -> Tensor:
         """A trace's contexts [n, C] -> log-probabilities [n, A] of the vocabulary's answers."""
         return self.library.answer(contexts)
+
+    def require_numbers(self, *outputs: Tensor) -> None:
+        """Weights can be finite, and yet so large that nothing else is."""
+        if any(output.isnan().any() for output in outputs):
+            hint = "its training has diverged: train anew with a lower training.learning_rate"
+            raise NmnError("the model's output is not finite", hint=hint)
 
     def _planned(
         self, tables: Sequence[Table], done: tuple[Table, Trace] | None, in_turn: bool = True

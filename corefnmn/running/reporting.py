@@ -35,6 +35,7 @@ def report(
     shape = network.map_shape(images)  # an image without regions has one position of padding
     maps = both[..., : math.prod(shape)].float().cpu().numpy().reshape(count, steps, 2, *shape)
     scores = network.answer(trace.contexts).detach().float().cpu()
+    network.require_numbers(trace.maps, scores)
     chances = scores.exp().view(count, len(scores) // count, scores.shape[1]).numpy()
     weights: list[dict[int, NDArray[np.float32]]] = [{} for _ in pictures]
     for rows, values in trace.referred:

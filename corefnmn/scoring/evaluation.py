@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from corefnmn import files
 from corefnmn.data.base import Split
 from corefnmn.data.dialogs import Dialogs
-from corefnmn.data.splits import open_split
+from corefnmn.data.splits import files_of, open_split
 from corefnmn.data.visdial import store
 from corefnmn.data.visdial.split import VisDial
+from corefnmn.folder import files_in
 from corefnmn.model import Model, load, refuse_photo
 from corefnmn.nets.work import true_answers
 from corefnmn.progress import Advance, progress
@@ -65,7 +66,10 @@ def evaluate(
     if programs not in (None, *get_args(Programs)):
         raise NmnError(f"unknown programs '{programs}'", hint="they are predicted, soft or gold")
     outputs = [None if path is None else Path(path) for path in (predictions, ranks_out)]
+    used = [*files_of(data), *files_in(model.name if isinstance(model, Model) else model)]
     for output in filter(None, outputs):
+        files.refuse_as_output(output, used)
+        used.append(output)
         files.refuse_to_overwrite(output, force)
     refuse_photo(model, "scored")
     model = model if isinstance(model, Model) else load(model, device)

@@ -121,4 +121,5 @@ class Predictor:
                 taught = teacher.teach(moved(teacher.batched(lessons), network.device))
                 spoken = teacher.speak(taught, work)
             best, ids = network(images, work, spoken).max(1)
+        network.require_numbers(best)
         return Predictions(ids.cpu().numpy(), best.exp().float().cpu().numpy())

@@ -96,14 +96,19 @@ class TrainingFolder:
         # A run that was stopped before its first checkpoint may start again.
         recorded = formats.read_json(path / RECORD) if resume and path / RECORD in held else {}
         if "data_sha256" not in recorded:
-            hint = "choose another --out" + ("" if resume else ", or go on with --resume")
+            may_resume = path / RECORD in held and not resume
+            hint = "choose another --out" + ", or go on with --resume" * may_resume
             raise NmnError(f"{path} already exists and is not empty", hint=hint)
         if recorded.get("step"):
             raise NmnError(f"{path} holds a trained model, but no {CHECKPOINT} to resume from")
 
     def _restore(self, model: Model, optimizer: Optimizer) -> State:
         path = self.path / CHECKPOINT
-        tensors, metadata = weights.read_tensors(path)
+        try:
+            tensors, metadata = weights.read_tensors(path)
+        except NmnError as error:
+            hint = f"a new run can start from its weights, with --init {self.path / LAST}"
+            raise NmnError(error.message, hint=hint) from None
         run = formats.parse_json(metadata.get("run", "{}"), path)
         formats.check_format(path, (run.get("format"), run.get("version")), FORMAT, VERSION)
         if changed := _differences(run.get("settings"), self._settings):

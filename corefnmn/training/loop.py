@@ -157,6 +157,6 @@ def _require_finite(model: Model, step: int, loss: float = 0) -> None:
         own = " or ".join(model.config.modules.values())
         raise NmnError(
             f"the loss or the weights are not finite at step {step}; any checkpoint is kept",
-            hint="lower training.learning_rate"
+            hint="lower training.learning_rate, with a new --out and perhaps --init from this one"
             + f", or look for a NaN gradient in {own}" * bool(own),
         )

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, held back until the weights are whole and have been saved."""
+"""Ctrl-C, SIGTERM and SIGHUP, held back until the weights are whole and have been saved."""
 
 import signal
 import threading
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-STOPS = (signal.SIGINT, signal.SIGTERM)
+STOPS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 _GRACE_SECONDS = 120
 
 
@@ -40,5 +40,6 @@ def deferred() -> Iterator[list[int]]:
 
 def outlast(worker: int) -> None:
     """For a process that makes batches. If it died with the trainer's signal, so would the save."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in STOPS:
+        signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: signal.alarm(_GRACE_SECONDS))

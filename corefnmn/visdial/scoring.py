@@ -61,6 +61,7 @@ def scored(model: VisDialModel, split: VisDial, dialogs: Index, programs: str) -
                 )
                 rows, columns = moved(tuple(map(torch.from_numpy, wanted)), model.device)
                 scores = model.decoder.scores(outcome.contexts[rows], known, columns, embedding)
+                model.require_numbers(scores)
                 ranks = ranking.ranks(scores.float().cpu().numpy(), lines.number[rounds])
         own, other = outcome.alignment.cpu().numpy()[:, ids[0] != ids[1]]
         verdicts = np.concatenate([own > 0, other <= 0])

@@ -217,6 +217,7 @@ def test_a_saved_model_names_no_device_and_loads_on_a_cpu(grid1, tmp_path, devic
     corefnmn.load("digits", device).double().save(tmp_path)
     stored = (tmp_path / "weights.safetensors").read_bytes()
     header = json.loads(stored[8 : 8 + int.from_bytes(stored[:8], "little")])
+    assert [*header.pop("__metadata__")] == ["crc32"]
     assert {key for entry in header.values() for key in entry} == {"dtype", "shape", "data_offsets"}
     assert corefnmn.load(tmp_path, "cpu").run("Count(Find[red])", grid1).answer == "six"
 

@@ -190,6 +190,11 @@ def edit(name, old, new):
     return lambda folder: (folder / name).write_text((folder / name).read_text().replace(old, new))
 
 
+def zero_the_end(folder):
+    path = folder / "weights.safetensors"
+    path.write_bytes(path.read_bytes()[:-100] + bytes(100))
+
+
 def truncate(folder):
     path = folder / "weights.safetensors"
     path.write_bytes(path.read_bytes()[:-100])
@@ -201,6 +206,7 @@ def truncate(folder):
         (shutil.rmtree, "there is no model at"),
         (lambda folder: (folder / "vocabulary.json").unlink(), "it has no vocabulary.json"),
         (truncate, "weights.safetensors is truncated"),
+        (zero_the_end, "weights.safetensors is damaged"),
         (edit("config.json", '"version": 1', '"version": 2'), "format version 2"),
         (edit("config.json", "corefnmn-model", "other"), "not in the format"),
         (edit("config.json", "}", ""), "not valid JSON"),

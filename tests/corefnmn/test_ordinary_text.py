@@ -101,3 +101,8 @@ def test_json_that_is_cut_anywhere_is_called_truncated(tmp_path, read):
     path.write_bytes(b'{"a": "\xff", b: 1}')
     with pytest.raises(NmnError, match=r"x\.json is not valid JSON: [^\\]*$"):
         read(path)
+
+
+def test_a_count_may_be_written_as_a_float(write_lines):
+    path = write_lines([{"program": "Count(Find[a])", "answer": 2.0}])
+    assert next(open_split(path, "train").dialogs([0]).records([0]))["answer"] == "two"

@@ -150,7 +150,7 @@ def test_a_baseline_answers_from_its_one_input(tiny, data, tmp_path, grid1, base
     [
         ({"preset": "huge"}, "unknown preset"),
         ({"config": {"training": {"step": 5}}}, "training.step: unknown key"),
-        ({"config": {"steps": 5}}, "steps: unknown key"),
+        ({"config": {"steps": 5}}, 'steps: unknown key\n.*"training": ."steps"'),
         ({"config": {"training": {"batch_size": 0}}}, "batch_size"),
         ({"config": "missing.json"}, "cannot read missing.json"),
         ({"train_only": "Fnd"}, "did you mean Find"),

@@ -311,3 +311,14 @@ def test_batch_makers_end_with_a_failure_of_theirs():
     with pytest.raises(ZeroDivisionError) as kept:
         list(feeding.feed(lambda *_: 1 / 0, range(9), UNPADDED, workers=1))
     assert (bool(kept.traceback), torch.multiprocessing.active_children()) == (True, [])
+
+
+def test_finite_weights_whose_output_is_not_are_never_saved_or_shown(tiny, data, tmp_path, grid1):
+    with pytest.raises(NmnError, match="output is not finite"):
+        corefnmn.train(data, tmp_path, config=changed(tiny, learning_rate=1e30, validate_every=1))
+    assert list(tmp_path.rglob("*.safetensors")) == []
+    model = corefnmn.load("digits", "cpu")
+    for weight in model.encoder.parameters():
+        weight.data *= 1e30
+    with pytest.raises(NmnError, match="output is not finite"):
+        model.run("Count(Find[red])", grid1)

@@ -199,6 +199,8 @@ def _part(key: str, program: Node, lets: tuple[Let, ...]) -> Node:
 
 
 def _answer(stored: object, module: str | None, cells: int) -> str:
+    if isinstance(stored, float) and stored.is_integer():  # as pandas writes a count
+        stored = int(stored)
     if isinstance(stored, bool):
         stored = "yes" if stored else "no"
     if not isinstance(stored, str | int) or not str(stored).strip():

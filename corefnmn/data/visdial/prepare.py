@@ -40,6 +40,7 @@ def prepare(
 ) -> dict[str, int]:
     """Returns each split's number of dialogs. Without `features`, every image is blank."""
     path = out / store.FILE_NAME
+    files.refuse_as_output(path, features)
     files.refuse_to_overwrite(path, force)
     for given in (*splits.values(), *labels, *filter(None, [glove])):
         if not os.path.isfile(given):

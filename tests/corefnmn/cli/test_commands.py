@@ -207,3 +207,26 @@ def test_what_needs_no_network_imports_no_torch(arguments, status):
     result = subprocess.run(command, capture_output=True, text=True)
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert (result.returncode, "lark" in imported, "torch" in imported) == (status, True, False)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "run prog.txt --image x.png --trace ./x.png",
+        "graph prog.json -o prog.json",
+        "eval data --predictions data/mnist-dialog.h5",
+        "eval data/mnist-dialog.h5 --model model --predictions model/config.json",
+        "eval data --predictions same.json --ranks-out same.json",
+    ],
+)
+def test_not_even_force_writes_over_what_the_command_uses(nmn, model, data, command):
+    shutil.copytree(data, "data"), shutil.copy("prog.txt", "prog.json"), model.save("model")
+    before = {path: path.read_bytes() for path in Path().rglob("*.*")}
+    result = nmn(*command.split(), "--force")
+    assert (result.status, "this command also uses it" in result.err) == (1, True)
+    assert before == {path: path.read_bytes() for path in Path().rglob("*.*")}
+
+
+def test_a_second_image_is_not_taken_for_a_question(nmn):
+    result = nmn("ask", "is there a 4?", "--image", "x.png", "x.png")
+    assert (result.status, "repeat --image" in result.err) == (2, True)

@@ -51,7 +51,7 @@ def train(tmp_path, tiny):
             [round_(), round_(None, question="why?")],
             r":2: round 2: .* needs a program\n.*nmn label",
         ),
-        ([round_("Exist(Fnd[a])")], ":2: round 1:1:7: error: unknown module 'Fnd'"),
+        ([round_("Exist(Fnd[a])")], ":2: round 1, program:1:7: error: unknown module 'Fnd'"),
         ([round_("Find[a]")], "is not one round"),
         ([round_("Exist(Find[a]); Exist(Find[b])")], "is not one round"),
         ([round_("Find Exist")], "Find lacks its text"),

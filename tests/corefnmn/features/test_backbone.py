@@ -153,5 +153,5 @@ def test_pickles_and_a_folders_own_code_are_left_alone(tmp_path):
 def test_without_transformers_the_message_has_the_remedy(vgg, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     change(vgg, architecture=None, model_type="resnet")
-    with pytest.raises(NmnError, match=r"pip install .\.\[features\]"):
+    with pytest.raises(NmnError, match=r"pip install .corefnmn\[features\]"):
         Backbone(vgg)

@@ -165,3 +165,17 @@ def test_a_name_without_an_id_of_its_own_stops_it_at_once(run, name, message):
     shutil.copy("in/val2014_3.png", f"in/{name}")
     assert message in run().err
     assert not Path("f.h5").exists()
+
+
+@pytest.mark.parametrize("room", [2000, 5000])
+def test_a_disk_that_refuses_the_file_is_one_message(run, disk, room):
+    with disk.fill(room):
+        ran = run("--size", 512)
+    assert (ran.status, "cannot write f.h5: file too large" in ran.err) == (1, True)
+    assert run().status == 0
+
+
+def test_a_file_cut_in_its_header_is_named_as_truncated(run):
+    run()
+    Path("f.h5").write_bytes(Path("f.h5").read_bytes()[:1500])
+    assert ("f.h5 is truncated" in run().err, run("--force").status) == (True, 0)

@@ -53,7 +53,7 @@ def test_each_distinct_text_is_parsed_once(labeller, write_dialogs, monkeypatch)
 def test_a_missing_extra_is_named(nmn, write_dialogs, monkeypatch):
     monkeypatch.setitem(sys.modules, "spacy", None)
     ran = nmn("label", write_dialogs(BUS))
-    assert (ran.status, "pip install '.[label]'" in ran.err) == (1, True)
+    assert (ran.status, "pip install 'corefnmn[label]'" in ran.err) == (1, True)
 
 
 def test_a_missing_model_is_named(nmn, write_dialogs, monkeypatch):

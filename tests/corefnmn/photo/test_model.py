@@ -144,7 +144,7 @@ def test_it_is_not_for_data_sets(nmn, data, tmp_path, monkeypatch):
 def test_without_the_extra(nmn, coffee, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     ran = nmn("run", "-e", "Find[cup]", "--model", "photo", "--image", coffee)
-    assert (ran.status, "pip install '.[photo]'" in ran.err) == (1, True)
+    assert (ran.status, "pip install 'corefnmn[photo]'" in ran.err) == (1, True)
 
 
 def test_without_a_network(coffee, tmp_path):
