@@ -1,6 +1,7 @@
 """The modules, on scenes whose detections are given."""
 
 import itertools
+import json
 
 import numpy as np
 import pytest
@@ -173,3 +174,14 @@ def test_a_given_map_takes_the_place_of_a_steps(staged):
     dialog = staged(DOG, CAT, MAN)
     dialog.run("Exist(Find[bus]); Count(Refer[them])")
     assert dialog.intervene({"Find[bus]": [1, 0, 1]}).answer == "two"
+
+
+@pytest.mark.parametrize("things", [(), (("dog", (0.1, 0.1, 0.4, 0.9), 40.0),)])
+def test_empty_maps_give_finite_values_in_every_module(staged, things):
+    result = staged(*things).run(
+        """let none = Find[dog] & ~Find[dog]
+        Count(none); Exist(Relocate[left](none) | none); Describe[color](Refer[it] & none)
+        Count(Exclude[dog](~none))"""
+    )
+    assert [round_.answer for round_ in result.rounds] == ["zero", "no", "nothing", "zero"]
+    assert "NaN" not in json.dumps(result.to_json())
