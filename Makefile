@@ -12,7 +12,8 @@ demo: .venv/installed
 	@echo "To get nmn on your PATH:  source .venv/bin/activate"
 
 test: .venv/installed-all
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 \
+		--dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-all
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import gzip
 import hashlib
 import json
@@ -28,7 +29,15 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+gc.set_threshold(200_000)  # as nmn does; else searching for cycles takes a tenth of the time
+
 ROOT = Path(__file__).parent.parent
+LONG = ("test_training", "test_shapes", "test_team", "test_docs", "test_benchmarks", "test_manual")
+
+
+def pytest_collection_modifyitems(items):
+    """The long files go first, so that the workers end together."""
+    items.sort(key=lambda item: not item.path.stem.startswith(LONG))
 
 
 @pytest.fixture(scope="session")

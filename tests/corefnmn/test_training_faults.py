@@ -123,7 +123,7 @@ def test_a_kill_at_any_point_of_a_save_loses_nothing(tiny, data, tmp_path):
 
 @pytest.mark.parametrize("kind", ["sets", "paper", "fixed encoder", "dropout"])
 def test_ctrl_c_saves_the_step_under_way(tiny, data, tmp_path, in_step, request, kind):
-    config, options = changed(tiny, steps=5, validate_every=4, batch_size=8), {"device": "cpu"}
+    config, options = changed(tiny, steps=5, validate_every=4), {"device": "cpu"}
     if kind == "paper":
         config["model"] = tiny["model"] | {"library": "paper", "memory": True}
     elif kind == "fixed encoder":  # few images, so that their kept features are used again
