@@ -27,7 +27,7 @@ def as_rgb(image: Image.Image) -> Image.Image:
     image = image if image.mode == "CMYK" else image.convert("RGB")
     if isinstance(profile, bytes) and (transform := _to_srgb(profile, image.mode)):
         return transform.apply(image)
-    image = image.convert("RGB")
+    image = image.convert("RGB") if image.mode == "CMYK" else image
     return _undithered(image) if is_palette else image
 
 

@@ -10,7 +10,6 @@ from typing import TextIO
 from nmn_lang.errors import NmnError
 
 PARTIAL = ".*.partial"  # the names of files that are being written, or that a kill left behind
-Content = str | bytes | memoryview
 
 
 def cannot(verb: str, path: Path | str, error: OSError, hint: str | None = None) -> NmnError:
@@ -65,11 +64,11 @@ def _sync(path: Path, mode: int) -> None:
         os.close(descriptor)
 
 
-def write(path: Path, content: Content) -> None:
+def write(path: Path, content: str | bytes) -> None:
     write_all({path: content})
 
 
-def write_all(contents: Mapping[Path, Content]) -> None:
+def write_all(contents: Mapping[Path, str | bytes]) -> None:
     """None is replaced until all are on the disk. They then take their places in this order."""
     with ExitStack() as stack:
         for path, content in reversed([*contents.items()]):

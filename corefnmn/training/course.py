@@ -56,6 +56,8 @@ def begin(
 
 def _digest(train: Split, valid: Split) -> str:
     """Image files count too. Each is decoded, so that a broken one is refused before training."""
+    if not train.image_files():
+        return train.digest
     digest = hashlib.sha256(train.digest.encode())
     for split in dict.fromkeys([train, valid]):
         if len(paths := split.image_files()) > _MANY:
@@ -63,4 +65,4 @@ def _digest(train: Split, valid: Split) -> str:
         for index, path in enumerate(paths):
             split.fetch([index])
             digest.update(Path(path).read_bytes())
-    return digest.hexdigest() if paths else train.digest
+    return digest.hexdigest()

@@ -16,10 +16,12 @@ _log = logging.getLogger(__name__)
 
 def check(file: DialogFile, seen: FeatureFiles | None, dense: Dense, trains: bool) -> None:
     widths, first_of_width = Counter[int](), dict[int, str]()
-    unmatched, sizes, odd_truths, has_answers = set(dense), Counter[bool](), list[str](), False
+    unmatched, has_rounds, has_answers = set(dense), False, False
+    empty, odd_truths, first_odd_truth = 0, 0, ""
     for index, dialog in enumerate(file, 1):
         place = file.place(index, dialog.image_id)
-        sizes[bool(dialog.rounds)] += 1
+        has_rounds |= bool(dialog.rounds)
+        empty += not dialog.rounds
         if seen is not None and dialog.rounds and dialog.image_id not in seen:
             raise NmnError(f"{place} has no features", hint="nmn features makes them")
         for number, round_ in enumerate(dialog.rounds, 1):
@@ -36,21 +38,21 @@ def check(file: DialogFile, seen: FeatureFiles | None, dense: Dense, trains: boo
             first_of_width.setdefault(width, here)
             truth, answer = round_.truth, round_.answer
             if truth is not None and file.answers[options[truth]] != file.answers[answer or 0]:
-                odd_truths.append(odd_truths[0] if odd_truths else here)
+                odd_truths, first_odd_truth = odd_truths + 1, first_odd_truth or here
     if len(widths) > 1:
         usual = widths.most_common(1)[0][0]
         odd = next(width for width in first_of_width if width != usual)
         raise NmnError(f"{first_of_width[odd]} has {odd} answer_options, and others have {usual}")
-    if not sizes[True]:
+    if not has_rounds:
         raise NmnError(f"{file.path} has no dialog with a round")
     if trains and not has_answers:
         raise NmnError(f"{file.path} has no answers to train on")
     if dense and len(unmatched) == len(dense):
         raise NmnError(f"--dense labels no round of {file.path}")
-    if sizes[False]:
-        _log.warning("%s: dialogs left out, as they have no round: %d", file.path, sizes[False])
+    if empty:
+        _log.warning("%s: dialogs left out, as they have no round: %d", file.path, empty)
     if odd_truths:
         message = "%s: gt_index, which counts from 0, is not its answer's place; such rounds: %d"
-        _log.warning(message, odd_truths[0], len(odd_truths))
+        _log.warning(message, first_odd_truth, odd_truths)
     if unmatched:
         _log.warning("dense labels for rounds that --val lacks: %d", len(unmatched))
