@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import corefnmn
-from corefnmn import formats
+from corefnmn.io import formats
 from corefnmn.views import scores
 
 _SHORT = {"steps": 1_200, "batch_size": 16, "warp": 0, "degrade": 0, "init_encoder_only": True}

@@ -14,13 +14,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from random import Random
 
-from corefnmn.data.dialogs import Wording
-from corefnmn.data.mnist_dialog import wordings
-from corefnmn.data.mnist_dialog.truth import Referent, Scene, Truth
-from corefnmn.english.history import History
-from corefnmn.english.reader import Reader
-from corefnmn.model import load
-from corefnmn.words.digits import ATTRIBUTES, CELLS, PRONOUNS, WORDS
+from corefnmn.api import load
+from corefnmn.datasets.dialogs import Wording
+from corefnmn.datasets.mnist_dialog import wordings
+from corefnmn.datasets.mnist_dialog.truth import Referent, Scene, Truth
+from corefnmn.parsing.mentions import History
+from corefnmn.parsing.word_parser import Reader
+from corefnmn.text.digits import ATTRIBUTES, CELLS, PRONOUNS, WORDS
 from nmn_lang import Node, parse, to_tokens
 
 

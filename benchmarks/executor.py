@@ -40,17 +40,17 @@ from benchmarks.workloads import (
     mnist_dialog,
     random_programs,
 )
-from corefnmn.data.dialogs import Dialogs
-from corefnmn.devices import choose_device, has_graphs
-from corefnmn.nets.work import Work, true_answers, word_ids, work_for
+from corefnmn.core.devices import choose_device, has_graphs
+from corefnmn.datasets.dialogs import Dialogs
+from corefnmn.families.classifier.compiled_batch import Work, true_answers, word_ids, work_for
 from nmn_lang import NmnError, Program
-from nmn_lang.backend.execute import Heard, execute
+from nmn_lang.backend.execute import AnswerHistory, execute
 from nmn_lang.backend.interpret import interpret
 from nmn_lang.backend.packing import moved, pack
 from nmn_lang.backend.padding import UNPADDED, Padding, lengthened
 from nmn_lang.backend.replay import Replay
 from nmn_lang.backend.table import Argument
-from nmn_lang.lowering import lower
+from nmn_lang.compiler.lowering import lower
 
 Step = Callable[[Dialogs], Tensor]
 _TURNS, _BATCHES = 3, 5
@@ -69,7 +69,9 @@ def one_call_per_node(modules: Modules, dialogs: Dialogs) -> Tensor:
     for image, said in zip(dialogs.image, torch.split(answers, sizes), strict=True):
         dag = lower(Program(dialogs.statement(next(programs)) for _ in range(len(said))))
         one = replace(modules.images, features=features[image])
-        contexts.append(interpret(dag, modules.library, one, embed, Heard(table, said)).contexts)
+        contexts.append(
+            interpret(dag, modules.library, one, embed, AnswerHistory(table, said)).contexts
+        )
     return modules.backward(torch.cat(contexts), answers)
 
 
@@ -81,7 +83,10 @@ def planned(dialogs: Dialogs, padding: Padding = UNPADDED) -> tuple[Work, Tensor
 def executed(modules: Modules, batch: tuple[Work, Tensor]) -> Tensor:
     work, share = batch
     assert work.answers is not None
-    texts, heard = modules.words.index_select(0, work.words), Heard(modules.answers, work.answers)
+    texts, heard = (
+        modules.words.index_select(0, work.words),
+        AnswerHistory(modules.answers, work.answers),
+    )
     trace = execute(work.plan, modules.library, modules.images, texts, heard)
     return modules.backward(trace.contexts, work.answers, share)
 

@@ -19,14 +19,14 @@ from torch.nn.functional import pad
 from torchfold import torchfold
 
 from benchmarks.workloads import VOCABULARY, Modules
-from corefnmn.data.dialogs import Dialogs
-from corefnmn.nets.work import true_answers, word_ids
+from corefnmn.datasets.dialogs import Dialogs
+from corefnmn.families.classifier.compiled_batch import true_answers, word_ids
 from nmn_lang.backend.arrays import places_in_runs, ranks
 from nmn_lang.backend.calls import Calls, Entries, Pool
 from nmn_lang.backend.pieces import piece
 from nmn_lang.backend.table import Argument
 from nmn_lang.signatures import Signature
-from nmn_lang.tree import Statement
+from nmn_lang.syntax.tree import Statement
 
 # torchfold 0.1.0 asks for `torch.tensor._TensorBase`, which torch lost in 0.4.
 _OLD_TORCH = SimpleNamespace(**vars(torch) | {"tensor": SimpleNamespace(_TensorBase=Tensor)})

@@ -16,13 +16,13 @@ import numpy as np
 import torch
 from PIL import Image
 
-from corefnmn.data.dialogs import Dialogs, Line
-from corefnmn.data.mnist_dialog.split import MnistDialog
-from corefnmn.data.mnist_dialog.truth import Scene, Truth
-from corefnmn.images import read_image
-from corefnmn.model import Model, load
-from corefnmn.scoring.prediction import Predictor
-from corefnmn.words.digits import ATTRIBUTES, DIRECTIONS, PRONOUNS, WORDS
+from corefnmn.api import Model, load
+from corefnmn.datasets.dialogs import Dialogs, Line
+from corefnmn.datasets.mnist_dialog.split import MnistDialog
+from corefnmn.datasets.mnist_dialog.truth import Scene, Truth
+from corefnmn.families.classifier.prediction import Predictor
+from corefnmn.io.images import read_image
+from corefnmn.text.digits import ATTRIBUTES, DIRECTIONS, PRONOUNS, WORDS
 from nmn_lang import Caption, Describe, Exclude, Find, Node, Program, Refer, Relocate
 
 MAX_MODULES = 9
@@ -117,7 +117,7 @@ def measure(
 
     def run(pixels: torch.Tensor, cases: Sequence[Case], suffix: str = "") -> None:
         lines = [list(map(Line, program.statements)) for program, _, _ in cases]
-        with model.inferring():
+        with model.inference_mode():
             ran = predictor(model.see(pixels), Dialogs.of(lines, range(len(cases))), True)
         said = (model.vocabulary.answers[i] for i in ran.answer.tolist())
         truths = (pair for _, answers, rows in cases for pair in zip(answers, rows, strict=True))

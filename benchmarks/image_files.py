@@ -16,7 +16,7 @@ from PIL import Image
 
 import corefnmn
 from benchmarks.handwritten import one_program
-from corefnmn.data.mnist_dialog.split import MnistDialog
+from corefnmn.datasets.mnist_dialog.split import MnistDialog
 from nmn_lang import Program
 
 Save = Callable[[Image.Image, Path], object]

@@ -14,8 +14,8 @@ from statistics import mean, median
 
 import corefnmn
 from benchmarks.photo_set import HALVES, Photo, photos
-from corefnmn.photo import attributes, nouns
-from corefnmn.results import Round
+from corefnmn.core.results import Round
+from corefnmn.families.photo import attributes, nouns
 
 _COLORED = re.compile(rf"(?<!and )(?<![,&] )\b({'|'.join(attributes.COLOR.values)}) (\w+)( \w+)?")
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from corefnmn import files, formats
+from corefnmn.io import files, formats
 from nmn_lang.errors import NmnError
 
 ROUNDS, OPTIONS = 10, 100

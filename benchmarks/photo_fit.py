@@ -17,8 +17,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits, pad
 
 import corefnmn
 from benchmarks.photo_set import photos
-from corefnmn.photo import geometry, nouns
-from corefnmn.photo.model import PhotoModel
+from corefnmn.families.photo import geometry, nouns
+from corefnmn.families.photo.network import PhotoModel
 
 VISIBLE = 0.01  # the least share of the picture that a thing fills, to be asked about
 CROWD = 5  # of more, COCO often boxes only some

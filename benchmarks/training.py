@@ -24,11 +24,11 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import corefnmn
 from benchmarks import hardware
-from corefnmn.config import configure
-from corefnmn.data.splits import open_split
-from corefnmn.devices import choose_device
-from corefnmn.training import parts
-from corefnmn.training.batches import Batches
+from corefnmn.core.config import configure
+from corefnmn.core.devices import choose_device
+from corefnmn.families.classifier.batches import Batches
+from corefnmn.families.classifier.splits import open_split
+from corefnmn.training import initialization
 from nmn_lang.backend.packing import pack
 from nmn_lang.backend.padding import Padding
 
@@ -81,7 +81,7 @@ def host(options: argparse.Namespace) -> dict[str, Any]:
     figures, examples = {}, open_split(options.data, "train")
     large = configure("fast", {"training": {"batch_size": options.large}})
     for name, settings in (("large", large), ("digits", configure("digits"))):
-        model = parts.build(settings, examples.vocabulary, None, [])
+        model = initialization.build(settings, examples.vocabulary, None, [])
         batches = Batches(model, examples, settings.training, options.seed)
         padding = Padding.covering(batches)
         layout, steps = pack(batches(0, padding)).layout, range(options.max_steps or 200)

@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 
 import corefnmn
-from corefnmn import hdf5
-from corefnmn.data.visdial import store
-from corefnmn.data.visdial.prepare import prepare
-from corefnmn.features.store import FeatureFiles
+from corefnmn.datasets.visdial import store
+from corefnmn.datasets.visdial.prepare import prepare
+from corefnmn.io import hdf5
+from corefnmn.io.features.store import FeatureFiles
 
 FIGURES = ("mrr", "r@1", "caption_accuracy")
 

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.handwritten import attention
-from corefnmn.config import ModelConfig
-from corefnmn.data.dialogs import Dialogs, Line
-from corefnmn.data.mnist_dialog import questions
-from corefnmn.data.mnist_dialog.truth import Scene
-from corefnmn.libraries.base import AnsweringLibrary
-from corefnmn.libraries.paper import PaperLibrary
-from corefnmn.libraries.sets import SetsLibrary
-from corefnmn.words import digits
+from corefnmn.core.config import ModelConfig
+from corefnmn.datasets.dialogs import Dialogs, Line
+from corefnmn.datasets.mnist_dialog import questions
+from corefnmn.datasets.mnist_dialog.truth import Scene
+from corefnmn.nn.library import ModuleLibrary
+from corefnmn.nn.paper import PaperLibrary
+from corefnmn.nn.sets import SetsLibrary
+from corefnmn.text import digits
 from nmn_lang import Describe, Find, Node
 from nmn_lang.backend.calls import Images
 
@@ -79,7 +79,7 @@ class Workload:
 class Modules(nn.Module):
     """All that the executors share."""
 
-    library: AnsweringLibrary
+    library: ModuleLibrary
     answer_words: Tensor
     boxes: Tensor
 

@@ -10,17 +10,17 @@ from nmn_lang.errors import NmnError
 from nmn_lang.signatures import Signature
 
 if TYPE_CHECKING:
-    from corefnmn.libraries.own import Sizes
-    from corefnmn.model import Model, load
-    from corefnmn.plugins import load_plugin, register
-    from corefnmn.probing.findings import Probe
-    from corefnmn.probing.run import probe
-    from corefnmn.results import Result
-    from corefnmn.running.dialog import Dialog
-    from corefnmn.scoring.evaluation import evaluate
-    from corefnmn.scoring.scores import Evaluation
-    from corefnmn.training.train import train
-    from corefnmn.visdial.evaluation import Ranking
+    from corefnmn.api import Model, load
+    from corefnmn.core.plugins import load_plugin, register
+    from corefnmn.core.results import Result
+    from corefnmn.evaluation.accuracy import evaluate
+    from corefnmn.evaluation.probing.findings import Probe
+    from corefnmn.evaluation.probing.run import probe
+    from corefnmn.evaluation.scores import Evaluation
+    from corefnmn.families.visdial.evaluation import Ranking
+    from corefnmn.inference.dialog import Dialog
+    from corefnmn.nn.plugin_module import Sizes
+    from corefnmn.training.trainer import train
     from nmn_lang.backend.calls import Calls, Images
 
 __version__ = "0.1.0"
@@ -46,20 +46,20 @@ __all__ = [
 
 _HOMES = {
     "Calls": "nmn_lang.backend.calls",
-    "Dialog": "corefnmn.running.dialog",
-    "Evaluation": "corefnmn.scoring.scores",
+    "Dialog": "corefnmn.inference.dialog",
+    "Evaluation": "corefnmn.evaluation.scores",
     "Images": "nmn_lang.backend.calls",
-    "Model": "corefnmn.model",
-    "Probe": "corefnmn.probing.findings",
-    "Ranking": "corefnmn.visdial.evaluation",
-    "Result": "corefnmn.results",
-    "Sizes": "corefnmn.libraries.own",
-    "evaluate": "corefnmn.scoring.evaluation",
-    "load": "corefnmn.model",
-    "load_plugin": "corefnmn.plugins",
-    "probe": "corefnmn.probing.run",
-    "register": "corefnmn.plugins",
-    "train": "corefnmn.training.train",
+    "Model": "corefnmn.api",
+    "Probe": "corefnmn.evaluation.probing.findings",
+    "Ranking": "corefnmn.families.visdial.evaluation",
+    "Result": "corefnmn.core.results",
+    "Sizes": "corefnmn.nn.plugin_module",
+    "evaluate": "corefnmn.evaluation.accuracy",
+    "load": "corefnmn.api",
+    "load_plugin": "corefnmn.core.plugins",
+    "probe": "corefnmn.evaluation.probing.run",
+    "register": "corefnmn.core.plugins",
+    "train": "corefnmn.training.trainer",
 }
 
 

@@ -1,7 +1,12 @@
 """A small typed language for neural module networks. Importing it never imports torch."""
 
-from nmn_lang.checker import check
-from nmn_lang.constructors import (
+from nmn_lang.compiler.checker import check
+from nmn_lang.compiler.formatter import format_source
+from nmn_lang.compiler.graph import compile  # noqa: A004
+from nmn_lang.compiler.tokens import from_tokens, to_tokens
+from nmn_lang.errors import Diagnostic, NmnError
+from nmn_lang.signatures import Signature, register, registered
+from nmn_lang.syntax.constructors import (
     And,
     Count,
     Describe,
@@ -13,14 +18,9 @@ from nmn_lang.constructors import (
     Refer,
     Relocate,
 )
-from nmn_lang.errors import Diagnostic, NmnError
-from nmn_lang.formatter import format_source
-from nmn_lang.graph import compile  # noqa: A004
-from nmn_lang.parser import parse
-from nmn_lang.program import Program
-from nmn_lang.signatures import Signature, register, registered
-from nmn_lang.tokens import from_tokens, to_tokens
-from nmn_lang.tree import Caption, Let, Name, Node
+from nmn_lang.syntax.parser import parse
+from nmn_lang.syntax.program import Program
+from nmn_lang.syntax.tree import Caption, Let, Name, Node
 
 __all__ = [
     "And",

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from nmn_lang.limits import MAX_DEPTH, MAX_MODULES
-from nmn_lang.printers import rpn_tokens
-from nmn_lang.program import Program
 from nmn_lang.signatures import Signature, is_reserved, lookup, registered
-from nmn_lang.tree import Caption, Expression, Let, Name, Node, Statement, is_context
+from nmn_lang.syntax.limits import MAX_DEPTH, MAX_MODULES
+from nmn_lang.syntax.printers import rpn_tokens
+from nmn_lang.syntax.program import Program
+from nmn_lang.syntax.tree import Caption, Expression, Let, Name, Node, Statement, is_context
 
 try:
     from hypothesis import strategies as st

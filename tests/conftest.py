@@ -13,11 +13,11 @@ from hypothesis import HealthCheck, settings
 from PIL import Image, ImageDraw, ImageFont
 
 import corefnmn
-from corefnmn import plugins
 from corefnmn.cli.app import main
-from corefnmn.data import mnist
-from corefnmn.data.mnist_dialog.generate import generate
-from corefnmn.training import parts
+from corefnmn.core import plugins
+from corefnmn.datasets import mnist
+from corefnmn.datasets.mnist_dialog.generate import generate
+from corefnmn.training import initialization
 from nmn_lang import Signature, register, signatures
 
 settings.register_profile(
@@ -75,8 +75,10 @@ def tiny():
 @pytest.fixture(scope="session")
 def in_float64():
     """Given a monkeypatch, for runs that are compared: AdamW makes a full step even of rounding."""
-    build = parts.build
-    return lambda patch: patch.setattr(parts, "build", lambda *given: build(*given).double())
+    build = initialization.build
+    return lambda patch: patch.setattr(
+        initialization, "build", lambda *given: build(*given).double()
+    )
 
 
 @pytest.fixture

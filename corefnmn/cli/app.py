@@ -9,9 +9,9 @@ from typing import Annotated
 import typer
 
 import corefnmn
-from corefnmn import files
 from corefnmn.cli import data, experiments, features, label, language, run, score
-from corefnmn.training.echo import Echo
+from corefnmn.io import files
+from corefnmn.training.errors import ReportedByMainRankError
 from nmn_lang.errors import NmnError
 
 app = typer.Typer(
@@ -74,7 +74,7 @@ def main(arguments: list[str] | None = None) -> None:
             app(arguments, prog_name="nmn")
         finally:
             sys.stdout.flush()
-    except Echo:
+    except ReportedByMainRankError:
         sys.exit(1)
     except NmnError as error:
         print(error, file=sys.stderr)

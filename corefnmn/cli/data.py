@@ -30,7 +30,7 @@ def mnist_dialog(
     force: options.Force = False,
 ) -> None:
     """Regenerate MNIST Dialog: three 10-round dialogs about each grid of digits."""
-    from corefnmn.data.mnist_dialog.generate import generate
+    from corefnmn.datasets.mnist_dialog.generate import generate
 
     path = generate(out, digits, seed=seed, sizes=sizes, force=force, show_progress=True)
     print(printable(f"{path}: {sum(sizes):,} images, {path.stat().st_size / 1e6:.1f} MB"))
@@ -64,7 +64,7 @@ def visdial(
     if not splits:
         raise typer.BadParameter("give at least one of --train, --val and --test")
 
-    from corefnmn.data.visdial.prepare import prepare
+    from corefnmn.datasets.visdial.prepare import prepare
 
     if not features:
         print("warning: there is no --features, so every image is blank", file=sys.stderr)
@@ -86,12 +86,12 @@ def show(
     plugins: options.Plugins = None,
 ) -> None:
     """Print one example with its truth and its gold programs."""
-    from corefnmn.data.mnist_dialog.split import MnistDialog
-    from corefnmn.data.splits import is_json_lines
-    from corefnmn.data.visdial import example as dialog
-    from corefnmn.data.visdial import store
-    from corefnmn.data.visdial.split import VisDial
-    from corefnmn.images import write_image
+    from corefnmn.datasets.mnist_dialog.split import MnistDialog
+    from corefnmn.datasets.visdial import example as dialog
+    from corefnmn.datasets.visdial import store
+    from corefnmn.datasets.visdial.split import VisDial
+    from corefnmn.families.classifier.splits import is_json_lines
+    from corefnmn.io.images import write_image
     from corefnmn.views import example
 
     if store.is_at(data):

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 import corefnmn
-from corefnmn import formats
 from corefnmn.cli import options
+from corefnmn.io import formats
 from nmn_lang.errors import printable
 
 
@@ -64,7 +64,7 @@ def train(
     device: options.Device = "auto",
 ) -> None:
     """Train a model from a data set's questions, gold programs and answers."""
-    from corefnmn.training import team
+    from corefnmn.training import world
     from corefnmn.training.checkpoints import RECORD
 
     corefnmn.train(
@@ -83,7 +83,7 @@ def train(
         device=device,
         show_progress=True,
     )
-    if not team.current().leads:
+    if not world.current().is_main:
         return
     record = formats.read_json(out / RECORD)
     accuracy, step = record["best_accuracy"], record["best_step"]
@@ -131,7 +131,7 @@ def evaluate(
     modules: options.Modules = None,
 ) -> None:
     """Score a model's answers and programs, with true and with its own answers as history."""
-    from corefnmn.model import refuse_photo
+    from corefnmn.api import refuse_photo
     from corefnmn.views import scores
 
     refuse_photo(model, "scored")
@@ -185,7 +185,7 @@ def probe(
     modules: options.Modules = None,
 ) -> None:
     """Test each module alone, on true inputs, against the truth."""
-    from corefnmn.model import refuse_photo
+    from corefnmn.api import refuse_photo
     from corefnmn.views import findings
 
     refuse_photo(model, "probed")

@@ -6,9 +6,8 @@ from typing import Annotated
 
 import typer
 
+from corefnmn.backbones.hub import ALIASES, DEFAULT_BACKBONE
 from corefnmn.cli import options
-from corefnmn.features import DEFAULT_BACKBONE
-from corefnmn.features.hub import ALIASES
 from nmn_lang.errors import NmnError, printable
 
 
@@ -55,8 +54,8 @@ def features(
     After an interruption, the same command goes on where it stopped.
     """
     part = _shard(shard)
-    from corefnmn.features.extract import extract
-    from corefnmn.features.writer import byte_size
+    from corefnmn.backbones.extract import extract
+    from corefnmn.io.features.writer import byte_size
 
     result = extract(
         images,

@@ -18,10 +18,10 @@ def label(
     as_json: options.Json = False,
 ) -> None:
     """Make weak, model-labelled programs for the captions and questions of VisDial dialogs."""
-    from corefnmn.data.visdial.official import DialogFile
-    from corefnmn.labelling.labeller import Labeller
-    from corefnmn.labelling.listing import as_text
-    from corefnmn.progress import progress
+    from corefnmn.datasets.visdial.official import DialogFile
+    from corefnmn.io.progress import progress
+    from corefnmn.parsing.labelling.labeller import Labeller
+    from corefnmn.parsing.labelling.listing import as_text
 
     file = DialogFile(dialogs)
     labeller, count, read = Labeller(), 0, 0

@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 import nmn_lang
-from corefnmn import files
 from corefnmn.cli import options
+from corefnmn.io import files
 from nmn_lang.errors import NmnError, Source, printable
 from nmn_lang.views import drawings, graphs
 
@@ -101,12 +101,12 @@ def modules(
     plugins: options.Plugins = None,
 ) -> None:
     """List the modules and a model's words."""
-    from corefnmn.folder import open_folder
+    from corefnmn.core.bound_program import available_modules
+    from corefnmn.core.model_folder import open_folder
     from corefnmn.views import catalogue
-    from corefnmn.words.script import modules_of
 
     folder = open_folder(model)
-    vocabulary, known = folder.vocabulary, modules_of(folder.config, folder.vocabulary)
+    vocabulary, known = folder.vocabulary, available_modules(folder.config, folder.vocabulary)
     if as_json:
         print(json.dumps(catalogue.as_json(model, vocabulary, known)))
     else:

@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 import corefnmn
-from corefnmn import files
+from corefnmn.io import files
 from nmn_lang.errors import Source
-from nmn_lang.lexer import decode
-from nmn_lang.limits import MAX_SOURCE_BYTES
+from nmn_lang.syntax.lexer import decode
+from nmn_lang.syntax.limits import MAX_SOURCE_BYTES
 
 _FILE = "A program file, or - for standard input."
 File = Annotated[str | None, typer.Argument(metavar="FILE", help=_FILE, show_default=False)]

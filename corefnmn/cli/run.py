@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from corefnmn import files
 from corefnmn.cli import options
+from corefnmn.io import files
 from nmn_lang.errors import NmnError
 
 if TYPE_CHECKING:
-    from corefnmn.images import Picture
-    from corefnmn.model import Model, Runner
+    from corefnmn.api import Model, Runner
+    from corefnmn.io.images import Picture
 
 Images = Annotated[
     list[str],
@@ -45,23 +45,23 @@ def run(
     modules: options.Modules = None,
 ) -> None:
     """Run a program on images, and show every step."""
-    from corefnmn.folder import open_folder
-    from corefnmn.words.script import modules_of, prepare
+    from corefnmn.core.bound_program import available_modules, prepare
+    from corefnmn.core.model_folder import open_folder
 
     if len(paths or []) + bool(inline) > 1:
         raise typer.BadParameter(
             "give one FILE or -e PROGRAM; for several images, repeat --image or give their folder"
         )
     source, folder = options.one_source(paths[0] if paths else None, inline), open_folder(model)
-    known = modules_of(folder.config, folder.vocabulary)
+    known = available_modules(folder.config, folder.vocabulary)
     script = prepare(source.text, folder.vocabulary, name=source.name, modules=known)
     images, own = _image_files(images, trace, force), options.pairs(modules)
     for warning in script.warnings:
         print(warning, file=sys.stderr)
 
     # torch is imported only now, so that a slip in the program is reported at once.
-    from corefnmn.model import load
-    from corefnmn.running.batched import run_script
+    from corefnmn.api import load
+    from corefnmn.inference.execution import run_script
 
     network = load(model, device, modules=own)
     shown = len(script.warnings)
@@ -84,8 +84,8 @@ def ask(
     modules: options.Modules = None,
 ) -> None:
     """Ask questions in English: predict each one's program, run it, and show every step."""
-    from corefnmn.images import SUFFIXES
-    from corefnmn.words.lexicon import checked_words
+    from corefnmn.io.images import SUFFIXES
+    from corefnmn.text.lexicon import checked_words
 
     if any(q.lower().endswith(SUFFIXES) and os.path.isfile(q) for q in questions):
         raise typer.BadParameter("for several images, repeat --image or give their folder")
@@ -94,7 +94,7 @@ def ask(
         raise typer.BadParameter('put each question in quotes, as in "how many 4\'s are there?"')
     images, own = _image_files(images, trace, force), options.pairs(modules)
 
-    from corefnmn.model import load
+    from corefnmn.api import load
 
     network = load(model, device, modules=own)
     _show(network, images, network.interview(questions, caption), as_json, trace)
@@ -113,15 +113,15 @@ def repl(
     """Programs and questions, line by line, over one pool. :help lists its commands."""
     own = options.pairs(modules)
 
-    from corefnmn.model import load
-    from corefnmn.repl import lines
-    from corefnmn.repl.session import Session
+    from corefnmn.api import load
+    from corefnmn.cli.repl import lines
+    from corefnmn.cli.repl.session import Session
 
     lines.converse(Session(load(model, device, modules=own), image, as_json))
 
 
 def _image_files(images: list[str], trace: Path | None, force: bool) -> list[str]:
-    from corefnmn.images import image_files
+    from corefnmn.io.images import image_files
     from corefnmn.views import traces
 
     images = image_files(images)

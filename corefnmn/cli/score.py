@@ -27,7 +27,7 @@ def score(
     as_json: options.Json = False,
 ) -> None:
     """Print VisDial's metrics for a ranks file."""
-    from corefnmn import ranking
+    from corefnmn.evaluation import ranking
 
     found = ranking.score(ranks, dialogs, dense)
     print(json.dumps(found.to_json()) if as_json else found.as_text())

@@ -10,10 +10,10 @@ from typing import Any
 
 from torch.optim import Optimizer
 
-from corefnmn import files, formats, weights
-from corefnmn.config import validated
-from corefnmn.folder import Folder, contents
-from corefnmn.model import Model
+from corefnmn.api import Model
+from corefnmn.core.config import validated
+from corefnmn.core.model_folder import Folder, contents
+from corefnmn.io import files, formats, weights
 from corefnmn.training.lock import LOCK, locked
 from nmn_lang.errors import NmnError
 

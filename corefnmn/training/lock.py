@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from corefnmn import files
+from corefnmn.io import files
 from nmn_lang.errors import NmnError
 
 LOCK = ".lock"

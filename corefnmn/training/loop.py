@@ -11,15 +11,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from corefnmn.config import TrainingConfig
-from corefnmn.model import Model
-from corefnmn.progress import Advance, progress
+from corefnmn.api import Model
+from corefnmn.core.config import TrainingConfig
+from corefnmn.io.progress import Advance, progress
 from corefnmn.training import signals
 from corefnmn.training.checkpoints import State, TrainingFolder
-from corefnmn.training.feeding import MakeBatch
-from corefnmn.training.sharing import share_statistics
-from corefnmn.training.team import Team
+from corefnmn.training.loader import MakeBatch
+from corefnmn.training.sync_statistics import synchronize_statistics
 from corefnmn.training.updates import Losses, Updates, learning_rate, optimizer_for
+from corefnmn.training.world import World
 from nmn_lang.backend.padding import UNPADDED
 from nmn_lang.errors import NmnError
 
@@ -27,7 +27,7 @@ _STEPS_BETWEEN_POLLS = 5  # of several processes, which must wait for their GPUs
 _log = logging.getLogger(__name__)
 
 
-class Course(NamedTuple):
+class TrainingTask(NamedTuple):
     """All that differs between one kind of data and another."""
 
     model: Model
@@ -38,35 +38,35 @@ class Course(NamedTuple):
     validate: Callable[[], tuple[float, float]]  # this process's score, and its count of rounds
 
 
-class Run:
+class Trainer:
     """Only the team's leader touches the folder, which it must have claimed."""
 
-    def __init__(self, course: Course, folder: TrainingFolder, team: Team, seed: int) -> None:
-        self._course, model, recipe = course, course.model, course.recipe
-        self._model, self._recipe, self._folder, self._team = model, recipe, folder, team
+    def __init__(self, task: TrainingTask, folder: TrainingFolder, world: World, seed: int) -> None:
+        self._task, model, recipe = task, task.model, task.recipe
+        self._model, self._recipe, self._folder, self._world = model, recipe, folder, world
         self._optimizer = optimizer = optimizer_for(model, recipe)
-        with team.together():
-            state = folder.start(model, optimizer) if team.leads else State()
-        if team.size > 1:  # DDP sends the weights
-            fields, moments = team.leaders((asdict(state), optimizer.state_dict()))
+        with world.sharing_errors():
+            state = folder.start(model, optimizer) if world.is_main else State()
+        if world.size > 1:  # DDP sends the weights
+            fields, moments = world.broadcast((asdict(state), optimizer.state_dict()))
             state = State(**fields)
             optimizer.load_state_dict(moments)
-            share_statistics(model, team)
+            synchronize_statistics(model, world)
         self._state, self._seed = state, seed
         self._saved_at = self._logged_at = time.monotonic()
         self._started = self._saved_at - state.seconds
 
     def fit(self, show_progress: bool) -> None:
         """Ctrl-C and SIGTERM take effect once the step under way is done and saved."""
-        recipe, state, team = self._recipe, self._state, self._team
+        recipe, state, world = self._recipe, self._state, self._world
         if self._is_good_enough():
             return
         if 0 < state.step < recipe.steps:
             _log.info("going on from step %d", state.step)
-        batches, self._logged_at = self._course.batches, time.monotonic()
-        updates = Updates(self._course.objective, self._optimizer, recipe, team, self._seed)
-        if team.size > 1:  # what is wrong with every batch is then reported once
-            with team.together():
+        batches, self._logged_at = self._task.batches, time.monotonic()
+        updates = Updates(self._task.objective, self._optimizer, recipe, world, self._seed)
+        if world.size > 1:  # what is wrong with every batch is then reported once
+            with world.sharing_errors():
                 batches(state.step, UNPADDED)
         with (
             signals.deferred() as received,
@@ -99,12 +99,14 @@ class Run:
     def _poll(self, received: list[int]) -> tuple[bool, bool]:
         """Whether to stop, and whether the timer has run out. All processes must agree."""
         is_due = time.monotonic() - self._saved_at >= 60 * self._recipe.save_minutes
-        if self._team.size == 1:
+        if self._world.size == 1:
             return bool(received), is_due
         if self._state.step % _STEPS_BETWEEN_POLLS:
             return False, False
         flags = [*(number in received for number in signals.STOPS), is_due]
-        *stops, due = self._team.total(torch.tensor(flags).float().to(self._model.device)).tolist()
+        *stops, due = self._world.all_reduce(
+            torch.tensor(flags).float().to(self._model.device)
+        ).tolist()
         received += [number for number, count in zip(signals.STOPS, stops, strict=True) if count]
         return any(stops), bool(due)
 
@@ -116,20 +118,20 @@ class Run:
 
     def _record(self, window: list[Tensor], validating: bool) -> str:
         """Log a line, and return a note for the progress bar."""
-        state, team = self._state, self._team
-        means = team.total(torch.stack(window).mean(0)).tolist()
-        metrics = dict(zip(self._course.objective.figures, means, strict=True))
+        state, world = self._state, self._world
+        means = world.all_reduce(torch.stack(window).mean(0)).tolist()
+        metrics = dict(zip(self._task.objective.figures, means, strict=True))
         questions = metrics.pop("questions") * len(window)
         metrics["learning_rate"] = learning_rate(self._recipe, state.step - 1)
         metrics["questions_per_second"] = questions / (time.monotonic() - self._logged_at)
-        with team.together():
+        with world.sharing_errors():
             _require_finite(self._model, state.step, metrics["loss"])
         if validating:
             metrics["valid_accuracy"] = accuracy = self._validate()
             if accuracy >= state.best_accuracy:
                 state.best_step, state.best_accuracy = state.step, accuracy
-        with team.together():
-            if team.leads:
+        with world.sharing_errors():
+            if world.is_main:
                 self._folder.log(state.step, seconds=state.seconds, **metrics)
         self._logged_at = time.monotonic()
         best = f", best valid {state.best_accuracy:.2%}" if state.best_step else ""
@@ -137,17 +139,17 @@ class Run:
 
     def _save(self) -> None:
         began = time.monotonic()
-        with self._team.together():
+        with self._world.sharing_errors():
             _require_finite(self._model, self._state.step)
-            if self._team.leads:
+            if self._world.is_main:
                 self._folder.save(self._model, self._optimizer, self._state)
         self._saved_at = time.monotonic()
         self._logged_at += self._saved_at - began
 
     def _validate(self) -> float:
-        with self._team.together():
-            counts = torch.tensor(self._course.validate(), dtype=torch.float64)
-        right, asked = self._team.total(counts.to(self._model.device)).tolist()
+        with self._world.sharing_errors():
+            counts = torch.tensor(self._task.validate(), dtype=torch.float64)
+        right, asked = self._world.all_reduce(counts.to(self._model.device)).tolist()
         return float(right / asked)
 
 

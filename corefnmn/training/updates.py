@@ -11,11 +11,11 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.nn.utils import clip_grad_norm_
 from torch.optim import AdamW, Optimizer
 
-from corefnmn.config import TrainingConfig
-from corefnmn.devices import has_graphs
-from corefnmn.nets.network import Network
-from corefnmn.training import feeding
-from corefnmn.training.team import Team
+from corefnmn.core.config import TrainingConfig
+from corefnmn.core.devices import has_graphs
+from corefnmn.families.classifier.network import Network
+from corefnmn.training import loader
+from corefnmn.training.world import World
 from nmn_lang.backend.packing import pack
 from nmn_lang.backend.padding import UNPADDED, Padding
 from nmn_lang.backend.replay import Replay
@@ -53,31 +53,38 @@ class Updates:
     """A weight that a batch does not use has a gradient of 0, as it would under padding."""
 
     def __init__(
-        self, objective: Losses, optimizer: Optimizer, recipe: TrainingConfig, team: Team, seed: int
+        self,
+        objective: Losses,
+        optimizer: Optimizer,
+        recipe: TrainingConfig,
+        world: World,
+        seed: int,
     ) -> None:
-        self._optimizer, self._recipe, self._team, self._seed = optimizer, recipe, team, seed
+        self._optimizer, self._recipe, self._world, self._seed = optimizer, recipe, world, seed
         self._device, self._own = objective.network.device, list(objective.network.library.own)
         self._learning = [p for p in objective.parameters() if p.requires_grad]
         self._objective: nn.Module = objective
-        if team.size > 1:
-            self._objective = shared = DistributedDataParallel(_Touching(objective, self._learning))
+        if world.size > 1:
+            self._objective = shared = DistributedDataParallel(
+                _TouchAllWeights(objective, self._learning)
+            )
             shared.broadcast_buffers = False  # they have been sent once, and now stay equal
         self._rate = torch.zeros((), device=self._device)  # a number would be fixed in a graph
         for group in optimizer.param_groups:
             group["lr"] = self._rate
 
-    def run(self, batches: feeding.MakeBatch, steps: range) -> Generator[Tensor, None, None]:
+    def run(self, batches: loader.MakeBatch, steps: range) -> Generator[Tensor, None, None]:
         """Each step's figures, still on the device."""
         padding, replay, device = UNPADDED, None, self._device
         if steps and self._uses_graph():
             padding = Padding.covering(batches)
             replay = Replay(self._update, pack(batches(0, padding)), device)
-        fed = feeding.feed(batches, steps, padding, feeding.workers_for(device))
+        fed = loader.feed(batches, steps, padding, loader.workers_for(device))
         try:
             for step, packed in zip(steps, fed, strict=True):
                 self._rate.fill_(learning_rate(self._recipe, step))
                 if self._own:  # which may draw random numbers, as dropout does
-                    drawn = np.random.SeedSequence([self._seed, 2, step, self._team.rank])
+                    drawn = np.random.SeedSequence([self._seed, 2, step, self._world.rank])
                     torch.manual_seed(int(drawn.generate_state(1)[0]))
                 yield replay(packed) if replay else self._update(packed.to(device).unpacked())
         finally:
@@ -87,17 +94,17 @@ class Updates:
 
     def _uses_graph(self) -> bool:
         wanted = self._recipe.cuda_graph and has_graphs(self._device)
-        if wanted and self._team.size > 1:
+        if wanted and self._world.size > 1:
             _log.info("over several processes, steps run eagerly and not as a CUDA graph")
         elif wanted and self._own:  # their checks read values back, as their code may
             _log.info("with modules of one's own, steps run eagerly and not as a CUDA graph")
-        return wanted and self._team.size == 1 and not self._own
+        return wanted and self._world.size == 1 and not self._own
 
     def _update(self, batch: object) -> Tensor:
         self._optimizer.zero_grad()
         figures: Tensor = self._objective(batch)
         if figures.requires_grad:  # a batch may not use the one module that learns
-            self._backward(figures[0] * self._team.size)  # DDP takes the mean
+            self._backward(figures[0] * self._world.size)  # DDP takes the mean
         for weight in self._learning:
             if weight.grad is None:
                 weight.grad = torch.zeros_like(weight)
@@ -119,7 +126,7 @@ class Updates:
             raise NmnError(f"the backward pass failed: {error}", hint=hint) from error
 
 
-class _Touching(nn.Module):
+class _TouchAllWeights(nn.Module):
     """DDP waits for every weight's gradient, and a process's batch may use few weights or none."""
 
     def __init__(self, objective: Losses, weights: list[nn.Parameter]) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from PIL import Image
 
-from corefnmn.results import Result, Step
+from corefnmn.core.results import Result, Step
 from nmn_lang.errors import printable, shortened
 
 MEMBER = 0.5  # a box with more is in the map

@@ -2,10 +2,10 @@
 
 import textwrap
 
-from corefnmn.words.vocabulary import Vocabulary, listed
+from corefnmn.text.vocabulary import Vocabulary, listed
 from nmn_lang.errors import printable
 from nmn_lang.signatures import Signature, registered
-from nmn_lang.tree import usage
+from nmn_lang.syntax.tree import usage
 
 _ANSWERS = 100  # that are listed; the JSON has all
 

@@ -2,8 +2,8 @@
 
 from itertools import groupby
 
-from corefnmn.data.mnist_dialog.truth import Scene
-from corefnmn.words.digits import CELLS, SIDE
+from corefnmn.datasets.mnist_dialog.truth import Scene
+from corefnmn.text.digits import CELLS, SIDE
 from nmn_lang.errors import printable
 
 

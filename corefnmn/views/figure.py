@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, Rectangle
 from matplotlib.path import Path
 
-from corefnmn.results import Result, Round, Step
+from corefnmn.core.results import Result, Round, Step
 from corefnmn.views import boxes, labels, layout
 from nmn_lang.errors import NmnError, printable, shortened
 

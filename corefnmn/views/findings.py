@@ -1,6 +1,6 @@
 """A probe's findings as text."""
 
-from corefnmn.probing.findings import Group, Probe
+from corefnmn.evaluation.probing.findings import Group, Probe
 from nmn_lang.errors import printable, shortened
 
 _WIDTH = 100

@@ -1,8 +1,8 @@
 """What the terminal, the page and the figure all call things."""
 
-from corefnmn.results import Round, Step
+from corefnmn.core.results import Round, Step
 from nmn_lang.errors import printable, shortened
-from nmn_lang.printers import spelled
+from nmn_lang.syntax.printers import spelled
 
 
 def of_round(round_: Round) -> str:

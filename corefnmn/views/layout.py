@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from corefnmn.results import Step
+from corefnmn.core.results import Step
 
 
 def places(steps: Sequence[Step]) -> dict[int, tuple[int, float]]:

@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from numpy.typing import NDArray
 from PIL import Image
 
-from corefnmn.results import Candidate, Result, Round, Step
+from corefnmn.core.results import Candidate, Result, Round, Step
 from corefnmn.views import boxes, labels, layout
 from nmn_lang.errors import NmnError, printable, shortened
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict
 
-from corefnmn.scoring.scores import Evaluation
+from corefnmn.evaluation.scores import Evaluation
 from nmn_lang.errors import printable
 
 _PROGRAMS = {

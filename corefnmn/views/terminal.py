@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from corefnmn.results import Result, Round, Step
+from corefnmn.core.results import Result, Round, Step
 from corefnmn.views import boxes, labels
 from nmn_lang.errors import printable, shortened
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from corefnmn import files
+from corefnmn.io import files
 from nmn_lang.errors import NmnError
 
 if TYPE_CHECKING:
-    from corefnmn.results import Result
+    from corefnmn.core.results import Result
 
 _MOST_IMAGES = {".html": 200, ".htm": 200, ".png": 12, ".pdf": 12, ".svg": 12}
 

@@ -12,7 +12,7 @@ from nmn_lang.backend.plan import Group, NewEntries, Plan, Pools, Stage
 from nmn_lang.backend.store import Store
 
 
-class Heard(NamedTuple):
+class AnswerHistory(NamedTuple):
     """The answers that enter the pool."""
 
     answers: Tensor  # [a, T] as text vectors
@@ -32,7 +32,7 @@ def execute(
     library: Library,
     images: Images,
     texts: Tensor,
-    history: Heard | Listener,
+    history: AnswerHistory | Listener,
     done: Trace | None = None,
     given: Tensor | None = None,
 ) -> Trace:
@@ -41,7 +41,7 @@ def execute(
     `done` is the trace of the part that the plan leaves out; it is not changed. `given`
     [steps, N] has maps to put in the place of the modules' own, and NaN for the other steps.
     """
-    if (not isinstance(history, Heard) or callable(history.said)) != plan.in_turn:
+    if (not isinstance(history, AnswerHistory) or callable(history.said)) != plan.in_turn:
         raise ValueError("a plan runs in turn exactly when what is said is a function")
     run = _Run(plan, library, images, texts, done, given)
     for stage in plan.stages:
@@ -74,7 +74,7 @@ class _Run:
             self.contexts[: len(done.contexts)] = done.contexts
             self.keys[: len(done.keys)] = done.keys
 
-    def remember(self, new: NewEntries, history: Heard | Listener) -> None:
+    def remember(self, new: NewEntries, history: AnswerHistory | Listener) -> None:
         """Give the new entries their keys."""
         if not len(new.entry):
             return
@@ -83,7 +83,7 @@ class _Run:
             """0 for an entry that is not a round's."""
             return _after_zeros(table).index_select(0, new.round + 1)
 
-        if isinstance(history, Heard):
+        if isinstance(history, AnswerHistory):
             answers, said, questions = history
             answer = said(of_round(self.contexts)) if callable(said) else of_round(said)
         else:

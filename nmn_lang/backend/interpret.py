@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from nmn_lang.backend.calls import Calls, Entries, Images, Library, Pool, Trace
-from nmn_lang.backend.execute import Heard
+from nmn_lang.backend.execute import AnswerHistory
 from nmn_lang.backend.table import Argument
-from nmn_lang.lowering import Dag, Entry
+from nmn_lang.compiler.lowering import Dag, Entry
 
 
 def interpret(
@@ -17,7 +17,7 @@ def interpret(
     library: Library,
     image: Images,
     embed: Callable[[Argument], Tensor],
-    history: Heard,
+    history: AnswerHistory,
 ) -> Trace:
     """Run a DAG on a batch of one image. `embed` gives an argument's text vector, [T]."""
     device, (answers, said, questions) = image.features.device, history

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from nmn_lang.backend.table import Table, shared_argument, tabulate
+from nmn_lang.compiler.lowering import lower
 from nmn_lang.errors import NmnError, shortened
-from nmn_lang.lowering import lower
-from nmn_lang.printers import infix
-from nmn_lang.program import Program
 from nmn_lang.signatures import Signature
-from nmn_lang.tree import Caption, Node, Statement, is_context, postorder, value_of
+from nmn_lang.syntax.printers import infix
+from nmn_lang.syntax.program import Program
+from nmn_lang.syntax.tree import Caption, Node, Statement, is_context, postorder, value_of
 
 _KEPT = 65536
 

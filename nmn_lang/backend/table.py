@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nmn_lang.lowering import Dag
+from nmn_lang.compiler.lowering import Dag
 from nmn_lang.signatures import Signature
 
 Ints = NDArray[np.int32]

@@ -4,9 +4,9 @@ from collections import defaultdict
 from html import escape
 from itertools import groupby
 
+from nmn_lang.compiler.graph import Graph
 from nmn_lang.errors import printable, shortened
-from nmn_lang.graph import Graph
-from nmn_lang.printers import spelled
+from nmn_lang.syntax.printers import spelled
 from nmn_lang.views.graphs import NodeId, in_order, roles_of
 
 _FILL = {"attention": "#d9ecf8", "context": "#fbe3b8", "pool": "#ececec"}

@@ -3,9 +3,9 @@
 import json
 from collections import defaultdict
 
+from nmn_lang.compiler.graph import Graph
 from nmn_lang.errors import printable
-from nmn_lang.graph import Graph
-from nmn_lang.printers import spelled
+from nmn_lang.syntax.printers import spelled
 
 NodeId = int | str  # a step, or a pool node
 

@@ -7,12 +7,12 @@ import pytest
 
 import corefnmn
 from benchmarks import english
-from corefnmn.config import ModelConfig
-from corefnmn.data.mnist_dialog import wordings
-from corefnmn.data.mnist_dialog.split import MnistDialog
-from corefnmn.english.reader import Reader
-from corefnmn.model import Model
-from corefnmn.words.lexicon import split
+from corefnmn.api import Model
+from corefnmn.core.config import ModelConfig
+from corefnmn.datasets.mnist_dialog import wordings
+from corefnmn.datasets.mnist_dialog.split import MnistDialog
+from corefnmn.parsing.word_parser import Reader
+from corefnmn.text.lexicon import split
 from nmn_lang import NmnError
 
 DIALOG = (

@@ -16,12 +16,13 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import corefnmn
 from benchmarks import executor
-from corefnmn.config import TrainingConfig
-from corefnmn.data.mnist_dialog.split import MnistDialog
-from corefnmn.training import feeding, objective, updates
-from corefnmn.training.batches import Batches
-from corefnmn.training.objective import Objective
-from corefnmn.training.team import ALONE
+from corefnmn.core.config import TrainingConfig
+from corefnmn.datasets.mnist_dialog.split import MnistDialog
+from corefnmn.families.classifier import objective
+from corefnmn.families.classifier.batches import Batches
+from corefnmn.families.classifier.objective import Objective
+from corefnmn.training import loader, updates
+from corefnmn.training.world import SINGLE_PROCESS
 from nmn_lang import NmnError
 from nmn_lang.backend import replay
 from nmn_lang.backend.packing import moved, pack
@@ -48,7 +49,7 @@ def test_a_step_copies_nothing_to_its_device_and_reads_nothing_back(data, model,
     batches, step = Batches(model, split, recipe, 0), Objective(model, split, recipe)
     batch = moved(batches(0, Padding.covering(batches)), META)
     # Fused AdamW has no kernel for this device.
-    update = updates.Updates(step, Mock(param_groups=[]), recipe, ALONE, 0)._update
+    update = updates.Updates(step, Mock(param_groups=[]), recipe, SINGLE_PROCESS, 0)._update
     with torch.no_grad():
         step(batch)  # the digits and the constants go over once
     with OnDeviceOnly():
@@ -183,7 +184,7 @@ def test_the_executor_benchmark_agrees_when_it_is_replayed(graphs, capsys):
 
 def test_batches_from_other_processes_are_the_same(data, tmp_path, tiny, monkeypatch):
     alone = losses(data, tmp_path / "alone", tiny)
-    monkeypatch.setattr(feeding, "workers_for", lambda device: 2)
+    monkeypatch.setattr(loader, "workers_for", lambda device: 2)
     assert torch.equal(losses(data, tmp_path / "fed", tiny), alone)
     with pytest.raises(NmnError, match=r"^error: the generator cannot write .* is 2$"):
         losses(data, tmp_path / "refused", tiny, {"max_modules": 2})

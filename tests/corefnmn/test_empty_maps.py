@@ -4,14 +4,14 @@ import pytest
 import torch
 
 import nmn_lang
-from corefnmn.config import ModelConfig
-from corefnmn.model import new_model
-from corefnmn.words import digits
-from corefnmn.words.lexicon import Lexicon
-from corefnmn.words.vocabulary import Vocabulary
+from corefnmn.api import new_model
+from corefnmn.core.config import ModelConfig
+from corefnmn.text import digits
+from corefnmn.text.lexicon import Lexicon
+from corefnmn.text.vocabulary import Vocabulary
 from nmn_lang.backend.calls import Images
 from nmn_lang.backend.table import tabulate
-from nmn_lang.lowering import lower
+from nmn_lang.compiler.lowering import lower
 
 SOURCE = """
 let none = Find[red] & ~Find[red]

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 import corefnmn
-from corefnmn.config import ModelConfig
-from corefnmn.data.mnist_dialog.split import MnistDialog
-from corefnmn.model import Model
+from corefnmn.api import Model
+from corefnmn.core.config import ModelConfig
+from corefnmn.datasets.mnist_dialog.split import MnistDialog
 from nmn_lang import NmnError
 
 SIZES = {"channels": (2,) * 5, "feature_size": 6, "text_size": 5, "hidden_size": 4}

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from corefnmn.data.mnist_dialog.truth import Scene, Truth
-from corefnmn.words.digits import ATTRIBUTES
+from corefnmn.datasets.mnist_dialog.truth import Scene, Truth
+from corefnmn.text.digits import ATTRIBUTES
 from nmn_lang import Caption, Let, check, format_source, parse
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from corefnmn import files
+from corefnmn.io import files
 from nmn_lang import NmnError
 
 

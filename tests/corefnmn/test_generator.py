@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import nmn_lang
-from corefnmn.config import ModelConfig
-from corefnmn.data.dialogs import Dialogs, Line
-from corefnmn.data.mnist_dialog import english, wordings
-from corefnmn.english.history import History
-from corefnmn.english.reader import Reader
-from corefnmn.model import Model
-from corefnmn.nets.prompts import Prompt, Start, batched
-from corefnmn.nets.teaching import LOSSES, Lesson, Teacher
+from corefnmn.api import Model
+from corefnmn.core.config import ModelConfig
+from corefnmn.datasets.dialogs import Dialogs, Line
+from corefnmn.datasets.mnist_dialog import english, wordings
+from corefnmn.families.classifier.program_targets import LOSSES, Lesson, Teacher
+from corefnmn.parsing.mentions import History
+from corefnmn.parsing.prompts import Prompt, Start, batched
+from corefnmn.parsing.word_parser import Reader
 from nmn_lang import NmnError, Node, Program, parse, strategies
 
 VOCABULARY = english.vocabulary(wordings.texts())

@@ -4,9 +4,10 @@ import torch
 from PIL import Image, ImageCms
 
 from benchmarks import image_files
-from corefnmn import cautions, images
-from corefnmn.data.mnist_dialog.split import MnistDialog
-from corefnmn.images import read_image
+from corefnmn.datasets.mnist_dialog.split import MnistDialog
+from corefnmn.families.classifier import answer_warnings
+from corefnmn.io import images
+from corefnmn.io.images import read_image
 from nmn_lang import NmnError
 
 SOURCE = "Count(Find[red]); Count(Find[stroke]); Count(Find[yellow]); Describe[color](Find[4])"
@@ -101,8 +102,8 @@ def test_what_is_no_digit_grid_gets_a_warning(grid1):
     fractal = Image.effect_mandelbrot((300, 300), (-2, -1.5, 1, 1.5), 50)
     parts = [grid.crop((0, 0, side, side)) for side in (28, 56, 84)]
     for image in (noise, fractal, Image.new("RGB", (99, 99), "white"), *parts):
-        (warning,) = cautions.about_image(read_image(image))
+        (warning,) = answer_warnings.about_image(read_image(image))
         assert "does not look like" in warning
         assert "--model photo" in warning
-    (warning,) = cautions.about_image(read_image(grid.convert("L")))
+    (warning,) = answer_warnings.about_image(read_image(grid.convert("L")))
     assert "grey" in warning

@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from corefnmn import Model, NmnError
-from corefnmn.config import ModelConfig
-from corefnmn.words import digits
+from corefnmn.core.config import ModelConfig
+from corefnmn.text import digits
 
 DIALOG = "let red = Find[red]; Count(red); Describe[number](Relocate[below](Refer[them]))"
 CORNER = np.eye(16)[0].reshape(4, 4)  # above a green 0

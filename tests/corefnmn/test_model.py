@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from PIL import Image
 
 import corefnmn
-from corefnmn.folder import open_folder
-from corefnmn.photo.vocabulary import PhotoVocabulary
-from corefnmn.words import digits
-from corefnmn.words.script import prepare
+from corefnmn.core.bound_program import prepare
+from corefnmn.core.model_folder import open_folder
+from corefnmn.families.photo.vocabulary import PhotoVocabulary
+from corefnmn.text import digits
 from nmn_lang import Count, Find, NmnError, Program, parse, registered
 from nmn_lang.strategies import programs
 

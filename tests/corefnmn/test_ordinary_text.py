@@ -7,8 +7,9 @@ import pytest
 
 import corefnmn
 import nmn_lang
-from corefnmn import NmnError, formats
-from corefnmn.data.splits import open_split
+from corefnmn import NmnError
+from corefnmn.families.classifier.splits import open_split
+from corefnmn.io import formats
 
 CLEAN = """# a dialog
 let warm = Find["red"] | Find[digits in a yellow background]

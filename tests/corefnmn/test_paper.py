@@ -4,15 +4,15 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from corefnmn.config import ModelConfig
-from corefnmn.libraries import paper
-from corefnmn.libraries.whitening import Whitening
-from corefnmn.model import Model
-from corefnmn.words import digits
+from corefnmn.api import Model
+from corefnmn.core.config import ModelConfig
+from corefnmn.nn import paper
+from corefnmn.nn.whitening import Whitening
+from corefnmn.text import digits
 from nmn_lang import parse
 from nmn_lang.backend.calls import Calls, Entries, Images, Pool
 from nmn_lang.backend.table import tabulate
-from nmn_lang.lowering import lower
+from nmn_lang.compiler.lowering import lower
 
 SIZES = {"channels": (4,) * 5, "feature_size": 7, "text_size": 5, "hidden_size": 6}
 ZERO = torch.zeros(1, dtype=torch.long)

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from benchmarks import photo_dialogs
-from corefnmn.data.visdial.official import DialogFile
+from corefnmn.datasets.visdial.official import DialogFile
 
 CLASSES = ["person", "dog", "cat", "bus", "cup"]
 SPLITS = ("train", "val", "test")

@@ -13,7 +13,7 @@ from torch import nn
 import corefnmn
 import nmn_lang
 from corefnmn import NmnError, Signature, register
-from corefnmn.nets.prompts import Prompt, Start
+from corefnmn.parsing.prompts import Prompt, Start
 
 BETWEEN = """
 import torch

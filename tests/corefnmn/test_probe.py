@@ -8,10 +8,10 @@ import torch
 from PIL import Image
 
 import corefnmn
-from corefnmn.data import mnist
-from corefnmn.data.mnist_dialog.generate import generate
-from corefnmn.probing.findings import fails
-from corefnmn.words.digits import BACKGROUNDS, COLORS
+from corefnmn.datasets import mnist
+from corefnmn.datasets.mnist_dialog.generate import generate
+from corefnmn.evaluation.probing.findings import fails
+from corefnmn.text.digits import BACKGROUNDS, COLORS
 
 IMAGES = 24
 

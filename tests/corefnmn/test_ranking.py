@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pytest
 
-from corefnmn.ranking import metrics, ndcg, ranks, read_dense, score, write_ranks
+from corefnmn.evaluation.ranking import metrics, ndcg, ranks, read_dense, score, write_ranks
 from nmn_lang.errors import NmnError
 
 RANKED = [(7, 1, [1, 2, 3, 4]), (7, 2, [3, 1, 4, 2]), (9, 1, [2, 1, 3, 4])]  # true: 1, 4 and 2

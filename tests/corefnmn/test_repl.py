@@ -9,9 +9,9 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.input import create_pipe_input
 from prompt_toolkit.output import DummyOutput
 
-from corefnmn.repl import lines
-from corefnmn.repl.completion import Completions
-from corefnmn.repl.session import Session
+from corefnmn.cli.repl import lines
+from corefnmn.cli.repl.completion import Completions
+from corefnmn.cli.repl.session import Session
 
 START = ["how many red digits are there?", "Refer[them] Find[4] And Exist"]
 

@@ -6,12 +6,12 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from corefnmn.config import ModelConfig
-from corefnmn.model import Model
-from corefnmn.words import digits
+from corefnmn.api import Model
+from corefnmn.core.config import ModelConfig
+from corefnmn.text import digits
 from nmn_lang import parse
 from nmn_lang.backend.table import tabulate
-from nmn_lang.lowering import lower
+from nmn_lang.compiler.lowering import lower
 
 
 @pytest.fixture

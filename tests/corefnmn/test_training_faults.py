@@ -16,8 +16,8 @@ from torch.testing import assert_close
 
 import corefnmn
 from corefnmn import NmnError
-from corefnmn.data.mnist_dialog.generate import generate
-from corefnmn.training import feeding, lock, updates
+from corefnmn.datasets.mnist_dialog.generate import generate
+from corefnmn.training import loader, lock, updates
 from corefnmn.training.checkpoints import TrainingFolder
 from corefnmn.training.updates import Updates
 from nmn_lang.backend.padding import UNPADDED
@@ -159,7 +159,7 @@ def test_a_sigterm_to_the_batch_makers_too_still_saves(tiny, data, tmp_path, in_
         signal.raise_signal(signal.SIGTERM)
 
     heard, earlier = [], signal.getsignal(signal.SIGTERM)
-    monkeypatch.setattr(feeding, "workers_for", lambda device: 2)
+    monkeypatch.setattr(loader, "workers_for", lambda device: 2)
     in_step(3, terminate_all)
     signal.signal(signal.SIGTERM, lambda number, _: heard.append(saved_step(tmp_path)))
     try:
@@ -204,7 +204,7 @@ def test_a_timer_saves_between_validations(tiny, data, tmp_path, in_step, minute
 
 def test_the_best_and_the_last_are_both_models(tiny, data, tmp_path, monkeypatch):
     scores = iter([0.2, 0.5, 0.3])
-    monkeypatch.setattr("corefnmn.training.loop.Run._validate", lambda _: next(scores))
+    monkeypatch.setattr("corefnmn.training.loop.Trainer._validate", lambda _: next(scores))
     save, seen = TrainingFolder.save, {}
 
     def remember(self, model, optimizer, state):
@@ -309,7 +309,7 @@ def test_a_file_system_without_locks_gets_a_warning(tmp_path, monkeypatch, caplo
 
 def test_batch_makers_end_with_a_failure_of_theirs():
     with pytest.raises(ZeroDivisionError) as kept:
-        list(feeding.feed(lambda *_: 1 / 0, range(9), UNPADDED, workers=1))
+        list(loader.feed(lambda *_: 1 / 0, range(9), UNPADDED, workers=1))
     assert (bool(kept.traceback), torch.multiprocessing.active_children()) == (True, [])
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from corefnmn.words import digits
-from corefnmn.words.script import prepare
+from corefnmn.core.bound_program import prepare
+from corefnmn.text import digits
 from nmn_lang import NmnError
 
 VOCABULARY = digits.vocabulary()

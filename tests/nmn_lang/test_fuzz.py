@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import nmn_lang
 from nmn_lang import strategies
-from nmn_lang.lexer import decode
+from nmn_lang.syntax.lexer import decode
 
 WORDS = "Find Find[a] Refer Count Not and Describe[b] let caption x <eos>"
 PIECES = st.sampled_from([*WORDS.split(), *"=(),~&|;\n[]\\#4'"])

@@ -5,7 +5,7 @@ import networkx as nx
 import pytest
 
 import nmn_lang
-from nmn_lang.lowering import lower
+from nmn_lang.compiler.lowering import lower
 
 
 def modules(source):

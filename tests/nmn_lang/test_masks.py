@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 
 from nmn_lang import NmnError, Node, Program, check, registered, strategies
-from nmn_lang.masks import masks, transitions
+from nmn_lang.compiler.masks import masks, transitions
 
 
 def decodable(modules, limit, goal, pool):

@@ -10,8 +10,8 @@ import pytest
 
 import corefnmn
 from corefnmn import NmnError
-from corefnmn.features.store import FeatureFiles
-from corefnmn.folder import open_folder
+from corefnmn.core.model_folder import open_folder
+from corefnmn.io.features.store import FeatureFiles
 from corefnmn.training.checkpoints import TrainingFolder
 
 ONE = Path(__file__).parent / "1"

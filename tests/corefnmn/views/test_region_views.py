@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 from rich.console import Console
 
-from corefnmn.results import Candidate, Result, Round, Step
+from corefnmn.core.results import Candidate, Result, Round, Step
 from corefnmn.views import figure, page, terminal
 
 # In an image of 2000 by 1000. The shirt is inside the person, and the dog runs over the edge.

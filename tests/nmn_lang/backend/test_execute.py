@@ -14,13 +14,13 @@ from torch.nn.functional import pad
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from corefnmn.config import ModelConfig
-from corefnmn.libraries.paper import PaperLibrary
-from corefnmn.libraries.sets import SetsLibrary
-from corefnmn.words import digits
+from corefnmn.core.config import ModelConfig
+from corefnmn.nn.paper import PaperLibrary
+from corefnmn.nn.sets import SetsLibrary
+from corefnmn.text import digits
 from nmn_lang import Caption, NmnError, Program, parse, registered
 from nmn_lang.backend.calls import Images, Library
-from nmn_lang.backend.execute import Heard, execute
+from nmn_lang.backend.execute import AnswerHistory, execute
 from nmn_lang.backend.interpret import interpret
 from nmn_lang.backend.join import join, link
 from nmn_lang.backend.packing import moved, pack
@@ -28,9 +28,9 @@ from nmn_lang.backend.padding import Padding
 from nmn_lang.backend.pieces import piece
 from nmn_lang.backend.schedule import schedule
 from nmn_lang.backend.table import tabulate
-from nmn_lang.lowering import lower
+from nmn_lang.compiler.lowering import lower
 from nmn_lang.strategies import programs
-from nmn_lang.tree import Name, is_context, postorder, value_of
+from nmn_lang.syntax.tree import Name, is_context, postorder, value_of
 
 SIZE, POSITIONS, IMAGES = 6, digits.CELLS, 3
 DEVICES = [
@@ -130,7 +130,7 @@ class World:
         more = plan.rounds - len(said)
         said, asked = pad(said, (0, more)), pad(asked, (0, 0, 0, more))
         texts = torch.stack([self.embed(argument) for argument in batch.arguments])
-        history = Heard(self.answers, self.say if plan.in_turn else said, asked)
+        history = AnswerHistory(self.answers, self.say if plan.in_turn else said, asked)
         return execute(plan, self.library, self.images, texts, history, done)
 
     def interpreted(self, program, image, in_turn):
@@ -139,7 +139,7 @@ class World:
         if images.valid is not None:
             one = replace(one, boxes=images.boxes[rows], valid=images.valid[rows])
         said = self.say if in_turn else self.said[image]
-        history = Heard(self.answers, said, self.questions[image])
+        history = AnswerHistory(self.answers, said, self.questions[image])
         return interpret(lower(program), self.library, one, self.embed, history)
 
     def gradients(self, tensors):
@@ -355,4 +355,4 @@ def test_each_module_that_lacks_text_has_a_row_of_its_own():
 def test_own_answers_need_a_plan_in_turn():
     world, plan = World(ToyLibrary), schedule(join([tabulate(lower(parse("Count(Find[a])")))]))
     with pytest.raises(ValueError, match="in turn"):
-        execute(plan, world.library, world.images, world.words, Heard(None, world.say))
+        execute(plan, world.library, world.images, world.words, AnswerHistory(None, world.say))

@@ -1,0 +1,1 @@
+"""Frozen pretrained networks from the Hugging Face hub, and image features made with them."""

@@ -1,0 +1,83 @@
+"""A frozen pretrained network that turns a picture into a grid of features."""
+
+import hashlib
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from corefnmn.backbones import architectures, hub
+from corefnmn.backbones.hub import DEFAULT_BACKBONE
+from corefnmn.backbones.pretrained import Config, loading
+from corefnmn.core.devices import choose_device
+from corefnmn.io import formats
+from nmn_lang.errors import NmnError
+
+MAX_SIZE = 2048
+_IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+_HALVES = {"mean": (0.5, 0.5, 0.5), "std": (0.5, 0.5, 0.5)}
+
+
+class Backbone:
+    """By alias, hub name or folder. It takes whole pictures, squeezed to a square and not cropped.
+
+    `name` is the full hub name or the folder's absolute path, and loads the same network again.
+    """
+
+    def __init__(
+        self,
+        name_or_folder: str | Path = DEFAULT_BACKBONE,
+        image_size: int | None = None,
+        device: str | torch.device = "auto",
+    ) -> None:
+        self.name, self.device = hub.full_name(name_or_folder), choose_device(device)
+        self._network, self._mean, self._std = _load(self.name)
+        stride = self._network.stride
+        self.image_size = self._network.image_size if image_size is None else image_size
+        if self.image_size % stride or not stride <= self.image_size <= MAX_SIZE:
+            raise NmnError(
+                f"{self.name} cannot take pictures of {self.image_size} pixels",
+                hint=f"use a multiple of {stride}, up to {MAX_SIZE}, "
+                f"such as {self._network.image_size}",
+            )
+        self.grid = (self.image_size // stride, self.image_size // stride)
+        self.dim = self._network.dim
+        self._network.module.eval().requires_grad_(False).to(self.device)
+        self._mean, self._std = self._mean.to(self.device), self._std.to(self.device)
+
+    @torch.no_grad()
+    def __call__(self, pixels: Tensor) -> Tensor:
+        """uint8 [B, S, S, 3] -> float32 [B, H, W, dim], on the backbone's device."""
+        size = self.image_size
+        if pixels.dtype != torch.uint8 or pixels.shape[1:] != (size, size, 3):
+            raise NmnError(
+                f"the backbone takes uint8 pixels of shape [B, {size}, {size}, 3], "
+                f"not {pixels.dtype} {list(pixels.shape)}"
+            )
+        scaled = (pixels.to(self.device) / 255 - self._mean) / self._std
+        return self._network.run(scaled.permute(0, 3, 1, 2)).contiguous()
+
+    @cached_property
+    def weights(self) -> str:
+        """A hash that tells networks apart, whatever they and their tensors are called."""
+        tensors = [*self._network.module.state_dict().values(), self._mean, self._std]
+        hashes = sorted(hashlib.sha256(t.cpu().numpy().tobytes()).digest() for t in tensors)
+        return hashlib.sha256(b"".join(hashes)).hexdigest()[:12]
+
+
+def _load(name: str) -> tuple[architectures.Network, Tensor, Tensor]:
+    """The network, and the mean and deviation [3] of the pixels that it was trained on."""
+    config = formats.read_json(hub.fetch(name, hub.SETTINGS) / "config.json")
+    build = architectures.family(name, config)  # before a download that may be of no use
+    folder = hub.fetch(name, hub.SETTINGS + hub.WEIGHTS)
+    with loading(f"the backbone {name}", folder):
+        return build(folder, config), *statistics(folder, config)
+
+
+def statistics(folder: Path, config: Config) -> tuple[Tensor, Tensor]:
+    path = folder / "preprocessor_config.json"
+    given = formats.read_json(path) if path.exists() else config.get("pretrained_cfg", {})
+    usual = _HALVES if str(config.get("model_type")).startswith(("siglip", "vit")) else _IMAGENET
+    mean, std = (given.get(f"image_{key}") or given.get(key) or usual[key] for key in usual)
+    return torch.tensor(mean).float().expand(3), torch.tensor(std).float().expand(3)

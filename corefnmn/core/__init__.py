@@ -1,0 +1,1 @@
+"""What every layer above shares: settings, model folders, plug-ins and results."""

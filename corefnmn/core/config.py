@@ -1,0 +1,233 @@
+"""The settings of a model and of its training, and the named presets."""
+
+import re
+from collections.abc import Callable
+from dataclasses import asdict, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, cast
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic.dataclasses import dataclass
+
+from corefnmn.io.formats import read_json
+from nmn_lang.errors import NmnError, nearest
+
+T = TypeVar("T")
+STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
+Positive = Annotated[int, Field(gt=0)]
+Size = Annotated[int, Field(gt=0, le=4096)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Side = Annotated[int, Field(gt=0, le=32)]
+
+
+@dataclass(frozen=True, config=STRICT)
+class ModelConfig:
+    library: Literal["sets", "paper"] = "sets"
+    logic: Literal["minmax", "product"] = "minmax"  # of And, Or and Exist in `sets`
+    grid: tuple[Side, Side] = (4, 4)  # rows and columns
+    cell_pixels: Annotated[int, Field(ge=8, le=64)] = 28  # an image is scaled to the grid
+    encoder: Literal["cells", "whole"] = "cells"
+    channels: tuple[Size, Size, Size, Size, Size] = (32, 32, 64, 64, 96)  # of the convolutions
+    feature_size: Size = 128  # D, per cell
+    text_size: Size = 64  # T
+    hidden_size: Size = 64  # inside the modules
+    generator: bool = False  # whether there is a program generator
+    generator_size: Size = 96  # of its LSTMs
+    generator_layers: Annotated[int, Field(gt=0, le=8)] = 2
+    max_modules: Annotated[int, Field(ge=2, le=100)] = 12  # in a predicted program
+    memory: bool = False  # whether the generator reads the history (eq. 5-7)
+    recency: bool = True  # whether Refer is given Δt
+    refer: bool = True  # without Refer, the model is a plain NMN
+    baseline: Literal["question", "image"] | None = None  # answers from that alone, by no module
+    modules: dict[str, str] = field(default_factory=dict)  # module -> the user's network for it
+    digit_grids: bool = True  # whether its training images were; other images then get a warning
+    # VisDial's. The last four follow from its feature files.
+    decoder: Literal["classes", "discriminative", "generative"] = "classes"
+    word_path: bool = True  # whether the discriminative decoder also matches bags of words
+    backbone: str | None = None  # that gives a new image's features
+    backbone_weights: str | None = None  # a hash of them
+    image_pixels: Size | None = None  # the side of the square that it takes
+    regions: Size | None = None  # how many, if positions are regions and not the grid's cells
+
+    def __post_init__(self) -> None:
+        if self.positions < 2:
+            raise ValueError("the grid needs at least two cells")
+
+    @property
+    def positions(self) -> int:
+        return self.regions or self.grid[0] * self.grid[1]
+
+    @property
+    def image_size(self) -> tuple[int, int]:
+        """Height and width."""
+        if self.image_pixels:
+            return self.image_pixels, self.image_pixels
+        return self.grid[0] * self.cell_pixels, self.grid[1] * self.cell_pixels
+
+
+@dataclass(frozen=True, config=STRICT)
+class TrainingConfig:
+    steps: Positive = 11_000
+    batch_size: Positive = 24  # images; all dialogs about an image share its pass
+    learning_rate: Annotated[float, Field(gt=0)] = 4e-3
+    warmup: Fraction = 0.02  # of the steps; a cosine decay follows
+    weight_decay: Annotated[float, Field(ge=0)] = 0.05
+    library_decay: Annotated[float, Field(ge=0)] = 0.5  # on the weights that a library names
+    max_gradient_norm: Annotated[float, Field(gt=0)] = 1.0
+    warp: Fraction = 0.85  # of the digits are rotated, scaled, shifted and bent
+    degrade: Fraction = 0.5  # of the images are resampled or JPEG-compressed
+    practice: bool = True  # whether to train on the practice dialogs as well
+    wordings: Annotated[int, Field(ge=0)] = 96  # questions in other wordings, added to each step
+    word_supervision: bool = True  # whether attention is drawn to the words of the gold texts
+    written: Fraction = 0.25  # of the dialogs run on their gold texts, and not on word attention
+    init_encoder_only: bool = False  # whether to take only the CNN from a model to start from
+    bf16: bool = True  # whether the CNN computes in it, on a GPU that can
+    cuda_graph: bool = True  # whether a lone GPU's step is recorded once and replayed
+    validate_every: Positive = 1_000  # steps; a checkpoint is saved each time
+    save_minutes: Annotated[float, Field(ge=0)] = 10  # the longest time between checkpoints
+    validation_images: Positive = 2_000
+    stop_at: Fraction | None = None  # a validation accuracy that ends the run
+    log_every: Positive = 100  # steps
+    # VisDial's. Its batches and validations count dialogs, and its accuracy is the MRR.
+    alignment: bool = True  # whether the caption's auxiliary loss counts
+    negatives: Annotated[int, Field(ge=0)] = 1  # drawn for a round, if the data lists no options
+    least_count: Positive = 5  # of a word in the train split; a rarer one is unknown
+    answers: Positive = 3_000  # the commonest are kept, for run and ask to choose from
+
+
+@dataclass(frozen=True, config=STRICT)
+class Config:
+    model: ModelConfig = ModelConfig()
+    training: TrainingConfig = TrainingConfig()
+
+
+_SMALL = ModelConfig(
+    channels=(16, 16, 32, 32, 48),
+    feature_size=64,
+    generator=True,
+    generator_size=64,
+    generator_layers=1,
+)
+PRESETS = {
+    "digits": Config(ModelConfig(generator=True)),
+    "small": Config(
+        _SMALL,
+        TrainingConfig(steps=1_000, batch_size=16, validate_every=250, validation_images=500),
+    ),
+    "fast": Config(
+        _SMALL,
+        TrainingConfig(
+            steps=1_500,
+            batch_size=16,
+            learning_rate=3e-3,
+            warmup=0.1,
+            warp=0.7,
+            degrade=0,
+            wordings=0,
+            validate_every=500,
+        ),
+    ),
+    "own": Config(
+        replace(_SMALL, logic="product"),
+        TrainingConfig(
+            steps=2_000,
+            batch_size=64,
+            learning_rate=1e-3,  # faster, and a Find can saturate before the rest has learned
+            warmup=0.1,
+            warp=0,
+            degrade=0,
+            wordings=32,
+            written=0.5,
+            validate_every=250,
+        ),
+    ),
+    "paper": Config(
+        ModelConfig(library="paper", hidden_size=128, generator=True, generator_size=64),
+        TrainingConfig(learning_rate=5e-3, practice=False, wordings=0, written=0.5),
+    ),
+}
+_VISDIAL = ModelConfig(library="paper", generator=True, memory=True, decoder="discriminative")
+VISDIAL_PRESETS = {
+    "small": Config(
+        replace(_VISDIAL, text_size=128, hidden_size=128, generator_size=128, generator_layers=1),
+        TrainingConfig(
+            steps=1_500,
+            batch_size=32,
+            learning_rate=4e-3,
+            warmup=0.05,
+            written=0.5,
+            validate_every=250,
+            validation_images=500,
+        ),
+    ),
+    "paper": Config(
+        replace(_VISDIAL, text_size=300, hidden_size=1024, generator_size=512, word_path=False),
+        TrainingConfig(
+            steps=60_000, batch_size=32, learning_rate=1e-4, written=0.5, validate_every=2_000
+        ),
+    ),
+}
+
+_INHERITED = ("logic", "grid", "cell_pixels", "encoder", "modules")  # whatever the preset
+
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+def validated(kind: type[T], value: object, origin: Path | str) -> T:
+    """`value` as a `kind`, or an error that names the faulty keys."""
+    try:
+        return cast(T, _adapter(kind).validate_python(value))
+    except ValidationError as error:
+        faults = [
+            f"{'.'.join(map(str, e['loc'])) or 'value'}: "
+            + ("unknown key" if e["type"].startswith("unexpected") else e["msg"].lower())
+            for e in error.errors()[:5]
+        ]
+        raise NmnError(f"{origin}: {'; '.join(faults)}") from None
+
+
+def _meant_key(message: str) -> str | None:
+    sections = {key: name for name, keys in asdict(Config()).items() for key in keys}
+    unknown = re.search(r"(\w+): unknown key", message)
+    close = nearest(unknown[1], sections) if unknown else []
+    return f'did you mean {{"{sections[close[0]]}": {{"{close[0]}": ...}}}}?' if close else None
+
+
+def configure(
+    preset: str | None = None,
+    changes: Path | dict[str, Any] | None = None,
+    start: ModelConfig | None = None,
+    default: str = "digits",
+    presets: dict[str, Config] = PRESETS,
+    **options: Any,
+) -> Config:
+    """A preset, with the settings of a JSON file or a dict laid over it.
+
+    With no preset named, a model to `start` from gives the model settings, and the `default`
+    preset, or its library's, the rest. `options` are model settings that go over all, if not None.
+    """
+    was = asdict(start) if start else {}
+    kept = {name: was[name] for name in was if preset is None or name in _INHERITED}
+    if preset is None:
+        is_paper = start and (start.library, start.decoder) == ("paper", "classes")
+        preset = "paper" if is_paper else default
+    if preset not in presets:
+        hint = f"for this data, the presets are {', '.join(presets)}"
+        raise NmnError(f"unknown preset '{preset}'", hint=hint)
+    settings = asdict(presets[preset])
+    settings["model"] |= kept
+    for section, values in (
+        read_json(changes) if isinstance(changes, Path) else changes or {}
+    ).items():
+        known = section in settings and isinstance(values, dict)
+        settings[section] = settings[section] | values if known else values
+    try:
+        config = validated(Config, settings, changes if isinstance(changes, Path) else "config")
+    except NmnError as error:
+        raise NmnError(error.message, hint=_meant_key(error.message)) from None
+    given = asdict(config.model) | {k: value for k, value in options.items() if value is not None}
+    model = validated(ModelConfig, given, "the options")
+    modules = was.get("modules", {}) | config.model.modules | model.modules
+    return Config(replace(model, modules=modules), config.training)

@@ -1,0 +1,92 @@
+"""Augmentation: other handwriting, and what screenshots and JPEG do to an image.
+
+The host draws the random numbers, and the pixels' own device applies them in fixed shapes.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn.functional import affine_grid, grid_sample, interpolate
+
+from corefnmn.core.config import TrainingConfig
+from corefnmn.datasets.jpeg import compressed
+from corefnmn.text.digits import CELLS
+
+_FILTERS = (Image.Resampling.NEAREST, Image.Resampling.BILINEAR, Image.Resampling.BICUBIC)
+_RESAMPLINGS = 96
+_KNOTS = 5  # of a bend, along each side
+_WARP = (1, 1, 1, 4, 2, 2 * _KNOTS**2, 1)  # chosen or not, angle, scale, shear, shift, bend, weight
+
+
+class Noise(NamedTuple):
+    warps: Tensor | None  # [B, 16, 60] for `warp`
+    faults: Tensor | None  # [B, 2] for `degrade`: a resampling and a JPEG quality, or 0 for none
+
+
+def draw(config: TrainingConfig, count: int, rng: np.random.Generator, kept: slice) -> Noise:
+    """For `count` images, of which one process keeps its own."""
+    warps = 2 * rng.random((count, CELLS, sum(_WARP)), np.float32)[kept] - 1
+    warps[..., 0] = warps[..., 0] < 2 * config.warp - 1
+    faults = rng.integers((1, 45), (_RESAMPLINGS + 1, 96), (count, 2))
+    kinds = np.array([[1, 0], [0, 1], [1, 1]])[rng.integers(3, size=count)]
+    faults *= kinds * (rng.random((count, 1)) < config.degrade)
+    return Noise(
+        torch.from_numpy(warps) if config.warp else None,
+        torch.from_numpy(faults[kept]) if config.degrade else None,
+    )
+
+
+def warp(ink: Tensor, warps: Tensor) -> Tensor:
+    """Rotate, scale, shear, shift, bend and thicken the chosen digits, [n, H, H] in [0, 1]."""
+    chosen, angle, scale, shear, shift, bend, weight = warps[..., None].split_with_sizes(_WARP, 1)
+    cos, sin = (0.2 * angle).cos(), (0.2 * angle).sin()  # radians
+    rotation = torch.cat([cos, -sin, sin, cos], 1).view(-1, 2, 2)
+    linear = rotation * (0.1 * scale).exp() + 0.08 * shear.view(-1, 2, 2)
+    affine = torch.cat([linear, 0.12 * shift], dim=2)  # the image spans -1 to 1
+    grid = affine_grid(affine, [len(ink), 1, *ink.shape[1:]], align_corners=False)
+    spread = _spread(ink.shape[1], ink.device)
+    bend = spread @ (0.09 * bend).view(-1, 2, _KNOTS, _KNOTS) @ spread.T
+    warped = grid_sample(ink[:, None], grid + bend.permute(0, 2, 3, 1), align_corners=False)[:, 0]
+    warped = warped + 0.9 * weight * warped * (1 - warped)
+    return torch.where(chosen > 0, warped, ink)
+
+
+def degrade(pixels: Tensor, faults: Tensor) -> Tensor:
+    """Resample and JPEG-compress the chosen images, [B, H, W, 3] uint8."""
+    resampling, quality = faults.unbind(1)
+    down, across = (
+        _resamplings(side, pixels.device)[:, axis, None].index_select(0, resampling)
+        for axis, side in enumerate(pixels.shape[1:3])
+    )
+    planes = down @ pixels.permute(0, 3, 1, 2).float() @ across.mT
+    planes = planes.clamp(0, 255)
+    planes = torch.where(quality[:, None, None, None] > 0, compressed(planes, quality), planes)
+    return planes.round().to(torch.uint8).permute(0, 2, 3, 1)
+
+
+@cache
+def _spread(side: int, device: torch.device) -> Tensor:
+    """[side, knots]: linear interpolation as a matrix, which suits many tiny images."""
+    return interpolate(torch.eye(_KNOTS)[None], side, None, "linear", True)[0].T.to(device)
+
+
+@cache
+def _resamplings(side: int, device: torch.device) -> Tensor:
+    """[1 + R, 2, side, side]: what a zoom and a zoom back do to rows and to columns.
+
+    Resizing is linear, so Pillow gives the matrix of one by resizing the identity.
+    """
+    rng, identity = np.random.default_rng(0), np.eye(side, dtype=np.float32)
+    matrices = [identity, identity]
+    for _ in range(_RESAMPLINGS):
+        zoom = np.exp(rng.uniform(np.log(0.75), np.log(2.5)))
+        kind = _FILTERS[rng.integers(zoom < 1, len(_FILTERS))]
+        for near, far in rng.uniform(0, 1.5, (2, 2)) * (rng.random() < 0.3):  # a loose crop
+            box = 0, near, side, side - far
+            zoomed = Image.fromarray(identity).resize((side, round(side * zoom)), kind, box)
+            matrices.append(np.asarray(zoomed.resize((side, side), Image.Resampling.LANCZOS)))
+    return torch.from_numpy(np.stack(matrices)).view(-1, 2, side, side).to(device)

@@ -1,0 +1,69 @@
+"""A dialog with the true map of each step, as far as it is known. The probe scores against it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nmn_lang.compiler.lowering import Dag, lower
+from nmn_lang.syntax.program import Program
+from nmn_lang.syntax.tree import Node
+
+Cells = NDArray[np.bool_]  # [N]
+_ALGEBRA: dict[str, Callable[..., Cells]] = {
+    "Not": np.logical_not,
+    "And": np.logical_and,
+    "Or": np.logical_or,
+}
+
+
+@dataclass(frozen=True)
+class GroundTruth:
+    program: Program  # of rounds alone
+    dag: Dag
+    answers: tuple[str, ...]
+    maps: dict[int, Cells]  # by step
+    distances: dict[int, int]  # by Refer step: rounds back to its referent
+
+
+def trees(dag: Dag) -> list[Node]:
+    """Each step, with all that feeds it."""
+    nodes: list[Node] = []
+    for step in dag.steps:
+        nodes.append(Node(step.module, tuple(nodes[i] for i in step.inputs), step.text))
+    return nodes
+
+
+def lowered(tree: Node) -> list[Node]:
+    """The `trees` of one expression. Its own is the last."""
+    return trees(lower(Program([tree])))
+
+
+def derive_ground_truth(
+    rounds: Sequence[Node],
+    answers: Sequence[str],
+    truth: Callable[[int, Node], Cells | None],
+    distances: Sequence[int] | None = None,
+) -> GroundTruth:
+    """`truth` gives a lowered tree's cells in a round. Not, And and Or follow from their inputs.
+
+    Without each round's distance, a referent is the latest entry of the pool with the same cells.
+    """
+    program = Program(rounds)
+    dag = lower(program)
+    nodes, maps, back = trees(dag), dict[int, Cells](), dict[int, int]()
+    for turn in dag.turns:
+        for index in dag.steps_of(turn)[:-1]:
+            step = dag.steps[index]
+            cells = maps[index] if index in maps else truth(turn.round, nodes[index])
+            if cells is None and step.module in _ALGEBRA and maps.keys() >= {*step.inputs}:
+                cells = _ALGEBRA[step.module](*(maps[i] for i in step.inputs))
+            if cells is None:
+                continue
+            maps[index] = cells
+            pool = (e for e in reversed(dag.pool[: step.pool]) if e.step in maps)
+            same = (step.round - e.round for e in pool if np.array_equal(maps[e.step], cells))
+            if step.pool:
+                back[index] = distances[turn.round - 1] if distances else next(same, 0)
+    return GroundTruth(program, dag, tuple(answers), maps, back)

@@ -1,0 +1,55 @@
+"""New questions from a data set's own, by swapping the words that give texts.
+
+"is a circle above a square" also teaches "is a triangle below a circle", so a generator learns
+which word goes to which module from far fewer questions.
+"""
+
+from collections import defaultdict
+from random import Random
+
+from corefnmn.datasets.dialogs import Wording
+from corefnmn.datasets.jsonl.words import Asked, texts
+from corefnmn.text.lexicon import Lexicon, reader_of
+from nmn_lang.syntax.program import Program
+from nmn_lang.syntax.tree import Node, rewritten
+
+Role = frozenset[str]  # the modules that a word gives a text in one question
+
+
+class Swaps:
+    def __init__(self, asked: Asked, lexicon: Lexicon) -> None:
+        self._lexicon = lexicon
+        self._patterns: list[tuple[list[str], Node, dict[str, Role]]] = []
+        players: dict[Role, dict[str, None]] = defaultdict(dict)
+        for question, program in asked:
+            words = lexicon.spelled(question)
+            roles = self._roles(words, program)
+            self._patterns.append((words, program, roles))
+            for word, role in roles.items():
+                players[role][word] = None
+        self._players = {role: list(words) for role, words in players.items()}
+
+    def draw(self, rng: Random) -> Wording:
+        """At any place in a dialog. A question that refers back has no program in round 1."""
+        words, program, roles = rng.choice(self._patterns)
+        new = {word: rng.choice(self._players[role]) for word, role in roles.items()}
+        sense = self._lexicon.sense
+        meant = {(m, sense(m, word)): sense(m, new[word]) for word in roles for m in roles[word]}
+        swapped = rewritten(
+            program, lambda _, n: (n.module, meant.get((reader_of(n.module), n.argument), n.text))
+        )
+        refers = any(node.signature.reads_pool for node in Program([program]).nodes())
+        has_pool = rng.random() < (0.9 if refers else 0.5)
+        text = " ".join(new.get(word, word) for word in words)
+        return Wording(text, swapped if has_pool or not refers else None, has_pool=has_pool)
+
+    def _roles(self, words: list[str], program: Node) -> dict[str, Role]:
+        """Of the words that alone give their texts."""
+        roles: dict[str, Role] = defaultdict(frozenset)
+        shared: set[str] = set()
+        for module, text in texts(program):
+            giving = {word for word in words if self._lexicon.sense(module, word) == text}
+            shared |= giving if len(giving) > 1 else set()
+            for word in sorted(giving):
+                roles[word] |= {module}
+        return {word: role for word, role in roles.items() if word not in shared}

@@ -1,0 +1,114 @@
+"""The vocabulary that a data set's programs, questions and answers call for."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from corefnmn.datasets.jsonl.records import Round
+from corefnmn.text.digits import count_words
+from corefnmn.text.lexicon import UNKNOWN, Lexicon, reader_of, split
+from corefnmn.text.vocabulary import Vocabulary, plain_words
+from nmn_lang.signatures import registered
+from nmn_lang.syntax.program import Program
+from nmn_lang.syntax.tree import Node
+
+Text = tuple[str, str]  # a module that reads text, and a word of the vocabulary
+Asked = Counter[tuple[str, Node]]  # how often each question has each program
+
+_LEAST_ROUNDS = 5  # before another word of the questions is taken to stand for a text
+_LEAST_SHARE = 0.95  # of the rounds with that word, which must have the text
+
+
+def vocabulary(rounds: Sequence[Round], cells: int) -> Vocabulary:
+    phrases: dict[str, dict[str, str]] = defaultdict(dict)
+    for program in dict.fromkeys(r.program for r in rounds if r.program is not None):
+        for module, text in texts(program):
+            phrases[module][text] = text
+    counts = count_words(cells)
+    answers = tuple(dict.fromkeys(["yes", "no", *counts, *sorted({r.answer for r in rounds})]))
+    words = tuple(dict.fromkeys([*answers, *(t for taken in phrases.values() for t in taken)]))
+    asked = questions(rounds)
+    lexicon = _lexicon(asked, answers) if asked else None
+    return Vocabulary(words, answers, counts, dict(phrases), (), {}, {}, lexicon)
+
+
+def questions(rounds: Sequence[Round]) -> Asked:
+    return Counter((r.question, r.program) for r in rounds if r.question and r.program is not None)
+
+
+def texts(program: Node) -> Iterator[Text]:
+    for node in Program([program]).nodes():
+        if node.signature.reads_text:
+            yield reader_of(node.module), " ".join(plain_words(node.argument or ""))
+
+
+def found(asked: Asked, lexicon: Lexicon) -> tuple[int, int, Counter[Text]]:
+    """How many text arguments some word of their question means, of how many; and the others."""
+    total, missed = 0, Counter[Text]()
+    for (question, program), count in asked.items():
+        words = lexicon.spelled(question)
+        for module, text in texts(program):
+            total += count
+            if not any(lexicon.sense(module, word) == text for word in words):
+                missed[module, text] += count
+    return total - missed.total(), total, missed
+
+
+def _lexicon(asked: Asked, answers: tuple[str, ...]) -> Lexicon:
+    """A text is meant by its own words, as one compound, and by their plural."""
+    used = {node.module for _, program in asked for node in Program([program]).nodes()}
+    modules = tuple(signature.name for signature in registered() if signature.name in used)
+    forms = [
+        (module, " ".join(split(text)) + ending, text)
+        for module, text in dict.fromkeys(t for _, program in asked for t in texts(program))
+        for ending in ("", "s", "es")
+    ]
+    forms.sort(key=lambda form: len(form[1]) - len(form[2]))  # a word itself beats a plural
+    compounds = tuple(dict.fromkeys(form for _, form, _ in forms if " " in form))
+    lexicon = Lexicon(modules, (UNKNOWN,), {}, {}, (), {}, compounds)
+    seen = {word for question, _ in asked for word in lexicon.spelled(question)}
+    senses: dict[str, dict[str, str]] = defaultdict(dict)
+    for module, form, text in forms:
+        if lexicon.spell(form) in seen:
+            senses[module].setdefault(lexicon.spell(form), text)
+    words = tuple(dict.fromkeys([UNKNOWN, *answers, *sorted(seen)]))  # a memory reads answers too
+    lexicon = replace(lexicon, words=words, senses=dict(senses))
+    for word, (module, text) in _stand_ins(asked, lexicon):
+        lexicon.senses.setdefault(module, {}).setdefault(word, text)
+    return replace(lexicon, idle=_idle(asked, lexicon))
+
+
+def _stand_ins(asked: Asked, lexicon: Lexicon) -> Iterator[tuple[str, Text]]:
+    """Words that nearly always come with a text that is not in their question: crimson for red."""
+    rounds, together = Counter[str](), Counter[tuple[str, Text]]()
+    lacking: dict[Text, list[tuple[list[str], int]]] = defaultdict(list)
+    for (question, program), count in asked.items():
+        words = list(dict.fromkeys(lexicon.spelled(question)))
+        rounds.update(dict.fromkeys(words, count))
+        for module, text in dict.fromkeys(texts(program)):
+            together.update({(word, (module, text)): count for word in words})
+            if not any(lexicon.sense(module, word) == text for word in words):
+                lacking[module, text].append((words, count))
+    for wanted, cases in lacking.items():
+        while cases:
+            covered = Counter[str]()
+            for words, count in cases:
+                sure = (w for w in words if together[w, wanted] >= _LEAST_SHARE * rounds[w])
+                covered.update({w: count for w in sure if not lexicon.sense(wanted[0], w)})
+            if max(covered.values(), default=0) < _LEAST_ROUNDS:
+                break
+            best = max(covered, key=lambda word: (covered[word], len(word)))
+            yield best, wanted
+            cases = [case for case in cases if best not in case[0]]
+
+
+def _idle(asked: Asked, lexicon: Lexicon) -> tuple[str, ...]:
+    """Words with a sense that some program passes over."""
+    idle: dict[str, None] = {}
+    for question, program in asked:
+        used = set(texts(program))
+        for word in lexicon.spelled(question):
+            meant = {(m, senses[word]) for m, senses in lexicon.senses.items() if word in senses}
+            if meant and meant.isdisjoint(used):
+                idle[word] = None
+    return tuple(idle)

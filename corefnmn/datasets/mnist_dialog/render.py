@@ -1,0 +1,35 @@
+"""Scenes to pixels."""
+
+from functools import cache
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from corefnmn.text.digits import ATTRIBUTES, BACKGROUNDS, CELL_PIXELS, COLORS, IMAGE_PIXELS, SIDE
+
+_STROKE = ATTRIBUTES["style"].index("stroke")
+
+
+def render(ink: Tensor, cells: Tensor) -> Tensor:
+    """Digits [B, 16, 28, 28] in [0, 1] and attributes [B, 16, 4] -> [B, 112, 112, 3] uint8."""
+    _, color, background, style = cells.long().unbind(-1)
+    inks, papers = _palette(ink.device)
+    colors, backgrounds = inks[color], papers[background]  # [B, 16, 3]
+    outline = _spread(ink) * (style == _STROKE)[..., None, None]
+    shares = torch.stack([(1 - outline) * (1 - ink), ink**2], dim=-1).flatten(2, 3)
+    pixels = (shares @ torch.stack([backgrounds, colors], dim=2)).round().to(torch.uint8)
+    pixels = pixels.reshape(-1, SIDE, SIDE, CELL_PIXELS, CELL_PIXELS, 3).transpose(2, 3)
+    return pixels.reshape(-1, IMAGE_PIXELS, IMAGE_PIXELS, 3)
+
+
+@cache
+def _palette(device: torch.device) -> Tensor:
+    return torch.tensor([list(COLORS.values()), list(BACKGROUNDS.values())]).float().to(device)
+
+
+def _spread(ink: Tensor) -> Tensor:
+    """The 3x3 maximum, by shifts: on a CPU, max_pool2d is far slower on single channels."""
+    wide = pad(ink, (1, 1, 1, 1))
+    rows = wide[..., :-2].maximum(wide[..., 1:-1]).maximum(wide[..., 2:])
+    return rows[..., :-2, :].maximum(rows[..., 1:-1, :]).maximum(rows[..., 2:, :])

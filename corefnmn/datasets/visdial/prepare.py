@@ -1,0 +1,184 @@
+"""`nmn data visdial`: the official files to one data set. Dialogs pass through one at a time."""
+
+import hashlib
+import json
+import logging
+import os
+from array import array
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from corefnmn.datasets.visdial import checks, programs, store, vectors
+from corefnmn.datasets.visdial.official import Dialog, DialogFile, Round
+from corefnmn.evaluation import ranking
+from corefnmn.io import files, hdf5
+from corefnmn.io.features.store import FeatureFiles
+from corefnmn.io.progress import progress
+from corefnmn.text.lexicon import UNKNOWN, answer_words, bare_words
+from nmn_lang.errors import NmnError
+from nmn_lang.syntax.tree import Node
+
+_log = logging.getLogger(__name__)
+_OPTION_ROWS = 10_000  # that are held before they are written
+
+
+def prepare(
+    out: Path,
+    splits: Mapping[str, Path],
+    *,
+    features: Sequence[Path] = (),
+    dense: Path | None = None,
+    labels: Sequence[Path] = (),
+    glove: Path | None = None,
+    force: bool = False,
+    show_progress: bool = False,
+) -> dict[str, int]:
+    """Returns each split's number of dialogs. Without `features`, every image is blank."""
+    path = out / store.FILE_NAME
+    files.refuse_as_output(path, features)
+    files.refuse_to_overwrite(path, force)
+    for given in (*splits.values(), *labels, *filter(None, [glove])):
+        if not os.path.isfile(given):
+            raise NmnError(f"there is no file {given}")
+    if dense is not None and "valid" not in splits:
+        raise NmnError("--dense labels the rounds of --val, which is not given")
+    relevance = ranking.read_dense(dense) if dense else {}
+    seen = FeatureFiles(features) if features else None
+    dialog_files = {name: DialogFile(given) for name, given in splits.items()}
+    for name, official in dialog_files.items():
+        checks.check(official, seen, relevance if name == "valid" else {}, name == "train")
+    if glove is not None:
+        vectors.check(glove)
+    source = programs.Given(labels) if labels else programs.Labelled()
+    counts = {}
+    with hdf5.writing(path) as file:
+        tables = _Tables(file)
+        for name, official in dialog_files.items():
+            split = _Split(name, official, tables, relevance if name == "valid" else {})
+            with progress(f"{name}, MB", official.megabytes, shown=show_progress) as advance:
+                done = 0
+                for dialog, labelled in source.of(official):
+                    split.add(dialog, labelled)
+                    advance(official.megabytes_read - done)
+                    done = official.megabytes_read
+            counts[name] = split.finish()
+        if isinstance(source, programs.Given):
+            source.require_end()
+        tables.finish(glove)
+        places = [[os.path.relpath(p.resolve(), out.resolve()), str(p.resolve())] for p in features]
+        file.attrs.update(format=store.FORMAT, version=store.VERSION, features=json.dumps(places))
+        file.attrs["sha256"] = tables.digest.hexdigest()
+    return counts
+
+
+class _Tables:
+    """Numbers each distinct sentence, word and layout, over all splits."""
+
+    def __init__(self, file: h5py.File) -> None:
+        self.file, self.digest = file, hashlib.sha256()
+        self.layouts: dict[str, int] = {}
+        self._sentences: list[str] = []
+        self._numbers: dict[bool, dict[str, int]] = {False: {}, True: {}}  # by whether it answers
+        self._words = {UNKNOWN: 0}
+        self._tokens, self._ends = array("i"), array("q", [0])
+
+    def sentence(self, text: str, is_answer: bool = False) -> int:
+        text = text.replace("\0", " ").encode(errors="replace").decode()  # for HDF5
+        if text not in (numbers := self._numbers[is_answer]):
+            numbers[text] = len(self._sentences)
+            self._sentences.append(text)
+            split = answer_words if is_answer else bare_words
+            words = split(text)[: store.MAX_WORDS] or [UNKNOWN]
+            self._tokens.extend(self._words.setdefault(w, len(self._words)) for w in words)
+            self._ends.append(len(self._tokens))
+        return numbers[text]
+
+    def write(self, name: str, values: NDArray[Any]) -> None:
+        self.digest.update(values.tobytes())
+        self.file.create_dataset(name, data=values, fletcher32=bool(values.size))
+
+    def finish(self, glove: Path | None) -> None:
+        tables = {"sentences": self._sentences, "words": self._words, "layouts": self.layouts}
+        for name, strings in tables.items():
+            self.digest.update("\0".join(strings).encode())
+            self.file.create_dataset(name, data=list(strings), dtype=h5py.string_dtype())
+        self.write("tokens", np.asarray(self._tokens))
+        self.write("ends", np.asarray(self._ends))
+        if glove is not None:
+            self.write("vectors", table := vectors.read(glove, self._words))
+            found = np.isfinite(table[:, 0]).sum()
+            _log.info("%s has %s of the %s words", glove, f"{found:,}", f"{len(table):,}")
+
+
+class _Split:
+    def __init__(self, name: str, file: DialogFile, tables: _Tables, dense: checks.Dense) -> None:
+        self._name, self._file, self._tables = name, file, tables
+        self._answers = np.array([tables.sentence(a, True) for a in file.answers], np.int32)
+        self._columns: dict[str, array[int]] = defaultdict(lambda: array("i"))
+        self._images, self._spans = array("q"), array("I")
+        self._options: list[NDArray[np.int32]] = []
+        self._option_rows = 0
+        self._dense, self._relevance = dict(dense), dict[int, NDArray[Any]]()
+
+    def add(self, dialog: Dialog, labels: list[Node]) -> None:
+        if not dialog.rounds:
+            return
+        self._images.append(dialog.image_id)
+        self._columns["first"].append(len(self._columns["text"]))
+        self._line(dialog.caption, labels[0], -1, -1, -1)
+        for number, (round_, label) in enumerate(zip(dialog.rounds, labels[1:], strict=True), 1):
+            row = self._listed(round_)
+            if (relevance := self._dense.pop((dialog.image_id, number), None)) is not None:
+                self._relevance[len(self._columns["text"])] = relevance
+            answer = -1 if round_.answer is None else int(self._answers[round_.answer])
+            truth = -1 if round_.truth is None else round_.truth
+            self._line(self._file.questions[round_.question], label, answer, row, truth)
+
+    def finish(self) -> int:
+        name, write = self._name, self._tables.write
+        self._flush()
+        self._columns["first"].append(len(self._columns["text"]))
+        for column, values in self._columns.items():
+            write(f"{name}/{column}", np.asarray(values))
+        write(f"{name}/image_id", np.asarray(self._images))
+        write(f"{name}/spans", np.asarray(self._spans).reshape(-1, store.MAX_MODULES))
+        write(f"{name}/dense", np.array(list(self._relevance), np.int32))
+        write(f"{name}/relevance", np.array(list(self._relevance.values()), np.float64))
+        return len(self._images)
+
+    def _line(self, text: str, program: Node, answer: int, row: int, truth: int) -> None:
+        layouts, (layout, spans) = self._tables.layouts, programs.spelled_out(program, text)
+        numbers = self._tables.sentence(text), layouts.setdefault(layout, len(layouts))
+        values = zip(("text", "layout"), numbers, strict=True)
+        for column, value in (*values, ("answer", answer), ("row", row), ("truth", truth)):
+            self._columns[column].append(value)
+        self._spans.extend(spans)
+
+    def _listed(self, round_: Round) -> int:
+        """The row that its options get, or -1."""
+        if round_.options is None:
+            return -1
+        self._options.append(self._answers[round_.options])
+        self._option_rows += 1
+        if len(self._options) == _OPTION_ROWS:
+            self._flush()
+        return self._option_rows - 1
+
+    def _flush(self) -> None:
+        if not self._options:
+            return
+        file, name, rows = self._tables.file, f"{self._name}/options", np.stack(self._options)
+        if name not in file:
+            width = rows.shape[1]
+            shapes = {"maxshape": (None, width), "chunks": (64, width)}
+            file.create_dataset(name, (0, width), np.int32, fletcher32=True, **shapes)
+        file[name].resize(self._option_rows, axis=0)
+        file[name][-len(rows) :] = rows
+        self._tables.digest.update(rows.tobytes())
+        self._options.clear()

@@ -1,0 +1,234 @@
+"""One split of the prepared data, indexed by dialog. Options and features stay on disk."""
+
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from corefnmn.datasets.dialogs import without_refer
+from corefnmn.datasets.split_names import SPLITS, split_named
+from corefnmn.datasets.visdial import store
+from corefnmn.io.features.store import FeatureFiles
+from corefnmn.parsing.prompts import Sentences
+from corefnmn.text.lexicon import Lexicon
+from nmn_lang.backend.arrays import Index, places_in_runs, spans
+from nmn_lang.errors import NmnError
+from nmn_lang.syntax.parser import parse
+from nmn_lang.syntax.program import Program
+from nmn_lang.syntax.tree import Node
+
+BLANK_GRID = (1, 2)  # of data without features
+_SAMPLED = 100  # options, for a round that lists none
+_NEAR, _SORTED_WORDS = 50, 6  # questions to either side count as alike, sorted by so many words
+_NONE = -100
+
+
+class Lines(NamedTuple):
+    """Some dialogs' captions and rounds, in order."""
+
+    number: Index  # in the split
+    dialog: Index  # from 0
+    place: Index  # 0 for a caption
+    answer: Index  # a sentence, or -1
+    text: Sentences
+    heard: Sentences  # with the answer, or else one unknown word
+
+
+class Seen(NamedTuple):
+    features: Tensor  # [B, N, D] float16
+    boxes: Tensor | None
+
+
+class VisDial:
+    def __init__(self, data: str | Path, split: str) -> None:
+        self.path, self.name = store.path_of(data), split_named(split)
+        with store.opened(self.path) as file:
+            self.splits = [name for name in SPLITS if name in file]
+            if self.name not in self.splits:
+                hint = f"it has {' and '.join(self.splits)}"
+                raise NmnError(f"{data} has no {self.name} split", hint=hint)
+            group, self.digest = file[self.name], str(file.attrs["sha256"])
+            self.words: list[str] = file["words"].asstr()[:].tolist()
+            self._layouts: list[str] = file["layouts"].asstr()[:].tolist()
+            self._tokens, self._ends = file["tokens"][:], file["ends"][:]
+            self.image_ids, self._spans = group["image_id"][:], group["spans"][:]
+            self._first, self.text, self.answer, self._layout, self.row, self._truth = (
+                group[name][:].astype(np.int64)
+                for name in ("first", "text", "answer", "layout", "row", "truth")
+            )
+            self.dense = dict(zip(group["dense"][:].tolist(), group["relevance"][:], strict=True))
+            self.vectors = file["vectors"][:] if "vectors" in file else None
+            self._feature_paths = json.loads(file.attrs["features"])
+        self.lists_any = bool(self.row.max() >= 0)  # whether some round has options
+        self.has_options = self.lists_any and bool((self.row[self.answer >= 0] >= 0).all())
+
+    def __len__(self) -> int:
+        return len(self.image_ids)
+
+    @cached_property
+    def features(self) -> FeatureFiles | None:
+        """They are looked for beside the data first, so that the two can be moved together."""
+        pairs = ((self.path.parent / near, Path(far)) for near, far in self._feature_paths)
+        paths = [near if near.is_file() else far for near, far in pairs]
+        found = FeatureFiles(paths) if paths else None
+        for image in self.image_ids.tolist():
+            if found is not None and image not in found:
+                raise NmnError(f"image {image} of {self.path} is no longer in {paths[0]}")
+        return found
+
+    @property
+    def with_truths(self) -> Index:
+        """The dialogs in which a round that would be ranked has a true answer."""
+        truth = self._truth if self.lists_any else self.answer
+        return np.flatnonzero(np.maximum.reduceat(truth, self._first[:-1]) >= 0)
+
+    @cached_property
+    def modules(self) -> set[str]:
+        return {name for i in np.unique(self._layout) for name in self._layouts[i].split()}
+
+    def read_by(self, lexicon: Lexicon, refer: bool) -> None:
+        """From now on, words and modules are numbered as a model numbers them."""
+        self._ids = np.array([lexicon.word_ids.get(word, 0) for word in self.words])
+        self._lexicon, self._refer = lexicon, refer
+        vars(self).pop("_trees", None)
+        vars(self).pop("_programs", None)
+
+    def word_counts(self) -> Index:
+        said = np.concatenate([self.text, self.answer[self.answer >= 0]])
+        uses = np.bincount(said, minlength=len(self._ends) - 1).repeat(np.diff(self._ends))
+        return np.bincount(self._tokens, uses, len(self.words)).astype(np.int64)
+
+    def strings(self, sentences: Sequence[int] | Index) -> list[str]:
+        distinct, places = np.unique(sentences, return_inverse=True)
+        with store.opened(self.path) as file:
+            found: list[str] = file["sentences"].asstr()[distinct][places].tolist()
+        return found
+
+    def sentences(self, sentences: Index, then: Index | None = None) -> Sentences:
+        """With `then`, each is followed by that sentence, or for -1 by the unknown word."""
+        parts = [sentences] if then is None else [sentences, then]
+        sizes = [np.where(p < 0, 1, self._ends[p + 1] - self._ends[p]) for p in parts]
+        lengths, before = np.sum(sizes, axis=0), np.zeros_like(sizes[0])
+        items = np.zeros((len(sentences), lengths.max()), np.int64)
+        for part, size in zip(parts, sizes, strict=True):
+            tokens, row = spans(self._ends[part], size * (part >= 0))
+            items[row, before[row] + places_in_runs(row)] = self._ids[self._tokens[tokens]]
+            before = size
+        return Sentences(torch.from_numpy(items), torch.from_numpy(lengths))
+
+    def lines(self, dialogs: Index) -> Lines:
+        index, dialog = self.lines_of(dialogs)
+        text, answer = self.text[index], self.answer[index]
+        said = self.sentences(text), self.sentences(text, answer)
+        return Lines(index, dialog, places_in_runs(dialog), answer, *said)
+
+    def rounds_of(self, dialogs: Index) -> Index:
+        """Their lines, without the captions."""
+        index, dialog = self.lines_of(dialogs)
+        return index[places_in_runs(dialog) > 0]
+
+    def plausible_answers(self, rounds: Index, each: int, rng: np.random.Generator) -> Index:
+        """To questions like theirs, as half of VisDial's own options are."""
+        order, place = self._by_question
+        near = place[rounds].repeat(each) + rng.integers(-_NEAR, _NEAR + 1, len(rounds) * each)
+        answers: Index = self.answer[order[near % len(order)]]
+        return answers
+
+    def options(self, lines: Lines, rounds: Index) -> tuple[Index, Index]:
+        """The listed options of these lines [n, K], and the true one's place or -1."""
+        index = lines.number[rounds]
+        rows, places = np.unique(self.row[index].clip(min=0), return_inverse=True)
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
+        with store.opened(self.path) as file:
+            listed = file[self.name]["options"]
+            options = np.concatenate([listed[run[0] : run[-1] + 1] for run in runs])
+        return options[places].astype(np.int64), self._truth[index]
+
+    def sampled_options(self, lines: Lines, rounds: Index) -> tuple[Index, Index]:
+        """In their place: the true answer and others of the split, the same on every call."""
+        distinct, rows = self._distinct, []
+        for line in lines.number[rounds].tolist():
+            rng, answer = np.random.default_rng(line), self.answer[line]
+            others = rng.choice(distinct, min(_SAMPLED, len(distinct)), replace=False)
+            rows.append([answer, *others[others != answer][: len(others) - 1]])
+        return np.array(rows), np.zeros(len(rows), np.int64)
+
+    def seen(self, image_ids: Index) -> tuple[Seen, Index]:
+        """The distinct images among these, and each one's place among them."""
+        distinct, places = np.unique(image_ids, return_inverse=True)
+        features, boxes = torch.zeros(len(distinct), BLANK_GRID[1], 1, dtype=torch.half), None
+        if self.features is not None:
+            features = torch.from_numpy(self.features.read(distinct.tolist()))
+            found = None if self.features.grid else self.features.boxes(distinct.tolist())
+            boxes = None if found is None else torch.from_numpy(found)
+        return Seen(features, boxes), places.reshape(image_ids.shape)
+
+    def layouts(self, lines: Lines) -> list[Node]:
+        return [self._trees[number] for number in self._layout[lines.number].tolist()]
+
+    def programs(self, lines: Lines, rows: Index) -> tuple[Tensor, Tensor]:
+        """These lines' tokens [q, S] with one END, and even weights on their words [q, S, L]."""
+        tokens = self._programs[self._layout[lines.number[rows]]]
+        tokens = tokens[:, : (tokens >= 0).sum(1).max()]
+        return torch.from_numpy(tokens.copy()), self.word_weights(lines, rows, tokens.shape[1])
+
+    def word_weights(self, lines: Lines, rows: Index, tokens: int = store.MAX_MODULES) -> Tensor:
+        """Even over each token's words, [q, tokens, L]."""
+        bits = np.pad(self._spans[lines.number[rows]], ((0, 0), (0, 1)))[:, :tokens, None]
+        words = (bits >> np.arange(int(lines.text.lengths[rows].max())) & 1).astype(np.float32)
+        words /= words.sum(2, keepdims=True).clip(min=1)
+        return torch.from_numpy(words)
+
+    def label(self, line: int) -> tuple[Node, list[int]]:
+        """Its layout, and each token's words as bits."""
+        return _tree(self._layouts[self._layout[line]]), self._spans[line].tolist()
+
+    def lines_of(self, dialogs: Index) -> tuple[Index, Index]:
+        """Their lines, and which of them each is of."""
+        return spans(self._first[dialogs], self._first[dialogs + 1] - self._first[dialogs])
+
+    @cached_property
+    def _by_question(self) -> tuple[Index, Index]:
+        """The answered lines in the order of their questions' words, and each line's place."""
+        lines = np.flatnonzero(self.answer >= 0)
+        start, end = self._ends[self.text[lines]], self._ends[self.text[lines] + 1]
+        words = [self._tokens[np.minimum(start + i, end - 1)] for i in range(_SORTED_WORDS)]
+        order, place = lines[np.lexsort(words[::-1])], np.zeros_like(self.answer)
+        place[order] = np.arange(len(order))
+        return order, place
+
+    @cached_property
+    def _distinct(self) -> Index:
+        return np.unique(self.answer[self.answer >= 0])
+
+    @cached_property
+    def _trees(self) -> dict[int, Node]:
+        """The split's layouts. They may hold modules that the generator cannot write."""
+        trees = {}
+        for number in np.unique(self._layout).tolist():
+            tree = _tree(self._layouts[number])
+            root = tree if self._refer else without_refer(tree)
+            assert isinstance(root, Node)
+            trees[number] = root
+        return trees
+
+    @cached_property
+    def _programs(self) -> Index:
+        """The train split's layouts, as the generator's tokens."""
+        modules = self._lexicon.modules
+        tokens = np.full((len(self._layouts), store.MAX_MODULES + 1), _NONE)
+        for number, root in self._trees.items():
+            names = [node.module for node in Program([root]).nodes()]
+            tokens[number, : len(names) + 1] = [*map(modules.index, names), len(modules)]
+        return tokens
+
+
+def _tree(layout: str) -> Node:
+    (root,) = parse(layout).statements
+    assert isinstance(root, Node)
+    return root

@@ -1,0 +1,111 @@
+"""Runs dialogs with every true map in its step's place, and compares what each module gave."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from corefnmn.datasets.ground_truth import Cells, GroundTruth
+from corefnmn.families.classifier.network import Network
+from corefnmn.inference import intervention
+from nmn_lang.backend.calls import Images, Trace
+from nmn_lang.backend.table import tabulate
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One call of one module."""
+
+    module: str
+    group: tuple[int, str]  # its place among the module's groups, and its name
+    error: float  # from 0 to 1: the worst cell's, or the doubt in the true answer
+    is_right: bool
+    dialog: int  # of those that were run
+    round: int
+    step: int
+    expected: Cells | str = field(repr=False)
+    got: NDArray[np.float32] | str = field(repr=False)
+
+
+def traced(
+    network: Network,
+    images: Images,
+    dialogs: Sequence[GroundTruth],
+    maps: Sequence[dict[int, Cells]],
+) -> Trace:
+    """One dialog for each image. The pool hears the true answers."""
+    known, positions = network.vocabulary.answer_ids, network.config.positions
+    given = [intervention.as_table(m, d.dag, positions) for d, m in zip(dialogs, maps, strict=True)]
+    answers = torch.tensor([known.get(answer, -1) for d in dialogs for answer in d.answers])
+    with network.inference_mode():
+        tables = [tabulate(dialog.dag) for dialog in dialogs]
+        return network.trace(tables, images, given=torch.cat(given), answers=answers)
+
+
+def trials(
+    network: Network, images: Images, dialogs: Sequence[GroundTruth], owners: Sequence[int]
+) -> Iterator[Trial]:
+    """Of each step whose inputs and own truth are all known. `owners` gives each dialog's image.
+
+    A call that is repeated on one image counts once, since it is no new evidence.
+    """
+    distinct: dict[Hashable, Trial] = {}
+    for trial in _all_trials(network, Images(images.features[list(owners)], images.boxes), dialogs):
+        dialog = dialogs[trial.dialog]
+        step = dialog.dag.steps[trial.step]
+        fed = tuple(dialog.maps[source].tobytes() for source in step.inputs)
+        pool = (trial.dialog, trial.step) if step.signature.reads_pool else None
+        distinct.setdefault((owners[trial.dialog], step.module, step.text, fed, pool), trial)
+    return iter(distinct.values())
+
+
+def _all_trials(
+    network: Network, images: Images, dialogs: Sequence[GroundTruth]
+) -> Iterator[Trial]:
+    trace = traced(network, images, dialogs, [dialog.maps for dialog in dialogs])
+    assert trace.computed is not None
+    with network.inference_mode():
+        shares = network.library.membership(trace.computed).float().cpu().numpy()
+        chances = network.library.answer(trace.contexts).exp().float().cpu().numpy()
+    words, known = network.vocabulary.answers, network.vocabulary.answer_ids
+    first_step = first_round = 0
+    for number, dialog in enumerate(dialogs):
+        dag, truth = dialog.dag, dialog.maps
+        for index, step in enumerate(dag.steps):
+            if index in truth and is_fed(dialog, index):
+                got = shares[first_step + index]
+                error = float(np.abs(got - truth[index]).max())
+                is_right = bool(((got > 0.5) == truth[index]).all())
+                where = number, step.round, index
+                group = _group(dialog, index)
+                yield Trial(step.module, group, error, is_right, *where, truth[index], got)
+        for turn, answer in zip(dag.turns, dialog.answers, strict=True):
+            step, chance = dag.steps[turn.step], chances[first_round + turn.round - 1]
+            if is_fed(dialog, turn.step):
+                error, said = (
+                    1 - float(chance[known[answer]] if answer in known else 0),
+                    words[chance.argmax()],
+                )
+                group = _group(dialog, turn.step)
+                if step.text is None or not step.signature.reads_text:
+                    group = known.get(answer, len(known)), answer
+                where = number, turn.round, turn.step
+                yield Trial(step.module, group, error, said == answer, *where, answer, said)
+        first_step, first_round = first_step + len(dag.steps), first_round + len(dag.turns)
+
+
+def is_fed(dialog: GroundTruth, index: int) -> bool:
+    """Whether all that a step reads has a true map."""
+    step = dialog.dag.steps[index]
+    fed = (*step.inputs, *(entry.step for entry in dialog.dag.pool[: step.pool]))
+    return all(source in dialog.maps for source in fed)
+
+
+def _group(dialog: GroundTruth, index: int) -> tuple[int, str]:
+    step = dialog.dag.steps[index]
+    if step.signature.reads_pool:
+        distance = dialog.distances[index]
+        return distance, str(distance or "unknown")
+    return 0, step.text or "all"

@@ -1,0 +1,203 @@
+"""The probe's loop over a split, and the traces of its worst cases."""
+
+import logging
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from corefnmn.api import Model, load, refuse_photo
+from corefnmn.core.bound_program import BoundProgram, lacking
+from corefnmn.datasets.ground_truth import GroundTruth
+from corefnmn.datasets.split import Split
+from corefnmn.evaluation.probing.cases import Trial, is_fed, traced, trials
+from corefnmn.evaluation.probing.findings import Case, Group, ModuleScore, Probe, fails
+from corefnmn.families.classifier.splits import open_split
+from corefnmn.inference.reporting import report
+from corefnmn.io import files
+from corefnmn.io.images import Picture
+from corefnmn.io.progress import progress
+from corefnmn.views import page
+from nmn_lang.compiler.lowering import lower
+from nmn_lang.errors import NmnError
+from nmn_lang.signatures import Signature, lookup, registered
+from nmn_lang.syntax.printers import infix, spelled
+from nmn_lang.syntax.program import Program
+
+_log = logging.getLogger(__name__)
+_BATCH = 32  # images
+_NAMED_CELLS = 3
+_GROUPED_BY = {
+    "Find": "word",
+    "Refer": "distance",
+    "Relocate": "direction",
+    "Count": "count",
+    "Describe": "attribute",
+}
+
+
+@dataclass
+class _Record:
+    """Of one module."""
+
+    cases: Counter[tuple[int, str]] = field(default_factory=Counter)
+    right: Counter[tuple[int, str]] = field(default_factory=Counter)
+    wrong: list[tuple[Trial, int, GroundTruth]] = field(default_factory=list)  # each with its image
+
+
+def probe(
+    data: str | Path,
+    model: Model | str | Path = "digits",
+    *,
+    split: str = "valid",
+    max_images: int | None = 500,
+    threshold: float = 0.95,
+    worst: int = 3,
+    traces: str | Path | None = None,
+    device: str | torch.device = "auto",
+    force: bool = False,
+    show_progress: bool = False,
+) -> Probe:
+    """Test each module alone: its inputs are true maps, and the pool holds true maps and answers.
+
+    A module is a suspect if it, or one of its groups, is surely right in less than `threshold` of
+    its calls. `worst` wrong cases are kept for each module; `traces` is a folder to draw them in.
+    """
+    if (max_images is not None and max_images < 1) or worst < 0 or not 0 <= threshold <= 1:
+        raise NmnError("max_images must be at least 1, worst at least 0, and threshold from 0 to 1")
+    if traces is not None and not force and any(Path(traces).glob("*.html")):
+        raise NmnError(f"{traces} already holds traces", hint="--force replaces them")
+    refuse_photo(model, "probed")
+    model = model if isinstance(model, Model) else load(model, device)
+    examples = open_split(data, split, model.config).for_scoring(model, gold=True)
+    count = min(len(examples), max_images or len(examples))
+    records: dict[str, _Record] = defaultdict(_Record)
+    skipped = Counter[str]()
+    with progress("probing", count, shown=show_progress) as advance:
+        for start in range(0, count, _BATCH):
+            indices = range(start, min(count, start + _BATCH))
+            skipped += _probe_images(model, examples, indices, records)
+            for record in records.values():
+                record.wrong = _worst(record.wrong, worst)
+            advance(len(indices))
+    for name, calls in skipped.items():
+        reason = "a true map is lacking for an input, or for an entry of the pool"
+        _log.warning("calls of %s that are not scored: %d, as %s", name, calls, reason)
+    if not records:
+        hint = "it needs the regenerated MNIST Dialog, or a .jsonl file whose rounds have maps"
+        raise NmnError(f"{data} has no true maps in its {split} split to probe with", hint=hint)
+
+    modules, suspects = {}, []
+    for signature in (s for s in registered() if s.name in records):
+        name, record = signature.name, records[signature.name]
+        cases = [_case(*wrong, examples, model.config.grid[1]) for wrong in record.wrong]
+        for place, (trial, image, dialog) in enumerate(record.wrong if traces is not None else ()):
+            path = Path(traces or "", f"{name}-{place + 1}.html")
+            files.write(path, _page(model, examples, trial, image, dialog, cases[place]))
+            cases[place] = replace(cases[place], trace=str(path))
+        modules[name] = score = _score(signature, record, cases, threshold)
+        if fails(record.right.total(), score.cases, threshold) or any(
+            g.fails for g in score.groups
+        ):
+            suspects.append(name)
+    if traces is not None:
+        drawn = {Path(c.trace or "") for score in modules.values() for c in score.worst}
+        for old in {*Path(traces).glob("*-*.html")} - drawn:  # left by an earlier probe
+            name, _, number = old.stem.partition("-")
+            if lookup(name) and number.isdecimal():
+                old.unlink()
+    return Probe(count, threshold, tuple(suspects), modules)
+
+
+def _probe_images(
+    model: Model, examples: Split, indices: range, records: dict[str, _Record]
+) -> Counter[str]:
+    """Returns the calls that have a true map, but not true inputs."""
+    about = [
+        (row, dialog)
+        for row, index in enumerate(indices)
+        for dialog in examples.ground_truth(index)
+    ]
+    if not about:
+        return Counter()
+    rows, dialogs = zip(*about, strict=True)
+    if missing := {s.module for d in dialogs for s in d.dag.steps} - model.module_names:
+        raise lacking(min(missing))
+    with model.inference_mode():
+        seen = model.see(examples.render(examples.fetch(indices)))
+    for trial in trials(model, seen, dialogs, rows):
+        record = records[trial.module]
+        record.cases[trial.group] += 1
+        record.right[trial.group] += trial.is_right
+        if not trial.is_right:
+            record.wrong.append((trial, indices[rows[trial.dialog]], dialogs[trial.dialog]))
+    return Counter(
+        dialog.dag.steps[i].module
+        for dialog in dialogs
+        for i in dialog.maps
+        if not is_fed(dialog, i)
+    )
+
+
+def _worst(
+    wrong: list[tuple[Trial, int, GroundTruth]], count: int
+) -> list[tuple[Trial, int, GroundTruth]]:
+    """One for each image at most, since a misread cell spoils many calls alike."""
+    by_image: dict[int, tuple[Trial, int, GroundTruth]] = {}
+    for case in sorted(wrong, key=lambda case: (-round(case[0].error, 2), case[0].round)):
+        by_image.setdefault(case[1], case)
+    return list(by_image.values())[:count]
+
+
+def _score(
+    signature: Signature, record: _Record, worst: list[Case], threshold: float
+) -> ModuleScore:
+    groups = tuple(
+        Group(key[1], cases, record.right[key] / cases, fails(record.right[key], cases, threshold))
+        for key, cases in sorted(record.cases.items())
+    )
+    by = "word" if signature.reads_text else "answer" if signature.output == "context" else "all"
+    total = record.cases.total()
+    by = _GROUPED_BY.get(signature.name, by)
+    return ModuleScore(total, record.right.total() / total, by, groups, tuple(worst))
+
+
+def _case(trial: Trial, image: int, dialog: GroundTruth, examples: Split, columns: int) -> Case:
+    step = dialog.dag.steps[trial.step]
+    if isinstance(trial.got, str) or isinstance(trial.expected, str):
+        fault = f"answered {trial.got}, not {trial.expected}"
+    else:
+        cells = np.flatnonzero((trial.got > 0.5) != trial.expected).tolist()
+        faults = [
+            f"{'missed' if trial.expected[i] else 'took'} row {i // columns + 1}, "
+            f"column {i % columns + 1} ({trial.got[i]:.2f})"
+            for i in cells[:_NAMED_CELLS]
+        ]
+        more = len(cells) - _NAMED_CELLS
+        fault = "; ".join(faults + [f"and {more} more"] * (more > 0))
+    program = infix(dialog.program.statements[trial.round - 1])
+    label = f"#{trial.step} {spelled(step.module, step.text)}"
+    return Case(
+        image, trial.round, program, label, round(trial.error, 4), fault, examples.image_name(image)
+    )
+
+
+def _page(
+    model: Model, examples: Split, trial: Trial, image: int, dialog: GroundTruth, case: Case
+) -> str:
+    """The dialog up to the case. All maps are true ones, but for its own and those after it."""
+    program = Program(dialog.program.statements[: trial.round])
+    dag = lower(program)
+    start = replace(dialog, program=program, dag=dag, answers=dialog.answers[: trial.round])
+    maps = {index: cells for index, cells in dialog.maps.items() if index < trial.step}
+    pixels = examples.render(examples.fetch([image]))
+    with model.inference_mode():
+        images = model.see(pixels)
+        trace = traced(model, images, [start], [maps])
+    picture = Picture(examples.image_name(image), pixels[0].numpy())
+    result = next(report(model, BoundProgram(program, dag, 0, ()), [picture], images, trace, maps))
+    wrong = None if isinstance(trial.got, str) else (trial.got > 0.5) != trial.expected
+    note = f"In round {trial.round}, on true inputs, {case.step} {case.fault}."
+    return page.document([replace(result, warnings=[])], page.Focus(trial.step, note, wrong))

@@ -1,0 +1,90 @@
+"""Reasons to doubt an answer. They are worked out after the fact, and never change it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corefnmn.core.results import Round, Step
+from corefnmn.io.images import Picture
+from corefnmn.text.digits import BACKGROUNDS, CELL_PIXELS, CELLS, IMAGE_PIXELS, SIDE
+from corefnmn.text.vocabulary import Vocabulary
+from nmn_lang.errors import shortened
+from nmn_lang.syntax.printers import spelled
+
+_EDGE = np.zeros((CELL_PIXELS, CELL_PIXELS), bool)  # a ring just inside a cell, clear of its digit
+_EDGE[1:-1, 1:-1] = True
+_EDGE[3:-3, 3:-3] = False
+_OFFSETS = np.argwhere(np.ones_like(_EDGE)) - (CELL_PIXELS - 1) / 2  # of each pixel from the centre
+_NEAR = 45  # the largest difference in a channel between two colours that count as one
+
+
+def about_image(picture: Picture) -> Iterator[str]:
+    if not is_digit_grid(picture.pixels):
+        yield (
+            "this does not look like a 4x4 grid of digits that fills the image, so the answers "
+            "mean little; photographs need --model photo"
+        )
+    elif _is_grey(picture.pixels):
+        yield (
+            "the image is grey, so colors and backgrounds cannot be read, and the rest may be "
+            "wrong; other kinds of image need --model photo"
+        )
+
+
+def _is_grey(image: NDArray[np.uint8]) -> bool:
+    return bool(np.ptp(image, axis=-1).max() < 16)
+
+
+def is_digit_grid(image: NDArray[np.uint8]) -> bool:
+    if image.shape[:2] != (IMAGE_PIXELS, IMAGE_PIXELS):
+        return False
+    cells = image.reshape(SIDE, CELL_PIXELS, SIDE, CELL_PIXELS, 3).swapaxes(1, 2)
+    pixels = cells.reshape(CELLS, -1, 3).astype(np.int16)
+    ground = np.median(pixels[:, _EDGE.ravel()], axis=1, keepdims=True).astype(np.int16)
+    on_ground = np.abs(pixels - ground).max(-1) <= _NEAR  # [cells, pixels]
+    known = np.abs(ground - np.array(list(BACKGROUNDS.values()))).max(-1).min(-1) <= _NEAR
+    clear_edge = on_ground[:, _EDGE.ravel()].mean(1) > 0.7
+    inked = (on_ground.mean(1) < 0.98) & (on_ground.mean(1) > 0.3)
+    centre = ~on_ground @ _OFFSETS / np.maximum(1, (~on_ground).sum(1, keepdims=True))
+    centred = np.abs(centre).max(1) < 4
+    return bool((clear_edge & inked & centred & (known | _is_grey(image))).sum() >= CELLS * 3 // 4)
+
+
+@dataclass(frozen=True)
+class Subject:
+    entry: int  # its place in the pool
+    step: Step
+    named: set[str]  # the words that its round found or answered
+
+
+def about_rounds(
+    rounds: Sequence[Round], subjects: Sequence[Subject], vocabulary: Vocabulary
+) -> Iterator[str]:
+    first_fit: dict[str | None, int] = {}  # by word; None stands for any pronoun
+    for subject in subjects:
+        for word in (None, *subject.named) if _cells(subject.step) else ():
+            first_fit.setdefault(word, subject.entry)
+    things = set(vocabulary.takes("Find"))
+    for round_ in rounds:
+        place = "a peek" if round_.number is None else f"round {round_.number}"
+        steps = {step.id: step for step in round_.steps}
+        for step in round_.steps:
+            written = spelled(step.module, step.text and shortened(step.text))
+            if step.weights is not None:
+                word = vocabulary.read(step.module, step.text)
+                word = word if word in things else None
+                if first_fit.get(word, len(step.weights)) >= len(step.weights):
+                    wanted = f"named {word} and " if word else ""
+                    yield (
+                        f"{place}: nothing in the pool fits {written}: "
+                        f"no earlier round {wanted}was about at least one cell"
+                    )
+            elif step.module == "Describe" and (count := _cells(steps[step.inputs[0]])) != 1:
+                yield f"{place}: {written} needs one cell, but its input has {count or 'none'}"
+
+
+def _cells(step: Step) -> int:
+    assert step.membership is not None
+    return int((step.membership > 0.5).sum())

@@ -1,0 +1,49 @@
+"""A photo model's folder: one config.json, laid over the built-in one. This needs no torch."""
+
+import os
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+from pydantic.dataclasses import dataclass
+
+from corefnmn.backbones import hub
+from corefnmn.core.config import STRICT, validated
+from corefnmn.families.photo.vocabulary import MAX_REGIONS
+from corefnmn.io import files, formats
+
+FORMAT, VERSION = "corefnmn-photo", 1
+_BUILT_IN = Path(__file__).parents[2] / "models" / "photo" / "config.json"
+
+
+@dataclass(frozen=True, config=STRICT)
+class Settings:
+    detector: str  # a hub name or a folder
+    describer: str
+    least_logit: float  # of a box's best noun, plus half its log area, for it to be a region
+    most_regions: Annotated[int, Field(gt=0, le=MAX_REGIONS)]
+    # The weights and the bias of two logistic regressions, which benchmarks/photo_fit.py fits.
+    present: Annotated[tuple[float, ...], Field(min_length=5, max_length=5)]
+    further: Annotated[tuple[float, ...], Field(min_length=6, max_length=6)]
+
+
+def read(path: Path, stored: dict[str, Any]) -> Settings:
+    formats.check_format(path, (stored.get("format"), stored.get("version")), FORMAT, VERSION)
+    given = validated(dict[str, Any], stored.get("model", {}), path)
+    settings = validated(Settings, formats.read_json(_BUILT_IN)["model"] | given, path)
+
+    def found(name: str, role: str) -> str:
+        """A folder is looked for beside the file."""
+        beside = path.parent / os.path.expanduser(name)
+        return hub.full_name(beside if os.path.isdir(beside) else name, role)
+
+    detector, describer = (
+        found(settings.detector, "detector"),
+        found(settings.describer, "describer"),
+    )
+    return replace(settings, detector=detector, describer=describer)
+
+
+def write(path: Path, settings: Settings) -> None:
+    files.write_json(path, {"format": FORMAT, "version": VERSION, "model": asdict(settings)})

@@ -1,0 +1,115 @@
+"""How the photo model reads the text between a module's brackets. This needs no torch."""
+
+import re
+
+from corefnmn.families.photo import attributes, nouns, relations
+from corefnmn.text.lexicon import checked_words, reader_of
+from corefnmn.text.vocabulary import Vocabulary, plain_words, refuse_operators
+from nmn_lang.errors import NmnError, Span, shortened
+from nmn_lang.syntax.printers import spelled
+
+MAX_REGIONS = 64
+_UNITS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+    fifteen sixteen seventeen eighteen nineteen"""
+_TENS = "twenty", "thirty", "forty", "fifty", "sixty"
+_SMALL = _UNITS.split()
+COUNTS = (*_SMALL, *(t + f"-{u}" * (u != "zero") for t in _TENS for u in _SMALL[:10]))[
+    : MAX_REGIONS + 1
+]
+_RULES = {
+    "Find": "any noun phrase",
+    "Refer": "it, them, he, she, or any noun phrase",
+    "Describe": f"{', '.join(attributes.ATTRIBUTES)}; a kind, as in [animal]; "
+    "choices, as in [sitting, standing]; or one value, as in [red], for a yes or no",
+}
+
+
+def is_number(word: str) -> bool:
+    return word.isdecimal() or word in COUNTS
+
+
+def _is_listed(text: str) -> bool:
+    return nouns.is_listed(nouns.phrase(text))
+
+
+class PhotoVocabulary(Vocabulary):
+    """Its answers are those of Exist and Count. Each Describe has its own."""
+
+    def __init__(self) -> None:
+        answers = "yes", "no", *COUNTS
+        super().__init__(answers, answers, COUNTS, {}, (), {}, {})
+
+    def reads(self, module: str) -> bool:
+        return True
+
+    def takes(self, module: str) -> list[str]:
+        """For completion. Most modules take far more."""
+        return [
+            *{
+                "Find": sorted({*nouns.NOUNS, *nouns.SORTS}),
+                "Refer": ("it", "them", "he", "she"),
+                "Relocate": relations.RELATIONS,
+                "Describe": attributes.ATTRIBUTES,
+            }.get(reader_of(module), ())
+        ]
+
+    def rule(self, module: str) -> str:
+        return _RULES.get(reader_of(module)) or super().rule(module)
+
+    def read(self, module: str, text: str | None, span: Span | None = None) -> str | None:
+        refuse_operators(module, text, span, self._with_operators)
+        if module in ("Exist", "Count") or (text is None and not self.takes(module)):
+            return None
+        if text is None:
+            example = spelled(
+                module, "dog" if reader_of(module) == "Find" else self.takes(module)[0]
+            )
+            message = f"{module} lacks its text: a layout can be checked, but not run"
+            raise NmnError(message, span, f"put a word in brackets, as in {example}")
+        try:
+            checked_words(text, "text")
+        except NmnError as error:
+            raise NmnError(error.diagnostics[0].message, span) from None
+        if module == "Relocate":
+            sense = relations.relation(text)
+        elif module == "Describe":
+            asked = attributes.question(text)
+            if asked and len(asked.candidates) > attributes.MAX_CHOICES and asked.is_choice:
+                raise NmnError(f"Describe takes at most {attributes.MAX_CHOICES} choices", span)
+            sense = " ".join(plain_words(text)) if asked else None
+        else:
+            self._refuse_misreadings(module, text, span)
+            sense = nouns.phrase(text)
+        if sense is None:
+            message = f"this model cannot read {spelled(module, shortened(text))}"
+            raise NmnError(message, span, f"{module} takes {self.rule(module)}")
+        return sense
+
+    def _refuse_misreadings(self, module: str, text: str, span: Span | None) -> None:
+        """The detector would look for the nouns, and pass over "not", "or" and "two"."""
+        words, said = plain_words(text), " ".join(plain_words(text.replace(",", " and ")))
+        rest, (left, _, right) = " ".join(words[1:]), said.partition(" and ")
+        if is_number(words[0] if words else "") and nouns.is_plural(rest):
+            hint = f"write Count({spelled('Find', rest)})"
+            raise NmnError(f"{module} cannot count", span, hint)
+        if _is_listed(left) and _is_listed(right):
+            hint = f"write {spelled('Find', left)} | {spelled('Find', right)} for either"
+            raise NmnError(
+                f"{spelled(module, shortened(text))} names more than one thing", span, hint
+            )
+        refused = {
+            "not",
+            "non",
+            "without",
+            "or",
+            *["no"] * (words[:1] == ["no"] and _is_listed(rest)),
+        }
+        if word := next((word for word in words if word in refused), None):
+            formula = re.sub(r"\b(not|non|no)\b", "~", re.sub(r"\bor\b", "|", " ".join(words)))
+            hint = self._with_operators(module, formula)
+            if word == "without":
+                hint = "write it as in Find[man] & ~Relocate[with](Find[hat])"
+            raise NmnError(f"'{word}' cannot stand inside the text of {module}", span, hint)
+
+    def _is_phrase(self, module: str, text: str) -> bool:
+        return module == "Find" and bool(plain_words(text))

@@ -1,0 +1,111 @@
+"""Each training step's batch. As for the digits, it depends on the seed and the step alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from corefnmn.core.config import TrainingConfig
+from corefnmn.datasets.visdial.split import Lines, Seen, VisDial
+from corefnmn.families.classifier.batches import step_indices
+from corefnmn.families.visdial import compiled_batch
+from corefnmn.families.visdial.network import VisDialModel
+from corefnmn.families.visdial.sentences import Sorted, by_length
+from corefnmn.parsing.prompts import Sentences
+from corefnmn.training.world import SINGLE_PROCESS, World
+from nmn_lang.backend.arrays import Index
+from nmn_lang.backend.padding import UNPADDED, Padding
+
+
+class Gold(NamedTuple):
+    """The programs of one group of lines."""
+
+    tokens: Tensor  # [q, S], each with one END, then -100
+    words: Tensor  # [q, S, L] even over each text's words; 0 where it has none
+    written: Tensor  # [q] bool: whether it runs on those, and not on the generator's attention
+    share: Tensor  # [] of one line in its loss, over all processes
+
+
+class Answers(NamedTuple):
+    candidates: Sorted | Sentences  # distinct ones; for a generative decoder, each round's own
+    options: Tensor | None  # [rounds, K] rows of those; None if every round has them all
+    truth: Tensor  # [rounds] a place among its options
+    share: Tensor  # [rounds] in the loss; 0 without an answer
+
+
+class Batch(NamedTuple):
+    seen: Seen
+    spoken: compiled_batch.Spoken
+    gold: tuple[Gold, ...]
+    work: compiled_batch.Work
+    answers: Answers
+    aligned: Tensor  # [dialogs] each one's share in the alignment loss
+
+
+class Batches:
+    def __init__(
+        self,
+        model: VisDialModel,
+        examples: VisDial,
+        recipe: TrainingConfig,
+        seed: int,
+        world: World = SINGLE_PROCESS,
+    ) -> None:
+        self._model, self._examples, self._recipe = model, examples, recipe
+        self._seed, self._world = seed, world
+
+    def __call__(self, step: int, padding: Padding = UNPADDED) -> Batch:
+        """This process's part. It is never padded."""
+        examples, recipe = self._examples, self._recipe
+        rng = np.random.default_rng([self._seed, 0, step])
+        whole = np.array(step_indices(len(examples), recipe.batch_size, self._seed, step))
+        part = self._world.shard(len(whole))
+        lines, written = examples.lines(whole[part]), rng.random(len(whole)) < recipe.written
+        all_rounds = examples.rounds_of(whole)
+
+        # The order is random, so the next dialog's image is a random one, and is already at hand.
+        others = np.roll(whole, -1)
+        if len(whole) == 1:
+            others = np.array(step_indices(len(examples), 1, self._seed, step + 1))
+        ids = examples.image_ids[np.stack([whole, others])]
+        seen, images = examples.seen(ids[:, part])
+        counts = len(whole), len(all_rounds)
+        gold = tuple(
+            self._gold(lines, rows, written[part], count)
+            for rows, count in zip(compiled_batch.groups(lines), counts, strict=True)
+        )
+        widths = [group.tokens.shape[1] for group in gold]
+        return Batch(
+            seen,
+            compiled_batch.spoken(lines),
+            gold,
+            compiled_batch.work(lines, examples.layouts(lines), widths, images),
+            self._answers(lines, all_rounds, rng),
+            torch.from_numpy(((ids[0] != ids[1])[part] / len(whole)).astype(np.float32)),
+        )
+
+    def _gold(self, lines: Lines, rows: Index, written: NDArray[np.bool_], count: int) -> Gold:
+        tokens, words = self._examples.programs(lines, rows)
+        is_written = torch.from_numpy(written[lines.dialog[rows]])
+        return Gold(tokens, words, is_written, torch.tensor(1 / count))
+
+    def _answers(self, lines: Lines, all_rounds: Index, rng: np.random.Generator) -> Answers:
+        examples, rounds = self._examples, compiled_batch.groups(lines)[1]
+        answer, all_rounds = lines.answer[rounds], all_rounds[examples.answer[all_rounds] >= 0]
+        share = torch.from_numpy(((answer >= 0) / max(1, len(all_rounds))).astype(np.float32))
+        answer, options = answer.clip(min=0), None
+        if self._model.config.decoder == "generative":
+            return Answers(examples.sentences(answer), None, torch.from_numpy(answer), share)
+        if examples.has_options:
+            listed, truth = examples.options(lines, rounds)
+            distinct, rows = np.unique(listed, return_inverse=True)
+            options, truth = torch.from_numpy(rows.reshape(listed.shape)), truth.clip(min=0)
+        else:  # every round competes with the batch's answers, and with plausible others
+            drawn = examples.plausible_answers(all_rounds, self._recipe.negatives, rng)
+            distinct = np.unique(np.concatenate([examples.answer[all_rounds], drawn]))
+            distinct = distinct if len(distinct) else answer[:1]  # none is answered, so none counts
+            truth = np.searchsorted(distinct, answer).clip(max=len(distinct) - 1)
+        candidates = by_length(examples.sentences(distinct))
+        return Answers(candidates, options, torch.from_numpy(truth), share)

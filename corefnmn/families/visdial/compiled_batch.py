@@ -1,0 +1,122 @@
+"""A batch of dialogs as tensors on the host, and its way through the network to the contexts.
+
+A dialog's *lines* are its caption and its rounds. Captions are far longer than questions, so the
+generator reads the two as separate groups.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from corefnmn.datasets.visdial.split import Lines
+from corefnmn.families.classifier.compiled_batch import open_piece
+from corefnmn.families.visdial.network import VisDialModel
+from corefnmn.families.visdial.sentences import Sorted, by_length, recalled
+from corefnmn.parsing.generator import Encoded
+from corefnmn.parsing.prompts import Prompts, Sentences, Start
+from nmn_lang.backend.arrays import Index
+from nmn_lang.backend.calls import Images
+from nmn_lang.backend.execute import AnswerHistory, execute
+from nmn_lang.backend.join import link
+from nmn_lang.backend.plan import Plan
+from nmn_lang.backend.schedule import schedule
+from nmn_lang.backend.table import EntryColumn
+from nmn_lang.syntax.tree import Node
+
+
+class Spoken(NamedTuple):
+    """What the generator reads."""
+
+    prompts: tuple[Prompts, Prompts]  # the captions, and the questions
+    history: Sorted  # a blank, and then each line with its answer
+    rounds: Tensor  # each round's row of that
+
+
+class Work(NamedTuple):
+    """What the modules run. Each caption runs again, as a dialog of its own, on another image."""
+
+    plan: Plan
+    seats: Tensor  # [arguments] a line's token, as a row of the texts; 0 for no text
+    captions: Tensor  # [2, dialogs] their last steps, on their own image and on the other
+    images: Tensor  # [2, dialogs]
+
+
+class Read(NamedTuple):
+    encodings: list[Encoded]  # of the captions, and of the questions
+    keys: Tensor  # [rounds, T] h_ref
+    earlier: Tensor  # [rounds, T] the bag of each one's history
+
+
+class Outcome(NamedTuple):
+    contexts: Tensor  # [rounds, C]
+    alignment: Tensor  # [2, dialogs] logits that the image is the caption's
+
+
+def groups(lines: Lines) -> tuple[Index, Index]:
+    return np.flatnonzero(lines.place == 0), np.flatnonzero(lines.place > 0)
+
+
+def spoken(lines: Lines) -> Spoken:
+    said, heard = lines.text, lines.heard
+    blank = Sentences(torch.zeros(1, 1, dtype=torch.long), torch.ones(1, dtype=torch.long))
+    history = Sentences(pad(heard.items, (0, 0, 1, 0)), pad(heard.lengths, (1, 0), value=1))
+    prompts = []
+    for rows, start in zip(groups(lines), (Start.CAPTION, Start.LATER_ROUND), strict=True):
+        place, lengths = lines.place[rows], said.lengths[rows]
+        back = np.arange(place.max() + 1)
+        earlier = ((rows - place)[:, None] + back) * (back > 0) * (back <= place[:, None])
+        memory = Sentences(torch.from_numpy(earlier), torch.from_numpy(place + 1))
+        words = Sentences(said.items[rows, : int(lengths.max())], lengths)
+        prompts.append(Prompts(words, torch.full((len(rows),), int(start)), blank, memory))
+    rounds = torch.from_numpy(groups(lines)[1] + 1)
+    return Spoken((prompts[0], prompts[1]), by_length(history), rounds)
+
+
+def work(lines: Lines, layouts: Sequence[Node], widths: Sequence[int], images: Index) -> Work:
+    """`layouts` are the lines'; `widths` the tokens in a row of each group's attention."""
+    captions, rounds = groups(lines)
+    first = np.empty(len(layouts), np.int64)  # each line's first row of the texts
+    first[captions] = 1 + widths[0] * np.arange(len(captions))
+    first[rounds] = 1 + widths[0] * len(captions) + widths[1] * np.arange(len(rounds))
+    opened = list(map(open_piece, layouts, (lines.place == 0).tolist()))
+    which = np.concatenate([np.arange(len(layouts)), captions])
+    dialog = np.concatenate([lines.dialog, len(captions) + np.arange(len(captions))])
+    batch = link([table for table, _ in opened], which, dialog, images.ravel())
+    seats = np.zeros(len(batch.arguments), np.int64)
+    seats[[argument.is_open for argument in batch.arguments]] = [
+        row + token
+        for row, (_, tokens) in zip(first.tolist(), opened, strict=True)
+        for token in tokens
+    ]
+    number, step, is_subject = (batch.entries[:, column] for column in EntryColumn)
+    last = step[(number == 0) & (is_subject == 1)].reshape(2, -1)
+    return Work(schedule(batch), *map(torch.from_numpy, (seats, last, images)))
+
+
+def read(model: VisDialModel, said: Spoken) -> Read:
+    history, words = model.remember(said.history)
+    encodings = [model.generator.encode(prompts, history) for prompts in said.prompts]
+    keys = model.library.key(history.index_select(0, said.rounds))
+    return Read(encodings, keys, recalled(words, said.prompts[1].history))
+
+
+def run(
+    model: VisDialModel, work: Work, images: Images, read: Read, attention: Sequence[Tensor]
+) -> Outcome:
+    """`attention` is each group's α, [lines, tokens, words]."""
+    embedding, library, (encodings, keys, earlier) = model.generator.embedding, model.library, read
+    texts = [
+        (weights @ embedding(encoded.words)).flatten(0, 1)  # x_txt = Σ α w
+        for weights, encoded in zip(attention, encodings, strict=True)
+    ]
+    arguments = pad(torch.cat(texts), (0, 0, 1, 0)).index_select(0, work.seats)
+    heard = AnswerHistory(keys, torch.arange(len(keys), device=keys.device))
+    trace = execute(work.plan, library, images, arguments, heard)
+    maps = trace.maps.index_select(0, work.captions.flatten())
+    attended = (maps[:, None] @ images.features.index_select(0, work.images.flatten()))[:, 0]
+    alignment = library.alignment(attended, encodings[0].summary.repeat(2, 1)).view(2, -1)
+    return Outcome(model.joined(trace.contexts, encodings[1], earlier), alignment)

@@ -1,0 +1,48 @@
+"""x_vis, from a backbone's features: read from a file in training, computed for a new photo."""
+
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+from torch.nn.functional import layer_norm
+
+from corefnmn.backbones.backbone import Backbone
+from corefnmn.core.config import ModelConfig
+from corefnmn.nn.encoders import Encoder
+from nmn_lang.backend.calls import Images
+from nmn_lang.errors import NmnError
+
+BOX = 4  # features that say where a position is
+_BOX_GAIN = 8.0  # they are few, among hundreds
+_PHOTOS_AT_ONCE = 8
+_backbone = lru_cache(maxsize=1)(Backbone)  # no part of the model: it is neither saved nor trained
+
+
+class FeatureEncoder(Encoder):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        self._config = config
+
+    def forward(self, pixels: Tensor) -> Images:  # [B, S, S, 3] uint8
+        config = self._config
+        if config.backbone is None:
+            raise NmnError(
+                "this model cannot see a new image: its features came from no known backbone",
+                hint="train it on a file that nmn features made",
+            )
+        backbone = _backbone(config.backbone, config.image_size[0], device=self.boxes.device)
+        found = backbone.weights, backbone.grid, backbone.dim + BOX
+        if found != (config.backbone_weights, config.grid, config.feature_size):
+            raise NmnError(
+                f"{config.backbone} is no longer the backbone that this model learned on"
+            )
+        features = torch.cat([backbone(some) for some in torch.split(pixels, _PHOTOS_AT_ONCE)])
+        return self.stored(features.flatten(1, 2).half())  # rounded as in the file
+
+    def stored(self, features: Tensor, boxes: Tensor | None = None) -> Images:
+        """[B, N, D - 4], with the boxes of regions; a grid's are known."""
+        if boxes is None:
+            boxes = self.boxes if self._config.regions is None else features.new_ones(1, 1, BOX) / 2
+        features, boxes = features.to(self.boxes.dtype), boxes.to(self.boxes.dtype)
+        places = (_BOX_GAIN * (boxes - 0.5)).expand(*features.shape[:2], BOX)
+        return Images(torch.cat([layer_norm(features, features.shape[2:]), places], 2), boxes)

@@ -1,0 +1,135 @@
+"""`nmn eval` on VisDial: the challenge's figures, and its file."""
+
+import json
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+
+from corefnmn.core.bound_program import lacking
+from corefnmn.datasets.visdial.split import VisDial
+from corefnmn.evaluation import ranking
+from corefnmn.families.visdial.compatibility import modules_in, require_fit
+from corefnmn.families.visdial.network import VisDialModel
+from corefnmn.families.visdial.scoring import Scored, of_truth, scored
+from corefnmn.io import files
+from corefnmn.io.progress import progress
+from nmn_lang.errors import NmnError
+from nmn_lang.syntax.program import Program
+
+_log = logging.getLogger(__name__)
+_FIGURES = ("mrr", "r@1", "r@5", "r@10", "mean", "ndcg")
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """What `evaluate` gives for VisDial."""
+
+    programs: str
+    options: str  # listed, or sampled where the data has none
+    questions: int  # that were ranked
+    metrics: ranking.Metrics | None  # None if no true answer is known, as in the test split
+    layout_accuracy: float  # against the weak labels, of captions and questions
+    caption_accuracy: float | None  # of the classifier, on own and other images alike
+
+    def to_json(self) -> dict[str, Any]:
+        figures = self.metrics.to_json() if self.metrics else dict.fromkeys(_FIGURES)
+        return figures | {key: value for key, value in vars(self).items() if key != "metrics"}
+
+    def as_text(self, title: str) -> str:
+        rounds = f"{self.questions:,} round{'s' * (self.questions != 1)}"
+        lines = [f"{title}: {rounds}, with {self.programs} programs"]
+        lines.append(self.metrics.as_text() if self.metrics else "no true answers, so no metrics")
+        lines.append(f"layouts as labelled: {self.layout_accuracy:.2%}")
+        if self.caption_accuracy is not None:
+            lines.append(f"captions told from another image's: {self.caption_accuracy:.2%}")
+        return "\n".join(lines)
+
+
+def rank(
+    split: VisDial,
+    model: VisDialModel,
+    programs: str,
+    count: int,
+    predictions: Path | None,
+    ranks_out: Path | None,
+    show_progress: bool,
+) -> Ranking:
+    require_fit(model, split)
+    if programs == "gold":
+        needed = modules_in(split, model.config)
+        if missing := needed - model.module_names:
+            raise lacking(min(missing))
+        model.adopt(needed)
+    is_listed = split.lists_any
+    if not is_listed and (ranks_out is not None or not len(split.with_truths)):
+        raise NmnError(f"the {split.name} split lists no answer_options to rank")
+    if not is_listed:
+        _log.warning(
+            "the split lists no options, so sampled ones stand in: this is not VisDial's MRR"
+        )
+    true: list[int] = []
+    ndcgs: list[float] = []
+    alike: list[bool] = []
+    verdicts: list[bool] = []
+    ranked = []
+
+    def rounds(file: TextIO | None) -> Iterator[tuple[int, int, Any]]:
+        with progress("evaluating", count, shown=show_progress) as advance:
+            for batch in scored(model, split, np.arange(count), programs):
+                true.extend(of_truth(batch).tolist())
+                verdicts.extend(batch.alignment.tolist())
+                pairs = zip(batch.layouts, split.layouts(batch.lines), strict=True)
+                alike.extend(run == labelled for run, labelled in pairs)
+                ranked.append(len(batch.rounds))
+                for line, ranks in zip(batch.lines.number[batch.rounds], batch.ranks, strict=True):
+                    if line in split.dense:
+                        ndcgs.append(ranking.ndcg(ranks, split.dense[line]))
+                if file is not None:
+                    file.writelines(json.dumps(record) + "\n" for record in _records(split, batch))
+                yield from zip(*_names(split, batch), batch.ranks, strict=True)
+                advance(len(batch.dialogs))
+
+    with files.text_file(predictions) as file:
+        if ranks_out is not None:
+            ranking.write_ranks(ranks_out, rounds(file))
+        else:
+            for _ in rounds(file):
+                pass
+    return Ranking(
+        programs,
+        "listed" if is_listed else "sampled",
+        sum(ranked),
+        ranking.metrics(true, ndcgs) if true else None,
+        float(np.mean(alike)),
+        float(np.mean(verdicts)) if verdicts else None,
+    )
+
+
+def _names(split: VisDial, batch: Scored) -> tuple[list[int], list[int]]:
+    """The image and the number of each round that was ranked."""
+    dialogs = batch.dialogs[batch.lines.dialog[batch.rounds]]
+    return split.image_ids[dialogs].tolist(), batch.lines.place[batch.rounds].tolist()
+
+
+def _records(split: VisDial, batch: Scored) -> Iterator[dict[str, object]]:
+    if not len(batch.rounds):
+        return
+    rows, lines = np.arange(len(batch.rounds)), batch.lines.number[batch.rounds]
+    questions = split.strings(split.text[lines])
+    answers = split.strings(split.answer[lines].clip(min=0))
+    best = split.strings(batch.options[rows, batch.ranks.argmin(1)])
+    for row, (image, number) in enumerate(zip(*_names(split, batch), strict=True)):
+        is_known = batch.truth[row] >= 0
+        yield {
+            "image_id": image,
+            "round": number,
+            "question": questions[row],
+            "layout": Program([batch.layouts[batch.rounds[row]]]).to_rpn(),
+            "answer": answers[row] if is_known else None,
+            "prediction": best[row],
+            "rank": int(batch.ranks[row, batch.truth[row]]) if is_known else None,
+        }

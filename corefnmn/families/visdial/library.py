@@ -1,0 +1,59 @@
+"""The paper's modules, with the parts that VisDial adds around them."""
+
+import torch
+from torch import Tensor, nn
+
+from corefnmn.core.config import ModelConfig
+from corefnmn.families.visdial.decoders import Discriminative, Generative
+from corefnmn.nn import paper
+from nmn_lang.backend.calls import Entries
+
+
+class Alignment(nn.Module):
+    """Is this the caption's image? From what its program attends to, and its encoding."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.seen = nn.Linear(config.feature_size, config.hidden_size)
+        self.caption = nn.Linear(config.generator_size, config.hidden_size)
+        self.out = nn.Linear(config.hidden_size, 1)
+
+    def forward(self, attended: Tensor, captions: Tensor) -> Tensor:  # [n, D], [n, G] -> logits [n]
+        logits: Tensor = self.out(self.seen(attended) * self.caption(captions))
+        return logits[:, 0]
+
+
+class VisDialLibrary(paper.Distributions):
+    def __init__(self, config: ModelConfig, words: int) -> None:
+        super().__init__(config)
+        size, hidden = config.generator_size, config.hidden_size
+        # With a memory, the generator's LSTM over the history serves the pool too.
+        self.history = None
+        if not config.memory:
+            layers = config.generator_layers
+            self.history = nn.LSTM(config.text_size, size, layers, batch_first=True)
+        self.key = nn.Linear(size, config.text_size)  # h_ref, from a round's encoding
+        # Without the norm, the question saturates the tanh, and no gradient reaches the modules.
+        self.join = nn.Sequential(
+            nn.Linear(hidden + size, hidden),
+            nn.LayerNorm(hidden),
+            nn.Tanh(),
+            nn.Linear(hidden, hidden),
+        )
+        self.alignment = Alignment(config)
+        is_generative = config.decoder == "generative"
+        self.decoder = Generative(config, words) if is_generative else Discriminative(config)
+
+    def pool_keys(self, entries: Entries) -> Tensor:  # [e, T]
+        """A round's h_ref, which it is given as the answer; else the mean of the entry's texts."""
+        texts = entries.texts.index_select(0, entries.argument)
+        sums = texts.new_zeros(len(entries.answer), self.key_size).index_add(
+            0, entries.entry, texts
+        )
+        counts = torch.zeros_like(sums).index_add(0, entries.entry, torch.ones_like(texts))
+        heard = entries.answers.index_select(0, entries.answer)
+        return heard.where(entries.answer[:, None] > 0, sums / counts.clamp(min=1))
+
+    def membership(self, maps: Tensor) -> Tensor:
+        """Against the highest cell. A photograph's maps are seldom near 0 anywhere."""
+        return maps / maps.amax(1, keepdim=True).clamp(min=1e-12)

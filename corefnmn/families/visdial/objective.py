@@ -1,0 +1,68 @@
+"""The paper's four losses, and one that draws word attention to the labelled spans."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, softplus
+
+from corefnmn.core.config import TrainingConfig
+from corefnmn.families.visdial import compiled_batch
+from corefnmn.families.visdial.batches import Answers, Batch, Gold
+from corefnmn.families.visdial.decoders import Generative
+from corefnmn.families.visdial.network import VisDialModel
+from corefnmn.families.visdial.sentences import Sorted
+from corefnmn.parsing.generator import Encoded
+from corefnmn.parsing.prompts import Sentences
+from corefnmn.training.updates import Losses
+
+
+class Objective(Losses):
+    network: VisDialModel
+
+    def __init__(self, network: VisDialModel, recipe: TrainingConfig) -> None:
+        super().__init__()
+        self.network = network
+        self._losses = ["answer", "program", "caption_program"]
+        self._losses += ["alignment"] * recipe.alignment + ["words"] * recipe.word_supervision
+        self.figures = ["loss", *(f"{name}_loss" for name in self._losses), "questions"]
+
+    def forward(self, batch: Batch) -> Tensor:
+        model = self.network
+        read = compiled_batch.read(model, batch.spoken)
+        attention, programs, words = zip(
+            *map(self._taught, read.encodings, batch.gold), strict=True
+        )
+        images = model.encoder.stored(*batch.seen)
+        outcome = compiled_batch.run(model, batch.work, images, read, attention)
+        own, other = outcome.alignment
+        losses = {
+            "answer": (self._answered(outcome.contexts, batch.answers) * batch.answers.share).sum(),
+            "program": programs[1],
+            "caption_program": programs[0],
+            "alignment": ((softplus(-own) + softplus(other)) / 2 * batch.aligned).sum(),
+            "words": words[0] + words[1],
+        }
+        counted = [losses[name] for name in self._losses]
+        return torch.stack([torch.stack(counted).sum(), *counted, own.new_full((), len(read.keys))])
+
+    def _taught(self, encoded: Encoded, gold: Gold) -> tuple[Tensor, Tensor, Tensor]:
+        """The attention to run on, the loss of the tokens, and that of the attention."""
+        generator, tokens = self.network.generator, gold.tokens
+        logits, log_attention = generator(encoded, tokens.masked_fill(tokens < 0, generator.end))
+        program = cross_entropy(logits.transpose(1, 2), tokens, reduction="sum")
+        program = program + softplus(-encoded.readable).sum()  # every line has a program
+        spans = gold.words.to(logits.dtype)
+        words = spans.xlogy(spans) - spans * log_attention.masked_fill(spans == 0, 0)  # KL
+        is_written = gold.written[:, None, None] & spans.any(2, keepdim=True)
+        attention = spans.where(is_written, log_attention.exp())
+        return attention, program * gold.share, words.sum() * gold.share
+
+    def _answered(self, contexts: Tensor, answers: Answers) -> Tensor:
+        """Each round's negative log-likelihood."""
+        decoder, embedding = self.network.library.decoder, self.network.generator.embedding
+        if isinstance(decoder, Generative):
+            assert isinstance(answers.candidates, Sentences)
+            return -decoder.likelihood(contexts, answers.candidates, embedding)
+        assert isinstance(answers.candidates, Sorted)
+        known = decoder.encode(answers.candidates, embedding)
+        scores = decoder.scores(contexts, known, answers.options, embedding)
+        return cross_entropy(scores, answers.truth, reduction="none")

@@ -1,0 +1,122 @@
+"""Dialogs through the network on their true history, to the ranks of each round's options."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from corefnmn.datasets.visdial.split import Lines, VisDial
+from corefnmn.evaluation import ranking
+from corefnmn.families.visdial import compiled_batch
+from corefnmn.families.visdial.network import VisDialModel
+from corefnmn.parsing.generator import Encoded
+from corefnmn.parsing.prompts import Start
+from corefnmn.parsing.span_parser import hardened
+from corefnmn.parsing.word_parser import layout_of
+from nmn_lang.backend.arrays import Index
+from nmn_lang.backend.packing import moved
+from nmn_lang.syntax.tree import Node
+
+_VALUES = 2**25  # of the features in one batch
+_MOST_DIALOGS = 128
+
+
+class Scored(NamedTuple):
+    """One batch. Only rounds with options are ranked."""
+
+    dialogs: Index
+    lines: Lines
+    layouts: list[Node]  # [lines] that were run
+    alignment: NDArray[np.bool_]  # the caption classifier's verdicts, each right or wrong
+    rounds: Index  # [n] places among the lines
+    options: Index  # [n, K] sentences
+    ranks: Index  # [n, K]
+    truth: Index  # [n] a place among the options, or -1
+
+
+def scored(model: VisDialModel, split: VisDial, dialogs: Index, programs: str) -> Iterator[Scored]:
+    """`programs` is predicted, soft or gold. Each distinct answer is encoded once."""
+    config, embedding = model.config, model.generator.embedding
+    size = max(1, min(_MOST_DIALOGS, _VALUES // (config.positions * config.feature_size)))
+    batches = [dialogs[start : start + size] for start in range(0, len(dialogs), size)]
+    answers = np.zeros(0, np.int64)
+    for some in batches:
+        answers = np.union1d(answers, _options(split, split.lines(some))[1])
+    with model.inference_mode():
+        known = model.decoder.know(split.sentences(answers), embedding) if len(answers) else None
+    for some in batches:
+        lines = split.lines(some)
+        rounds, options, truth = _options(split, lines)
+        ids = split.image_ids[np.stack([some, (some + 1) % len(split)])]
+        with model.inference_mode():
+            layouts, outcome = forward(model, split, lines, ids, programs)
+            ranks = options
+            if len(rounds):
+                wanted = (
+                    np.searchsorted(compiled_batch.groups(lines)[1], rounds),
+                    answers.searchsorted(options),
+                )
+                rows, columns = moved(tuple(map(torch.from_numpy, wanted)), model.device)
+                scores = model.decoder.scores(outcome.contexts[rows], known, columns, embedding)
+                model.require_numbers(scores)
+                ranks = ranking.ranks(scores.float().cpu().numpy(), lines.number[rounds])
+        own, other = outcome.alignment.cpu().numpy()[:, ids[0] != ids[1]]
+        verdicts = np.concatenate([own > 0, other <= 0])
+        yield Scored(some, lines, layouts, verdicts, rounds, options, ranks, truth)
+
+
+def true_ranks(model: VisDialModel, split: VisDial, dialogs: Index, programs: str) -> Index:
+    found = (of_truth(batch) for batch in scored(model, split, dialogs, programs))
+    return np.concatenate([np.zeros(0, np.int64), *found])
+
+
+def of_truth(batch: Scored) -> Index:
+    known = np.flatnonzero(batch.truth >= 0)
+    return batch.ranks[known, batch.truth[known]]
+
+
+def _options(split: VisDial, lines: Lines) -> tuple[Index, Index, Index]:
+    """The rounds to rank, their options, and the true ones."""
+    rounds = np.flatnonzero((split.row[lines.number] if split.lists_any else lines.answer) >= 0)
+    if not len(rounds):
+        return rounds, rounds.reshape(0, 1), rounds
+    return rounds, *(split.options if split.lists_any else split.sampled_options)(lines, rounds)
+
+
+def forward(
+    model: VisDialModel, split: VisDial, lines: Lines, image_ids: Index, programs: str
+) -> tuple[list[Node], compiled_batch.Outcome]:
+    seen, places = split.seen(image_ids)
+    seen, said = moved((seen, compiled_batch.spoken(lines)), model.device)
+    read = compiled_batch.read(model, said)
+    if programs == "gold":
+        layouts = split.layouts(lines)
+        attention = [
+            split.word_weights(lines, rows).to(read.keys) for rows in compiled_batch.groups(lines)
+        ]
+    else:
+        layouts, attention = _predicted(model, lines, read.encodings)
+        attention = attention if programs == "soft" else list(map(hardened, attention))
+    widths = [weights.shape[1] for weights in attention]
+    planned = moved(compiled_batch.work(lines, layouts, widths, places), model.device)
+    return layouts, compiled_batch.run(model, planned, model.encoder.stored(*seen), read, attention)
+
+
+def _predicted(
+    model: VisDialModel, lines: Lines, encodings: list[Encoded]
+) -> tuple[list[Node], list[Tensor]]:
+    generator, layouts, attention = model.generator, dict[int, Node | None](), []
+    starts = Start.CAPTION, Start.LATER_ROUND
+    for rows, encoded, start in zip(compiled_batch.groups(lines), encodings, starts, strict=True):
+        decoded = generator.write(encoded)
+        attention.append(decoded.attention)
+        distinct, which = np.unique(decoded.tokens.cpu().numpy(), axis=0, return_inverse=True)
+        trees = [
+            layout_of([generator.signatures[t] for t in tokens if t != generator.end], start)
+            for tokens in distinct.tolist()
+        ]
+        layouts |= dict(zip(rows.tolist(), map(trees.__getitem__, which.ravel()), strict=True))
+    return [tree for _, tree in sorted(layouts.items()) if tree is not None], attention

@@ -1,0 +1,97 @@
+"""Features by image id, from one file or several. Only the ids are held in memory."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corefnmn.io.features import NO_IMAGE
+from corefnmn.io.features.shard import Shard
+from nmn_lang.errors import NmnError
+
+
+class FeatureFiles:
+    """It may be forked or pickled: each process opens the files for itself."""
+
+    def __init__(self, paths: Sequence[str | Path]) -> None:
+        self.paths = [Path(path) for path in paths]
+        if not self.paths:
+            raise NmnError("no feature file was given")
+        self._shards = [Shard(path) for path in self.paths]
+        first = self._shards[0]
+        for shard in self._shards[1:]:
+            _refuse_mismatch(first, shard)
+        self.dim, self.positions = first.dim, first.positions
+        self.grid = first.grid  # (H, W), or None for regions
+        self.backbone, self.image_size = first.backbone, first.image_size  # None in others' files
+        self.weights = first.weights  # the backbone's `weights`, a hash
+        self._index()
+
+    def __len__(self) -> int:
+        return len(self.image_ids)
+
+    def __contains__(self, image_id: int) -> bool:
+        return self._find(int(image_id)) is not None
+
+    def read(self, image_ids: Iterable[int]) -> NDArray[np.float16]:
+        """[B, positions, dim]; a grid's positions go row by row."""
+        places = self._places(image_ids)
+        found = np.empty((len(places), self.positions, self.dim), np.float16)
+        for index, (shard, row) in enumerate(places):
+            found[index] = shard.features(row)
+        return found
+
+    def boxes(self, image_ids: Iterable[int]) -> NDArray[np.float32] | None:
+        """[B, positions, 4]: x0, y0, x1, y1 as fractions. None if the files have none."""
+        if not all(shard.has_boxes for shard in self._shards):
+            return None
+        found = [shard.boxes(row) for shard, row in self._places(image_ids)]
+        return np.array(found, np.float32).reshape(-1, self.positions, 4)
+
+    def _index(self) -> None:
+        ids = np.concatenate([shard.image_ids for shard in self._shards])
+        counts = [len(shard.image_ids) for shard in self._shards]
+        order = np.argsort(ids, kind="stable")
+        order = order[ids[order] != NO_IMAGE]
+        self.image_ids = ids[order]  # ascending
+        self._files = np.repeat(np.arange(len(counts)), counts)[order]
+        self._rows = np.concatenate([np.arange(count) for count in counts])[order]
+        for at in np.flatnonzero(np.diff(self.image_ids) == 0)[:1]:
+            one, other = self._files[at : at + 2]
+            where = f"in {self.paths[one]} and again in {self.paths[other]}"
+            where = f"twice in {self.paths[one]}" if one == other else where
+            raise NmnError(f"image {self.image_ids[at]} is {where}")
+
+    def _find(self, image_id: int) -> int | None:
+        at = int(np.searchsorted(self.image_ids, image_id))
+        return at if at < len(self) and self.image_ids[at] == image_id else None
+
+    def _places(self, image_ids: Iterable[int]) -> list[tuple[Shard, int]]:
+        places = []
+        for image_id in map(int, image_ids):
+            if (at := self._find(image_id)) is None:
+                more = f" or the other {len(self.paths) - 1}" if len(self.paths) > 1 else ""
+                raise NmnError(f"image {image_id} has no features in {self.paths[0]}{more}")
+            places.append((self._shards[self._files[at]], int(self._rows[at])))
+        return places
+
+
+def _refuse_mismatch(one: Shard, other: Shard) -> None:
+    if _kind(one) != _kind(other):
+        raise NmnError(
+            f"{one.path} and {other.path} do not belong together: "
+            f"one has {_described(one)}, the other {_described(other)}"
+        )
+
+
+def _kind(shard: Shard) -> tuple[object, ...]:
+    has_boxes = shard.has_boxes and not shard.grid
+    return shard.grid, shard.positions, shard.dim, shard.weights, shard.image_size, has_boxes
+
+
+def _described(shard: Shard) -> str:
+    places = "{}x{} grids".format(*shard.grid) if shard.grid else f"{shard.positions} regions"
+    places += " with boxes" * (shard.has_boxes and not shard.grid)
+    origin = f" from {shard.backbone} (weights {shard.weights}) at {shard.image_size} pixels"
+    return f"{places} of {shard.dim} numbers{origin if shard.backbone else ''}"

@@ -1,0 +1,266 @@
+"""The `paper` library: Table 1 of Kottur et al., where a map is a distribution over the cells.
+
+The authors' release goes before the table: a ReLU on each projection, their product L2-normalised,
+And renormalised, Not of a / max(a), and Exist from min, mean and max.
+Shapes are named as in `nmn_lang.backend.calls`; H is the hidden size, A the answers.
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from corefnmn.core.config import ModelConfig
+from corefnmn.nn.library import ModuleLibrary
+from corefnmn.nn.whitening import Whitening
+from corefnmn.text.vocabulary import Vocabulary
+from nmn_lang.backend.calls import Calls, Entries, Images
+
+_TINY = 1e-12  # keeps quotients of empty maps finite
+# Constant factors before linear layers. They change no module's form, only how fast it learns.
+_MAX_GAIN = 16.0  # a map's values are about 1 / N, and counts differ by far less
+_MIN_GAIN = 64.0
+_UNIT_GAIN = 8.0  # a unit vector's entries are about 1 / sqrt(H)
+_PLACE_GAIN = 4.0  # where a cell is, which Relocate must learn from
+_CONTENT_GAIN = 0.03  # what is in it, which there is only noise
+
+
+def _projection(inputs: int, config: ModelConfig) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, config.hidden_size), nn.ReLU())
+
+
+def _l1(a: Tensor) -> Tensor:
+    """An empty map becomes flat. It gets no gradient, which each such step would scale by 1e11."""
+    total = (a + _TINY).sum(1, keepdim=True)
+    spread = (a + _TINY) / total
+    return spread.where(total > 100 * _TINY * a.shape[1], spread.detach())
+
+
+def _unit(squared_length: Tensor) -> Tensor:
+    """The factor of norm_L2. The 1 lets a product near 0 stay there, so that a map can be flat."""
+    return _UNIT_GAIN * (squared_length + 1).rsqrt()
+
+
+def _attend(calls: Calls, z: Tensor, conv2: nn.Linear) -> Tensor:
+    """softmax(conv2(norm_L2(cells ⊙ z))) for [B, N, H] and [n, H]. The product is never made."""
+    cells, squares = calls.projected
+    scores = calls.dot(cells, z * conv2.weight) * _unit(calls.dot(squares, z.square()))
+    return scores.softmax(1)
+
+
+class Find(nn.Module):
+    """Which digits are red? y = conv2(conv1(x_vis) ⊙ W x_txt)."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.conv1 = _projection(config.feature_size, config)
+        self.text = _projection(config.text_size, config)
+        self.conv2 = nn.Linear(config.hidden_size, 1, bias=False)  # a bias would cancel
+        # Counts alone do not say whether a word's cells should be high or low. This does.
+        nn.init.constant_(self.conv2.weight, 0.05)
+
+    def project(self, images: Images) -> tuple[Tensor, Tensor]:  # [B, N, H]
+        cells = self.conv1(images.features)
+        return cells, cells.square()
+
+    def forward(self, calls: Calls) -> Tensor:  # [n, N]
+        return _attend(calls, calls.read(self.text), self.conv2)
+
+
+class _Placed(nn.Module):
+    """A projection of a cell's features joined with its place, which the encoder does not see."""
+
+    def __init__(self, config: ModelConfig, positions: int) -> None:
+        super().__init__()
+        self.content = nn.Linear(config.feature_size, config.hidden_size)
+        self.place = nn.Parameter(torch.randn(positions, config.hidden_size) / _PLACE_GAIN)
+        nn.init.zeros_(self.content.weight)
+
+    def forward(self, features: Tensor, places: Tensor) -> Tensor:  # [.., D], [.., N] -> [.., H]
+        content: Tensor = self.content(_CONTENT_GAIN * features)
+        return (content + _PLACE_GAIN * places @ self.place).relu()
+
+
+class Relocate(nn.Module):
+    """What is to the left of it? y = conv2(conv1(x_vis) ⊙ W1 sum(a ⊙ x_vis) ⊙ W2 x_txt)."""
+
+    def __init__(self, config: ModelConfig, positions: int) -> None:
+        super().__init__()
+        self.conv1, self.seen = _Placed(config, positions), _Placed(config, positions)
+        self.text = _projection(config.text_size, config)
+        self.conv2 = nn.Linear(config.hidden_size, 1, bias=False)
+        nn.init.normal_(self.conv2.weight, std=0.1)
+
+    def project(self, images: Images) -> tuple[Tensor, Tensor]:  # [B, N, H]
+        x = images.features
+        cells = self.conv1(x, torch.eye(x.shape[1], dtype=x.dtype, device=x.device))
+        return cells, cells.square()
+
+    def hoist(self, calls: Calls) -> Tensor:  # [n, H]
+        return calls.read(self.text)
+
+    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, N]
+        seen = self.seen(calls.weighted_sum(calls.images.features, a), a)
+        return _attend(calls, seen * calls.hoisted, self.conv2)
+
+
+class Refer(nn.Module):
+    """What is "it"? s_i = MLP([x_txt, x_p, Δt]) and a softmax (eq. 1-2); no map is read."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        size = config.hidden_size
+        # The first layer is split by its inputs, so that each text and key passes it once.
+        self.text = nn.Linear(config.text_size, size)
+        self.key = nn.Linear(config.text_size, size, bias=False)
+        self.distance = nn.Linear(1, size, bias=False) if config.recency else None
+        self.rest = nn.Sequential(nn.ReLU(), nn.Linear(size, size), nn.ReLU(), nn.Linear(size, 1))
+
+    def hoist(self, calls: Calls) -> Tensor:  # [n, E]
+        pool = calls.pool
+        assert pool is not None
+        # A copy, because later rounds write to the table while this gradient still needs it.
+        keys = pool.spread(self.key(pool.all_keys.clone()))
+        hidden = calls.read(self.text)[:, None] + keys
+        if self.distance is not None:
+            hidden = hidden + self.distance(pool.distance[..., None].to(hidden.dtype))
+        scores: Tensor = self.rest(hidden)[..., 0]
+        return scores.masked_fill(~pool.valid, -torch.inf).softmax(1)
+
+    def forward(self, calls: Calls) -> Tensor:  # [n, E]
+        assert calls.hoisted is not None
+        return calls.hoisted
+
+
+class Not(nn.Module):
+    """Which digits are not red? y = norm_L1(1 - a / max(a))."""
+
+    def forward(self, calls: Calls, a: Tensor) -> Tensor:
+        return _l1(1 - a / a.amax(1, keepdim=True).clamp(min=_TINY))
+
+
+class And(nn.Module):
+    """Which digits are red 4's? y = norm_L1(min(a, b))."""
+
+    def forward(self, calls: Calls, a: Tensor, b: Tensor) -> Tensor:
+        return _l1(torch.minimum(a, b))
+
+
+class Or(nn.Module):
+    """Which digits are red or blue? y = norm_L1(max(a, b))."""
+
+    def forward(self, calls: Calls, a: Tensor, b: Tensor) -> Tensor:
+        return _l1(torch.maximum(a, b))
+
+
+class Exist(nn.Module):
+    """Are there any red digits? y = W [min(a), mean(a), max(a)]."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.out = nn.Linear(3, config.hidden_size)
+
+    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, C]
+        context: Tensor = self.out(
+            torch.stack([_MIN_GAIN * a.amin(1), a.mean(1), _MAX_GAIN * a.amax(1)], 1)
+        )
+        return context
+
+
+class Count(nn.Module):
+    """How many digits are red? y = W [vec(a), max(a), min(a)]."""
+
+    def __init__(self, config: ModelConfig, positions: int) -> None:
+        super().__init__()
+        self.out = nn.Linear(positions + 2, config.hidden_size)
+
+    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, C]
+        extremes = torch.stack([_MAX_GAIN * a.amax(1), _MIN_GAIN * a.amin(1)], 1)
+        context: Tensor = self.out(torch.cat([a, extremes], 1))
+        return context
+
+
+class Describe(nn.Module):
+    """What is its color? y = W1 norm_L2(W2 sum(a ⊙ x_vis) ⊙ W3 x_txt)."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.seen = _projection(config.feature_size, config)
+        self.text = _projection(config.text_size, config)
+        self.out = nn.Linear(config.hidden_size, config.hidden_size)
+
+    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, C]
+        seen = self.seen(calls.weighted_sum(calls.images.features, a))
+        product = seen * calls.read(self.text)
+        context: Tensor = self.out(product * _unit(product.square().sum(1, keepdim=True)))
+        return context
+
+
+class Distributions(ModuleLibrary):
+    """The modules alone, without pool keys or a decoder."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(
+            {
+                "Find": Find(config),
+                "Refer": Refer(config),
+                "Relocate": Relocate(config, config.positions),
+                "Not": Not(),
+                "And": And(),
+                "Or": Or(),
+                "Exist": Exist(config),
+                "Count": Count(config, config.positions),
+                "Describe": Describe(config),
+            }
+        )
+        self.key_size, self.context_size = config.text_size, config.hidden_size
+
+    def from_membership(self, sets: Tensor) -> Tensor:
+        return _l1(sets)
+
+
+class PaperLibrary(Distributions):
+    """As for MNIST Dialog, where an answer is one of a few words."""
+
+    def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
+        super().__init__(config)
+        self.whitening = Whitening(config.feature_size)
+        self.lstm = nn.LSTMCell(config.text_size, config.text_size)  # for a subject's key
+        self.decoder = nn.Linear(config.hidden_size, len(vocabulary.answers))
+
+    def see(self, images: Images) -> Images:
+        return replace(images, features=self.whitening(images.features))
+
+    def membership(self, maps: Tensor) -> Tensor:
+        """A distribution's high cells. One that is nearly flat has found nothing."""
+        low, high = maps.amin(1, keepdim=True), maps.amax(1, keepdim=True)
+        return (maps - low) / (high - low).clamp(min=_TINY) * (high > 3 * low)
+
+    def decaying(self) -> list[nn.Parameter]:
+        """Count reads max(a), so a Find must be equally high on all its cells, however written."""
+        return [self.get_parameter("nets.Find.conv1.0.weight")]
+
+    def encode_questions(self, words: Tensor, lengths: Tensor) -> Tensor:
+        """The LSTM's state after each sequence: [q, L, T] -> [q, 2T]."""
+        state = words.new_zeros(len(words), 2 * self.key_size)
+        for place, word in enumerate(words.unbind(1)):
+            following = torch.cat(self.lstm(word, state.chunk(2, 1)), 1)
+            state = torch.where((place < lengths)[:, None], following, state)
+        return state
+
+    def pool_keys(self, entries: Entries) -> Tensor:  # [e, T]
+        """A Find's x_txt, or an LSTM over the question (or else the round's texts) and answer."""
+        words = entries.texts.new_zeros(len(entries.answer), entries.places, self.key_size)
+        texts = entries.texts.index_select(0, entries.argument)
+        words = words.index_put((entries.entry, entries.place), texts)
+        lengths = torch.zeros_like(entries.is_subject, dtype=torch.long)
+        lengths = lengths.index_add(0, entries.entry, torch.ones_like(entries.entry))
+        state = self.encode_questions(words, lengths)
+        if entries.question is not None:
+            state = torch.where(entries.question.any(1, keepdim=True), entries.question, state)
+        heard, _ = self.lstm(entries.answers.index_select(0, entries.answer), state.chunk(2, 1))
+        return torch.where(entries.is_subject[:, None], heard, words.sum(1))
+
+    def answer(self, contexts: Tensor) -> Tensor:  # [n, C] -> log-probabilities [n, A]
+        scores: Tensor = self.decoder(contexts)
+        return scores.log_softmax(1)

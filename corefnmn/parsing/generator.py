@@ -1,0 +1,204 @@
+"""The program generator (eq. 4-10): a question to RPN tokens, with a word attention for each.
+
+Shapes: q prompts, L words, S tokens, M modules (token M is END), G the LSTMs' size, T text size.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from corefnmn.core.config import ModelConfig
+from corefnmn.parsing.prompts import Prompt, Prompts, Sentence, Sentences, Start, batched
+from corefnmn.text.vocabulary import Vocabulary
+from nmn_lang.backend.calls import rows_of
+from nmn_lang.backend.packing import moved
+from nmn_lang.compiler.masks import masks, transitions
+from nmn_lang.errors import NmnError
+from nmn_lang.signatures import Signature, lookup
+
+
+class Encoded(NamedTuple):
+    words: Tensor  # [q, L]
+    lengths: Tensor  # [q]
+    start: Tensor  # [q]
+    states: Tensor  # [q, L, G] ŵ
+    keys: Tensor  # [q, L, G] ŵ's share of the attention's linear layer
+    summary: Tensor  # [q, G] q̂
+    readable: Tensor  # [q] the logit that some program means what the words do
+
+
+class Decoded(NamedTuple):
+    tokens: Tensor  # [q, S], filled up with END
+    attention: Tensor  # [q, S, L] α
+    probability: Tensor  # [q] that the words can be read, and that these are their tokens
+
+
+def last_states(states: Tensor, lengths: Tensor) -> Tensor:  # [q, L, G] -> [q, G]
+    return states.take_along_dim((lengths - 1)[:, None, None], 1)[:, 0]
+
+
+class Memory(nn.Module):
+    """Eq. 5-7: the question attends over the earlier rounds, and is fused with what it finds."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        size = config.generator_size
+        self.lstm = nn.LSTM(config.text_size, size, config.generator_layers, batch_first=True)
+        self.fuse = nn.Sequential(nn.Linear(2 * size, size), nn.Tanh())
+
+    def forward(
+        self, question: Tensor, prompts: Prompts, embedding: nn.Module, encodings: Tensor | None
+    ) -> Tensor:
+        if encodings is None:
+            words, lengths = prompts.rounds  # each distinct one is encoded once
+            encodings = last_states(self.lstm(embedding(words))[0], lengths)  # eq. 5
+        history = rows_of(encodings, prompts.history.items)  # [q, rounds, G]
+        scores = (history @ question[..., None])[..., 0]
+        scores = scores.masked_fill(~prompts.history.mask, -torch.inf)
+        recalled = (scores.softmax(1)[:, None] @ history)[:, 0]  # eq. 6
+        fused: Tensor = self.fuse(torch.cat([question, recalled], 1))  # eq. 7
+        return fused
+
+
+class ProgramGenerator(nn.Module):
+    senses: Tensor  # [M + 1, words] the vocabulary's word that a question word gives, or -1
+    ranks: Tensor  # [M + 1, words] how plainly it does so; 0 is plainest
+
+    def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        lexicon = vocabulary.lexicon
+        if lexicon is None:
+            raise NmnError("a model with a generator needs a lexicon in its vocabulary")
+        self.lexicon, self.limit = lexicon, config.max_modules
+        self.signatures = tuple(map(_signature, lexicon.modules))
+        self.end = len(self.signatures)
+        size, layers = config.generator_size, config.generator_layers
+        self._always_captioned = vocabulary.is_open
+
+        self.embedding = nn.Embedding(len(lexicon.words), config.text_size)
+        self.question = nn.LSTM(config.text_size, size, layers, batch_first=True)
+        self.memory = Memory(config) if config.memory else None
+        self.previous = nn.Embedding(self.end + 1 + len(Start), size)  # a token, or a Start
+        self.decoder = nn.LSTM(size, size, layers, batch_first=True)
+        self.key, self.query = nn.Linear(size, size), nn.Linear(size, size, bias=False)
+        self.score = nn.Linear(size, 1, bias=False)
+        # With a small v, attention can sharpen only by saturating the tanh, and then it sticks.
+        nn.init.uniform_(self.score.weight, -10 / size**0.5, 10 / size**0.5)
+        self.token = _mlp(2 * size, size, self.end + 1)
+        self.readable = _mlp(2 * size, size, len(Start))
+
+        table = np.full((2, self.end + 1, len(lexicon.words)), -1)
+        for token, module in enumerate(lexicon.modules):
+            for rank, (word, sense) in enumerate(lexicon.senses_for(module).items()):
+                if word in lexicon.word_ids:
+                    table[:, token, lexicon.word_ids[word]] = vocabulary.word_ids[sense], rank
+        self.register_buffer("senses", torch.from_numpy(table[0]), persistent=False)
+        self.register_buffer("ranks", torch.from_numpy(table[1]), persistent=False)
+
+    def remembered(
+        self, history: tuple[Sentence, ...], words: Sentence, answer: str | None
+    ) -> tuple[Sentence, ...]:
+        """A prompt's history after one more round. Without a memory it stays empty."""
+        if self.memory is None:
+            return ()
+        known = self.lexicon.word_ids.get(answer or "")
+        said = self.lexicon.answer_ids(answer or "") if known is None else (known,)
+        return (*history, (*words, *said))
+
+    def encode(self, prompts: Prompts, rounds: Tensor | None = None) -> Encoded:
+        """`rounds` are the encodings that the histories point to, if they are at hand."""
+        (words, lengths), start = prompts.words, prompts.start
+        states, _ = self.question(self.embedding(words))  # eq. 4
+        summary = last_states(states, lengths)
+        strongest = states.masked_fill(~Sentences(words, lengths).mask[..., None], -1).amax(1)
+        readable = self.readable(torch.cat([summary, strongest], 1))
+        readable = readable.gather(1, self._cue(start)[:, None])[:, 0]
+        if self.memory is not None:
+            summary = self.memory(summary, prompts, self.embedding, rounds)
+        return Encoded(words, lengths, start, states, self.key(states), summary, readable)
+
+    def forward(self, encoded: Encoded, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """Along given tokens [q, S]: each one's logits [q, S, M + 1], and log α [q, S, L]."""
+        previous = torch.cat([self.end + 1 + self._cue(encoded.start)[:, None], tokens[:, :-1]], 1)
+        return self._steps(encoded, previous, None)[:2]
+
+    def decode(self, prompts: Sequence[Prompt], *, masked: bool = True) -> Decoded:
+        """Greedily, all prompts at once. With `masked`, every output compiles."""
+        return self.write(self.encode(moved(batched(prompts), self.senses.device)), masked=masked)
+
+    def write(self, encoded: Encoded, *, masked: bool = True) -> Decoded:
+        allowed, following = self._automaton()
+        start, state, hidden = encoded.start, torch.zeros_like(encoded.start), None
+        token, probability = self.end + 1 + self._cue(start), encoded.readable.sigmoid()
+        tokens, attention = [], []
+        for position in range(self.limit + 1):
+            ended = token == self.end
+            logits, log_attention, hidden = self._steps(encoded, token[:, None], hidden)
+            chances = logits[:, 0].log_softmax(1)
+            choices = chances.masked_fill(~allowed[start, position, state], -torch.inf)
+            best, token = (choices if masked else chances).max(1)
+            token = token.masked_fill(ended, self.end)
+            probability = probability * best.exp().masked_fill(ended, 1)
+            state = following[start, state, token]
+            tokens.append(token)
+            attention.append(log_attention[:, 0].exp())
+            if (token == self.end).all():
+                break
+        return Decoded(torch.stack(tokens, 1), torch.stack(attention, 1), probability)
+
+    def texts(self, words: Tensor, tokens: Tensor, attention: Tensor, known: Tensor) -> Tensor:
+        """x_txt = Σ α w for n calls: words [n, L], tokens [n], α [n, L] -> [n, T].
+
+        A word with a sense for the module is that sense's row of `known`, the modules' embedding.
+        So attention that rests on one word gives the vector of the hand-written text.
+        """
+        senses = self.senses[tokens[:, None], words]
+        rows = torch.where(senses >= 0, senses, len(known) + words)
+        table = torch.cat([known, self.embedding.weight])
+        return (attention[:, None] @ rows_of(table, rows))[:, 0]
+
+    def _cue(self, start: Tensor) -> Tensor:
+        """VisDial never trains a round with an empty pool, so only the masks set that apart."""
+        if not self._always_captioned:
+            return start
+        return start.masked_fill(start == Start.FIRST_ROUND, Start.LATER_ROUND)
+
+    def _steps(
+        self, encoded: Encoded, previous: Tensor, hidden: tuple[Tensor, Tensor] | None
+    ) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor]]:
+        d, after = self.decoder(self.previous(previous) + encoded.summary[:, None], hidden)
+        u = self.score((encoded.keys[:, None] + self.query(d)[:, :, None]).tanh())[..., 0]
+        outside = ~Sentences(encoded.words, encoded.lengths).mask[:, None]
+        log_attention = u.masked_fill(outside, -torch.inf).log_softmax(2)
+        e = log_attention.exp() @ encoded.states  # eq. 8
+        return self.token(torch.cat([e, d], 2)), log_attention, after  # eq. 9; a softmax is eq. 10
+
+    def _automaton(self) -> tuple[Tensor, Tensor]:
+        """The masks [Start, position, state, token] and the next states [Start, state, token]."""
+        allowed, following = _tables(self.signatures, self.limit)
+        return allowed.to(self.senses.device), following.to(self.senses.device)
+
+
+@cache
+def _tables(modules: tuple[Signature, ...], limit: int) -> tuple[Tensor, Tensor]:
+    allowed = [masks(modules, limit, s.goal, pool=s is Start.LATER_ROUND) for s in Start]
+    following = [
+        [[state or 0 for state in row] for row in transitions(modules, limit, s.goal)]
+        for s in Start
+    ]
+    return torch.tensor(allowed), torch.tensor(following)
+
+
+def _signature(name: str) -> Signature:
+    signature = lookup(name)
+    if signature is None:
+        raise NmnError(f"the model's generator writes the module {name}, which is not registered")
+    return signature
+
+
+def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))

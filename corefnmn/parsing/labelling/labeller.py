@@ -1,0 +1,46 @@
+"""The labeller: whole files in batches, or one question at a time."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
+
+from corefnmn.datasets.visdial.official import Dialog, DialogFile
+from corefnmn.parsing.labelling.conversation import Conversation
+from corefnmn.parsing.labelling.labels import LabelledDialog
+from corefnmn.parsing.labelling.phrases import Sentence, analyse
+from corefnmn.parsing.labelling.tagging import Parser
+
+_BATCH = 200  # dialogs
+_RECENT = 20_000  # texts whose phrases are kept; every text's parse is
+
+
+class Labeller:
+    """Loads spaCy's English model, or raises an `NmnError` that says how to get it."""
+
+    def __init__(self) -> None:
+        self._parser = Parser()
+        self._read = lru_cache(_RECENT)(self._sentence)
+
+    def conversation(self, caption: str | None = None) -> Conversation:
+        return Conversation(self._read, caption)
+
+    def dialogs(self, file: DialogFile) -> Iterator[tuple[Dialog, LabelledDialog]]:
+        stream = iter(file)
+        while batch := list(islice(stream, _BATCH)):
+            rounds = [r for dialog in batch for r in dialog.rounds]
+            answers = [file.answers[r.answer] for r in rounds if r.answer is not None]
+            self._parser.prepare((file.questions[r.question] for r in rounds), True)
+            self._parser.prepare([*(dialog.caption for dialog in batch), *answers], False)
+            yield from ((dialog, self._labelled(dialog, file)) for dialog in batch)
+
+    def _labelled(self, dialog: Dialog, file: DialogFile) -> LabelledDialog:
+        conversation, labels = self.conversation(dialog.caption), []
+        for turn in dialog.rounds:
+            labels.append(conversation.ask(file.questions[turn.question]))
+            if turn.answer is not None:
+                conversation.hear(file.answers[turn.answer])
+        assert conversation.caption is not None
+        return LabelledDialog(dialog.image_id, conversation.caption, tuple(labels))
+
+    def _sentence(self, text: str, is_question: bool) -> Sentence:
+        return analyse(text, self._parser.tokens(text, is_question))

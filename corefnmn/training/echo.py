@@ -1,7 +1,0 @@
-"""The error of a process that does not print."""
-
-from nmn_lang.errors import NmnError
-
-
-class Echo(NmnError):  # noqa: N818
-    """Bad input in a run of several processes, which the first of them reports."""

@@ -1,0 +1,113 @@
+"""The processes that train one model: just this one, or those that `torchrun` started."""
+
+import atexit
+import io
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, distributed
+
+from corefnmn.core.devices import choose_device
+from corefnmn.training.errors import ReportedByMainRankError
+from nmn_lang.errors import NmnError
+
+
+@dataclass(frozen=True)
+class World:
+    """Every process must make the same calls, in the same order."""
+
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def is_main(self) -> bool:
+        """Whether this is the one process that prints and saves."""
+        return self.rank == 0
+
+    def shard(self, count: int) -> slice:
+        return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def all_reduce(self, tensor: Tensor) -> Tensor:
+        """The sum over all processes, differentiably."""
+        return _AllReduce.apply(tensor) if self.size > 1 else tensor  # type: ignore[no-untyped-call]
+
+    def broadcast(self, value: Any) -> Any:
+        """The leader's value, of tensors and plain data. The others get its tensors on the CPU."""
+        stream = io.BytesIO()
+        torch.save(value if self.is_main else None, stream)
+        sent = [stream.getvalue()]
+        distributed.broadcast_object_list(sent)
+        return value if self.is_main else torch.load(io.BytesIO(sent[0]), "cpu", weights_only=True)
+
+    @contextmanager
+    def sharing_errors(self) -> Iterator[None]:
+        """If any process meets bad input in here, all raise it. None may wait for another here."""
+        errors: list[NmnError | None] = [None] * self.size
+        try:
+            yield
+        except NmnError as error:
+            if self.size == 1:
+                raise
+            errors[self.rank] = error
+        if self.size > 1:
+            distributed.all_gather_object(errors, errors[self.rank])
+        for first in filter(None, errors):
+            raise (
+                first
+                if self.is_main
+                else ReportedByMainRankError(first.message, first.span, first.hint)
+            )
+
+
+SINGLE_PROCESS = World()
+
+
+class _AllReduce(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, tensor: Tensor) -> Tensor:
+        tensor = tensor.clone(memory_format=torch.contiguous_format)
+        distributed.all_reduce(tensor)
+        return tensor
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return _AllReduce.forward(context, gradient)
+
+
+@contextmanager
+def process_group(device: str | torch.device) -> Iterator[tuple[World, torch.device]]:
+    """This process's team and device. Only the leader's log is heard meanwhile."""
+    chosen, launched = choose_device(device), {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= {*os.environ}
+    if launched and chosen.type == "cuda" and chosen.index is None:
+        chosen = choose_device(f"cuda:{os.environ.get('LOCAL_RANK', '0')}")
+    with torch.cuda.device(chosen if chosen.type == "cuda" else -1):
+        if launched and int(os.environ["WORLD_SIZE"]) > 1 and not distributed.is_initialized():
+            distributed.init_process_group("nccl" if chosen.type == "cuda" else "gloo")
+            atexit.register(_destroy_process_group)
+        world, log = current(), logging.getLogger("corefnmn")
+        level = log.level
+        log.setLevel(level if world.is_main else logging.ERROR)
+        try:
+            yield world, chosen
+        finally:
+            log.setLevel(level)
+
+
+def _destroy_process_group() -> None:
+    # A gloo thread needs the GIL to drop the last collective's tensors. If Python is already
+    # shutting down by then, the process aborts.
+    time.sleep(0.2)
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
+
+
+def current() -> World:
+    if distributed.is_available() and distributed.is_initialized():
+        return World(distributed.get_rank(), distributed.get_world_size())
+    return SINGLE_PROCESS

@@ -1,0 +1,58 @@
+"""The compiler's result for people and tools: the DAG as a networkx graph."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+from nmn_lang.compiler.checker import ProgramLike, checked
+from nmn_lang.compiler.lowering import Dag, lower
+from nmn_lang.syntax.program import Program
+
+if TYPE_CHECKING:
+    import networkx
+
+Graph: TypeAlias = "networkx.MultiDiGraph[int | str]"
+
+
+def compile(  # noqa: A001
+    program: ProgramLike, *, name: str = "<program>", after: "ProgramLike | Graph | None" = None
+) -> Graph:
+    """Check a program or source text, and return its frozen DAG. Raises `NmnError`.
+
+    With `after`, a program or its graph, it is compiled as the continuation of that dialog; the
+    graph is then of the whole, and earlier nodes keep their ids. docs/python.md lists the
+    attributes.
+    """
+    earlier = None
+    if after is not None:
+        earlier, _ = checked(after if isinstance(after, ProgramLike) else after.graph["program"])
+    program, _ = checked(program, name=name, after=earlier)
+    whole = earlier + program if earlier else program
+    return _graph(lower(whole), whole)
+
+
+def _graph(dag: Dag, program: Program) -> Graph:
+    import networkx  # slow to import, and only this needs it
+
+    graph: Graph = networkx.MultiDiGraph(
+        program=program,
+        turns=tuple((turn.kind, turn.round, turn.step) for turn in dag.turns),
+        names=dag.names,
+    )
+    pools: dict[int, list[int | str]] = {}  # each round's inputs to its pool node
+    for entry in dag.pool:
+        earlier = [f"pool{entry.round - 1}"] if pools and entry.round not in pools else []
+        pools.setdefault(entry.round, list(earlier)).append(entry.step)
+
+    for index, step in enumerate(dag.steps):
+        kind = step.signature.output
+        graph.add_node(index, kind=kind, module=step.module, text=step.text, round=step.round)
+    for round_ in pools:
+        graph.add_node(f"pool{round_}", kind="pool", module="pool", text=None, round=round_)
+    inputs: dict[int | str, Sequence[int | str]] = {f"pool{r}": pools[r] for r in pools}
+    for index, step in enumerate(dag.steps):
+        inputs[index] = [f"pool{step.round - 1}"] if step.pool else step.inputs
+    for target, sources in inputs.items():
+        for key, source in enumerate(sources):
+            graph.add_edge(source, target, key)
+    frozen: Graph = networkx.freeze(graph)
+    return frozen

@@ -1,0 +1,235 @@
+"""Tokens to trees. Names are resolved and RPN is folded here; types are left to the checker."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from lark import Token, Tree
+from lark.exceptions import UnexpectedToken, VisitError
+from lark.visitors import Transformer_NonRecursive, v_args
+
+from nmn_lang.errors import Diagnostic, NmnError, Source, Span, raise_errors
+from nmn_lang.signatures import OPERATORS, folded, is_reserved, lookup
+from nmn_lang.syntax import limits, syntax_errors
+from nmn_lang.syntax.lexer import grammar, lex, span_of
+from nmn_lang.syntax.program import Program
+from nmn_lang.syntax.syntax_errors import Word
+from nmn_lang.syntax.tree import (
+    Caption,
+    Expression,
+    Let,
+    Name,
+    Node,
+    Statement,
+    legal_text,
+    pop_inputs,
+)
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A statement that did not parse. The checker still counts what it was meant to be."""
+
+    errors: tuple[Diagnostic, ...]
+    name: str | None  # if it is a let
+    is_caption: bool
+
+
+@dataclass(frozen=True)
+class Reading:
+    """All that a source holds, faults included."""
+
+    statements: list[Statement | Unreadable]
+    spans: list[Span]  # one for each statement
+    in_rpn: list[bool]  # likewise
+    comments: list[Span]
+
+    @property
+    def errors(self) -> list[Diagnostic]:
+        return [e for s in self.statements if isinstance(s, Unreadable) for e in s.errors]
+
+    @property
+    def program(self) -> Program:
+        return Program(s for s in self.statements if not isinstance(s, Unreadable))
+
+
+def parse(source: str, *, name: str = "<program>", after: Program | None = None) -> Program:
+    """Read a program in infix, RPN or both. `name` is the file name that messages give.
+
+    With `after`, the source continues that program and may use its names. Raises `NmnError`
+    with every syntax error; `check` and `compile` find the errors of type.
+    """
+    reading = read(Source(source, name), after)
+    raise_errors(reading.errors)
+    return reading.program
+
+
+def read(source: Source, after: Program | None = None) -> Reading:
+    if not isinstance(source.text, str):
+        raise NmnError(f"a program's source is a str, not {type(source.text).__name__}")
+    source = Source(source.text.removeprefix("\ufeff"), source.name)
+    lexed = lex(source)
+    if not lexed.statements:
+        raise NmnError(f"{source.name} is empty: it has no statement", hint="try Count(Find[red])")
+    builder = _Builder(source, {_let_name(tokens) or "" for tokens in lexed.statements})
+    for earlier in after.statements if after else ():
+        if isinstance(earlier, Let):
+            builder.define(earlier.name)
+
+    statements: list[Statement | Unreadable] = []
+    faults = 0
+    for tokens in lexed.statements:
+        name = _let_name(tokens)
+        try:
+            statements.append(builder.statement(tokens))
+        except NmnError as error:
+            errors = error.diagnostics[: limits.MAX_ERRORS - faults]
+            faults += len(error.diagnostics)
+            if faults > limits.MAX_ERRORS:
+                stop = error.diagnostics[len(errors)].span
+                errors += (Diagnostic(f"stopped here, after {limits.MAX_ERRORS} errors", stop),)
+            statements.append(Unreadable(errors, name, tokens[0].type == "CAPTION"))
+            if faults > limits.MAX_ERRORS:
+                break
+        if name:
+            builder.define(name)
+    spans = [span_of(source, tokens[0], tokens[-1]) for tokens in lexed.statements]
+    in_rpn = [not any(t in OPERATORS or t == "(" for t in tokens) for tokens in lexed.statements]
+    return Reading(statements, spans, in_rpn, lexed.comments)
+
+
+def _let_name(tokens: Sequence[Token]) -> str | None:
+    """The name that a statement gives, or plainly means to."""
+    types = [token.type for token in tokens[:2]]
+    if types == ["LET", "NAME"] and not is_reserved(tokens[1]):
+        return str(tokens[1])
+    if types == ["NAME", "EQUAL"] and not is_reserved(tokens[0]):
+        return str(tokens[0])
+    return None
+
+
+@dataclass(frozen=True)
+class _Group:
+    """An expression with the span of the parentheses around it."""
+
+    value: Expression
+    span: Span
+
+
+_Part = Word | _Group
+
+
+@v_args(inline=True)
+class _Builder(Transformer_NonRecursive[Token, object]):
+    """Has one method for each rule of the grammar."""
+
+    def __init__(self, source: Source, all_names: set[str]) -> None:
+        super().__init__(visit_tokens=False)
+        self._source = source
+        self._all_names = all_names
+        self._names: set[str] = set()
+        self._hiding: set[str] = set()
+
+    def define(self, name: str) -> None:
+        self._names.add(name)
+        self._hiding.add(folded(name))
+
+    def statement(self, tokens: list[Token]) -> Statement:
+        tree = self._syntax(tokens)
+        try:
+            built = self.transform(tree)
+        except VisitError as error:
+            raise_errors(islice(self._bad_words(tree), limits.MAX_ERRORS + 1))
+            raise error.orig_exc from None
+        assert isinstance(built, Let | Caption | Word | _Group)
+        return built if isinstance(built, Let | Caption) else self._value(built)
+
+    def _bad_words(self, tree: Tree[Token]) -> Iterator[Diagnostic]:
+        """Building stops at the first fault; this finds every word that has one."""
+        for subtree in tree.iter_subtrees_topdown():  # type: ignore[no-untyped-call]
+            try:
+                if subtree.data == "word":
+                    self.transform(subtree)
+            except VisitError as error:
+                if not isinstance(error.orig_exc, NmnError):
+                    raise
+                yield from error.orig_exc.diagnostics
+
+    def _syntax(self, tokens: list[Token]) -> Tree[Token]:
+        if slip := syntax_errors.before_parsing(self._source, tokens, self._names):
+            raise slip
+        parser = grammar().parse_interactive()
+        fed = 0
+        try:
+            for token in tokens:
+                parser.feed_token(token)
+                fed += 1
+            tree: Tree[Token] = parser.feed_eof(tokens[-1])  # type: ignore[no-untyped-call]
+        except UnexpectedToken:
+            raise syntax_errors.unexpected(self._source, tokens, fed) from None
+        return tree
+
+    def let(self, keyword: Token, name: Token, body: _Part) -> Let:
+        return Let(str(name), self._value(body), self._span(name))
+
+    def caption(self, keyword: Token, body: _Part) -> Caption:
+        return Caption(self._value(body), self._span(keyword))
+
+    def word(self, name: Token, text: Token | None) -> Word:
+        """A name, or a module with its text; either way, known."""
+        span = self._span(name, text)
+        if name in self._names and text is None:
+            return Word(str(name), None, None, span)
+        signature = lookup(name)
+        if signature is None or folded(name) in self._hiding:
+            raise syntax_errors.unknown(name, text, self._span(name), self._names, self._all_names)
+        unescaped = None if text is None else re.sub(r"\\([\]\\])", r"\1", text[1:-1])
+        return Word(str(name), signature, legal_text(signature, unescaped, span), span)
+
+    def arguments(self, *parts: _Part) -> list[Expression]:
+        return [self._value(part) for part in parts]
+
+    def call(self, word: Word, left: Token, inputs: list[Expression] | None, end: Token) -> _Group:
+        span = word.span.to(self._span(end))
+        if word.signature is None:
+            raise NmnError(f"'{word.name}' is a name and takes no inputs", span)
+        return _Group(Node(word.name, tuple(inputs or ()), word.text, span, word.span), span)
+
+    def group(self, left: Token, part: _Part, right: Token) -> _Group:
+        return _Group(self._value(part), self._span(left, right))
+
+    def unary(self, operator: Token, part: _Part) -> _Group:
+        return self._operation(operator, (part,), self._span(operator).to(part.span))
+
+    def binary(self, left: _Part, operator: Token, right: _Part) -> _Group:
+        return self._operation(operator, (left, right), left.span.to(right.span))
+
+    def rpn(self, *words: Word) -> _Group:
+        stack: list[Expression] = []
+        for index, word in enumerate(words):
+            if word.signature is None:
+                stack.append(Name(word.name, word.span))
+                continue
+            if len(stack) < word.signature.arity:
+                raise syntax_errors.stack_too_short(words, index, stack)
+            inputs = pop_inputs(stack, word.signature.arity)
+            span = ((inputs and inputs[0].span) or word.span).to(word.span)
+            stack.append(Node(word.name, inputs, word.text, span, word.span))
+        if len(stack) > 1:
+            raise syntax_errors.left_over(stack)
+        return _Group(stack[0], words[0].span.to(words[-1].span))
+
+    def _operation(self, operator: Token, parts: tuple[_Part, ...], span: Span) -> _Group:
+        inputs = tuple(map(self._value, parts))
+        return _Group(Node(OPERATORS[operator].name, inputs, None, span), span)
+
+    def _value(self, part: _Part) -> Expression:
+        if isinstance(part, _Group):
+            return part.value
+        if part.signature is None:
+            return Name(part.name, part.span)
+        return Node(part.name, (), part.text, part.span, part.span)
+
+    def _span(self, first: Token, last: Token | None = None) -> Span:
+        return span_of(self._source, first, last)

@@ -1,0 +1,64 @@
+"""Trees to text, in both forms. Parsing either gives the tree back."""
+
+from collections.abc import Callable
+
+from nmn_lang.syntax.tree import Caption, Expression, Let, Name, Statement, pop_inputs, postorder
+
+_BINDING = {"|": 1, "&": 2, "~": 3}
+_ATOM = 4
+
+
+def spelled(module: str, text: str | None) -> str:
+    """A module with its text, such as `Find[red]`."""
+    if text is None:
+        return module
+    escaped = text.replace("\\", "\\\\").replace("]", "\\]")
+    return f"{module}[{escaped}]"
+
+
+def rpn_tokens(expression: Expression) -> list[str]:
+    return [
+        e.name if isinstance(e, Name) else spelled(e.module, e.text) for e in postorder(expression)
+    ]
+
+
+def rpn(statement: Statement) -> str:
+    return _statement(statement, lambda expression: " ".join(rpn_tokens(expression)))
+
+
+def infix(statement: Statement) -> str:
+    return _statement(statement, _infix)
+
+
+def _statement(statement: Statement, printer: Callable[[Expression], str]) -> str:
+    if isinstance(statement, Let):
+        return f"let {statement.name} = {printer(statement.value)}"
+    if isinstance(statement, Caption):
+        return f"caption {printer(statement.value)}"
+    return printer(statement)
+
+
+def _infix(expression: Expression) -> str:
+    stack: list[tuple[str, int]] = []  # each operand's text, and how tightly it is bound
+    for node in postorder(expression):
+        if isinstance(node, Name):
+            stack.append((node.name, _ATOM))
+            continue
+        inputs = pop_inputs(stack, len(node.inputs))
+        operator = node.signature.operator
+        if operator is None:
+            arguments = f"({', '.join(text for text, _ in inputs)})" if inputs else ""
+            stack.append((spelled(node.module, node.text) + arguments, _ATOM))
+            continue
+        binding = _BINDING[operator]
+        first = _operand(inputs[0], binding)
+        if len(inputs) == 1:
+            stack.append((operator + first, binding))
+        else:  # left-associative, so an equal operator on the right needs parentheses
+            stack.append((f"{first} {operator} {_operand(inputs[1], binding + 1)}", binding))
+    return stack[0][0]
+
+
+def _operand(operand: tuple[str, int], needed: int) -> str:
+    text, binding = operand
+    return text if binding >= needed else f"({text})"

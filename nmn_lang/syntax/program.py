@@ -1,0 +1,65 @@
+"""A program: a dialog about one image, as a list of statements."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from nmn_lang.errors import NmnError
+from nmn_lang.syntax import printers
+from nmn_lang.syntax.tree import Caption, Let, Node, Statement, postorder, rewritten, value_of
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Program:
+    """Immutable. Programs are equal when their statements are, however they were written."""
+
+    statements: tuple[Statement, ...]
+
+    def __init__(self, statements: Iterable[Statement] = ()) -> None:
+        if not isinstance(statements, Iterable):
+            raise NmnError("Program takes a list of statements", hint="write Program([tree])")
+        object.__setattr__(self, "statements", tuple(statements))
+        for statement in self.statements:
+            if not isinstance(statement, Statement):
+                raise NmnError(f"{statement!r} is not a statement", hint="parse() reads text")
+
+    def to_infix(self) -> str:
+        return "\n".join(map(printers.infix, self.statements))
+
+    def to_rpn(self) -> str:
+        return "\n".join(map(printers.rpn, self.statements))
+
+    def layout(self) -> "Program":
+        """The same program with all its text dropped."""
+        return Program(map(_without_text, self.statements))
+
+    def nodes(self) -> Iterator[Node]:
+        """Every module as it is written, statement by statement in RPN order."""
+        for statement in self.statements:
+            yield from (e for e in postorder(value_of(statement)) if isinstance(e, Node))
+
+    def __add__(self, other: "Program") -> "Program":
+        if not isinstance(other, Program):
+            return NotImplemented
+        return Program(self.statements + other.statements)
+
+    def __str__(self) -> str:
+        return self.to_infix()
+
+    def __repr__(self) -> str:
+        return f"<Program {self.to_infix()!r}>"
+
+    def _repr_svg_(self) -> str | None:
+        """A notebook shows the DAG, or the text if the program does not compile."""
+        from nmn_lang.compiler.graph import compile  # noqa: A004
+        from nmn_lang.views.drawings import as_svg
+
+        try:
+            return as_svg(compile(self))
+        except NmnError:
+            return None
+
+
+def _without_text(statement: Statement) -> Statement:
+    value = value_of(statement)
+    bare = rewritten(value, lambda _, n: (n.module, None)) if isinstance(value, Node) else value
+    return replace(statement, value=bare) if isinstance(statement, Let | Caption) else bare

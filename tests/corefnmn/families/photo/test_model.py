@@ -1,0 +1,192 @@
+"""The wiring, on tiny random networks; and one run of the real ones."""
+
+import io
+import json
+import pickle
+import re
+import shutil
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from PIL import Image
+
+import corefnmn
+from corefnmn import NmnError
+from corefnmn.backbones import hub
+from corefnmn.families.photo.pretrained import Describer, Detector
+
+PROGRAM = "Count(Find[cup]); Describe[color](Find[thing]); Exist(Relocate[on](Refer[them]))"
+
+
+def test_our_logits_and_boxes_are_those_of_transformers(tiny_photo, coffee):
+    detector = Detector(str(tiny_photo / "owl"))
+    image = Image.open(coffee)
+    features, corners = detector.detect(np.array(image))
+    tokens = transformers.CLIPTokenizer.from_pretrained(tiny_photo / "owl")(
+        ["a photo of a cup", "a photo of a teapot"], padding=True, return_tensors="pt"
+    )
+    theirs = detector.net(pixel_values=detector._pixels(image), **tokens)
+    ours = features @ detector.queries(["cup", "teapot"]).T
+    torch.testing.assert_close(ours, theirs.logits[0], rtol=1e-3, atol=1e-3)
+    centre, sides = theirs.pred_boxes[0].chunk(2, 1)
+    torch.testing.assert_close(corners[:, 2:], (centre + sides / 2).clamp(0, 1))
+
+
+def test_the_json_has_regions_in_the_users_pixels(nmn, tiny_photo, coffee, tmp_path, monkeypatch):
+    detect, boxes = Detector.detect, torch.tensor([[0.0, 0, 0.25, 0.5], [0.5, 0.5, 1, 1]] * 8)
+    monkeypatch.setattr(Detector, "detect", lambda *given: (detect(*given)[0], boxes))
+    Image.open(coffee).resize((3000, 2000)).save(tmp_path / "large.jpg")
+    options = "--model", tiny_photo, "--image", coffee, "--image", tmp_path / "large.jpg"
+    ran = nmn("run", "-e", PROGRAM, *options, "--json", "--trace", tmp_path / "t.html")
+    small, large = map(json.loads, ran.out.splitlines())
+    for said, size in ((small, (600, 400)), (large, (3000, 2000))):
+        assert sorted((np.array(said["regions"]) / (size * 2)).tolist()) == boxes[:2].tolist()
+        assert len(said["rounds"][0]["steps"][0]["attention"]) == len(said["regions"])
+        assert said["rounds"][0]["count"] >= 0
+        assert sum(entry["weight"] for entry in said["rounds"][2]["steps"][0]["pool"]) == 1
+    assert "image/jpeg" in (tmp_path / "t.html").read_text()
+
+
+def test_a_dialog_agrees_with_a_whole_run_and_encodes_once(tiny_photo, coffee, monkeypatch):
+    pytest.importorskip("en_core_web_sm")
+    model, calls = corefnmn.load(tiny_photo), []
+    whole = model.run(PROGRAM, coffee)
+    for kind, name in ((Detector, "detect"), (Describer, "look")):
+        method = getattr(kind, name)
+        monkeypatch.setattr(kind, name, lambda *a, m=method: calls.append(m.__name__) or m(*a))
+    dialog = model.dialog(coffee)
+    for line, theirs in zip(PROGRAM.split(";"), whole.rounds, strict=True):
+        assert dialog.run(line).rounds[0].distribution == pytest.approx(theirs.distribution)
+    dialog.run("Describe[material](Find[thing])")
+    asked = model.ask(["is there a cup?", "who made it?", "how many are there?"], coffee)
+    assert [r.number for r in asked.rounds] == [1, None, 2]
+    assert calls == ["detect", "look", "detect"]
+
+
+def test_the_repl_and_a_plugin(nmn, tiny_photo, coffee, root, monkeypatch):
+    typed = "More(Find[thing], ~Find[thing])\n:pool\n:modules\n"
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(typed.encode())))
+    ran = nmn(
+        "repl", "--model", tiny_photo, "--image", coffee, "--plugin", root / "examples/more.py"
+    )
+    assert re.search(r"(?s)answer: yes.*\d regions? +Find\[thing\].*any noun phrase", ran.out)
+
+
+def test_kept_phrases_are_read_again_and_a_damaged_file_is_made_anew(tiny_photo, tmp_path):
+    def kept(encodes):
+        detector = Detector(str(tiny_photo / "owl"))
+        detector._encode = detector._encode if encodes else None
+        return detector.kept_texts(["a", "b"])
+
+    first = kept(encodes=True)
+    assert kept(encodes=False).equal(first)
+    (file,) = (tmp_path / "cache").rglob("*.safetensors")
+    file.write_bytes(file.read_bytes()[:50])
+    assert kept(encodes=True).equal(first)
+
+
+def test_a_context_module_must_name_its_answers(tiny_photo, coffee):
+    @corefnmn.register(corefnmn.Signature("Weigh", 1, "context"))
+    class Weigh(torch.nn.Module):
+        def forward(self, calls, a):
+            return a
+
+    with pytest.raises(NmnError, match="no decoder for the context of Weigh"):
+        corefnmn.load(tiny_photo).run("Weigh(Find[cup])", coffee)
+
+
+def test_a_copy_has_its_own_networks_and_they_move_with_it(tiny_photo, coffee):
+    model = corefnmn.load(tiny_photo, "cpu")
+    said, copied = model.run(PROGRAM, coffee).to_json(), pickle.loads(pickle.dumps(model))
+    assert copied.run(PROGRAM, coffee).to_json() == said
+    copied.to("meta")
+    networks = model.detector, copied.detector, copied._describer
+    assert [network.net.device.type for network in networks] == ["cpu", "meta", "meta"]
+
+
+def test_it_saves_its_settings(tiny_photo, tmp_path):
+    model = corefnmn.load(tiny_photo)
+    model.save(tmp_path / "m")
+    assert corefnmn.load(tmp_path / "m").settings == model.settings
+    with pytest.raises(NmnError, match="already exists"):
+        model.save(tmp_path / "m")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "format version 2"),
+        ({"model": {"detecter": "owl"}}, "detecter: unknown key"),
+        ({"model": {"detector": "no such"}}, "the detector 'no such' is neither"),
+        ({"model": {"detector": "siglip"}}, "is of the kind 'siglip'"),
+    ],
+)
+def test_faulty_settings(tiny_photo, tmp_path, change, message):
+    folder = shutil.copytree(tiny_photo, tmp_path / "m")
+    stored = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(stored | change))
+    with pytest.raises(NmnError, match=message):
+        corefnmn.load(folder)
+
+
+def test_it_is_not_for_data_sets(nmn, data, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "transformers", None)  # it is refused before any download
+    for command in (("eval", data), ("probe", data)):
+        assert "a photo model cannot be" in nmn(*command, "--model", "photo").err
+    assert "cannot be trained" in nmn("train", data, "--init", "photo", "--out", tmp_path / "o").err
+
+
+def test_without_the_extra(nmn, coffee, monkeypatch):
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    ran = nmn("run", "-e", "Find[cup]", "--model", "photo", "--image", coffee)
+    assert (ran.status, "pip install 'corefnmn[photo]'" in ran.err) == (1, True)
+
+
+def test_without_a_network(coffee, tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        hub_at = {
+            "HF_HOME": str(tmp_path),
+            "HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}",
+        }
+        command = "-m", "corefnmn", "run", "-e", "Find[cup]", "--model", "photo", "--image", coffee
+        ran = subprocess.run([sys.executable, *command], env=hub_at, capture_output=True, text=True)
+    assert (ran.returncode, "Traceback" in ran.stderr) == (1, False)
+    assert re.search(r"(?s)the detector google/owlvit.*cannot be downloaded.*network", ran.stderr)
+
+
+def test_a_download_is_announced_with_its_size(monkeypatch, capsys, tmp_path):
+    library = hub.optional("huggingface_hub")
+    monkeypatch.setattr(library, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(library, "snapshot_download", lambda *_, **__: tmp_path)
+    monkeypatch.setattr(library, "get_hf_file_metadata", lambda _: type("", (), {"size": 613e6}))
+    hub.fetch("some/owl", hub.SETTINGS, role="detector")
+    hub.fetch("some/owl", hub.SETTINGS + hub.WEIGHTS, role="detector")
+    assert re.fullmatch(
+        r"downloading the detector some/owl \(613 MB\) to .*\n", capsys.readouterr().err
+    )
+
+
+def test_a_slip_is_told_without_torch_or_a_download(coffee):
+    code = "import sys; from corefnmn.cli.app import main\ntry: main(sys.argv[1:])\n"
+    code += "finally: print('torch' in sys.modules)"
+    command = "run", "-e", "Relocate[behind](Find[cup])", "--model", "photo", "--image", coffee
+    ran = subprocess.run([sys.executable, "-c", code, *command], capture_output=True, text=True)
+    assert (ran.stdout, ":1:1: error: this model cannot read" in ran.stderr) == ("False\n", True)
+
+
+@pytest.mark.pretrained
+def test_the_example_on_the_real_networks(coffee):
+    source = coffee.with_suffix(".nmn").read_text()
+    try:
+        result = corefnmn.load("photo").run(source, coffee)
+    except NmnError as error:
+        if "cannot be downloaded" not in str(error):
+            raise
+        pytest.skip(str(error))
+    assert [r.answer for r in result.rounds] == re.findall(r"(?m)\) +# (.+)$", source)
