@@ -95,7 +95,7 @@ def as_screenshot(pixels: torch.Tensor, zoom: float, quality: int) -> torch.Tens
     for array in pixels.numpy():
         side, encoded = round(len(array) * zoom), io.BytesIO()
         Image.fromarray(array).resize((side, side)).save(encoded, "JPEG", quality=quality)
-        arrays.append(read_image(Image.open(encoded)).pixels)
+        arrays.append(read_image(Image.open(encoded), array.shape[:2]).pixels)
     return torch.from_numpy(np.stack(arrays))
 
 

@@ -2,10 +2,12 @@
 
 import difflib
 import re
+import traceback
 from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 from unicodedata import combining, east_asian_width
 
@@ -125,3 +127,12 @@ def raise_errors(diagnostics: Iterable[Diagnostic]) -> None:
         error = NmnError(errors[0].message, errors[0].span, errors[0].hint)
         error.diagnostics = errors
         raise error
+
+
+def user_code_error(what: str, file: str, error: BaseException) -> NmnError:
+    """Report an exception from a user's code, at the last line of `file` that it came through."""
+    lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
+    place = f" at {Path(file).name}:{lines[-1]}" if lines else ""
+    if isinstance(error, NmnError):
+        return NmnError(f"{what} failed{place}: {error.message}", hint=error.hint)
+    return NmnError(f"{what} failed{place}: {type(error).__name__}: {error}")

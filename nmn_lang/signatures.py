@@ -1,6 +1,9 @@
 """The signature table: all that the parser, checker, printers and backend know of a module."""
 
 import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal
 
@@ -49,6 +52,7 @@ _BUILT_IN = (
 )
 
 _table = {signature.name.casefold(): signature for signature in _BUILT_IN}
+_scope: ContextVar[Mapping[str, Signature] | None] = ContextVar("signatures", default=None)
 _PUBLISHED = {"transform": "relocate"}
 RESERVED = frozenset({*_table, *_PUBLISHED, "let", "caption"})
 OPERATORS = {s.operator: s for s in _BUILT_IN if s.operator}
@@ -70,22 +74,41 @@ def is_reserved(word: str) -> bool:
 def lookup(word: str) -> Signature | None:
     """The module that `word` spells, if any."""
     key = folded(word)
-    return _table.get(_PUBLISHED.get(key, key))
+    return (_scope.get() or _table).get(_PUBLISHED.get(key, key))
 
 
 def registered() -> tuple[Signature, ...]:
     """Every registered module, the built-in ten first."""
-    return tuple(_table.values())
+    return tuple((_scope.get() or _table).values())
+
+
+@contextmanager
+def scoped(signatures: Iterable[Signature]) -> Iterator[None]:
+    """Make these modules part of the language inside the block, without registering them.
+
+    They hide registered modules of the same names. Other threads do not see them.
+    """
+    token = _scope.set({**_table, **{folded(s.name): s for s in signatures}})
+    try:
+        yield
+    finally:
+        _scope.reset(token)
 
 
 def register(signature: Signature) -> None:
     """Add a module to the language. Registering the same signature again does nothing."""
-    name = signature.name
-    if lookup(name) == signature:
+    if lookup(signature.name) == signature:
         return
+    validate(signature, is_taken=lookup(signature.name) is not None)
+    _table[folded(signature.name)] = signature
+
+
+def validate(signature: Signature, *, is_taken: bool = False) -> None:
+    """Raise `NmnError` unless a user's module may have this signature."""
+    name = signature.name
     if not is_identifier(name) or name.startswith("_"):
         raise NmnError(f"'{name}' cannot name a module: use a letter, then letters, digits or _")
-    if lookup(name) or is_reserved(name):
+    if is_taken or is_reserved(name):
         raise NmnError(f"the name {name} is taken")
     if signature.output not in ("attention", "context"):
         raise NmnError(f"the output of {name} must be 'attention' or 'context'")
@@ -95,4 +118,3 @@ def register(signature: Signature) -> None:
         raise NmnError(f"{name} has too few inputs: a round's last module takes its subject")
     if signature.operator or signature.reads_pool:
         raise NmnError(f"{name} cannot have an operator or read the pool; only built-ins do")
-    _table[folded(name)] = signature

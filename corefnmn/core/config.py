@@ -1,20 +1,17 @@
 """The settings of a model and of its training, and the named presets."""
 
 import re
-from collections.abc import Callable
 from dataclasses import asdict, field, replace
-from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, cast
+from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from corefnmn.io.formats import read_json
+from corefnmn.io.validation import STRICT, validated
 from nmn_lang.errors import NmnError, nearest
 
-T = TypeVar("T")
-STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 Positive = Annotated[int, Field(gt=0)]
 Size = Annotated[int, Field(gt=0, le=4096)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
@@ -170,22 +167,6 @@ VISDIAL_PRESETS = {
 }
 
 _INHERITED = ("logic", "grid", "cell_pixels", "encoder", "modules")  # whatever the preset
-
-
-_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
-
-
-def validated(kind: type[T], value: object, origin: Path | str) -> T:
-    """`value` as a `kind`, or an error that names the faulty keys."""
-    try:
-        return cast(T, _adapter(kind).validate_python(value))
-    except ValidationError as error:
-        faults = [
-            f"{'.'.join(map(str, e['loc'])) or 'value'}: "
-            + ("unknown key" if e["type"].startswith("unexpected") else e["msg"].lower())
-            for e in error.errors()[:5]
-        ]
-        raise NmnError(f"{origin}: {'; '.join(faults)}") from None
 
 
 def _meant_key(message: str) -> str | None:

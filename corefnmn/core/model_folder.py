@@ -6,10 +6,11 @@ from itertools import repeat
 from pathlib import Path
 
 from corefnmn.core import plugins
-from corefnmn.core.config import ModelConfig, validated
+from corefnmn.core.config import ModelConfig
 from corefnmn.families.photo import settings as photo_settings
 from corefnmn.families.photo.vocabulary import PhotoVocabulary
 from corefnmn.io import files, formats
+from corefnmn.io.validation import validated
 from corefnmn.text.vocabulary import Vocabulary
 from nmn_lang.errors import NmnError, nearest, shortened
 

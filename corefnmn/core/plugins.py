@@ -7,7 +7,6 @@ imports, or gives to `load_plugin`.
 import hashlib
 import inspect
 import sys
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +15,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import nmn_lang
 from corefnmn.io import files
-from nmn_lang.errors import NmnError, nearest, shortened
+from nmn_lang.errors import NmnError, nearest, shortened, user_code_error
 from nmn_lang.signatures import Signature, folded, is_reserved, lookup
 
 if TYPE_CHECKING:
@@ -92,16 +91,7 @@ def load_plugin(path: str | Path) -> None:
     try:
         exec(compile(source, file, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:  # the user's code may raise anything
-        raise failure(f"the plugin {path}", str(file), error) from error
-
-
-def failure(what: str, file: str, error: BaseException) -> NmnError:
-    """Names the last line of the user's own file that the error came through."""
-    lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
-    place = f" at {Path(file).name}:{lines[-1]}" if lines else ""
-    if isinstance(error, NmnError):
-        return NmnError(f"{what} failed{place}: {error.message}", hint=error.hint)
-    return NmnError(f"{what} failed{place}: {type(error).__name__}: {error}")
+        raise user_code_error(f"the plugin {path}", str(file), error) from error
 
 
 def implementation(name: str) -> Implementation | None:

@@ -15,7 +15,6 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from corefnmn.io import files
 from corefnmn.io.colors import as_rgb
-from corefnmn.text.digits import IMAGE_PIXELS
 from nmn_lang.errors import NmnError
 
 ImageLike = str | os.PathLike[str] | Image.Image | NDArray[Any]
@@ -66,7 +65,7 @@ def image_files(paths: Iterable[str]) -> list[str]:
     return found
 
 
-def read_image(image: ImageLike, size: tuple[int, int] | int = (IMAGE_PIXELS,) * 2) -> Picture:
+def read_image(image: ImageLike, size: tuple[int, int] | int) -> Picture:
     """Turn it upright, lay it on white, and scale it to `size`, a height and a width.
 
     A single number is the most that a side may have, and the image keeps its shape.

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from corefnmn.core.config import ModelConfig
-from corefnmn.core.plugins import Implementation, failure
+from corefnmn.core.plugins import Implementation
 from corefnmn.nn.library import ModuleLibrary
 from corefnmn.text.vocabulary import Vocabulary
 from nmn_lang.backend.calls import Calls, Images
-from nmn_lang.errors import NmnError
+from nmn_lang.errors import NmnError, user_code_error
 
 _SLACK = 1e-4  # how far rounding may take a map past 0 or 1
 
@@ -117,7 +117,7 @@ class PluginModule(nn.Module):
         try:
             return code(*arguments)  # type: ignore[operator]
         except Exception as error:  # the user's code may raise anything
-            raise failure(self._label, self.implementation.file, error) from error
+            raise user_code_error(self._label, self.implementation.file, error) from error
 
     def _tensor(self, value: object, verb: str) -> Tensor:
         if not isinstance(value, Tensor):

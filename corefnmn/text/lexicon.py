@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 
 from pydantic.dataclasses import dataclass
 
-from corefnmn.core.config import STRICT
+from corefnmn.io.validation import STRICT
 from nmn_lang.errors import NmnError, shortened
 
 UNKNOWN = "_"  # the first word of every lexicon; it stands for all that are not in it

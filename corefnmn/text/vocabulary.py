@@ -7,7 +7,7 @@ from functools import cached_property
 
 from pydantic.dataclasses import dataclass
 
-from corefnmn.core.config import STRICT
+from corefnmn.io.validation import STRICT
 from corefnmn.text.lexicon import Lexicon, checked_words, normalized, reader_of
 from nmn_lang.errors import NmnError, Span, nearest, shortened
 from nmn_lang.syntax.printers import spelled

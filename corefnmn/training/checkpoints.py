@@ -11,9 +11,9 @@ from typing import Any
 from torch.optim import Optimizer
 
 from corefnmn.api import Model
-from corefnmn.core.config import validated
 from corefnmn.core.model_folder import Folder, contents
 from corefnmn.io import files, formats, weights
+from corefnmn.io.validation import validated
 from corefnmn.training.lock import LOCK, locked
 from nmn_lang.errors import NmnError
 

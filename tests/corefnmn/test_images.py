@@ -41,14 +41,17 @@ def test_a_colour_profile_is_applied_unless_it_is_damaged(grid1, tmp_path):
     pixels = np.array(Image.open(grid1))
     for stored, profile in [(pixels[..., ::-1], swapped), (pixels, srgb), (pixels, srgb[:200])]:
         Image.fromarray(stored).save(tmp_path / "x.png", icc_profile=profile)
-        assert np.abs(read_image(tmp_path / "x.png").pixels - pixels.astype(int)).max() <= 1
+        assert (
+            np.abs(read_image(tmp_path / "x.png", (112, 112)).pixels - pixels.astype(int)).max()
+            <= 1
+        )
 
 
 def test_arrays_and_pil_images(grid1):
     pixels = np.array(Image.open(grid1))
     tensor = torch.from_numpy(pixels).permute(2, 0, 1) / 255
     for image in (Image.open(grid1), pixels, pixels / 255, pixels.astype(int), tensor):
-        assert np.array_equal(read_image(image).pixels, pixels)
+        assert np.array_equal(read_image(image, (112, 112)).pixels, pixels)
 
 
 @pytest.mark.parametrize(
@@ -63,14 +66,14 @@ def test_arrays_and_pil_images(grid1):
 )
 def test_what_is_no_image(image, message):
     with pytest.raises(NmnError, match=message):
-        read_image(image)
+        read_image(image, (112, 112))
 
 
 @pytest.mark.parametrize(("dtype", "white"), [("uint16", 65535), ("int32", 255), ("float32", 1)])
 def test_deep_grey_images(grid1, dtype, white):
     grey = np.array(Image.open(grid1).convert("L"))
     deep = Image.fromarray((grey * (white / 255)).astype(dtype))
-    assert np.array_equal(read_image(deep).pixels[..., 0], grey)
+    assert np.array_equal(read_image(deep, (112, 112)).pixels[..., 0], grey)
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "WEBP", "TIFF", "AVIF"])
@@ -84,7 +87,7 @@ def test_a_damaged_file_is_read_or_named(grid1, tmp_path, kind):
         damaged[rng.integers(400, size=3)] = rng.integers(256, size=3)
         damaged.tofile(path)
         try:
-            outcomes.add(read_image(path).pixels.shape)
+            outcomes.add(read_image(path, (112, 112)).pixels.shape)
         except NmnError as error:
             outcomes.add(str(path) in error.message)
     assert {True} <= outcomes <= {True, (112, 112, 3)}
@@ -93,7 +96,7 @@ def test_a_damaged_file_is_read_or_named(grid1, tmp_path, kind):
 def test_too_many_pixels(grid1, monkeypatch):
     monkeypatch.setattr(images, "MAX_PIXELS", 10_000)
     with pytest.raises(NmnError, match="limit of 10,000 pixels"):
-        read_image(grid1)
+        read_image(grid1, (112, 112))
 
 
 def test_what_is_no_digit_grid_gets_a_warning(grid1):
@@ -102,8 +105,8 @@ def test_what_is_no_digit_grid_gets_a_warning(grid1):
     fractal = Image.effect_mandelbrot((300, 300), (-2, -1.5, 1, 1.5), 50)
     parts = [grid.crop((0, 0, side, side)) for side in (28, 56, 84)]
     for image in (noise, fractal, Image.new("RGB", (99, 99), "white"), *parts):
-        (warning,) = answer_warnings.about_image(read_image(image))
+        (warning,) = answer_warnings.about_image(read_image(image, (112, 112)))
         assert "does not look like" in warning
         assert "--model photo" in warning
-    (warning,) = answer_warnings.about_image(read_image(grid.convert("L")))
+    (warning,) = answer_warnings.about_image(read_image(grid.convert("L"), (112, 112)))
     assert "grey" in warning

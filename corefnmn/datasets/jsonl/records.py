@@ -13,10 +13,10 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from corefnmn.core import plugins
-from corefnmn.core.config import validated
 from corefnmn.datasets.ground_truth import Cells, lowered
 from corefnmn.io import formats
 from corefnmn.io.formats import at
+from corefnmn.io.validation import validated
 from corefnmn.text.digits import count_words
 from corefnmn.text.lexicon import checked_words
 from corefnmn.text.vocabulary import plain_words, refuse_operators

@@ -15,7 +15,6 @@ from pydantic import Field
 from torch import Tensor
 from typing_extensions import TypedDict
 
-from corefnmn.core.config import validated
 from corefnmn.datasets.dialogs import Dialogs, Line
 from corefnmn.datasets.mnist_dialog import english, store, wordings
 from corefnmn.datasets.mnist_dialog.questions import TYPES
@@ -24,7 +23,8 @@ from corefnmn.datasets.split_names import split_named
 from corefnmn.families.classifier.network import Network
 from corefnmn.io import formats
 from corefnmn.io.images import read_image
-from corefnmn.text.digits import ANSWERS, ATTRIBUTE_OF, ATTRIBUTES, COUNTS, DIRECTIONS
+from corefnmn.io.validation import validated
+from corefnmn.text.digits import ANSWERS, ATTRIBUTE_OF, ATTRIBUTES, COUNTS, DIRECTIONS, IMAGE_PIXELS
 from corefnmn.text.lexicon import checked_words
 from corefnmn.text.vocabulary import Vocabulary
 from nmn_lang.errors import NmnError, shortened
@@ -94,7 +94,10 @@ class OriginalMnistDialog(Split):
         return self._images
 
     def fetch(self, indices: Sequence[int]) -> Tensor:
-        return torch.from_numpy(np.stack([read_image(self._images[i]).pixels for i in indices]))
+        size = IMAGE_PIXELS, IMAGE_PIXELS
+        return torch.from_numpy(
+            np.stack([read_image(self._images[i], size).pixels for i in indices])
+        )
 
     def dialogs(self, indices: Sequence[int], practice: bool = False) -> Dialogs:
         about = [self._dialogs[index] for index in indices]

@@ -9,9 +9,9 @@ from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from corefnmn.backbones import hub
-from corefnmn.core.config import STRICT, validated
 from corefnmn.families.photo.vocabulary import MAX_REGIONS
 from corefnmn.io import files, formats
+from corefnmn.io.validation import STRICT, validated
 
 FORMAT, VERSION = "corefnmn-photo", 1
 _BUILT_IN = Path(__file__).parents[2] / "models" / "photo" / "config.json"

@@ -132,7 +132,7 @@ def test_rendering_follows_the_formula():
 
 def test_generated_images_look_like_digit_grids(split):
     for pixels in split.pixels(range(100)):
-        assert list(answer_warnings.about_image(read_image(pixels))) == []
+        assert list(answer_warnings.about_image(read_image(pixels, (112, 112)))) == []
 
 
 def test_training_images_are_augmented_and_have_practice(data):
