@@ -44,7 +44,7 @@ from corefnmn.core.devices import choose_device, has_graphs
 from corefnmn.datasets.dialogs import Dialogs
 from corefnmn.families.classifier.compiled_batch import Work, true_answers, word_ids, work_for
 from nmn_lang import NmnError, Program
-from nmn_lang.backend.execute import AnswerHistory, execute
+from nmn_lang.backend.execute import AnswerHistory
 from nmn_lang.backend.interpret import interpret
 from nmn_lang.backend.packing import moved, pack
 from nmn_lang.backend.padding import UNPADDED, Padding, lengthened
@@ -65,13 +65,11 @@ def one_call_per_node(modules: Modules, dialogs: Dialogs) -> Tensor:
     def embed(argument: Argument) -> Tensor:
         return words[int(word_ids([argument], VOCABULARY)[0])]
 
-    contexts, table = [], modules.answers
+    contexts, table, executor = [], modules.answers, modules.library.executor()
     for image, said in zip(dialogs.image, torch.split(answers, sizes), strict=True):
         dag = lower(Program(dialogs.statement(next(programs)) for _ in range(len(said))))
         one = replace(modules.images, features=features[image])
-        contexts.append(
-            interpret(dag, modules.library, one, embed, AnswerHistory(table, said)).contexts
-        )
+        contexts.append(interpret(dag, executor, one, embed, AnswerHistory(table, said)).contexts)
     return modules.backward(torch.cat(contexts), answers)
 
 
@@ -87,7 +85,7 @@ def executed(modules: Modules, batch: tuple[Work, Tensor]) -> Tensor:
         modules.words.index_select(0, work.words),
         AnswerHistory(modules.answers, work.answers),
     )
-    trace = execute(work.plan, modules.library, modules.images, texts, heard)
+    trace = modules.library.executor().run_plan(work.plan, modules.images, texts, history=heard)
     return modules.backward(trace.contexts, work.answers, share)
 
 

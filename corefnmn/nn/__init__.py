@@ -1,1 +1,1 @@
-"""Module libraries: the networks behind the modules of the language."""
+"""Layers that several families share: image encoders, module libraries, and their base classes."""

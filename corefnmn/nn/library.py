@@ -1,44 +1,70 @@
-"""What the network asks of a library, beyond what the backend does."""
+"""The base class of a module library: the networks behind the modules of the language."""
+
+from collections.abc import Mapping
 
 from torch import Tensor, nn
 
 from corefnmn.text.vocabulary import Vocabulary
-from nmn_lang.backend.calls import Images, Library
+from nmn_lang.backend import Executor, Images
+from nmn_lang.backend.calls import Entries
 
 
-class ModuleLibrary(Library):
-    def __init__(self, nets: dict[str, nn.Module]) -> None:
-        super().__init__(nets)
-        # A user's networks. A built-in one that they replace stays: it may make the pool's keys.
+class ModuleLibrary(nn.Module):
+    """A network for each module, with what they share: the pool's keys and the form of a map.
+
+    A module's `forward(calls, *maps)` follows the tensor contract of docs/modules.md. All contexts
+    of one library have the same width.
+    """
+
+    key_size: int
+    context_size: int
+
+    def __init__(self, nets: Mapping[str, nn.Module]) -> None:
+        super().__init__()
+        self.nets = nn.ModuleDict(dict(nets))
+        # Plug-ins' networks. A built-in one that they replace stays: it may make the pool's keys.
         self.own = nn.ModuleDict()
 
     def net(self, name: str) -> nn.Module:
         return self.own[name] if name in self.own else self.nets[name]
 
-    def see(self, images: Images) -> Images:
-        """x_vis, from the encoder's output."""
+    def executor(self, extra: Mapping[str, nn.Module] | None = None) -> Executor:
+        """An executor over these same networks, and `extra` ones for this run alone."""
+        return Executor(
+            dict(self.nets.items()) | dict(self.own.items()) | dict(extra or {}),
+            pool_keys=self.pool_keys,
+            key_size=self.key_size,
+            context_size=self.context_size,
+        )
+
+    def pool_keys(self, entries: Entries) -> Tensor:
+        """The keys [e, K] by which Refer knows new entries of the pool."""
+        raise NotImplementedError
+
+    def answer(self, contexts: Tensor) -> Tensor:
+        """The answer decoder: contexts [n, C] to log-probabilities [n, A]."""
+        raise NotImplementedError
+
+    def prepare_images(self, images: Images) -> Images:
+        """x_vis as the modules read it, from the encoder's output."""
         return images
 
     def encode_questions(self, words: Tensor, lengths: Tensor) -> Tensor | None:
-        """[q, L, T] -> what `pool_keys` gets as `question`, [q, Q]; None if it needs none."""
+        """Word vectors [q, L, T] to the `question` of `pool_keys` [q, Q]; None if it reads none."""
         return None
 
     def membership(self, maps: Tensor) -> Tensor:
-        """Maps [n, N] read as sets, from 0 to 1, for drawing and for warnings."""
+        """Read maps [n, N] as sets, from 0 to 1, for drawing and for warnings."""
         return maps
 
     def from_membership(self, sets: Tensor) -> Tensor:
-        """Sets [n, N] as this library's maps."""
+        """Turn sets [n, N], such as a user's own maps, into this library's maps."""
         return sets
 
-    def context_from(self, answers: tuple[str, ...], vocabulary: Vocabulary) -> nn.Module:
-        """A layer from scores for these answers [n, answers] to a context [n, C]."""
+    def context_layer(self, answers: tuple[str, ...], vocabulary: Vocabulary) -> nn.Module:
+        """A layer from a plug-in's scores for its answers [n, answers] to a context [n, C]."""
         return nn.Linear(len(answers), self.context_size)
 
-    def decaying(self) -> list[nn.Parameter]:
-        """The weights that `training.library_decay` is for. Most modules need large ones."""
+    def decayed_weights(self) -> list[nn.Parameter]:
+        """The weights that `training.library_decay` applies to. Most modules need large ones."""
         return []
-
-    def answer(self, contexts: Tensor) -> Tensor:
-        """The answer decoder: [n, C] -> log-probabilities [n, A]."""
-        raise NotImplementedError

@@ -228,7 +228,7 @@ class PaperLibrary(Distributions):
         self.lstm = nn.LSTMCell(config.text_size, config.text_size)  # for a subject's key
         self.decoder = nn.Linear(config.hidden_size, len(vocabulary.answers))
 
-    def see(self, images: Images) -> Images:
+    def prepare_images(self, images: Images) -> Images:
         return replace(images, features=self.whitening(images.features))
 
     def membership(self, maps: Tensor) -> Tensor:
@@ -236,7 +236,7 @@ class PaperLibrary(Distributions):
         low, high = maps.amin(1, keepdim=True), maps.amax(1, keepdim=True)
         return (maps - low) / (high - low).clamp(min=_TINY) * (high > 3 * low)
 
-    def decaying(self) -> list[nn.Parameter]:
+    def decayed_weights(self) -> list[nn.Parameter]:
         """Count reads max(a), so a Find must be equally high on all its cells, however written."""
         return [self.get_parameter("nets.Find.conv1.0.weight")]
 

@@ -5,6 +5,7 @@ answer. Shapes are named as in `nmn_lang.backend.calls`; H is the hidden size, A
 """
 
 import math
+from collections.abc import Sequence
 from typing import cast
 
 import torch
@@ -15,13 +16,13 @@ from corefnmn.core.config import ModelConfig
 from corefnmn.nn.library import ModuleLibrary
 from corefnmn.text.vocabulary import Vocabulary
 from nmn_lang.backend.calls import Calls, Entries
+from nmn_lang.backend.fuzzy import TINY, fuzzy_sets, safe_log
 
-_TINY = 1e-8  # keeps logarithms and quotients of empty maps finite
 _NEVER = -1e4  # the score of an answer that a module cannot give
-_PACE = 10  # a plain vector times this learns about as fast as a layer's output
+_GAIN = 10  # a plain vector times this learns about as fast as a layer's output
 
 
-def _sparser(config: ModelConfig) -> float:
+def _sparsity_offset(config: ModelConfig) -> float:
     """Taken off a first bias, so that a large grid starts with no more cells lit than 4x4 does."""
     return math.log(max(1, config.positions / 16))
 
@@ -34,7 +35,7 @@ class Find(nn.Module):
         self.image = nn.Linear(config.feature_size, config.hidden_size)
         self.text = nn.Linear(config.text_size, config.hidden_size)  # conv2 is folded into W
         # Most cells are not what is looked for.
-        self.bias = nn.Parameter(torch.tensor(-1.5 - _sparser(config)))
+        self.bias = nn.Parameter(torch.tensor(-1.5 - _sparsity_offset(config)))
 
     def forward(self, calls: Calls) -> Tensor:  # [n, N]
         cells = self.image(calls.images.features)  # [B, N, H]
@@ -49,11 +50,11 @@ class Relocate(nn.Module):
         size = config.hidden_size
         self.offset = nn.Sequential(nn.Linear(2, size), nn.ReLU(), nn.Linear(size, size), nn.ReLU())
         self.text = nn.Linear(config.text_size, size)
-        self.bias = nn.Parameter(torch.tensor(-3.0 - _sparser(config)))
+        self.bias = nn.Parameter(torch.tensor(-3.0 - _sparsity_offset(config)))
 
     def hoist(self, calls: Calls) -> Tensor:  # [n, N from, N to]
         low, high = calls.images.boxes.chunk(2, dim=-1)  # [B, N, 2]
-        centre, size = (low + high) / 2, (high - low).clamp(min=_TINY)
+        centre, size = (low + high) / 2, (high - low).clamp(min=TINY)
         offset = (centre[:, None] - centre[:, :, None]) / size[:, :, None]  # in cells
         scores = calls.dot(self.offset(offset.flatten(1, 2)), calls.read(self.text))
         return torch.sigmoid(scores + self.bias).view(-1, *offset.shape[1:3])
@@ -78,7 +79,7 @@ class Refer(nn.Module):
         super().__init__()
         size, self.recency = config.hidden_size, config.recency
         self.word = nn.Linear(config.text_size, size, bias=False)  # for the text and for the keys
-        # These are all multiplied by _PACE. The offsets start low: a high fit has no gradient.
+        # These are all multiplied by _GAIN. The offsets start low: a high fit has no gradient.
         self.role = nn.Parameter(torch.full((3, size), -0.8))  # other text, a Find's, an answer
         self.kind = nn.Parameter(torch.full((2, size), -0.8))  # a Find, a subject
         self.preference = nn.Parameter(torch.zeros(2))  # for each kind, whatever the text
@@ -87,10 +88,10 @@ class Refer(nn.Module):
 
     def pool_keys(self, entries: Entries) -> Tensor:  # [e, H + 1]: the features, the preference
         # Each distinct word is read once in each role, and each answer once for each kind.
-        role = _PACE * self.role
+        role = _GAIN * self.role
         words = pad(_positive(self.word(entries.texts)[:, None] + role[:2]), (0, 1))
         rest = _positive(self.word(entries.answers)[:, None] + role[2])
-        kind = torch.cat([_positive(_PACE * self.kind), _PACE * self.preference[:, None]], dim=1)
+        kind = torch.cat([_positive(_GAIN * self.kind), _GAIN * self.preference[:, None]], dim=1)
         rest = (pad(rest, (0, 1)) + kind).flatten(0, 1)
         keys = rest.index_select(0, 2 * entries.answer + entries.is_subject)
         words = words.flatten(0, 1).index_select(0, 2 * entries.argument + entries.in_find)
@@ -108,11 +109,11 @@ class Refer(nn.Module):
         assert pool is not None
         assert pool.maps is not None
         assert calls.hoisted is not None
-        weight, bias = _PACE * self.fullness
+        weight, bias = _GAIN * self.fullness
         fit = calls.hoisted + logsigmoid(weight * (2 * pool.maps.max(-1).values - 1) + bias)
         if self.recency:
             fit = pool.distance.amax(1, keepdim=True) * fit - pool.distance
-        scores = _PACE * self.sharpness * fit
+        scores = _GAIN * self.sharpness * fit
         return scores.masked_fill(~pool.valid, -torch.inf).softmax(1)
 
 
@@ -120,99 +121,36 @@ def _positive(x: Tensor) -> Tensor:
     return x.clamp(-40, 40).exp()  # a product of two still fits a float
 
 
-class Not(nn.Module):
-    """Which digits are not red? y = 1 - a."""
-
-    def forward(self, calls: Calls, a: Tensor) -> Tensor:
-        return 1 - a
-
-
-class And(nn.Module):
-    """Which digits are red 4's? y = min(a, b)."""
-
-    def forward(self, calls: Calls, a: Tensor, b: Tensor) -> Tensor:
-        return torch.minimum(a, b)
-
-
-class Or(nn.Module):
-    """Which digits are red or blue? y = max(a, b)."""
-
-    def forward(self, calls: Calls, a: Tensor, b: Tensor) -> Tensor:
-        return torch.maximum(a, b)
-
-
-class ProductAnd(nn.Module):
-    """y = a b. With `product` logic, cells are independent chances, as Count always reads them.
-
-    A min or a max passes its gradient to one input or one cell. From yes and no alone, that is too
-    little to learn from.
-    """
-
-    def forward(self, calls: Calls, a: Tensor, b: Tensor) -> Tensor:
-        return a * b
-
-
-class ProductOr(nn.Module):
-    """y = 1 - (1 - a)(1 - b)."""
-
-    def forward(self, calls: Calls, a: Tensor, b: Tensor) -> Tensor:
-        return 1 - (1 - a) * (1 - b)
-
-
-class _TiedToAnswers(nn.Module):
-    """A module whose outputs are the probabilities of given answer words."""
+class AnswerScores(nn.Module):
+    """Spreads a module's log-probabilities of some words [n, words] over all answers [n, A]."""
 
     places: Tensor
 
-    def __init__(self, vocabulary: Vocabulary, words: tuple[str, ...]) -> None:
+    def __init__(self, net: nn.Module, words: Sequence[str], answers: Sequence[str]) -> None:
         super().__init__()
-        self.answers = len(vocabulary.answers)
-        places = torch.tensor([vocabulary.answer_ids[word] for word in words])
+        self.net, self.answers = net, len(answers)
+        places = torch.tensor([answers.index(word) for word in words])
         self.register_buffer("places", places, persistent=False)
 
-    def scores(self, probabilities: Tensor) -> Tensor:  # [n, words] -> [n, A]
-        return self.placed((probabilities.clamp(min=0) + _TINY).log())
-
-    def placed(self, scores: Tensor) -> Tensor:  # [n, words] -> [n, A]
-        never = scores.new_full((len(scores), self.answers), _NEVER)
-        return never.index_copy(1, self.places, scores)
-
-
-class _Placing(_TiedToAnswers):
-    def forward(self, scores: Tensor) -> Tensor:
-        return self.placed(scores.log_softmax(1))
+    def forward(self, *inputs: object) -> Tensor:
+        scores: Tensor = self.net(*inputs)
+        return scores.new_full((len(scores), self.answers), _NEVER).index_copy(
+            1, self.places, scores
+        )
 
 
-class Exist(_TiedToAnswers):
-    """Are there any red digits? P(yes) = max(a)."""
+class Count(nn.Module):
+    """How many digits are red? `fuzzy.Count` without the logarithms, as Find starts sparse."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        super().__init__(vocabulary, ("yes", "no"))
+    def __init__(self, counts: int) -> None:
+        super().__init__()
+        self.counts = counts
 
-    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, A]
-        most = a.amax(1)
-        return self.scores(torch.stack([most, 1 - most], dim=1))
-
-
-class ProductExist(Exist):
-    """P(no) = Π (1 - a_i), in logarithms, which keep their gradient on a large grid."""
-
-    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, A]
-        none = ((1 - a).clamp(min=0) + _TINY).log().sum(1)
-        return self.placed(torch.stack([((-none.expm1()).clamp(min=0) + _TINY).log(), none], dim=1))
-
-
-class Count(_TiedToAnswers):
-    """How many digits are red? The distribution of sum(a), if cell i is in with probability a_i."""
-
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        super().__init__(vocabulary, vocabulary.counts)
-
-    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, A]
-        total = pad(a.new_ones(1, len(a)), (0, 0, 0, len(self.places) - 1))  # [counts, n]: 0 so far
+    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # log-probabilities [n, counts]
+        total = pad(a.new_ones(1, len(a)), (0, 0, 0, self.counts - 1))  # [counts, n]: 0 so far
         for cell in a.T.contiguous():
             total = torch.lerp(total, pad(total, (0, 0, 1, -1)), cell)
-        return self.scores(total.T)
+        return safe_log(total.T)
 
 
 class Describe(nn.Module):
@@ -232,18 +170,18 @@ class Describe(nn.Module):
 
 
 class SetsLibrary(ModuleLibrary):
+    """`fuzzy_sets`, with learned modules for whatever reads the image or a text."""
+
     def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
-        is_product = config.logic == "product"
+        algebra, answers, counts = fuzzy_sets(config.logic), vocabulary.answers, vocabulary.counts
         super().__init__(
             {
                 "Find": Find(config),
                 "Refer": Refer(config),
                 "Relocate": Relocate(config),
-                "Not": Not(),
-                "And": ProductAnd() if is_product else And(),
-                "Or": ProductOr() if is_product else Or(),
-                "Exist": (ProductExist if is_product else Exist)(vocabulary),
-                "Count": Count(vocabulary),
+                **{name: algebra[name] for name in ("Not", "And", "Or")},
+                "Exist": AnswerScores(algebra["Exist"], ("no", "yes"), answers),
+                "Count": AnswerScores(Count(len(counts)), counts, answers),
                 "Describe": Describe(config, vocabulary),
             }
         )
@@ -252,8 +190,8 @@ class SetsLibrary(ModuleLibrary):
     def pool_keys(self, entries: Entries) -> Tensor:  # [e, K]
         return cast(Refer, self.nets["Refer"]).pool_keys(entries)
 
-    def context_from(self, answers: tuple[str, ...], vocabulary: Vocabulary) -> nn.Module:
-        return _Placing(vocabulary, answers)
+    def context_layer(self, answers: tuple[str, ...], vocabulary: Vocabulary) -> nn.Module:
+        return AnswerScores(nn.LogSoftmax(1), answers, vocabulary.answers)
 
     def answer(self, contexts: Tensor) -> Tensor:  # [n, C] -> log-probabilities [n, A]
         return contexts.log_softmax(1)

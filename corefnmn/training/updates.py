@@ -39,7 +39,7 @@ def learning_rate(recipe: TrainingConfig, step: int) -> float:
 
 def optimizer_for(network: Network, recipe: TrainingConfig) -> Optimizer:
     matrices = [p for p in network.encoder.parameters() if p.dim() > 1]
-    named = network.library.decaying()
+    named = network.library.decayed_weights()
     decayed = {*matrices, *named}
     groups = [
         {"params": matrices, "weight_decay": recipe.weight_decay},

@@ -1,28 +1,32 @@
-"""What the backend gives a module, and what it asks of a library of modules.
+"""What the executor gives a module: its calls, their images and texts, and the reference pool.
 
 Shapes: B images, N positions, D image features, T text features, n calls, E pool entries,
 K key features, C context features.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+
+from nmn_lang.errors import NmnError
 
 
 @dataclass(frozen=True)
 class Images:
-    """Encoded images. A position is a cell of a grid or a detected region."""
+    """A batch of encoded images. A position is a cell of a grid or a detected region."""
 
     features: Tensor  # [B, N, D]
     boxes: Tensor  # [B, N, 4], or [1, N, 4] if shared: x0, y0, x1, y1 as fractions of the image
     valid: Tensor | None = None  # [B, N] bool, if some positions are padding; maps are 0 there
+    pixels: Tensor | Sequence[Any] | None = None  # [B, ...] the images themselves, if given
 
 
 @dataclass(frozen=True)
 class Pool:
-    """The pool as each of n Refers sees it, padded to one width."""
+    """The reference pool as each of n Refer calls sees it, padded to E entries."""
 
     all_keys: Tensor  # [entries, K]
     entry: Tensor  # [dialogs, E] rows of all_keys
@@ -37,7 +41,7 @@ class Pool:
         return self.distance > 0
 
     def spread(self, values: Tensor) -> Tensor:
-        """What each Refer sees of something that all entries have: [entries, ..] -> [n, E, ..]."""
+        """Gather a value of each entry into each Refer's pool: [entries, ..] -> [n, E, ..]."""
         return rows_of(values, self.entry.index_select(0, self.dialog))
 
     def dot(self, keys: Tensor, vectors: Tensor) -> Tensor:
@@ -51,7 +55,7 @@ def rows_of(table: Tensor, index: Tensor) -> Tensor:
 
 
 def _dot(tables: Tensor, vectors: Tensor, owner: Tensor, slot: Tensor, slots: int) -> Tensor:
-    """Each vector against the rows of its owner's table, which is never copied for it."""
+    """Multiply each vector with `tables[owner]` in one bmm, without a copy of the table for it."""
     if len(tables) == 1:
         return vectors @ tables[0].T
     place = slot.add(owner, alpha=slots)
@@ -62,7 +66,10 @@ def _dot(tables: Tensor, vectors: Tensor, owner: Tensor, slot: Tensor, slots: in
 
 @dataclass(frozen=True)
 class Calls:
-    """n calls of one module. Nothing is gathered until the module asks for it."""
+    """n calls of one module, from any images and rounds of a batch: what its `forward` is given.
+
+    The properties gather each call's own text, image and boxes, only when they are read.
+    """
 
     images: Images
     texts: Tensor  # [arguments, T]
@@ -73,10 +80,30 @@ class Calls:
     pool: Pool | None = None
     hoisted: Tensor | None = None  # [n, ...] from the module's own hoist()
     projected: tuple[Tensor, ...] = ()  # from the module's own project()
+    all_strings: Sequence[str | None] = ()  # [arguments] the texts as written, if they are known
 
     @property
     def text(self) -> Tensor:  # [n, T]
+        """The vector of each call's text."""
+        if not self.texts.shape[1]:
+            raise NmnError("there are no text vectors", hint="give the Executor an encode_text")
         return self.texts.index_select(0, self.argument)
+
+    @property
+    def strings(self) -> list[str | None]:
+        """Each call's text as written. It is None without one, or if it is a word attention."""
+        rows = self.argument.tolist()
+        return [self.all_strings[row] if self.all_strings else None for row in rows]
+
+    @property
+    def pixels(self) -> Tensor | list[Any]:
+        """Each call's image as the caller gave it: rows of a tensor, or items of a list."""
+        pixels = self.images.pixels
+        if pixels is None:
+            raise NmnError("there are no pixels", hint="call the Executor with pixels=")
+        if isinstance(pixels, Tensor):
+            return pixels.index_select(0, self.image.to(pixels.device))
+        return [pixels[row] for row in self.image.tolist()]
 
     @property
     def features(self) -> Tensor:  # [n, N, D]
@@ -85,11 +112,14 @@ class Calls:
 
     @property
     def boxes(self) -> Tensor:  # [n, N, 4]
+        """Each position's x0, y0, x1, y1, as fractions of the image."""
+        if not self.images.boxes.shape[2]:
+            raise NmnError("there are no boxes", hint="call the Executor with boxes=")
         return self.images.boxes.expand(len(self.images.features), -1, -1)[self.image]
 
     def read(self, layer: Callable[[Tensor], Tensor]) -> Tensor:
         """`layer(self.text)`, but once for each distinct text if those are fewer."""
-        if len(self.texts) < len(self.argument):
+        if len(self.texts) < len(self.argument) and self.texts.shape[1]:
             return layer(self.texts).index_select(0, self.argument)
         return layer(self.text)
 
@@ -107,7 +137,7 @@ class Calls:
 
 @dataclass(frozen=True)
 class Entries:
-    """e new pool entries to be given keys, with the m text arguments that they mention."""
+    """e new pool entries that need keys, with the m text arguments that they mention."""
 
     is_subject: Tensor  # [e] bool: a round's subject, or else a Find
     answers: Tensor  # [a, T]; the first is 0, for a Find or a caption
@@ -119,39 +149,18 @@ class Entries:
     place: Tensor  # [m] numbers the mentions of an entry, from 0
     places: int  # more than any place
     question: Tensor | None = None  # [e, Q] the round's encoded question; 0 where there is none
+    all_strings: Sequence[str | None] = ()  # [arguments] as in `Calls`
 
 
-class Library(nn.Module):
-    """One shared `torch.nn.Module` for each module of the language, and the maker of pool keys.
-
-    A module's `forward(calls, *maps)` takes one [n, N] map per input. It returns a map [n, N] in
-    [0, 1], or a context [n, C], or, if it reads the pool, weights [n, E] over the entries, which
-    are 0 on padding. Work that needs no map can be run once for the whole batch, by two optional
-    methods. `project(images)` gives a tuple of tensors, which comes back as `calls.projected`.
-    `hoist(calls)` gives [n, ...], or [n, E, ...] over the pool, whose rows come back as
-    `calls.hoisted`. No call may depend on another, since some can be padding.
-    """
-
-    key_size: int
-    context_size: int
-
-    def __init__(self, nets: dict[str, nn.Module]) -> None:
-        super().__init__()
-        self.nets = nn.ModuleDict(nets)
-
-    def net(self, name: str) -> nn.Module:
-        return self.nets[name]
-
-    def pool_keys(self, entries: Entries) -> Tensor:  # [e, K]
-        raise NotImplementedError
+PoolKeys = Callable[[Entries], Tensor]  # e new entries -> their keys [e, K]
 
 
 @dataclass(frozen=True)
 class Trace:
-    """All that a run computed. Steps, rounds and entries are numbered dialog after dialog."""
+    """Every value that a plan computed. Steps, rounds and entries are numbered dialog after dialog."""
 
     maps: Tensor  # [steps, N]; the row of a context step is 0
     contexts: Tensor  # [rounds, C]
     keys: Tensor  # [entries, K]
     referred: list[tuple[Tensor, Tensor]]  # Refer steps [n], and their pool weights [n, E]
-    computed: Tensor | None = None  # [steps, N] what the modules gave, if some maps were given
+    computed: Tensor | None = None  # [steps, N] what the modules gave, if some maps were replaced

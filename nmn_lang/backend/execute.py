@@ -1,156 +1,169 @@
 """Runs a plan: hoisted work once, then waves of cheap algebra on maps, then the contexts."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.functional import pad
 
-from nmn_lang.backend.calls import Calls, Entries, Images, Library, Pool, Trace
+from nmn_lang.backend.calls import Calls, Entries, Images, Pool, PoolKeys, Trace
 from nmn_lang.backend.plan import Group, NewEntries, Plan, Pools, Stage
 from nmn_lang.backend.store import Store
 
 
 class AnswerHistory(NamedTuple):
-    """The answers that enter the pool."""
+    """The rounds' answers, from a fixed list, for the keys of the pool's entries."""
 
-    answers: Tensor  # [a, T] as text vectors
-    # Each round's row of those: [rounds], if they are known beforehand, or for a plan that runs in
-    # turn a function from contexts [n, C] to [n].
-    said: Tensor | Callable[[Tensor], Tensor]
-    questions: Tensor | None = None  # [rounds, Q] for the library, to make the subjects' keys
-
-
-# In place of `Heard`, for a plan that runs in turn: from new entries' contexts [e, C] and rounds
-# [e] (-1 where there is none) to their answers as text vectors [e, T].
-Listener = Callable[[Tensor, Tensor], Tensor]
+    vectors: Tensor  # [a, T] a text vector for each answer of the list
+    # Each round's row of `vectors`: [rounds] if the answers are known beforehand, or for a plan
+    # that runs in turn a function from contexts [n, C] to rows [n].
+    chosen: Tensor | Callable[[Tensor], Tensor]
+    questions: Tensor | None = None  # [rounds, Q] encoded, if the keys read them too
 
 
-def execute(
-    plan: Plan,
-    library: Library,
-    images: Images,
-    texts: Tensor,
-    history: AnswerHistory | Listener,
-    done: Trace | None = None,
-    given: Tensor | None = None,
-) -> Trace:
-    """Run a plan, differentiably. `texts` [arguments, T] has a vector for each of the batch's.
-
-    `done` is the trace of the part that the plan leaves out; it is not changed. `given`
-    [steps, N] has maps to put in the place of the modules' own, and NaN for the other steps.
-    """
-    if (not isinstance(history, AnswerHistory) or callable(history.said)) != plan.in_turn:
-        raise ValueError("a plan runs in turn exactly when what is said is a function")
-    run = _Run(plan, library, images, texts, done, given)
-    for stage in plan.stages:
-        if not plan.in_turn:
-            run.remember(stage.entries, history)
-        run.waves(stage)
-        if plan.in_turn:
-            run.remember(stage.entries, history)
-    return Trace(run.store.maps(), run.contexts, run.keys, run.referred, run.computed)
+# In place of an `AnswerHistory` where answers come from no list, for a plan that runs in turn. From
+# new entries' contexts [e, C] and rounds [e] (-1 for none) to their answers' vectors [e, T].
+AnswerEncoder = Callable[[Tensor, Tensor], Tensor]
 
 
-class _Run:
+class PlanRun:
+    """The state of one plan while it runs. `Executor.run_plan` explains the arguments."""
+
     def __init__(
         self,
         plan: Plan,
-        library: Library,
+        *,
+        nets: Mapping[str, nn.Module],
+        pool_keys: PoolKeys | None,
+        key_size: int,
+        context_size: int,
         images: Images,
         texts: Tensor,
-        done: Trace | None,
-        given: Tensor | None,
+        strings: Sequence[str | None],
+        earlier: Trace | None,
+        replaced: Tensor | None,
     ) -> None:
-        self._library, self._images, self._texts = library, images, texts
+        self._plan, self._nets, self._pool_keys = plan, nets, pool_keys
+        self._images, self._texts, self._strings = images, texts, strings
         self._projected: dict[str, tuple[Tensor, ...]] = {}
-        self.store = Store(plan.steps, images.features.shape[1], texts, done.maps if done else None)
-        self.contexts = texts.new_zeros(plan.rounds, library.context_size)
-        self.keys = texts.new_zeros(plan.entries, library.key_size)
-        self.referred = list(done.referred) if done else []
-        self._given, self.computed = given, None if given is None else torch.zeros_like(given)
-        if done is not None:
-            self.contexts[: len(done.contexts)] = done.contexts
-            self.keys[: len(done.keys)] = done.keys
+        positions = images.features.shape[1]
+        self._store = Store(plan.steps, positions, texts, earlier.maps if earlier else None)
+        self._contexts = texts.new_zeros(plan.rounds, context_size)
+        self._keys = texts.new_zeros(plan.entries, key_size)
+        self._referred = list(earlier.referred) if earlier else []
+        self._replaced = replaced
+        self._computed = None if replaced is None else torch.zeros_like(replaced)
+        if earlier is not None:
+            self._contexts[: len(earlier.contexts)] = earlier.contexts
+            self._keys[: len(earlier.keys)] = earlier.keys
 
-    def remember(self, new: NewEntries, history: AnswerHistory | Listener) -> None:
-        """Give the new entries their keys."""
-        if not len(new.entry):
+    def run(self, history: AnswerHistory | AnswerEncoder | None) -> Trace:
+        plan = self._plan
+        is_live = callable(history.chosen if isinstance(history, AnswerHistory) else history)
+        if history is not None and is_live != plan.in_turn:
+            raise ValueError("a plan runs in turn exactly when its answers come from a function")
+        for stage in plan.stages:
+            if not plan.in_turn:
+                self._add_keys(stage.entries, history)
+            self._run_waves(stage)
+            if plan.in_turn:
+                self._add_keys(stage.entries, history)
+        return Trace(self._store.maps(), self._contexts, self._keys, self._referred, self._computed)
+
+    def _add_keys(self, new: NewEntries, history: AnswerHistory | AnswerEncoder | None) -> None:
+        if self._pool_keys is None or not len(new.entry):
             return
 
         def of_round(table: Tensor) -> Tensor:
-            """0 for an entry that is not a round's."""
+            """Each entry's row of a table over rounds; 0 for an entry that no round answered."""
             return _after_zeros(table).index_select(0, new.round + 1)
 
-        if isinstance(history, AnswerHistory):
-            answers, said, questions = history
-            answer = said(of_round(self.contexts)) if callable(said) else of_round(said)
+        questions = None
+        if history is None:
+            vectors, row = self._texts[:0], torch.full_like(new.round, -1)
+        elif isinstance(history, AnswerHistory):
+            vectors, chosen, questions = history
+            row = chosen(of_round(self._contexts)) if callable(chosen) else of_round(chosen)
         else:
-            answers, questions = history(of_round(self.contexts), new.round), None
-            answer = torch.arange(len(answers), device=answers.device)
+            vectors = history(of_round(self._contexts), new.round)
+            row = torch.arange(len(vectors), device=vectors.device)
         entries = Entries(
-            new.is_subject,
-            _after_zeros(answers),
-            (answer + 1) * (new.round >= 0),
-            self._texts,
-            new.argument,
-            new.in_find,
-            new.mentioned_by,
-            new.place,
-            new.places,
-            None if questions is None else of_round(questions),
+            is_subject=new.is_subject,
+            answers=_after_zeros(vectors),
+            answer=(row + 1) * (new.round >= 0),
+            texts=self._texts,
+            argument=new.argument,
+            in_find=new.in_find,
+            entry=new.mentioned_by,
+            place=new.place,
+            places=new.places,
+            question=None if questions is None else of_round(questions),
+            all_strings=self._strings,
         )
-        _put(self.keys, new.entry, self._library.pool_keys(entries))
+        keys = self._pool_keys(entries)
+        table = self._keys if keys.is_floating_point() else self._keys.to(keys.dtype)
+        self._keys = _put(table, new.entry, keys)
 
-    def waves(self, stage: Stage) -> None:
-        waves = [self._calls(group) for group in stage.groups]
+    def _run_waves(self, stage: Stage) -> None:
+        waves = [self._waves_of(group) for group in stage.groups]
         for place in stage.order:
             signature = stage.groups[place].signature
             calls, output, inputs = next(waves[place])
-            maps = self.store.read(*inputs) if inputs else ()
-            result = self._library.net(signature.name)(calls, *maps)
+            maps = self._store.read(*inputs) if inputs else ()
+            result = self._nets[signature.name](calls, *maps)
             if signature.output == "context":
-                _put(self.contexts, output, result)
+                self._contexts = _put(self._contexts, output, result)
                 continue
             if calls.pool is not None:  # eq. 3
-                self.referred.append((output, result))
+                self._referred.append((output, result))
                 result = (result[..., None] * calls.pool.maps).sum(1)
             if self._images.valid is not None:
                 result = result * self._images.valid.index_select(0, calls.image)
-            if self._given is not None and self.computed is not None:
-                _put(self.computed, output, result)
-                given = self._given.index_select(0, output)
-                result = result.where(given.isnan(), given)
-            self.store.write(output, result)
+            if self._replaced is not None and self._computed is not None:
+                self._computed = _put(self._computed, output, result)
+                replacement = self._replaced.index_select(0, output)
+                result = result.where(replacement.isnan(), replacement)
+            self._store.write(output, result)
 
-    def _calls(self, group: Group) -> Iterator[tuple[Calls, Tensor, list[Tensor]]]:
+    def _waves_of(self, group: Group) -> Iterator[tuple[Calls, Tensor, list[Tensor]]]:
         """Hoist once for the whole group; then yield each wave's calls, output rows and inputs."""
-        name, shared = group.signature.name, (self._images, self._texts)
-        net, pools = self._library.net(name), group.pools
+        name, pools = group.signature.name, group.pools
+        net = self._nets[name]
         if name not in self._projected:
             project = getattr(net, "project", None)
             self._projected[name] = project(self._images) if project else ()
-        projected, pool = self._projected[name], self._pool(pools) if pools else None
-        whole = Calls(*shared, group.image, group.argument, group.slot, group.slots, pool)
-        hoist = getattr(net, "hoist", None)
-        parts = hoist(replace(whole, projected=projected)).split(group.sizes) if hoist else None
+        calls_of = partial(
+            Calls,
+            self._images,
+            self._texts,
+            projected=self._projected[name],
+            all_strings=self._strings,
+        )
+        whole_pool = self._whole_pool(pools) if pools else None
+        hoisted_parts = None
+        if hoist := getattr(net, "hoist", None):
+            whole = calls_of(group.image, group.argument, group.slot, group.slots, pool=whole_pool)
+            hoisted_parts = hoist(whole).split(group.sizes)
 
         columns = group.image, group.argument, group.wave_slot, group.output, *group.inputs.T
         rows = zip(*(column.split_with_sizes(group.sizes) for column in columns), strict=True)
-        seen = self._wave_pools(pools, pool, group.sizes) if pools and pool else None
+        wave_pools = (
+            self._wave_pools(pools, whole_pool, group.sizes) if pools and whole_pool else None
+        )
         for wave, (image, argument, slot, output, *inputs) in enumerate(rows):
-            hoisted, own = parts[wave] if parts else None, next(seen) if seen else None
-            if hoisted is not None and own is not None:
-                hoisted = hoisted[:, : own.distance.shape[1]]
+            hoisted = hoisted_parts[wave] if hoisted_parts else None
+            pool = next(wave_pools) if wave_pools else None
+            if hoisted is not None and pool is not None:
+                hoisted = hoisted[:, : pool.distance.shape[1]]
             slots = group.wave_slots[wave]
-            calls = Calls(*shared, image, argument, slot, slots, own, hoisted, projected)
-            yield calls, output, inputs
+            yield calls_of(image, argument, slot, slots, pool=pool, hoisted=hoisted), output, inputs
 
-    def _pool(self, pools: Pools) -> Pool:
+    def _whole_pool(self, pools: Pools) -> Pool:
         valid = torch.arange(pools.entry.shape[1], device=pools.size.device) < pools.size[:, None]
         distance = (pools.now[:, None] - pools.round.index_select(0, pools.dialog)) * valid
-        return Pool(self.keys, pools.entry, pools.dialog, pools.slot, pools.slots, distance)
+        return Pool(self._keys, pools.entry, pools.dialog, pools.slot, pools.slots, distance)
 
     def _wave_pools(self, pools: Pools, whole: Pool, sizes: tuple[int, ...]) -> Iterator[Pool]:
         """Each wave's pool, no wider than it needs. Its maps are read when it is asked for."""
@@ -159,14 +172,26 @@ class _Run:
             pools.widths, *(column.split_with_sizes(sizes) for column in columns), strict=True
         )
         for width, dialog, slot, distance, step in rows:
-            (maps,) = self.store.read(step[:, :width].flatten())
-            entry, maps = pools.entry[:, :width], maps.view(len(step), width, -1)
-            yield Pool(self.keys, entry, dialog, slot, pools.slots, distance[:, :width], maps)
+            (maps,) = self._store.read(step[:, :width].flatten())
+            yield Pool(
+                all_keys=self._keys,
+                entry=pools.entry[:, :width],
+                dialog=dialog,
+                slot=slot,
+                slots=pools.slots,
+                distance=distance[:, :width],
+                maps=maps.view(len(step), width, -1),
+            )
 
 
 def _after_zeros(table: Tensor) -> Tensor:
     return torch.cat([table.new_zeros(1, *table.shape[1:]), table])
 
 
-def _put(table: Tensor, rows: Tensor, values: Tensor) -> None:
-    table.index_copy_(0, rows, values.to(table.dtype))  # under autocast, values may be narrower
+def _put(table: Tensor, rows: Tensor, values: Tensor) -> Tensor:
+    """Write rows of a table, in place if it is wide enough. The narrower side is padded with 0."""
+    if (more := values.shape[1] - table.shape[1]) > 0:
+        table = pad(table, (0, more))
+    elif more:
+        values = pad(values, (0, -more))
+    return table.index_copy_(0, rows, values.to(table.dtype))  # autocast may have narrowed them

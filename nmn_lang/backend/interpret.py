@@ -6,21 +6,24 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from nmn_lang.backend.calls import Calls, Entries, Images, Library, Pool, Trace
+from nmn_lang.backend.calls import Calls, Entries, Images, Pool, Trace
 from nmn_lang.backend.execute import AnswerHistory
+from nmn_lang.backend.executor import Executor
 from nmn_lang.backend.table import Argument
 from nmn_lang.compiler.lowering import Dag, Entry
 
 
 def interpret(
     dag: Dag,
-    library: Library,
+    executor: Executor,
     image: Images,
     embed: Callable[[Argument], Tensor],
     history: AnswerHistory,
 ) -> Trace:
     """Run a DAG on a batch of one image. `embed` gives an argument's text vector, [T]."""
-    device, (answers, said, questions) = image.features.device, history
+    device, (answers, chosen, questions) = image.features.device, history
+    pool_keys = executor.pool_keys
+    assert pool_keys is not None
     zero = torch.zeros(1, dtype=torch.long, device=device)
     texts = [embed(Argument(step.signature, step.text)) for step in dag.steps]
     last_steps = [turn.step for turn in dag.turns if turn.kind == "round"]
@@ -32,29 +35,31 @@ def interpret(
         is_round = entry.is_subject and entry.round > 0
         if not is_round:
             answer = torch.zeros_like(texts[0])[None]
-        elif callable(said):
-            answer = answers.index_select(0, said(values[last_steps[entry.round - 1]]))
+        elif callable(chosen):
+            answer = answers.index_select(0, chosen(values[last_steps[entry.round - 1]]))
         else:
-            answer = answers.index_select(0, said[entry.round - 1 : entry.round])
-        in_find = [dag.steps[i].module == "Find" for i in dag.mentions(entry)]
-        places = torch.arange(len(in_find), device=device)
-        return library.pool_keys(
+            answer = answers.index_select(0, chosen[entry.round - 1 : entry.round])
+        mentions = dag.mentions(entry)
+        in_find = [dag.steps[i].module == "Find" for i in mentions]
+        places = torch.arange(len(mentions), device=device)
+        return pool_keys(
             Entries(
-                torch.tensor([entry.is_subject], device=device),
-                answer,
-                zero,
-                torch.cat([answer[:0], *(texts[i][None] for i in dag.mentions(entry))]),
-                places,
-                torch.tensor(in_find, dtype=torch.bool, device=device),
-                zero.repeat(len(in_find)),
-                places,
-                len(in_find),
-                None if questions is None else questions[entry.round - 1][None] * is_round,
+                is_subject=torch.tensor([entry.is_subject], device=device),
+                answers=answer,
+                answer=zero,
+                texts=torch.cat([answer[:0], *(texts[i][None] for i in mentions)]),
+                argument=places,
+                in_find=torch.tensor(in_find, dtype=torch.bool, device=device),
+                entry=zero.repeat(len(mentions)),
+                place=places,
+                places=len(mentions),
+                question=None if questions is None else questions[entry.round - 1][None] * is_round,
+                all_strings=[dag.steps[i].text for i in mentions],
             )
         )
 
     for index, step in enumerate(dag.steps):
-        net = library.net(step.module)
+        net = executor.nets[step.module]
         pool = None
         if step.pool:
             entries = dag.pool[: step.pool]
@@ -63,7 +68,7 @@ def interpret(
             distance = torch.tensor([[step.round - e.round for e in entries]], device=device)
             maps = torch.cat([values[entry.step] for entry in entries])
             pool = Pool(torch.cat(keys), places, zero, zero, 1, distance, maps[None])
-        calls = Calls(image, texts[index][None], zero, zero, zero, 1, pool)
+        calls = Calls(image, texts[index][None], zero, zero, zero, 1, pool, all_strings=[step.text])
         if project := getattr(net, "project", None):
             calls = replace(calls, projected=project(image))
         if hoist := getattr(net, "hoist", None):
@@ -81,7 +86,7 @@ def interpret(
     gives_map = [step.signature.output == "attention" for step in dag.steps]
     return Trace(
         torch.cat([value if ok else blank for value, ok in zip(values, gives_map, strict=True)]),
-        torch.cat([blank.new_zeros(0, library.context_size), *(values[i] for i in last_steps)]),
-        torch.cat([blank.new_zeros(0, library.key_size), *keys]),
+        torch.cat([blank.new_zeros(0, executor.context_size), *(values[i] for i in last_steps)]),
+        torch.cat([blank.new_zeros(0, executor.key_size), *keys]),
         referred,
     )

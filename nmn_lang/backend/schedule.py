@@ -132,7 +132,8 @@ class _Scheduler:
     def group(self, calls: list[tuple[_Wave, Index, Index]]) -> Group:
         batch, padding = self._batch, self._padding
         waves, steps, outputs = zip(*calls, strict=True)
-        signature = lookup(waves[0].module)
+        name = waves[0].module  # of a module that this batch lacks, if its waves are all padding
+        signature = next((s for s in self._signatures if s.name == name), None) or lookup(name)
         assert signature is not None
         rows = _Rows(waves, list(map(len, steps)), padding)
         step = np.concatenate(steps)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,14 +21,14 @@ from corefnmn.io.images import ImageLike, Picture, read_image
 from corefnmn.nn.encoders import ENCODERS, Encoder
 from corefnmn.nn.library import ModuleLibrary
 from corefnmn.nn.paper import PaperLibrary
-from corefnmn.nn.plugin_module import PluginModule, untrained
+from corefnmn.nn.plugin_module import PluginModule, refuse_weights
 from corefnmn.nn.sets import SetsLibrary
 from corefnmn.parsing.generator import ProgramGenerator
 from corefnmn.parsing.prompts import Sentence
 from corefnmn.text.vocabulary import Vocabulary
 from nmn_lang.backend.arrays import Index
 from nmn_lang.backend.calls import Images, Trace
-from nmn_lang.backend.execute import AnswerHistory, execute
+from nmn_lang.backend.execute import AnswerHistory
 from nmn_lang.backend.join import join
 from nmn_lang.backend.packing import moved
 from nmn_lang.backend.padding import UNPADDED, Padding
@@ -87,16 +87,14 @@ class Network(nn.Module):
 
     def adopt(self, modules: Iterable[str]) -> None:
         """Take up registered modules that this model was not trained with, in their latest form."""
-        additions, own = plugins.additions(), self.library.own
+        additions = plugins.additions()
         for name in additions.keys() & set(modules) - self.config.modules.keys():
-            if (
-                name not in own
-                or cast(PluginModule, own[name]).implementation is not additions[name]
-            ):
-                self.attach(name, additions[name])
+            self.attach(name, additions[name])
 
     def attach(self, module: str, implementation: plugins.Implementation) -> None:
-        net = untrained(module, implementation, self.config, self.vocabulary, self.library)
+        with torch.random.fork_rng(devices=[]):
+            net = PluginModule(implementation, self.config, self.vocabulary, self.library)
+        refuse_weights(net, implementation.name, module)
         self.library.own[module] = net.to(self.device).eval()
 
     @contextmanager
@@ -169,8 +167,11 @@ class Network(nn.Module):
         texts, questions = self.embedding(work.words), None
         if spoken is not None:
             texts, questions = spoken.texts.where(work.seats[:, :1] >= 0, texts), spoken.questions
-        images, history = self.library.see(images), self._history(work.answers, questions)
-        trace = execute(work.plan, self.library, images, texts, history)
+        images, history = (
+            self.library.prepare_images(images),
+            self._history(work.answers, questions),
+        )
+        trace = self.library.executor().run_plan(work.plan, images, texts, history=history)
         return self.library.answer(trace.contexts)
 
     def trace(
@@ -190,10 +191,12 @@ class Network(nn.Module):
         arguments, plan, trace = self._planned(tables, done, in_turn=answers is None)
         words = torch.from_numpy(word_ids(arguments, self.vocabulary))
         words, given, answers = moved((words, given, answers), self.device)
-        images, texts = self.library.see(images), self.embedding(words)
+        images, texts = self.library.prepare_images(images), self.embedding(words)
         if given is not None:
             given = self.library.from_membership(given.to(texts.dtype))
-        return execute(plan, self.library, images, texts, self._history(answers), trace, given)
+        return self.library.executor().run_plan(
+            plan, images, texts, history=self._history(answers), earlier=trace, replaced=given
+        )
 
     def stand_in(self, calls: Iterable[tuple[str, str | None]]) -> Sentence | None:
         """English for a written statement, from its modules and texts; None if none is needed."""

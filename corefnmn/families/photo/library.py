@@ -8,10 +8,11 @@ from corefnmn.families.photo import geometry, relations
 from corefnmn.families.photo.describing import ANSWERS, Describe
 from corefnmn.families.photo.referring import Refer
 from corefnmn.families.photo.scene import scene_of
-from corefnmn.nn import sets
 from corefnmn.nn.library import ModuleLibrary
 from corefnmn.text.vocabulary import Vocabulary
+from nmn_lang.backend import fuzzy_sets
 from nmn_lang.backend.calls import Calls, Entries
+from nmn_lang.backend.executor import mean_text_keys
 
 
 class Find(nn.Module):
@@ -65,13 +66,11 @@ class _Placing(nn.Module):
 class PhotoLibrary(ModuleLibrary):
     def __init__(self, text_size: int) -> None:
         super().__init__(
-            {
+            fuzzy_sets()
+            | {
                 "Find": Find(),
                 "Refer": Refer(),
                 "Relocate": Relocate(),
-                "Not": sets.Not(),
-                "And": sets.And(),
-                "Or": sets.Or(),
                 "Exist": Exist(),
                 "Count": Count(),
                 "Describe": Describe(),
@@ -81,13 +80,9 @@ class PhotoLibrary(ModuleLibrary):
 
     def pool_keys(self, entries: Entries) -> Tensor:  # [e, T]
         """A Find's query. A subject is known by its map, so its key is 0."""
-        texts = entries.texts.index_select(0, entries.argument)
-        keys = texts.new_zeros(len(entries.answer), self.key_size).index_add(
-            0, entries.entry, texts
-        )
-        return keys * ~entries.is_subject[:, None]
+        return mean_text_keys(entries) * ~entries.is_subject[:, None]
 
-    def context_from(self, answers: tuple[str, ...], vocabulary: Vocabulary) -> nn.Module:
+    def context_layer(self, answers: tuple[str, ...], vocabulary: Vocabulary) -> nn.Module:
         return _Placing([vocabulary.answer_ids[answer] for answer in answers])
 
     def answer(self, contexts: Tensor) -> Tensor:

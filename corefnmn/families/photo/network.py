@@ -33,7 +33,6 @@ from corefnmn.nn.encoders import Encoder
 from corefnmn.parsing.prompts import Sentence
 from nmn_lang.backend.arrays import Index
 from nmn_lang.backend.calls import Images, Trace
-from nmn_lang.backend.execute import AnswerHistory, execute
 from nmn_lang.backend.packing import moved
 from nmn_lang.backend.table import Table
 from nmn_lang.errors import NmnError
@@ -107,8 +106,7 @@ class PhotoModel(Model):
         ]
         scene = replace(_scene(images), texts=[text or "" for _, text in arguments])
         texts = self.detector.queries(phrases)
-        unheard = AnswerHistory(texts[:1] * 0, lambda contexts: contexts[:, 0].long() * 0)
-        return execute(plan, self.library, scene, texts, unheard, earlier, given)
+        return self.library.executor().run_plan(plan, scene, texts, earlier=earlier, replaced=given)
 
     def map_shape(self, images: Images) -> tuple[int, ...]:
         return (len(_scene(images).regions),)

@@ -20,7 +20,7 @@ from corefnmn.parsing.generator import Encoded
 from corefnmn.parsing.prompts import Prompts, Sentences, Start
 from nmn_lang.backend.arrays import Index
 from nmn_lang.backend.calls import Images
-from nmn_lang.backend.execute import AnswerHistory, execute
+from nmn_lang.backend.execute import AnswerHistory
 from nmn_lang.backend.join import link
 from nmn_lang.backend.plan import Plan
 from nmn_lang.backend.schedule import schedule
@@ -115,7 +115,7 @@ def run(
     ]
     arguments = pad(torch.cat(texts), (0, 0, 1, 0)).index_select(0, work.seats)
     heard = AnswerHistory(keys, torch.arange(len(keys), device=keys.device))
-    trace = execute(work.plan, library, images, arguments, heard)
+    trace = library.executor().run_plan(work.plan, images, arguments, history=heard)
     maps = trace.maps.index_select(0, work.captions.flatten())
     attended = (maps[:, None] @ images.features.index_select(0, work.images.flatten()))[:, 0]
     alignment = library.alignment(attended, encodings[0].summary.repeat(2, 1)).view(2, -1)

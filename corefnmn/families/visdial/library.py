@@ -1,12 +1,12 @@
 """The paper's modules, with the parts that VisDial adds around them."""
 
-import torch
 from torch import Tensor, nn
 
 from corefnmn.core.config import ModelConfig
 from corefnmn.families.visdial.decoders import Discriminative, Generative
 from corefnmn.nn import paper
 from nmn_lang.backend.calls import Entries
+from nmn_lang.backend.executor import mean_text_keys
 
 
 class Alignment(nn.Module):
@@ -46,13 +46,8 @@ class VisDialLibrary(paper.Distributions):
 
     def pool_keys(self, entries: Entries) -> Tensor:  # [e, T]
         """A round's h_ref, which it is given as the answer; else the mean of the entry's texts."""
-        texts = entries.texts.index_select(0, entries.argument)
-        sums = texts.new_zeros(len(entries.answer), self.key_size).index_add(
-            0, entries.entry, texts
-        )
-        counts = torch.zeros_like(sums).index_add(0, entries.entry, torch.ones_like(texts))
         heard = entries.answers.index_select(0, entries.answer)
-        return heard.where(entries.answer[:, None] > 0, sums / counts.clamp(min=1))
+        return heard.where(entries.answer[:, None] > 0, mean_text_keys(entries))
 
     def membership(self, maps: Tensor) -> Tensor:
         """Against the highest cell. A photograph's maps are seldom near 0 anywhere."""

@@ -15,7 +15,6 @@ from corefnmn.families.visdial.sentences import Sorted, bags, by_length, encoded
 from corefnmn.parsing.generator import Encoded, ProgramGenerator
 from corefnmn.parsing.prompts import Prompt, Sentence, Sentences, Start, batched, sentences
 from nmn_lang.backend.calls import Images, Trace
-from nmn_lang.backend.execute import execute
 from nmn_lang.backend.packing import moved
 from nmn_lang.backend.padding import UNPADDED
 from nmn_lang.backend.table import EntryColumn, StepColumn, Table
@@ -90,7 +89,9 @@ class VisDialModel(Model):
         if given is not None:
             given = self.library.from_membership(given.to(vectors.dtype))
         listener = _Listener(self, [self._turns(t, asked) for t in tables], tables, earlier)
-        trace = execute(plan, self.library, images, vectors, listener, earlier, given)
+        trace = self.library.executor().run_plan(
+            plan, images, vectors, history=listener, earlier=earlier, replaced=given
+        )
         return replace(trace, contexts=listener.contexts)
 
     def stand_in(self, calls: Iterable[tuple[str, str | None]]) -> Sentence:

@@ -15,12 +15,13 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from corefnmn.core.config import ModelConfig
+from corefnmn.nn.library import ModuleLibrary
 from corefnmn.nn.paper import PaperLibrary
 from corefnmn.nn.sets import SetsLibrary
 from corefnmn.text import digits
 from nmn_lang import Caption, NmnError, Program, parse, registered
-from nmn_lang.backend.calls import Images, Library
-from nmn_lang.backend.execute import AnswerHistory, execute
+from nmn_lang.backend.calls import Images
+from nmn_lang.backend.execute import AnswerHistory
 from nmn_lang.backend.interpret import interpret
 from nmn_lang.backend.join import join, link
 from nmn_lang.backend.packing import moved, pack
@@ -58,11 +59,17 @@ class Toy(nn.Module):
         return self.out(mixed) if self.signature.output == "context" else mixed.sigmoid()
 
 
-class ToyLibrary(Library):
+class ToyLibrary(ModuleLibrary):
     key_size = context_size = SIZE
 
     def __init__(self):
-        super().__init__({signature.name: Toy(signature) for signature in registered()})
+        super().__init__(
+            {
+                signature.name: Toy(signature)
+                for signature in registered()
+                if signature.name != "Exclude"
+            }
+        )
 
     def pool_keys(self, entries):
         words = entries.texts[entries.argument] * (1 + entries.in_find[:, None])
@@ -131,7 +138,9 @@ class World:
         said, asked = pad(said, (0, more)), pad(asked, (0, 0, 0, more))
         texts = torch.stack([self.embed(argument) for argument in batch.arguments])
         history = AnswerHistory(self.answers, self.say if plan.in_turn else said, asked)
-        return execute(plan, self.library, self.images, texts, history, done)
+        return self.library.executor().run_plan(
+            plan, self.images, texts, history=history, earlier=done
+        )
 
     def interpreted(self, program, image, in_turn):
         images, rows = self.images, slice(image, image + 1)
@@ -140,7 +149,7 @@ class World:
             one = replace(one, boxes=images.boxes[rows], valid=images.valid[rows])
         said = self.say if in_turn else self.said[image]
         history = AnswerHistory(self.answers, said, self.questions[image])
-        return interpret(lower(program), self.library, one, self.embed, history)
+        return interpret(lower(program), self.library.executor(), one, self.embed, history)
 
     def gradients(self, tensors):
         generator = torch.Generator().manual_seed(1)
@@ -355,4 +364,6 @@ def test_each_module_that_lacks_text_has_a_row_of_its_own():
 def test_own_answers_need_a_plan_in_turn():
     world, plan = World(ToyLibrary), schedule(join([tabulate(lower(parse("Count(Find[a])")))]))
     with pytest.raises(ValueError, match="in turn"):
-        execute(plan, world.library, world.images, world.words, AnswerHistory(None, world.say))
+        world.library.executor().run_plan(
+            plan, world.images, world.words, history=AnswerHistory(None, world.say)
+        )

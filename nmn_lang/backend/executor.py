@@ -1,0 +1,193 @@
+"""The entry to the backend: programs and features in, tensors with gradients out."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from nmn_lang.backend import inputs
+from nmn_lang.backend.calls import Entries, Images, PoolKeys, Trace
+from nmn_lang.backend.contract import CheckedModule
+from nmn_lang.backend.execute import AnswerEncoder, AnswerHistory, PlanRun
+from nmn_lang.backend.fuzzy import FuzzySetModule
+from nmn_lang.backend.join import join
+from nmn_lang.backend.outputs import ProgramOutput, split_trace
+from nmn_lang.backend.packing import moved
+from nmn_lang.backend.plan import Plan
+from nmn_lang.backend.schedule import schedule
+from nmn_lang.backend.table import Argument
+from nmn_lang.compiler.checker import ProgramLike
+from nmn_lang.errors import NmnError, nearest, shortened
+from nmn_lang.signatures import Signature, folded, lookup, registered, validate
+
+
+class Executor(nn.Module):
+    """Runs a batch of programs through your modules, one program for each image.
+
+        run = Executor(fuzzy_sets() | {"Find": MyFind()}, encode_text=embed)
+        outputs = run(["Count(Find[red])", "Exist(Find[blue])"], features)  # [2, N, D]
+        loss = -outputs[0].rounds[0].value[3]  # the first image has three red things
+        loss.backward()
+
+    It owns the modules, and `encode_text` if that is one, so `run.parameters()` has all weights.
+    Each module is called as `module(calls, *maps)`, for many calls at once: docs/modules.md has the
+    tensor contract.
+
+    Args:
+        modules: By name. A `Signature` as the key adds a module to this executor's language alone.
+        encode_text: From n strings to their vectors [n, T], for `calls.text`.
+        pool_keys: From new pool entries to their keys, for Refer. By default it is the Refer
+            module's own `pool_keys` method, or else the mean vector of each entry's texts.
+        key_size, context_size: The widths of keys and contexts. Only `run_plan` needs them, and
+            only for a plan that runs in turn.
+    """
+
+    def __init__(
+        self,
+        modules: Mapping[str, nn.Module] | Mapping[str | Signature, nn.Module],
+        *,
+        encode_text: Callable[[list[str]], Tensor] | None = None,
+        pool_keys: PoolKeys | None = None,
+        key_size: int = 0,
+        context_size: int = 0,
+    ) -> None:
+        super().__init__()
+        self.signatures = tuple(_signature(key, net) for key, net in modules.items())
+        names = [signature.name for signature in self.signatures]
+        if twice := [name for name in names if [*map(folded, names)].count(folded(name)) > 1]:
+            raise NmnError(f"the module {twice[0]} is given twice")
+        self.nets = nn.ModuleDict(dict(zip(names, modules.values(), strict=True)))
+        self.encode_text = encode_text
+        if pool_keys is None and "Refer" in self.nets:
+            pool_keys = getattr(self.nets["Refer"], "pool_keys", mean_text_keys)
+        self.pool_keys, self.key_size, self.context_size = pool_keys, key_size, context_size
+
+    def forward(
+        self,
+        programs: Sequence[ProgramLike],
+        features: Tensor,
+        *,
+        boxes: Tensor | None = None,
+        valid: Tensor | None = None,
+        pixels: Tensor | Sequence[Any] | None = None,
+    ) -> list[ProgramOutput]:
+        """Run `programs[i]`, as text or a `Program`, on `features[i]`. Raises `NmnError`.
+
+        Args:
+            features: [B, N, D], a vector for each of an image's N cells or regions.
+            boxes: [B, N, 4], or [N, 4] for all: x0, y0, x1, y1 as fractions, for `calls.boxes`.
+            valid: [B, N], false where a position is padding. Every map is 0 there.
+            pixels: The B images themselves, in any form, for `calls.pixels`.
+        """
+        images = inputs.image_batch(features, boxes=boxes, valid=valid, pixels=pixels)
+        compiled = inputs.compile_programs(programs, len(features), self.signatures)
+        if not compiled:
+            return []
+        batch = join([table for _, table in compiled])
+        checked = {s.name: _checked(self.nets[s.name], s) for s in self.signatures}
+        trace = self.run_plan(
+            moved(schedule(batch), features.device),
+            images,
+            self._text_vectors(batch.arguments, features),
+            strings=[argument.text for argument in batch.arguments],
+            nets=checked,
+        )
+        widths = {name: net.columns for name, net in checked.items() if net.columns}
+        return split_trace(trace, [dag for dag, _ in compiled], widths)
+
+    def run_plan(
+        self,
+        plan: Plan,
+        images: Images,
+        texts: Tensor,
+        *,
+        strings: Sequence[str | None] = (),
+        history: AnswerHistory | AnswerEncoder | None = None,
+        earlier: Trace | None = None,
+        replaced: Tensor | None = None,
+        nets: Mapping[str, nn.Module] | None = None,
+    ) -> Trace:
+        """Run a batch that is already scheduled, unchecked. This is internal, and may change.
+
+        Args:
+            texts: [arguments, T], a vector for each of the batch's text arguments.
+            strings: The same arguments as written.
+            history: The answers that enter the pool's keys.
+            earlier: The trace of the rounds that the plan leaves out. It is not changed.
+            replaced: [steps, N] maps to put in the place of the modules' own; NaN elsewhere.
+            nets: What to call in the place of this executor's modules.
+        """
+        run = PlanRun(
+            plan,
+            nets=dict(self.nets.items()) if nets is None else nets,
+            pool_keys=self.pool_keys,
+            key_size=self.key_size,
+            context_size=self.context_size,
+            images=images,
+            texts=texts,
+            strings=strings,
+            earlier=earlier,
+            replaced=replaced,
+        )
+        return run.run(history)
+
+    def _text_vectors(self, arguments: Sequence[Argument], like: Tensor) -> Tensor:
+        """[arguments, T], with 0 for a call that reads none. Each distinct text is encoded once."""
+        wanted = [
+            None if isinstance(self.nets[signature.name], FuzzySetModule) else text
+            for signature, text in arguments
+        ]
+        strings = [text for text in dict.fromkeys(wanted) if text is not None]
+        if self.encode_text is None or not strings:
+            return like.new_zeros(len(arguments), 0)
+        vectors = self.encode_text(list(strings))
+        if not (isinstance(vectors, Tensor) and vectors.ndim == 2 and len(vectors) == len(strings)):
+            raise NmnError(
+                f"encode_text returned {inputs.describe(vectors)}, "
+                f"not [{len(strings)}, T] (strings, text size)"
+            )
+        row_of = {text: row for row, text in enumerate([None, *strings])}
+        table = torch.cat([like.new_zeros(1, vectors.shape[1]), vectors.to(like)])
+        return table[[row_of[text] for text in wanted]]
+
+
+def mean_text_keys(entries: Entries) -> Tensor:  # [e, T]
+    """The mean vector of the texts that each entry mentions."""
+    texts = entries.texts.index_select(0, entries.argument)
+    sums = texts.new_zeros(len(entries.answer), texts.shape[1]).index_add(0, entries.entry, texts)
+    counts = torch.zeros_like(sums).index_add(0, entries.entry, torch.ones_like(texts))
+    return sums / counts.clamp(min=1)
+
+
+def _signature(key: object, net: object) -> Signature:
+    if isinstance(key, Signature):
+        if lookup(key.name) != key:
+            validate(key)
+        signature = key
+    elif isinstance(key, str) and (known := lookup(key)):
+        signature = known
+    else:
+        close = nearest(str(key), [s.name for s in registered()])
+        hint = 'a new module has its Signature as the key: {Signature("More", 2, "context"): net}'
+        message = f"unknown module {shortened(repr(key))}"
+        raise NmnError(message, hint=f"did you mean {close[0]}?" if close else hint)
+    if signature.name == "Exclude":
+        raise NmnError("Exclude has no network: it is lowered to Find, Not and And")
+    if not isinstance(net, nn.Module):
+        message = f"the module {signature.name} is {shortened(repr(net))}, not a torch.nn.Module"
+        raise NmnError(message, hint="give an instance, such as MyFind()")
+    return signature
+
+
+def _checked(net: nn.Module, signature: Signature) -> CheckedModule:
+    code = getattr(net.forward, "__code__", None)
+    is_exist = signature.name == "Exist"
+    return CheckedModule(
+        net,
+        signature,
+        name=signature.name,
+        file=code.co_filename if code else "",
+        columns=2 if is_exist else None,
+        column_meaning="no and yes" if is_exist else "answers",
+    )

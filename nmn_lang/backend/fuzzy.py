@@ -1,0 +1,138 @@
+"""The modules that need no weights, on maps that are fuzzy sets.
+
+A map gives each position's probability of being in a set, so it may be empty, and its sum is a
+count. Shapes are named as in `calls.py`.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import one_hot
+
+from nmn_lang.backend.calls import Calls, Entries
+from nmn_lang.errors import NmnError
+
+TINY = 1e-8  # keeps logarithms and quotients of empty maps finite
+Logic = Literal["minmax", "product"]
+
+
+def fuzzy_sets(logic: Logic = "minmax") -> dict[str, nn.Module]:
+    """Not, And, Or, Exist, Count and Refer, for an `Executor`.
+
+    With `minmax`, And is a minimum, and Or and Exist are maxima. Those pass their gradient to one
+    input or one position, which is too little to learn from yes and no alone. `product` treats
+    positions as independent probabilities, as Count always does, and passes it to all.
+    """
+    if logic not in ("minmax", "product"):
+        raise NmnError(f"unknown logic '{logic}'", hint="it is minmax or product")
+    is_product = logic == "product"
+    return {
+        "Refer": Refer(),
+        "Not": Not(),
+        "And": ProductAnd() if is_product else And(),
+        "Or": ProductOr() if is_product else Or(),
+        "Exist": ProductExist() if is_product else Exist(),
+        "Count": Count(),
+    }
+
+
+class FuzzySetModule(nn.Module):
+    """A module of this file. It reads no text vector, so its texts are never encoded."""
+
+
+class Not(FuzzySetModule):
+    """Which things are not red? y = 1 - a."""
+
+    def forward(self, calls: Calls, a: Tensor) -> Tensor:
+        return 1 - a
+
+
+class And(FuzzySetModule):
+    """Which things are red cubes? y = min(a, b)."""
+
+    def forward(self, calls: Calls, a: Tensor, b: Tensor) -> Tensor:
+        return torch.minimum(a, b)
+
+
+class Or(FuzzySetModule):
+    """Which things are red or blue? y = max(a, b)."""
+
+    def forward(self, calls: Calls, a: Tensor, b: Tensor) -> Tensor:
+        return torch.maximum(a, b)
+
+
+class ProductAnd(FuzzySetModule):
+    """y = a b."""
+
+    def forward(self, calls: Calls, a: Tensor, b: Tensor) -> Tensor:
+        return a * b
+
+
+class ProductOr(FuzzySetModule):
+    """y = 1 - (1 - a)(1 - b)."""
+
+    def forward(self, calls: Calls, a: Tensor, b: Tensor) -> Tensor:
+        return 1 - (1 - a) * (1 - b)
+
+
+class Exist(FuzzySetModule):
+    """Is anything red? P(yes) = max(a)."""
+
+    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # log-probabilities [n, 2]: no, yes
+        most = a.amax(1)
+        return safe_log(torch.stack([1 - most, most], dim=1))
+
+
+class ProductExist(FuzzySetModule):
+    """P(no) = Π (1 - a_i), in logarithms, which keep their gradient on a large grid."""
+
+    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # log-probabilities [n, 2]: no, yes
+        none = safe_log(1 - a).sum(1)
+        return torch.stack([none, safe_log(-none.expm1())], dim=1)
+
+
+class Count(FuzzySetModule):
+    """How many things are red? The distribution of sum(a), if position i counts with chance a_i.
+
+    It is computed in logarithms. An untrained Find lights half of a large grid, and the true count
+    is then too unlikely for a float, which would leave it without a gradient.
+    """
+
+    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # log-probabilities [n, N + 1]
+        total = a.new_zeros(1, len(a))  # [counts, n]: surely 0 so far
+        for inside, outside in zip(safe_log(a).T, safe_log(1 - a).T, strict=True):
+            same, one_more = total + outside, total + inside
+            total = torch.cat([same[:1], same[1:].logaddexp(one_more[:-1]), one_more[-1:]])
+        return total.T
+
+
+class Refer(FuzzySetModule):
+    """What is "it"? The latest Find with the same text, or else the latest round's subject."""
+
+    def pool_keys(self, entries: Entries) -> Tensor:  # [e, 1]: a Find's text, as a number, or 0
+        numbers = _text_numbers(entries.all_strings, entries.argument)
+        keys = torch.zeros_like(entries.answer).index_add(0, entries.entry, numbers)
+        return (keys * ~entries.is_subject)[:, None]
+
+    def forward(self, calls: Calls) -> Tensor:  # [n, E]
+        pool = calls.pool
+        assert pool is not None
+        wanted = _text_numbers(calls.all_strings, calls.argument)
+        matches = pool.spread(pool.all_keys)[..., 0] == wanted[:, None]
+        width = matches.shape[1]
+        recency = torch.arange(1, width + 1, device=matches.device)
+        best = ((recency + width * matches) * pool.valid).argmax(1)
+        return one_hot(best, width).to(calls.texts.dtype)
+
+
+def safe_log(probabilities: Tensor) -> Tensor:
+    return (probabilities.clamp(min=0) + TINY).log()
+
+
+def _text_numbers(strings: Sequence[str | None], rows: Tensor) -> Tensor:
+    """A number from 1 for each of these rows' texts, the same for texts equal but for case."""
+    known: dict[str, int] = {}
+    numbers = [known.setdefault((text or "").casefold(), len(known) + 1) for text in strings]
+    return rows.new_tensor(numbers).index_select(0, rows)

@@ -1,0 +1,103 @@
+"""Checks what a caller gives an `Executor`, and turns it into what a plan runs on."""
+
+from collections.abc import Iterator, Sequence, Sized
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nmn_lang.backend.calls import Images
+from nmn_lang.backend.table import Table, tabulate
+from nmn_lang.compiler.checker import ProgramLike, checked
+from nmn_lang.compiler.lowering import Dag, lower
+from nmn_lang.errors import Diagnostic, NmnError, raise_errors
+from nmn_lang.signatures import Signature, scoped
+from nmn_lang.syntax.program import Program
+
+
+def image_batch(
+    features: Tensor,
+    *,
+    boxes: Tensor | None,
+    valid: Tensor | None,
+    pixels: Tensor | Sequence[Any] | None,
+) -> Images:
+    """Boxes that are not given have the width 0, which `Calls.boxes` reports if they are read."""
+    if not (isinstance(features, Tensor) and features.ndim == 3 and features.shape[1]):
+        hint = "for a CNN's [B, D, H, W], give features.flatten(2).mT"
+        raise NmnError(f"features must be a tensor [B, N, D], not {describe(features)}", hint=hint)
+    if not features.is_floating_point():
+        raise NmnError(f"features must be floats, not {features.dtype}")
+    count, positions = features.shape[:2]
+    if boxes is None:
+        boxes = features.new_zeros(1, positions, 0)
+    else:
+        _require_shape("boxes", boxes, (count, positions, 4), (1, positions, 4), (positions, 4))
+        boxes = boxes.to(features).reshape(-1, positions, 4)
+    if valid is not None:
+        _require_shape("valid", valid, (count, positions))
+        valid = valid.to(features.device, torch.bool)
+    if pixels is not None and not (isinstance(pixels, Sized) and len(pixels) == count):
+        raise NmnError(f"pixels must hold {count} images, one for each row of features")
+    return Images(features, boxes, valid, pixels)
+
+
+def compile_programs(
+    programs: Sequence[ProgramLike], images: int, signatures: tuple[Signature, ...]
+) -> list[tuple[Dag, Table]]:
+    """One program for each image, which may use only the modules of these signatures."""
+    if isinstance(programs, str) or not isinstance(programs, Sequence):
+        hint = "to run one program on all, write [program] * len(features)"
+        raise NmnError("programs must be a list, with one for each row of features", hint=hint)
+    if len(programs) != images:
+        raise NmnError(
+            f"the number of programs is {len(programs)}, but features has {images} rows",
+            hint="give one program for each row; a program may hold several rounds",
+        )
+    compiled = []
+    for index, program in enumerate(programs):
+        try:
+            compile_ = _compile_source if isinstance(program, str) else _compile
+            compiled.append(compile_(program, signatures))
+        except NmnError:  # again, for a message that says which; the cache knows no names
+            _compile(program, signatures, f"<program {index}>")
+            raise
+    return compiled
+
+
+def describe(value: object) -> str:
+    return str(list(value.shape)) if isinstance(value, Tensor) else type(value).__name__
+
+
+def _require_shape(name: str, value: object, *shapes: tuple[int, ...]) -> None:
+    if not (isinstance(value, Tensor) and value.shape in shapes):
+        raise NmnError(f"{name} must be a tensor {list(shapes[0])}, not {describe(value)}")
+
+
+def _compile(
+    program: ProgramLike, signatures: tuple[Signature, ...], name: str = "<program>"
+) -> tuple[Dag, Table]:
+    with scoped(signatures):
+        program, _ = checked(program, name=name)
+    raise_errors(_faults(program, {signature.name: signature for signature in signatures}))
+    dag = lower(program)
+    return dag, tabulate(dag)
+
+
+_compile_source = lru_cache(maxsize=4096)(_compile)  # a training loop repeats its programs
+
+
+def _faults(program: Program, known: dict[str, Signature]) -> Iterator[Diagnostic]:
+    for node in program.nodes():
+        place = node.word_span or node.span
+        needed = ("Find", "Not", "And") if node.module == "Exclude" else (node.module,)
+        if missing := [name for name in needed if name not in known]:
+            hint = f"its modules are {', '.join(known) or 'none'}"
+            yield Diagnostic(f"this executor has no {missing[0]} module", place, hint)
+        elif known.get(node.module, node.signature) != node.signature:
+            message = f"this executor's {node.module} has another signature"
+            yield Diagnostic(message, place, "give the program as text")
+        elif node.signature.lacks(node.text):
+            message = f"{node.module} lacks its text: a layout can be checked, but not run"
+            yield Diagnostic(message, place)
