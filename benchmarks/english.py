@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from random import Random
 
-from corefnmn.api import load
+from corefnmn.api.model import load
 from corefnmn.datasets.dialogs import Wording
 from corefnmn.datasets.mnist_dialog import wordings
 from corefnmn.datasets.mnist_dialog.truth import Referent, Scene, Truth

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from corefnmn.api import Model, load
+from corefnmn.api.model import Model, load
 from corefnmn.datasets.dialogs import Dialogs, Line
 from corefnmn.datasets.mnist_dialog.split import MnistDialog
 from corefnmn.datasets.mnist_dialog.truth import Scene, Truth

@@ -27,7 +27,7 @@ from benchmarks import hardware
 from corefnmn.core.config import configure
 from corefnmn.core.devices import choose_device
 from corefnmn.families.classifier.batches import Batches
-from corefnmn.families.classifier.splits import open_split
+from corefnmn.families.classifier.tasks import open_split
 from corefnmn.training import initialization
 from nmn_lang.backend.packing import pack
 from nmn_lang.backend.padding import Padding

@@ -1,32 +1,34 @@
 """Visual dialog with neural module networks (Kottur et al., ECCV 2018).
 
-The names below are imported on first use, so that commands which need no torch start at once.
+`load` gives a `Model`, which runs programs of `nmn_lang` and answers questions in English.
+docs/architecture.md is a guide to the packages inside. The names below are imported on first use,
+so that commands which need no torch start at once.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from corefnmn.core.version import __version__ as __version__
 from nmn_lang.errors import NmnError
 from nmn_lang.signatures import Signature
 
 if TYPE_CHECKING:
-    from corefnmn.api import Model, load
+    from corefnmn.api.experiments import evaluate, probe, train
+    from corefnmn.api.model import Model, load
     from corefnmn.core.plugins import load_plugin, register
     from corefnmn.core.results import Result
-    from corefnmn.evaluation.accuracy import evaluate
     from corefnmn.evaluation.probing.findings import Probe
-    from corefnmn.evaluation.probing.run import probe
+    from corefnmn.evaluation.ranking.report import Ranking
     from corefnmn.evaluation.scores import Evaluation
-    from corefnmn.families.visdial.evaluation import Ranking
     from corefnmn.inference.dialog import Dialog
+    from corefnmn.inference.encoded_images import EncodedImage
     from corefnmn.nn.plugin_module import Sizes
-    from corefnmn.training.trainer import train
-    from nmn_lang.backend.calls import Calls, Images
+    from nmn_lang.backend import Calls, Images
 
-__version__ = "0.1.0"
 __all__ = [
     "Calls",
     "Dialog",
+    "EncodedImage",
     "Evaluation",
     "Images",
     "Model",
@@ -45,21 +47,22 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Calls": "nmn_lang.backend.calls",
+    "Calls": "nmn_lang.backend",
     "Dialog": "corefnmn.inference.dialog",
+    "EncodedImage": "corefnmn.inference.encoded_images",
     "Evaluation": "corefnmn.evaluation.scores",
-    "Images": "nmn_lang.backend.calls",
-    "Model": "corefnmn.api",
+    "Images": "nmn_lang.backend",
+    "Model": "corefnmn.api.model",
     "Probe": "corefnmn.evaluation.probing.findings",
-    "Ranking": "corefnmn.families.visdial.evaluation",
+    "Ranking": "corefnmn.evaluation.ranking.report",
     "Result": "corefnmn.core.results",
     "Sizes": "corefnmn.nn.plugin_module",
-    "evaluate": "corefnmn.evaluation.accuracy",
-    "load": "corefnmn.api",
+    "evaluate": "corefnmn.api.experiments",
+    "load": "corefnmn.api.model",
     "load_plugin": "corefnmn.core.plugins",
-    "probe": "corefnmn.evaluation.probing.run",
+    "probe": "corefnmn.api.experiments",
     "register": "corefnmn.core.plugins",
-    "train": "corefnmn.training.trainer",
+    "train": "corefnmn.api.experiments",
 }
 
 

@@ -65,11 +65,21 @@ def visdial(
         raise typer.BadParameter("give at least one of --train, --val and --test")
 
     from corefnmn.datasets.visdial.prepare import prepare
+    from corefnmn.parsing.labelling.labeller import Labeller
 
     if not features:
         print("warning: there is no --features, so every image is blank", file=sys.stderr)
-    more: dict[str, Any] = {"dense": dense, "glove": glove, "force": force, "show_progress": True}
-    counts = prepare(out, splits, features=features or (), labels=labels or (), **more)
+    counts = prepare(
+        out,
+        splits,
+        features=features or (),
+        dense=dense,
+        labels=labels or (),
+        labeller=Labeller,
+        glove=glove,
+        force=force,
+        show_progress=True,
+    )
     print(printable(f"{out}: {', '.join(f'{n:,} {name}' for name, n in counts.items())} dialogs"))
 
 
@@ -86,11 +96,11 @@ def show(
     plugins: options.Plugins = None,
 ) -> None:
     """Print one example with its truth and its gold programs."""
+    from corefnmn.datasets.jsonl.split import is_json_lines
     from corefnmn.datasets.mnist_dialog.split import MnistDialog
     from corefnmn.datasets.visdial import example as dialog
     from corefnmn.datasets.visdial import store
     from corefnmn.datasets.visdial.split import VisDial
-    from corefnmn.families.classifier.splits import is_json_lines
     from corefnmn.io.images import write_image
     from corefnmn.views import example
 

@@ -67,7 +67,7 @@ def train(
     from corefnmn.training import world
     from corefnmn.training.checkpoints import RECORD
 
-    corefnmn.train(
+    trained = corefnmn.train(
         data,
         out,
         preset=preset,
@@ -86,11 +86,8 @@ def train(
     if not world.current().is_main:
         return
     record = formats.read_json(out / RECORD)
-    accuracy, step = record["best_accuracy"], record["best_step"]
-    score = f"{accuracy:.2%} on the validation images"
-    if record["model"]["decoder"] != "classes":
-        score = f"MRR {accuracy:.4f} on the validation dialogs"
-    print(printable(f"{out}: {score}, at step {step:,}"))
+    score = trained.family.tasks("trained").describe_validation(record["best_accuracy"])
+    print(printable(f"{out}: {score}, at step {record['best_step']:,}"))
 
 
 def evaluate(
@@ -131,14 +128,12 @@ def evaluate(
     modules: options.Modules = None,
 ) -> None:
     """Score a model's answers and programs, with true and with its own answers as history."""
-    from corefnmn.api import refuse_photo
+    from corefnmn.api.experiments import load_for
     from corefnmn.views import scores
 
-    refuse_photo(model, "scored")
-    own = options.pairs(modules)
     result = corefnmn.evaluate(
         data,
-        corefnmn.load(model, device, modules=own),
+        load_for("scored", model, device, options.pairs(modules)),
         split=split,
         programs=programs,
         own_history=own_history,
@@ -185,14 +180,12 @@ def probe(
     modules: options.Modules = None,
 ) -> None:
     """Test each module alone, on true inputs, against the truth."""
-    from corefnmn.api import refuse_photo
+    from corefnmn.api.experiments import load_for
     from corefnmn.views import findings
 
-    refuse_photo(model, "probed")
-    own = options.pairs(modules)
     result = corefnmn.probe(
         data,
-        corefnmn.load(model, device, modules=own),
+        load_for("probed", model, device, options.pairs(modules)),
         split=split,
         max_images=max_images,
         threshold=threshold,

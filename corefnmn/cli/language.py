@@ -102,11 +102,12 @@ def modules(
 ) -> None:
     """List the modules and a model's words."""
     from corefnmn.core.bound_program import available_modules
-    from corefnmn.core.model_folder import open_folder
+    from corefnmn.families.registry import find_model
     from corefnmn.views import catalogue
 
-    folder = open_folder(model)
-    vocabulary, known = folder.vocabulary, available_modules(folder.config, folder.vocabulary)
+    family, folder = find_model(model)
+    config, vocabulary = family.read_folder(folder)
+    known = available_modules(config, vocabulary)
     if as_json:
         print(json.dumps(catalogue.as_json(model, vocabulary, known)))
     else:

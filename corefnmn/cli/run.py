@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +14,8 @@ from corefnmn.io import files
 from nmn_lang.errors import NmnError
 
 if TYPE_CHECKING:
-    from corefnmn.api import Model, Runner
+    from corefnmn.api.model import Model
+    from corefnmn.core.results import Result
     from corefnmn.io.images import Picture
 
 Images = Annotated[
@@ -45,27 +47,26 @@ def run(
     modules: options.Modules = None,
 ) -> None:
     """Run a program on images, and show every step."""
-    from corefnmn.core.bound_program import available_modules, prepare
-    from corefnmn.core.model_folder import open_folder
+    from corefnmn.core.bound_program import bind
+    from corefnmn.families.registry import find_model
 
     if len(paths or []) + bool(inline) > 1:
         raise typer.BadParameter(
             "give one FILE or -e PROGRAM; for several images, repeat --image or give their folder"
         )
-    source, folder = options.one_source(paths[0] if paths else None, inline), open_folder(model)
-    known = available_modules(folder.config, folder.vocabulary)
-    script = prepare(source.text, folder.vocabulary, name=source.name, modules=known)
+    source = options.one_source(paths[0] if paths else None, inline)
+    family, folder = find_model(model)
+    program = bind(source.text, *family.read_folder(folder), name=source.name)
     images, own = _image_files(images, trace, force), options.pairs(modules)
-    for warning in script.warnings:
+    for warning in program.warnings:
         print(warning, file=sys.stderr)
 
     # torch is imported only now, so that a slip in the program is reported at once.
-    from corefnmn.api import load
-    from corefnmn.inference.execution import run_script
+    from corefnmn.api.model import load
 
-    network = load(model, device, modules=own)
-    shown = len(script.warnings)
-    _show(network, images, lambda some: run_script(network, script, some), as_json, trace, shown)
+    loaded = load(model, device, modules=own)
+    shown = len(program.warnings)
+    _show(loaded, images, partial(loaded.run_many, program), as_json, trace, shown)
 
 
 def ask(
@@ -94,10 +95,10 @@ def ask(
         raise typer.BadParameter('put each question in quotes, as in "how many 4\'s are there?"')
     images, own = _image_files(images, trace, force), options.pairs(modules)
 
-    from corefnmn.api import load
+    from corefnmn.api.model import load
 
-    network = load(model, device, modules=own)
-    _show(network, images, network.interview(questions, caption), as_json, trace)
+    loaded = load(model, device, modules=own)
+    _show(loaded, images, partial(loaded.ask_many, questions, caption=caption), as_json, trace)
 
 
 def repl(
@@ -113,7 +114,7 @@ def repl(
     """Programs and questions, line by line, over one pool. :help lists its commands."""
     own = options.pairs(modules)
 
-    from corefnmn.api import load
+    from corefnmn.api.model import load
     from corefnmn.cli.repl import lines
     from corefnmn.cli.repl.session import Session
 
@@ -132,14 +133,15 @@ def _image_files(images: list[str], trace: Path | None, force: bool) -> list[str
 
 
 def _show(
-    network: "Model",
+    loaded: "Model",
     images: list[str],
-    results: "Runner",
+    results: "Callable[[Iterable[Picture]], Iterable[Result]]",
     as_json: bool,
     trace: Path | None,
     warnings_shown: int = 0,
 ) -> None:
     """An image that cannot be read is named, the others still run, and the status is 1."""
+    from corefnmn.io.images import read_image
     from corefnmn.views import terminal, traces
 
     unread, traced = [], []
@@ -147,7 +149,7 @@ def _show(
     def pictures() -> "Iterator[Picture]":
         for image in images:
             try:
-                yield network.picture(image)
+                yield read_image(image, loaded.network.image_size)
             except NmnError as error:
                 print(error, file=sys.stderr)
                 unread.append(image)

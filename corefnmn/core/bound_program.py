@@ -1,6 +1,5 @@
-"""A program made ready for one model: checked, its words looked up, and lowered. Needs no torch."""
+"""Binds a program to a model: checks it, looks up its words, and lowers it. Needs no torch."""
 
-from collections.abc import Container
 from dataclasses import dataclass
 
 from corefnmn.core import plugins
@@ -16,12 +15,16 @@ from nmn_lang.syntax.program import Program
 _LIBRARY = {s.name for s in registered() if is_reserved(s.name)}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class BoundProgram:
-    program: Program  # the whole dialog so far
+    """A program that one model can run, with its DAG."""
+
+    program: Program
     dag: Dag
-    first_turn: int  # the turns before it have been run already
-    warnings: tuple[Diagnostic, ...]
+    warnings: tuple[Diagnostic, ...] = ()
+
+
+EMPTY = BoundProgram(Program(), lower(Program()))
 
 
 def available_modules(config: ModelConfig, vocabulary: Vocabulary) -> set[str]:
@@ -35,8 +38,8 @@ def available_modules(config: ModelConfig, vocabulary: Vocabulary) -> set[str]:
     }
 
 
-def lacking(module: str, span: Span | None = None) -> NmnError:
-    """For a module that is not among `modules_of`."""
+def missing_module(module: str, span: Span | None = None) -> NmnError:
+    """The error for a module that is not among `available_modules`."""
     hint = None
     if module in _LIBRARY or module in plugins.additions():
         hint = "it was not trained on any program that uses it"
@@ -54,22 +57,26 @@ def caption_program(text: str) -> Program | None:
     return program
 
 
-def prepare(
+def bind(
     program: ProgramLike,
+    config: ModelConfig,
     vocabulary: Vocabulary,
     *,
     name: str = "<program>",
     after: BoundProgram | None = None,
-    modules: Container[str] | None = None,
 ) -> BoundProgram:
-    """Raises `NmnError` with every fault. `modules` are those that the model has networks for."""
+    """Check a program against a model's modules and words. Raises `NmnError` with every fault.
+
+    With `after` it continues that program, and the result is the whole, with only the new warnings.
+    """
+    modules = available_modules(config, vocabulary)
     earlier = after.program if after else None
     program, found = checked(program, name=name, after=earlier)
     if after:  # a name may yet be used
         found = [warning for warning in found if not warning.message.endswith(NEVER_USED)]
     for node in program.nodes():
-        if modules is not None and node.module not in modules:
-            found += lacking(node.module, node.span).diagnostics
+        if node.module not in modules:
+            found += missing_module(node.module, node.span).diagnostics
             continue
         try:
             ignored = vocabulary.read(node.module, node.argument, node.word_span) is None
@@ -85,4 +92,4 @@ def prepare(
             found.append(Diagnostic(message, node.word_span, None, "warning"))
     raise_errors(found)
     whole = earlier + program if earlier else program
-    return BoundProgram(whole, lower(whole), len(after.dag.turns) if after else 0, tuple(found))
+    return BoundProgram(whole, lower(whole), tuple(found))

@@ -1,16 +1,12 @@
-"""The settings of a model and of its training, and the named presets."""
+"""The settings of a model and of its training, as config.json and `--config` give them."""
 
-import re
-from dataclasses import asdict, field, replace
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from dataclasses import field
+from typing import Annotated, Literal
 
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from corefnmn.io.formats import read_json
-from corefnmn.io.validation import STRICT, validated
-from nmn_lang.errors import NmnError, nearest
+from corefnmn.io.validation import STRICT
 
 Positive = Annotated[int, Field(gt=0)]
 Size = Annotated[int, Field(gt=0, le=4096)]
@@ -20,6 +16,8 @@ Side = Annotated[int, Field(gt=0, le=32)]
 
 @dataclass(frozen=True, config=STRICT)
 class ModelConfig:
+    """A model's architecture and sizes. Each family reads the keys that concern it."""
+
     library: Literal["sets", "paper"] = "sets"
     logic: Literal["minmax", "product"] = "minmax"  # of And, Or and Exist in `sets`
     grid: tuple[Side, Side] = (4, 4)  # rows and columns
@@ -65,6 +63,8 @@ class ModelConfig:
 
 @dataclass(frozen=True, config=STRICT)
 class TrainingConfig:
+    """The recipe of a training run."""
+
     steps: Positive = 11_000
     batch_size: Positive = 24  # images; all dialogs about an image share its pass
     learning_rate: Annotated[float, Field(gt=0)] = 4e-3
@@ -97,118 +97,3 @@ class TrainingConfig:
 class Config:
     model: ModelConfig = ModelConfig()
     training: TrainingConfig = TrainingConfig()
-
-
-_SMALL = ModelConfig(
-    channels=(16, 16, 32, 32, 48),
-    feature_size=64,
-    generator=True,
-    generator_size=64,
-    generator_layers=1,
-)
-PRESETS = {
-    "digits": Config(ModelConfig(generator=True)),
-    "small": Config(
-        _SMALL,
-        TrainingConfig(steps=1_000, batch_size=16, validate_every=250, validation_images=500),
-    ),
-    "fast": Config(
-        _SMALL,
-        TrainingConfig(
-            steps=1_500,
-            batch_size=16,
-            learning_rate=3e-3,
-            warmup=0.1,
-            warp=0.7,
-            degrade=0,
-            wordings=0,
-            validate_every=500,
-        ),
-    ),
-    "own": Config(
-        replace(_SMALL, logic="product"),
-        TrainingConfig(
-            steps=2_000,
-            batch_size=64,
-            learning_rate=1e-3,  # faster, and a Find can saturate before the rest has learned
-            warmup=0.1,
-            warp=0,
-            degrade=0,
-            wordings=32,
-            written=0.5,
-            validate_every=250,
-        ),
-    ),
-    "paper": Config(
-        ModelConfig(library="paper", hidden_size=128, generator=True, generator_size=64),
-        TrainingConfig(learning_rate=5e-3, practice=False, wordings=0, written=0.5),
-    ),
-}
-_VISDIAL = ModelConfig(library="paper", generator=True, memory=True, decoder="discriminative")
-VISDIAL_PRESETS = {
-    "small": Config(
-        replace(_VISDIAL, text_size=128, hidden_size=128, generator_size=128, generator_layers=1),
-        TrainingConfig(
-            steps=1_500,
-            batch_size=32,
-            learning_rate=4e-3,
-            warmup=0.05,
-            written=0.5,
-            validate_every=250,
-            validation_images=500,
-        ),
-    ),
-    "paper": Config(
-        replace(_VISDIAL, text_size=300, hidden_size=1024, generator_size=512, word_path=False),
-        TrainingConfig(
-            steps=60_000, batch_size=32, learning_rate=1e-4, written=0.5, validate_every=2_000
-        ),
-    ),
-}
-
-_INHERITED = ("logic", "grid", "cell_pixels", "encoder", "modules")  # whatever the preset
-
-
-def _meant_key(message: str) -> str | None:
-    sections = {key: name for name, keys in asdict(Config()).items() for key in keys}
-    unknown = re.search(r"(\w+): unknown key", message)
-    close = nearest(unknown[1], sections) if unknown else []
-    return f'did you mean {{"{sections[close[0]]}": {{"{close[0]}": ...}}}}?' if close else None
-
-
-def configure(
-    preset: str | None = None,
-    changes: Path | dict[str, Any] | None = None,
-    start: ModelConfig | None = None,
-    default: str = "digits",
-    presets: dict[str, Config] = PRESETS,
-    **options: Any,
-) -> Config:
-    """A preset, with the settings of a JSON file or a dict laid over it.
-
-    With no preset named, a model to `start` from gives the model settings, and the `default`
-    preset, or its library's, the rest. `options` are model settings that go over all, if not None.
-    """
-    was = asdict(start) if start else {}
-    kept = {name: was[name] for name in was if preset is None or name in _INHERITED}
-    if preset is None:
-        is_paper = start and (start.library, start.decoder) == ("paper", "classes")
-        preset = "paper" if is_paper else default
-    if preset not in presets:
-        hint = f"for this data, the presets are {', '.join(presets)}"
-        raise NmnError(f"unknown preset '{preset}'", hint=hint)
-    settings = asdict(presets[preset])
-    settings["model"] |= kept
-    for section, values in (
-        read_json(changes) if isinstance(changes, Path) else changes or {}
-    ).items():
-        known = section in settings and isinstance(values, dict)
-        settings[section] = settings[section] | values if known else values
-    try:
-        config = validated(Config, settings, changes if isinstance(changes, Path) else "config")
-    except NmnError as error:
-        raise NmnError(error.message, hint=_meant_key(error.message)) from None
-    given = asdict(config.model) | {k: value for k, value in options.items() if value is not None}
-    model = validated(ModelConfig, given, "the options")
-    modules = was.get("modules", {}) | config.model.modules | model.modules
-    return Config(replace(model, modules=modules), config.training)

@@ -1,1 +1,5 @@
-"""Data sets."""
+"""Data sets: reading, making and augmenting them. They know no network.
+
+`split.py` is the interface of a split of images with dialogs, which `mnist_dialog/` and `jsonl/`
+implement. `visdial/` has its own, since its answers are ranked and its images are features.
+"""

@@ -81,6 +81,13 @@ class Dialogs:
         """Of each statement in its dialog, from 0."""
         return places_in_runs(self.dialog)
 
+    def answer_ids(self, known: Sequence[str]) -> Index:
+        """Each round's answer as a place in a model's `known` answers; -1 if it lacks it."""
+        places = {answer: place for place, answer in enumerate(known)}
+        table = np.array([places.get(answer, -1) for answer in self.answers])
+        ids: Index = table[self.columns.answer[self.rounds]]
+        return ids
+
     def only(self, kept: NDArray[np.bool_]) -> "Dialogs":
         """These statements, in the dialogs that have any."""
         dialog = self.dialog[kept]

@@ -7,11 +7,9 @@ from random import Random
 
 from torch import Tensor
 
-from corefnmn.core.config import ModelConfig
 from corefnmn.datasets.dialogs import Dialogs, Wording
 from corefnmn.datasets.ground_truth import GroundTruth
-from corefnmn.families.classifier.network import Network
-from corefnmn.text.vocabulary import Vocabulary
+from corefnmn.text.closed_vocabulary import ClosedVocabulary
 
 
 class Split(ABC):
@@ -19,7 +17,7 @@ class Split(ABC):
 
     @property
     @abstractmethod
-    def vocabulary(self) -> Vocabulary: ...
+    def vocabulary(self) -> ClosedVocabulary: ...
 
     @property
     @abstractmethod
@@ -64,14 +62,6 @@ class Split(ABC):
         """Whether every round has one."""
         return True
 
-    def fitted(self, config: ModelConfig) -> ModelConfig:
-        """With the settings that follow from training on this split."""
-        return config
-
     @abstractmethod
-    def for_training(self, network: Network) -> "tuple[Split, Split]":
-        """What this network is to learn from, and what it is validated on."""
-
-    def for_scoring(self, network: Network, *, gold: bool) -> "Split":
-        """Refuses rounds that the network could not run, from `gold` programs or from questions."""
-        return self
+    def valid_split(self) -> "Split":
+        """The split to validate on while training on this one."""

@@ -1,1 +1,1 @@
-"""Answers and programs against a data set's."""
+"""Measuring a model, for any family: accuracy by group, VisDial's ranks, and the probe."""

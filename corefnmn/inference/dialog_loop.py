@@ -1,98 +1,75 @@
-"""A whole list of questions over many images, in batches."""
+"""The dialog loop: parse each question given the answers before it, and run its program.
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from functools import lru_cache
-from itertools import islice
+A question's program may depend on earlier answers, and so on the image. Going round by round would
+run many small batches. So whole dialogs are parsed without their answers, run, and parsed again
+with the answers that they got; those whose programs have changed run again. Each pass settles at
+least one more round, so the outcome is that of going round by round.
+"""
 
-from corefnmn.core.bound_program import BoundProgram, caption_program, prepare
-from corefnmn.core.results import Result
-from corefnmn.families.classifier.network import Network
-from corefnmn.inference import utterances as asking
-from corefnmn.inference.execution import run_script
-from corefnmn.inference.utterances import Utterance
-from corefnmn.io.images import Picture
-from corefnmn.parsing.mentions import History, mentions
-from corefnmn.parsing.prompts import Sentence
-from corefnmn.parsing.word_parser import reader_for
-from nmn_lang.syntax.program import Program
+from collections.abc import Callable, Sequence
+
+from corefnmn.parsing.interface import History, Parsed, QuestionParser
+
+Answers = Sequence[str | None]  # one for each question; None if it is declined, or not known
 
 
-class Interview:
-    """The same questions about any image. Their programs run just as hand-written ones do."""
+def run_dialogs(
+    parser: QuestionParser[History, Parsed],
+    questions: Sequence[Sequence[str]],
+    histories: Sequence[History],
+    execute: Callable[[list[int], list[list[Parsed]]], Sequence[Answers]],
+    true_answers: Sequence[Answers] | None = None,
+) -> list[list[Parsed]]:
+    """Each dialog's questions as they were finally parsed and run.
 
-    def __init__(self, network: Network, questions: Sequence[str], caption: str | None) -> None:
-        self._network, self._questions, self._reader = network, questions, reader_for(network)
-        self._read = lru_cache(maxsize=1024)(self._read_after)
-        self._opening, self._history = Program(), History()
-        self._spoken: list[Utterance] = []
-        self._caption: list[Sentence | None] = []  # its words, if there is one
-        if caption is not None:
-            self._open_with(caption)
+    Args:
+        questions: Each dialog's, in order.
+        histories: What came before them in each dialog.
+        execute: Runs the parsed questions of the dialogs at some places, and gives their answers.
+            It may be called again for a dialog, and the last call counts.
+        true_answers: What the parser hears in the place of the model's own answers.
+    """
+    answers = list(true_answers or ([None] * len(asked) for asked in questions))
+    parsed: list[list[Parsed]] = [[] for _ in questions]
+    waiting = list(range(len(questions)))
+    for _ in range(1 + max(map(len, questions), default=0)):
+        again = _parse(parser, [(questions[d], histories[d], answers[d]) for d in waiting])
+        changed = []
+        for dialog, utterances in zip(waiting, again, strict=True):
+            if utterances != parsed[dialog] and _inputs(utterances) != _inputs(parsed[dialog]):
+                changed.append(dialog)
+            parsed[dialog] = utterances
+        if not changed:
+            break
+        given = execute(changed, [parsed[dialog] for dialog in changed])
+        if true_answers is not None:
+            break
+        for dialog, own in zip(changed, given, strict=True):
+            answers[dialog] = own
+        waiting = [dialog for dialog in changed if len(questions[dialog]) > 1]
+    return parsed
 
-    def results(self, pictures: Iterable[Picture]) -> Iterator[Result]:
-        pictures = iter(pictures)
-        while batch := list(islice(pictures, self._network.images_at_once)):
-            yield from self._settled(batch)
 
-    def _open_with(self, caption: str) -> None:
-        network, program, words = self._network, caption_program(caption), None
-        if program is None:
-            self._spoken = [asking.read_caption(self._reader, caption)]
-            program, words = self._spoken[0].program, self._spoken[0].reading.prompt.words
-        script = self._prepared(program)
-        found = mentions(dict(enumerate(script.dag.steps)), network.vocabulary)
-        self._opening, self._caption = script.program, [words]
-        words = words or network.stand_in((step.module, step.text) for step in script.dag.steps)
-        self._history = self._history.after(network, words, found, None)
+def _parse(
+    parser: QuestionParser[History, Parsed], dialogs: list[tuple[Sequence[str], History, Answers]]
+) -> list[list[Parsed]]:
+    """Round by round, each over all dialogs at once. A declined question leaves no history."""
+    parsed: list[list[Parsed]] = [[] for _ in dialogs]
+    histories = [history for _, history, _ in dialogs]
+    rows, place = [row for row, (questions, _, _) in enumerate(dialogs) if questions], 0
+    while rows:
+        texts = [dialogs[row][0][place] for row in rows]
+        utterances, going_on = parser.parse(texts, [histories[row] for row in rows]), []
+        for row, utterance in zip(rows, utterances, strict=True):
+            parsed[row].append(utterance)
+            answers = dialogs[row][2]
+            if place + 1 < len(answers):
+                going_on.append(row)
+                if utterance.program is not None:
+                    histories[row] = parser.remember(histories[row], utterance, answers[place])
+        rows, place = going_on, place + 1
+    return parsed
 
-    def _settled(self, pictures: list[Picture]) -> list[Result]:
-        """A program may depend on earlier answers, and so on the image.
 
-        Images whose answers lead to other programs are run again with those, until all hold. Each
-        pass settles at least one more round.
-        """
-        results: dict[int, Result] = {}
-        waiting = dict.fromkeys(range(len(pictures)), self._read(None))
-        for _ in self._questions:
-            groups = defaultdict(list)
-            for row, utterances in waiting.items():
-                groups[self._program(utterances)].append(row)
-            for program, rows in groups.items():
-                ran = self._run(waiting[rows[0]], [pictures[row] for row in rows])
-                for row, result in zip(rows, ran, strict=True):
-                    used = waiting.pop(row)
-                    again = self._read(tuple(round_.answer for round_ in result.rounds))
-                    if self._program(again) == program:
-                        used = again
-                    else:
-                        waiting[row] = again
-                    results[row] = asking.with_words(result, self._spoken + used)
-        return [results[row] for row in range(len(pictures))]
-
-    def _read_after(self, answers: tuple[str | None, ...] | None) -> list[Utterance]:
-        """The questions, if those that are read get these answers."""
-        history, heard, utterances = self._history, iter(answers or ()), []
-        for question in self._questions:
-            utterances.append(asking.read_question(self._reader, question, history))
-            if (reading := utterances[-1].reading).program is not None:
-                history = self._reader.after(history, reading, next(heard, None))
-        return utterances
-
-    def _program(self, utterances: list[Utterance]) -> Program:
-        return self._opening + Program(s for u in utterances for s in u.program.statements)
-
-    def _prepared(self, program: Program) -> BoundProgram:
-        network = self._network
-        script = prepare(program, network.vocabulary, modules=network.module_names)
-        return replace(script, warnings=()) if network.vocabulary.is_open else script  # said once
-
-    def _run(self, utterances: list[Utterance], pictures: list[Picture]) -> Iterator[Result]:
-        program = self._program(utterances)
-        words = (u.reading.prompt.words for u in utterances if u.reading.program is not None)
-        if not program.statements:
-            return map(self._network.blank, pictures)
-        return run_script(
-            self._network, self._prepared(program), pictures, None, [*self._caption, *words]
-        )
+def _inputs(utterances: list[Parsed]) -> list[object]:
+    return [utterance.run_inputs for utterance in utterances]

@@ -1,41 +1,98 @@
-"""A whole program over many images, in batches."""
+"""Runs written programs through a network, many dialogs at once."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+
+import torch
+from torch import Tensor
 
 from corefnmn.core.bound_program import BoundProgram
 from corefnmn.core.results import Result
-from corefnmn.families.classifier.network import Network
 from corefnmn.inference import intervention
-from corefnmn.inference.intervention import Maps
+from corefnmn.inference.encoded_images import join_images
+from corefnmn.inference.network import ProgramBatch
 from corefnmn.inference.reporting import report
-from corefnmn.io.images import Picture
-from corefnmn.parsing.prompts import Sentence
-from nmn_lang.backend.table import tabulate
+from corefnmn.inference.state import DialogState, Progress
+from corefnmn.nn.modes import evaluating
+from nmn_lang.backend.calls import Trace
+from nmn_lang.backend.join import join
+from nmn_lang.backend.packing import moved
+from nmn_lang.backend.schedule import schedule
+from nmn_lang.backend.table import Table, tabulate
 
-_BATCH_VALUES = 1_000_000  # of tables and pools; a long program takes fewer images at once
+_BATCH_VALUES = 1_000_000  # of tables and pools; long programs run fewer at once
 
 
-def run_script(
-    network: Network,
-    script: BoundProgram,
-    pictures: Iterable[Picture],
-    maps: Maps | None = None,
-    asked: Sequence[Sentence | None] = (),
-) -> Iterator[Result]:
-    """`maps` replace those of steps, in every image. `asked` is as for `Network.trace`."""
-    dag, table, pictures = script.dag, tabulate(script.dag), iter(pictures)
-    cost = len(table.mentions) + sum(1 + step.pool for step in dag.steps)
-    size = max(1, min(network.images_at_once, _BATCH_VALUES // cost))
-    while batch := list(islice(pictures, size)):
-        images = network.look(batch)
-        replaced = intervention.by_step(
-            {} if maps is None else maps, dag, network.map_shape(images)
+def run_states(states: Sequence[DialogState]) -> list[tuple[DialogState, Result]]:
+    """Run what each dialog has not run yet. Gives its next state, and the result of that part."""
+    table_of = cache(_table)
+    outcomes = {
+        state: (state, state.image.empty_result()) for state in states if not state.has_work
+    }
+    for batch in _batches([state for state in states if state.has_work], table_of):
+        tables = [table_of(state.program)[0] for state in batch]
+        trace = trace_states(batch, tables)
+        for state, table, result in zip(batch, tables, report(batch, trace), strict=True):
+            answers = (turn.answer for turn in result.turns if turn.kind != "peek")
+            program = replace(state.program, warnings=())
+            values = (table, trace) if len(batch) == 1 else None
+            done = Progress(program, (*state.done.answers, *answers), values)
+            outcomes[state] = replace(state, program=program, done=done), result
+    return [outcomes[state] for state in states]
+
+
+def trace_states(
+    states: Sequence[DialogState], tables: Sequence[Table], true_answers: Tensor | None = None
+) -> Trace:
+    """One batch through the network. `tables` are the dialogs' programs.
+
+    Rounds run in turn on the model's own answers, unless the pool hears `true_answers` [rounds].
+    A lone dialog goes on from the values that it has kept.
+    """
+    network, images = states[0].image.network, join_images([state.image for state in states])
+    done, earlier = (states[0].done.values if len(states) == 1 else None) or (None, None)
+    joined, replaced = join(tables), None
+    if any(state.maps for state in states):
+        positions = images.features.shape[1]
+        replaced = torch.cat(
+            [intervention.as_table(s.maps, s.program.dag, positions) for s in states]
         )
-        given = None
-        if replaced:
-            given = intervention.as_table(replaced, dag, images.features.shape[1])
-            given = given.repeat(len(batch), 1)
-        with network.inference_mode():
-            trace = network.trace([table] * len(batch), images, given=given, asked=asked)
-        yield from report(network, script, batch, images, trace, replaced)
+    plan = schedule(joined, in_turn=true_answers is None, done=done)
+    plan, replaced, true_answers = moved((plan, replaced, true_answers), network.device)
+    batch = ProgramBatch(
+        library=network.library,
+        executor=network.executor(argument.signature.name for argument in joined.arguments),
+        plan=plan,
+        images=images,
+        arguments=joined.arguments,
+        tables=tables,
+        questions=[state.questions for state in states],
+        true_answers=true_answers,
+        earlier=earlier,
+        replaced=replaced,
+    )
+    with evaluating(network):
+        return network.run(batch)
+
+
+def _table(program: BoundProgram) -> tuple[Table, int]:
+    """With its cost, which grows with the pools that its Refers read."""
+    table = tabulate(program.dag)
+    return table, len(table.mentions) + sum(1 + step.pool for step in program.dag.steps)
+
+
+def _batches(
+    states: list[DialogState], table_of: Callable[[BoundProgram], tuple[Table, int]]
+) -> Iterator[list[DialogState]]:
+    batch: list[DialogState] = []
+    total = 0
+    for state in states:
+        cost = table_of(state.program)[1]
+        if batch and (total + cost > _BATCH_VALUES or len(batch) == state.image.network.batch_size):
+            yield batch
+            batch, total = [], 0
+        batch.append(state)
+        total += cost
+    if batch:
+        yield batch

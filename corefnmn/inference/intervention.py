@@ -1,4 +1,4 @@
-"""Maps that a user puts in the place of a step's own."""
+"""Intervention: checks the maps that a user puts in the place of steps' own."""
 
 import math
 from collections.abc import Mapping
@@ -18,13 +18,14 @@ Maps = Mapping[Any, ArrayLike]  # by a step's id, by a let's name, or as in "Fin
 
 
 def by_step(maps: Maps, dag: Dag, grid: tuple[int, ...]) -> dict[int, NDArray[np.float32]]:
+    """The maps by step id, flat. `grid` is the shape that a map must have, unless it is flat."""
     if not isinstance(maps, Mapping):
         raise NmnError("maps are given as a dict", hint='write {0: map} or {"Find[red]": map}')
     return {_step(key, dag): _values(value, key, grid) for key, value in maps.items()}
 
 
 def as_table(maps: Mapping[int, NDArray[Any]], dag: Dag, positions: int) -> Tensor:
-    """As `execute` takes them: [steps, N], with NaN where there is none."""
+    """As the executor takes them: [steps, N], with NaN where there is none."""
     table = np.full((len(dag.steps), positions), np.nan, np.float32)
     for step, values in maps.items():
         if step < len(table):

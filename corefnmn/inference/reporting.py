@@ -1,9 +1,10 @@
-"""From the backend's trace to one `Result` for each image."""
+"""From the backend's trace to one `Result` for each dialog."""
 
 import math
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -11,140 +12,177 @@ from numpy.typing import NDArray
 
 from corefnmn.core.bound_program import BoundProgram
 from corefnmn.core.results import Candidate, Result, Round, Step
-from corefnmn.families.classifier import answer_warnings
-from corefnmn.families.classifier.network import Network
-from corefnmn.io.images import Picture
-from nmn_lang.backend.calls import Images, Trace
+from corefnmn.inference.network import Subject
+from corefnmn.inference.state import DialogState
+from corefnmn.nn.modes import evaluating, require_numbers
+from nmn_lang.backend.calls import Trace
 from nmn_lang.compiler.lowering import Entry, Turn
 from nmn_lang.errors import shortened
 from nmn_lang.syntax.printers import infix
 from nmn_lang.syntax.tree import Let
 
-
-def report(
-    network: Network,
-    script: BoundProgram,
-    pictures: Sequence[Picture],
-    images: Images,
-    trace: Trace,
-    replaced: Container[int] = (),
-) -> Iterator[Result]:
-    """`trace` is of the script's dialog about each picture. Only its new turns are reported."""
-    count, steps = len(pictures), len(script.dag.steps)
-    both = torch.stack([trace.maps, network.library.membership(trace.maps)], 1)
-    shape = network.map_shape(images)  # an image without regions has one position of padding
-    maps = both[..., : math.prod(shape)].float().cpu().numpy().reshape(count, steps, 2, *shape)
-    scores = network.answer(trace.contexts).detach().float().cpu()
-    network.require_numbers(trace.maps, scores)
-    chances = scores.exp().view(count, len(scores) // count, scores.shape[1]).numpy()
-    weights: list[dict[int, NDArray[np.float32]]] = [{} for _ in pictures]
-    for rows, values in trace.referred:
-        for row, value in zip(rows.tolist(), values.float().cpu().numpy(), strict=True):
-            weights[row // steps][row % steps] = value
-
-    common = _Common(script, network, replaced)
-    for i, picture in enumerate(pictures):
-        rounds, pool, subjects = common.rounds(maps[i], weights[i], chances[i].copy())
-        bare, doubts = network.blank(picture, images), network.doubts(rounds, subjects, images)
-        warnings = [f"{w.place}{w.message}" for w in script.warnings]
-        warnings += dict.fromkeys([*bare.warnings, *doubts])
-        caption = next((r for r in rounds if r.kind == "caption"), None)
-        rounds = [r for r in rounds if r is not caption]
-        yield replace(bare, warnings=warnings, caption=caption, rounds=rounds, pool=pool)
+Array = NDArray[np.float32]
 
 
-class _Common:
-    """What is the same for every image."""
+class _Outline(NamedTuple):
+    """What a result says of a program whatever the image, so that a batch prints it once."""
 
-    def __init__(self, script: BoundProgram, network: Network, replaced: Container[int]) -> None:
-        dag, statements, vocabulary = script.dag, script.program.statements, network.vocabulary
-        self._dag, self._vocabulary, self._replaced = dag, vocabulary, replaced
-        last = [dag.steps[turn.step] for turn in dag.turns if turn.kind == "round"]
-        self._picks = partial(network.picks, [step.module for step in last])
-        self._words = [network.answers_of(step.module, step.text) for step in last]
-        self._asked = {
+    turns: list[tuple[Turn, str, list[int]]]  # those to report, each with its source and steps
+    last_steps: list[int]  # of every round
+    statements: dict[int, str]  # by round, in short
+    finds: dict[int, tuple[str | None, ...]]  # by round, the texts of its Finds
+
+
+class _Answer(NamedTuple):
+    word: str
+    confidence: float
+    candidates: Sequence[str]
+    probabilities: Array
+
+
+def report(states: Sequence[DialogState], trace: Trace) -> Iterator[Result]:
+    """`trace` is of these dialogs, whole. Only the turns that each had not run are reported."""
+    network = states[0].image.network
+    with evaluating(network):
+        both = torch.stack([trace.maps, network.library.membership(trace.maps)], 1)
+        scores = network.score_answers(trace.contexts).float().cpu()
+    require_numbers(trace.maps, scores)
+    maps, probabilities = both.float().cpu().numpy(), scores.exp().numpy()
+    weights = {
+        row: values
+        for rows, wave in trace.referred
+        for row, values in zip(rows.tolist(), wave.float().cpu().numpy(), strict=True)
+    }
+    outline_of, first_step, first_round = cache(_outline), 0, 0
+    for state in states:
+        outline = outline_of(state.program, len(state.done.program.dag.turns))
+        steps, rounds = len(state.program.dag.steps), len(outline.last_steps)
+        yield _result(
+            state,
+            outline,
+            maps=maps[first_step : first_step + steps],
+            weights={i: weights[first_step + i] for i in range(steps) if first_step + i in weights},
+            probabilities=probabilities[first_round : first_round + rounds].copy(),
+        )
+        first_step, first_round = first_step + steps, first_round + rounds
+
+
+def _outline(program: BoundProgram, first_turn: int) -> _Outline:
+    dag, statements = program.dag, program.program.statements
+    sources = zip(dag.turns[first_turn:], _programs(program, first_turn), strict=True)
+    return _Outline(
+        turns=[(turn, source, dag.steps_of(turn)) for turn, source in sources],
+        last_steps=[turn.step for turn in dag.turns if turn.kind == "round"],
+        statements={
             turn.round: shortened(infix(statements[turn.statement]))
             for turn in dag.turns
             if turn.kind != "peek"
-        }
-        self._found = {
-            entry.round: {
-                vocabulary.read("Find", dag.steps[i].text) or ""
-                for i in dag.mentions(entry)
-                if dag.steps[i].module == "Find"
-            }
+        },
+        finds={
+            entry.round: tuple(
+                dag.steps[i].text for i in dag.mentions(entry) if dag.steps[i].module == "Find"
+            )
             for entry in dag.pool
             if entry.is_subject
-        }
-        self._turns = list(zip(dag.turns[script.first_turn :], _programs(script), strict=True))
+        },
+    )
 
-    def rounds(
-        self,
-        maps: NDArray[np.float32],
-        weights: dict[int, NDArray[np.float32]],
-        chances: NDArray[np.float32],
-    ) -> tuple[list[Round], tuple[Candidate, ...], list[answer_warnings.Subject]]:
-        """The new turns for one image, the pool after them, and the pool's subjects."""
-        dag, counts, picks = self._dag, self._vocabulary.counts, self._picks(chances)
-        confidences = chances[np.arange(len(picks)), picks].tolist()
-        answers = [words[i] for words, i in zip(self._words, picks, strict=True)]
 
-        def candidate(entry: Entry) -> Candidate:
-            if not entry.is_subject:
-                return Candidate(
-                    entry.round, entry.step, dag.steps[entry.step].text or "", 0, "find"
-                )
-            said = f": {answers[entry.round - 1]}" if entry.round else ""
-            return Candidate(entry.round, entry.step, self._asked[entry.round] + said, 0, "subject")
+def _result(
+    state: DialogState,
+    outline: _Outline,
+    *,
+    maps: Array,  # [steps, 2, N]: as computed, and read as sets
+    weights: Mapping[int, Array],  # by Refer step
+    probabilities: Array,  # [rounds, A]
+) -> Result:
+    network, encoding, dag = state.image.network, state.image.encoding, state.program.dag
+    shape = encoding.map_shape  # an image without regions has one position of padding
+    maps = maps[..., : math.prod(shape)].reshape(len(maps), 2, *shape)
+    answers: dict[int, _Answer] = {}  # by round
+    for number, (last, row) in enumerate(zip(outline.last_steps, probabilities, strict=True), 1):
+        candidates, best = network.choose_answer(dag.steps[last], row)
+        answers[number] = _Answer(candidates[best], float(row[best]), candidates, row)
 
-        entries = tuple(map(candidate, dag.pool))
+    def candidate(entry: Entry) -> Candidate:
+        text = dag.steps[entry.step].text or ""
+        if entry.is_subject:
+            text = outline.statements[entry.round]
+            text += f": {answers[entry.round].word}" if entry.round else ""
+        kind: Literal["find", "subject"] = "subject" if entry.is_subject else "find"
+        return Candidate(entry.round, entry.step, text, weight=0, kind=kind)
 
-        @cache
-        def step(index: int) -> Step:
-            signature, text, inputs, _, size = dag.steps[index]
-            gives_map = signature.output == "attention"
-            attention, as_set = maps[index].copy() if gives_map else (None, None)
-            weighing = weights[index][:size].copy() if size else None
-            values = attention, as_set, weighing, entries
-            return Step(index, signature.name, text, inputs, *values, None, index in self._replaced)
+    pool = tuple(map(candidate, dag.pool))
 
-        def round_(turn: Turn, program: str) -> Round:
-            steps = tuple(map(step, dag.steps_of(turn)))
-            if turn.kind != "round":
-                return Round(turn.kind, 0 if turn.kind == "caption" else None, program, steps)
-            answer, confidence = answers[turn.round - 1], confidences[turn.round - 1]
-            count = _count(answer, counts) if steps[-1].module == "Count" else None
-            words = self._words[turn.round - 1]
-            said = answer, confidence, count, None, None, words, chances[turn.round - 1]
-            return Round("round", turn.round, program, steps, *said)
+    @cache
+    def step(index: int) -> Step:
+        call = dag.steps[index]
+        gives_map = call.signature.output == "attention"
+        attention, membership = maps[index].copy() if gives_map else (None, None)
+        return Step(
+            id=index,
+            module=call.module,
+            text=call.text,
+            inputs=call.inputs,
+            attention=attention,
+            membership=membership,
+            weights=weights[index][: call.pool].copy() if call.pool else None,
+            _entries=pool,
+            replaced=index in state.maps,
+        )
 
-        def named(entry: Entry) -> set[str]:
-            return self._found[entry.round] | ({answers[entry.round - 1]} if entry.round else set())
+    def round_(turn: Turn, source: str, indices: list[int]) -> Round:
+        steps = tuple(map(step, indices))
+        if turn.kind != "round":
+            return Round(turn.kind, 0 if turn.kind == "caption" else None, source, steps)
+        answer, is_count = answers[turn.round], steps[-1].module == "Count"
+        return Round(
+            kind="round",
+            number=turn.round,
+            program=source,
+            steps=steps,
+            answer=answer.word,
+            confidence=answer.confidence,
+            count=_count(answer.word, network.vocabulary.counts) if is_count else None,
+            _answers=answer.candidates,
+            _chances=answer.probabilities,
+        )
 
-        rounds = [round_(*turn) for turn in self._turns]
-        subjects = [
-            answer_warnings.Subject(i, step(e.step), named(e))
-            for i, e in enumerate(dag.pool)
-            if e.is_subject
-        ]
-        return rounds, entries, subjects
+    turns = [round_(*turn) for turn in outline.turns]
+    subjects = [
+        Subject(
+            place, step(e.step), outline.finds[e.round], answers[e.round].word if e.round else None
+        )
+        for place, e in enumerate(dag.pool)
+        if e.is_subject
+    ]
+    doubts = dict.fromkeys(
+        [*encoding.warnings, *network.warnings(turns, subjects, encoding.images)]
+    )
+    return replace(
+        state.image.empty_result(),
+        warnings=[*(f"{w.place}{w.message}" for w in state.program.warnings), *doubts],
+        caption=next((turn for turn in turns if turn.kind == "caption"), None),
+        rounds=[turn for turn in turns if turn.kind != "caption"],
+        pool=pool,
+    )
 
 
 def _count(answer: str, counts: Sequence[str]) -> int | None:
-    """`paper` may say anything, and VisDial writes numerals."""
+    """A Count's answer as a number, if it is one. A model without count words writes numerals."""
     if answer in counts:
         return counts.index(answer)
     return int(answer) if answer.isdecimal() and not counts else None
 
 
-def _programs(script: BoundProgram) -> list[str]:
+def _programs(program: BoundProgram, first_turn: int) -> list[str]:
     """Each new turn's statement, after the lets that no turn has shown yet.
 
     A result lists its caption first, so that takes the lets of any peeks before it too.
     """
-    statements, turns = script.program.statements, script.dag.turns
-    start = turns[script.first_turn - 1].statement if script.first_turn else 0
-    new = turns[script.first_turn :]
+    statements, turns = program.program.statements, program.dag.turns
+    start = turns[first_turn - 1].statement if first_turn else 0
+    new = turns[first_turn:]
     programs = {}
     for turn in sorted(new, key=lambda turn: turn.kind != "caption"):
         lets = [s for s in statements[start : turn.statement] if isinstance(s, Let)]

@@ -12,8 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from corefnmn.core.config import ModelConfig
-from corefnmn.parsing.prompts import Prompt, Prompts, Sentence, Sentences, Start, batched
-from corefnmn.text.vocabulary import Vocabulary
+from corefnmn.core.sentences import Sentence, Sentences, last_states
+from corefnmn.parsing.prompts import Prompt, Prompts, Start, collate_prompts
+from corefnmn.text.stored_vocabulary import StoredVocabulary
 from nmn_lang.backend.calls import rows_of
 from nmn_lang.backend.packing import moved
 from nmn_lang.compiler.masks import masks, transitions
@@ -22,6 +23,8 @@ from nmn_lang.signatures import Signature, lookup
 
 
 class Encoded(NamedTuple):
+    """The encoder's output for a batch of prompts."""
+
     words: Tensor  # [q, L]
     lengths: Tensor  # [q]
     start: Tensor  # [q]
@@ -32,13 +35,11 @@ class Encoded(NamedTuple):
 
 
 class Decoded(NamedTuple):
+    """The layouts that were generated, with each token's attention over the words."""
+
     tokens: Tensor  # [q, S], filled up with END
     attention: Tensor  # [q, S, L] α
     probability: Tensor  # [q] that the words can be read, and that these are their tokens
-
-
-def last_states(states: Tensor, lengths: Tensor) -> Tensor:  # [q, L, G] -> [q, G]
-    return states.take_along_dim((lengths - 1)[:, None, None], 1)[:, 0]
 
 
 class Memory(nn.Module):
@@ -65,10 +66,15 @@ class Memory(nn.Module):
 
 
 class ProgramGenerator(nn.Module):
+    """An LSTM encoder and decoder from a question to its layout, with attention over its words."""
+
     senses: Tensor  # [M + 1, words] the vocabulary's word that a question word gives, or -1
     ranks: Tensor  # [M + 1, words] how plainly it does so; 0 is plainest
 
-    def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
+    def __init__(
+        self, config: ModelConfig, vocabulary: StoredVocabulary, *, always_captioned: bool = False
+    ) -> None:
+        """`always_captioned` says that its data never has a round with an empty pool."""
         super().__init__()
         lexicon = vocabulary.lexicon
         if lexicon is None:
@@ -77,7 +83,7 @@ class ProgramGenerator(nn.Module):
         self.signatures = tuple(map(_signature, lexicon.modules))
         self.end = len(self.signatures)
         size, layers = config.generator_size, config.generator_layers
-        self._always_captioned = vocabulary.is_open
+        self._always_captioned = always_captioned
 
         self.embedding = nn.Embedding(len(lexicon.words), config.text_size)
         self.question = nn.LSTM(config.text_size, size, layers, batch_first=True)
@@ -99,7 +105,7 @@ class ProgramGenerator(nn.Module):
         self.register_buffer("senses", torch.from_numpy(table[0]), persistent=False)
         self.register_buffer("ranks", torch.from_numpy(table[1]), persistent=False)
 
-    def remembered(
+    def extend_history(
         self, history: tuple[Sentence, ...], words: Sentence, answer: str | None
     ) -> tuple[Sentence, ...]:
         """A prompt's history after one more round. Without a memory it stays empty."""
@@ -116,24 +122,29 @@ class ProgramGenerator(nn.Module):
         summary = last_states(states, lengths)
         strongest = states.masked_fill(~Sentences(words, lengths).mask[..., None], -1).amax(1)
         readable = self.readable(torch.cat([summary, strongest], 1))
-        readable = readable.gather(1, self._cue(start)[:, None])[:, 0]
+        readable = readable.gather(1, self._start_token(start)[:, None])[:, 0]
         if self.memory is not None:
             summary = self.memory(summary, prompts, self.embedding, rounds)
         return Encoded(words, lengths, start, states, self.key(states), summary, readable)
 
     def forward(self, encoded: Encoded, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """Along given tokens [q, S]: each one's logits [q, S, M + 1], and log α [q, S, L]."""
-        previous = torch.cat([self.end + 1 + self._cue(encoded.start)[:, None], tokens[:, :-1]], 1)
+        previous = torch.cat(
+            [self.end + 1 + self._start_token(encoded.start)[:, None], tokens[:, :-1]], 1
+        )
         return self._steps(encoded, previous, None)[:2]
 
     def decode(self, prompts: Sequence[Prompt], *, masked: bool = True) -> Decoded:
         """Greedily, all prompts at once. With `masked`, every output compiles."""
-        return self.write(self.encode(moved(batched(prompts), self.senses.device)), masked=masked)
+        return self.generate(
+            self.encode(moved(collate_prompts(prompts), self.senses.device)), masked=masked
+        )
 
-    def write(self, encoded: Encoded, *, masked: bool = True) -> Decoded:
+    def generate(self, encoded: Encoded, *, masked: bool = True) -> Decoded:
+        """As `decode`, from prompts that are already encoded."""
         allowed, following = self._automaton()
         start, state, hidden = encoded.start, torch.zeros_like(encoded.start), None
-        token, probability = self.end + 1 + self._cue(start), encoded.readable.sigmoid()
+        token, probability = self.end + 1 + self._start_token(start), encoded.readable.sigmoid()
         tokens, attention = [], []
         for position in range(self.limit + 1):
             ended = token == self.end
@@ -161,8 +172,8 @@ class ProgramGenerator(nn.Module):
         table = torch.cat([known, self.embedding.weight])
         return (attention[:, None] @ rows_of(table, rows))[:, 0]
 
-    def _cue(self, start: Tensor) -> Tensor:
-        """VisDial never trains a round with an empty pool, so only the masks set that apart."""
+    def _start_token(self, start: Tensor) -> Tensor:
+        """A start that training never showed is replaced by the nearest one that it did."""
         if not self._always_captioned:
             return start
         return start.masked_fill(start == Start.FIRST_ROUND, Start.LATER_ROUND)

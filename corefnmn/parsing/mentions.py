@@ -1,22 +1,13 @@
-"""What the dialog so far means for the next question. It is made of words and answers alone.
+"""Tracks which words a dialog has been about, to settle whether "the 4" is a Refer or a Find.
 
 A set of words is an integer, with a bit for each word of the vocabulary.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
-from numpy.typing import NDArray
-
-from corefnmn.core.results import Step as ReportedStep
-from corefnmn.families.classifier.network import Network
-from corefnmn.parsing.prompts import Sentence
-from corefnmn.text.vocabulary import Vocabulary
+from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from nmn_lang.compiler.lowering import Step
-
-Words = TypeVar("Words", int, NDArray[Any])  # one set, or an array of them
-EVERY_WORD = -1
 
 
 class Mentions(NamedTuple):
@@ -26,14 +17,17 @@ class Mentions(NamedTuple):
     certain: int  # those that hold for every cell of its subject
 
 
-def word_set(words: Iterable[str | None], vocabulary: Vocabulary) -> int:
+EVERY_WORD, NO_MENTIONS = -1, Mentions(0, 0)
+
+
+def word_set(words: Iterable[str | None], vocabulary: ClosedVocabulary) -> int:
     return sum({1 << vocabulary.word_ids[word] for word in words if word in vocabulary.word_ids})
 
 
-def mentions(steps: Mapping[int, Step | ReportedStep], vocabulary: Vocabulary) -> Mentions:
+def mentions_of(steps: Mapping[int, Step], vocabulary: ClosedVocabulary) -> Mentions:
     """From a round's or a caption's lowered steps, by id, in order."""
 
-    def words(some: Sequence[Step | ReportedStep]) -> int:
+    def words(some: Iterable[Step]) -> int:
         finds = (step for step in some if step.module == "Find")
         return word_set((vocabulary.read("Find", step.text) for step in finds), vocabulary)
 
@@ -41,35 +35,14 @@ def mentions(steps: Mapping[int, Step | ReportedStep], vocabulary: Vocabulary) -
     for index, step in reversed([*steps.items()]):
         if index in narrowing and step.module in ("And", "Exist", "Count", "Describe"):
             narrowing.update(step.inputs)
-    return Mentions(words([*steps.values()]), words([steps[index] for index in narrowing]))
+    return Mentions(words(steps.values()), words(steps[index] for index in narrowing))
 
 
-def heard(answer: str | None, vocabulary: Vocabulary) -> tuple[int, int]:
-    """Which of a round's mentions count after this answer, and the word that it adds."""
+def known_after(
+    known: int, mentions: Mentions, answer: str | None, vocabulary: ClosedVocabulary
+) -> int:
+    """The words that a Refer can go by, after a round with these mentions and this answer."""
     if answer in ("no", "zero"):  # a Refer passes over a round that was about nothing
-        return 0, 0
-    return EVERY_WORD, word_set([answer], vocabulary)
-
-
-def known_after(known: Words, named: Words, certain: Words, counted: Words, said: Words) -> Words:
-    after: Words = known & ~(named & counted) | certain & counted | said
-    return after
-
-
-@dataclass(frozen=True)
-class History:
-    has_pool: bool = False
-    sentences: tuple[Sentence, ...] = ()  # for the generator's memory
-    known: int = 0  # a Refer by one of these words gives such digits
-
-    def after(
-        self, network: Network, words: Sentence | None, found: Mentions, answer: str | None
-    ) -> "History":
-        """A hand-written round has no `words`, and those of its Finds stand in."""
-        generator, vocabulary = network.generator, network.vocabulary
-        assert generator is not None
-        if words is None:
-            named = (word for i, word in enumerate(vocabulary.words) if found.named >> i & 1)
-            words = generator.lexicon.ids(" ".join(sorted(named)))
-        known = known_after(self.known, *found, *heard(answer, vocabulary))
-        return History(True, generator.remembered(self.sentences, words, answer), known)
+        return known
+    row = vocabulary.word_ids.get(answer or "")
+    return known & ~mentions.named | mentions.certain | (0 if row is None else 1 << row)

@@ -1,15 +1,19 @@
-"""Questions to programs whose texts are any of the question's own words."""
+"""The generator's parser for an open vocabulary: each text is any of the question's own words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from corefnmn.parsing.mentions import History
-from corefnmn.parsing.word_parser import Reader, Reading
+from corefnmn.core.sentences import Sentence
+from corefnmn.parsing.generator_parser import Generated, GeneratorParser, History
+from corefnmn.parsing.interface import WrittenTurn
+from corefnmn.text.lexicon import Lexicon
 from nmn_lang.syntax.tree import Node, rewritten
 
-_LEAST = 0.5  # of the heaviest word's attention
+_LEAST = 0.5  # of the heaviest word's attention, for a word to be part of the text
+_OPENINGS = {"Exist": "is there a", "Count": "how many"}
 
 
 def hardened(attention: Tensor) -> Tensor:
@@ -18,26 +22,33 @@ def hardened(attention: Tensor) -> Tensor:
     return kept / kept.sum(-1, keepdim=True)
 
 
-class SpanReader(Reader):
-    """It declines nothing: every question of VisDial has an answer."""
+def stand_in_question(calls: Iterable[tuple[str, str | None]], lexicon: Lexicon) -> Sentence:
+    """English for a written round, from its calls: Count(Find[dog]) is "how many dog"."""
+    words = [_OPENINGS.get(module, text or "") for module, text in calls]
+    return lexicon.ids(" ".join(reversed(words))) or (0,)
 
-    def read(
-        self, texts: Sequence[str], histories: Sequence[History], *, caption: bool = False
-    ) -> list[Reading]:
-        readings = super().read(texts, histories, caption=caption)
-        return list(map(self._worded, readings, texts))
 
-    def _hardened(self, reading: Reading) -> Reading:
-        """Readings are kept by their words' numbers, which lose the words that are unknown."""
-        return reading
+class SpanParser(GeneratorParser):
+    """It declines nothing, since every question of VisDial has an answer."""
 
-    def _worded(self, reading: Reading, text: str) -> Reading:
-        assert reading.layout is not None
-        words, kept = self.lexicon.split(text), hardened(torch.from_numpy(reading.attention))
+    def remember(
+        self, history: History, turn: Generated | WrittenTurn, answer: str | None
+    ) -> History:
+        if isinstance(turn, Generated):
+            words = turn.prompt.words
+        else:
+            calls = ((step.module, step.text) for step in turn.steps.values())
+            words = stand_in_question(calls, self.lexicon)
+        return History(True, self.generator.extend_history(history.sentences, words, answer))
+
+    def _with_texts(self, decoded: Generated) -> Generated:
+        assert decoded.layout is not None
+        kept = hardened(torch.from_numpy(decoded.attention))
 
         def with_text(place: int, node: Node) -> tuple[str, str | None]:
-            pairs = zip(words, kept[place].tolist(), strict=True)
+            pairs = zip(decoded.words, kept[place].tolist(), strict=True)
             chosen = " ".join(word for word, share in pairs if share and word[0].isalnum())
             return node.module, (chosen or "it") if node.signature.reads_text else None
 
-        return self._with_program(reading, rewritten(reading.layout, with_text), 0)
+        program = rewritten(decoded.layout, with_text)
+        return replace(decoded, program=program, worded=program)

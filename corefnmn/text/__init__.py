@@ -1,1 +1,1 @@
-"""What a model makes of text. Nothing here needs torch."""
+"""How a model reads text: vocabularies for modules' arguments, and lexicons for questions."""

@@ -1,6 +1,6 @@
 """The world of the `digits` model: a 4x4 grid of coloured digits, and the words for it."""
 
-from corefnmn.text.vocabulary import Vocabulary
+from corefnmn.text.closed_vocabulary import ClosedVocabulary
 
 SIDE = 4  # cells in a row
 CELLS = SIDE * SIDE
@@ -43,13 +43,13 @@ def count_words(cells: int) -> tuple[str, ...]:
     return (*COUNTS, *map(str, range(len(COUNTS), cells + 1)))[: cells + 1]
 
 
-def vocabulary() -> Vocabulary:
+def vocabulary() -> ClosedVocabulary:
     """The vocabulary that a model of this world is trained with, and keeps in its folder."""
     things = {word: word for word in WORDS}
     for word, attribute in ATTRIBUTE_OF.items():
         things |= {f"{word} {attribute}": word, f"{attribute} {word}": word}
     things |= {f"{word} background color": word for word in BACKGROUNDS}
-    return Vocabulary(
+    return ClosedVocabulary(
         words=(*ANSWERS, *ATTRIBUTES, *DIRECTIONS, *PRONOUNS),
         answers=ANSWERS,
         counts=COUNTS,

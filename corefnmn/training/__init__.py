@@ -1,1 +1,4 @@
-"""The trainer: one loop, folder and team for every kind of data."""
+"""The trainer, for any family: one loop, one folder of checkpoints, one or many processes.
+
+A family gives it a `TrainingTask`, and `trainer.py` is where a run starts.
+"""

@@ -10,8 +10,8 @@ from typing import Any
 
 from torch.optim import Optimizer
 
-from corefnmn.api import Model
-from corefnmn.core.model_folder import Folder, contents
+from corefnmn.core.version import __version__
+from corefnmn.inference.network import Network
 from corefnmn.io import files, formats, weights
 from corefnmn.io.validation import validated
 from corefnmn.training.lock import LOCK, locked
@@ -36,10 +36,9 @@ class State:
 class TrainingFolder:
     """`settings` is all that decides the run; it is resumed only under the same."""
 
-    def __init__(self, path: Path, settings: dict[str, Any], release: str) -> None:
+    def __init__(self, path: Path, settings: dict[str, Any]) -> None:
         self.path = path
         self._settings = json.loads(json.dumps(settings))
-        self._release = release
 
     @contextmanager
     def claimed(self, resume: bool) -> Iterator[None]:
@@ -53,10 +52,10 @@ class TrainingFolder:
                     left.unlink(missing_ok=True)
             yield
 
-    def start(self, model: Model, optimizer: Optimizer) -> State:
+    def start(self, network: Network, optimizer: Optimizer) -> State:
         """From the checkpoint, if there is one."""
         is_begun = (self.path / CHECKPOINT).is_file()
-        state = self._restore(model, optimizer) if is_begun else State()
+        state = self._restore(network, optimizer) if is_begun else State()
         files.write(self.path / RECORD, self._record(state))
         self._trim_metrics(state.step)
         return state
@@ -69,14 +68,13 @@ class TrainingFolder:
         except OSError as error:
             raise files.cannot("write", self.path / METRICS, error, _KEPT) from None
 
-    def save(self, model: Model, optimizer: Optimizer, state: State) -> None:
+    def save(self, network: Network, optimizer: Optimizer, state: State) -> None:
         """The models go before the checkpoint, so what a kill leaves out is made again."""
         is_best = state.best_step in (0, state.step)  # until one is validated, the last stands in
         written: dict[Path, str | bytes] = {}
-        stored = weights.as_bytes(model.state_dict())
-        for path in [self.path / LAST] + [self.path] * is_best:
-            written |= contents(Folder(path, model.config, model.vocabulary), stored)
-        tensors = {f"model.{name}": tensor for name, tensor in model.state_dict().items()}
+        for path in [self.path / LAST, self.path] if is_best else [self.path / LAST]:
+            written |= network.folder_contents(path)
+        tensors = {f"model.{name}": tensor for name, tensor in network.state_dict().items()}
         for index, moments in optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer.{index}.{name}": tensor for name, tensor in moments.items()}
         header = {"format": FORMAT, "version": VERSION, "settings": self._settings}
@@ -102,7 +100,7 @@ class TrainingFolder:
         if recorded.get("step"):
             raise NmnError(f"{path} holds a trained model, but no {CHECKPOINT} to resume from")
 
-    def _restore(self, model: Model, optimizer: Optimizer) -> State:
+    def _restore(self, network: Network, optimizer: Optimizer) -> State:
         path = self.path / CHECKPOINT
         try:
             tensors, metadata = weights.read_tensors(path)
@@ -119,7 +117,7 @@ class TrainingFolder:
                 "--max-steps; or choose another --out",
             )
         own = {k.removeprefix("model."): v for k, v in tensors.items() if k.startswith("model.")}
-        weights.fill(model, own, path)
+        weights.fill(network, own, path)
         stored = optimizer.state_dict()
         for key, tensor in tensors.items():
             if key.startswith("optimizer."):
@@ -129,7 +127,7 @@ class TrainingFolder:
         return validated(State, run.get("state"), path)
 
     def _record(self, state: State) -> str:
-        return files.as_json({"release": self._release, **self._settings, **asdict(state)})
+        return files.as_json({"release": __version__, **self._settings, **asdict(state)})
 
     def _trim_metrics(self, step: int) -> None:
         """Drop what was logged after the checkpoint, and any line that a crash has damaged."""

@@ -1,113 +1,136 @@
 """The model that a training run starts with: what it takes from another, and what may learn."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from corefnmn.api import Model, new_model
 from corefnmn.core import plugins
 from corefnmn.core.config import Config, ModelConfig
-from corefnmn.families.classifier import vocabulary_growth
-from corefnmn.text.vocabulary import Vocabulary
-from nmn_lang.errors import NmnError, nearest, printable, shortened
+from corefnmn.inference.network import Network
+from corefnmn.parsing.prompts import Start
+from corefnmn.text.stored_vocabulary import StoredVocabulary
+from nmn_lang.errors import NmnError, nearest
 
 _log = logging.getLogger(__name__)
 _ENCODER_SIZES = ("channels", "feature_size")
 _LIBRARY_SIZES = ("text_size", "hidden_size")
 _GENERATOR_SIZES = ("generator_size", "generator_layers")
 
+# Rows that stand after those of the words or tokens, and so move to the new end.
+_TAILS = {
+    "embedding.weight": 1,  # for no word
+    "generator.previous.weight": 1 + len(Start),
+    "generator.token.2.weight": 1,  # END
+    "generator.token.2.bias": 1,
+}
+Words = TypeVar("Words", bound=StoredVocabulary)
+Built = TypeVar("Built", bound=Network)
+
 
 def build(
-    settings: Config, vocabulary: Vocabulary, old: Model | None, train_only: Sequence[str]
-) -> Model:
-    """A new model, or one with all that it shares with `old`. `train_only` may be empty."""
+    network_type: Callable[[ModelConfig, Words], Built],
+    settings: Config,
+    vocabulary: Words,
+    *,
+    initial: Network | None = None,
+    train_only: Sequence[str] = (),
+    grow: Callable[[Words, bool], Words] | None = None,
+) -> Built:
+    """A new network, or one with all the weights that it shares with `initial`.
+
+    If the two share their modules, `grow(vocabulary, learns_questions)` gives the initial
+    vocabulary with this one's words added. If there is a `train_only`, only its parts learn.
+    """
     own = plugins.chosen(settings.model.modules)
     config = replace(settings.model, modules={module: own[module].name for module in sorted(own)})
     for other in plugins.passed_over(config.modules):
         option = f"--module {other.signature.name}={other.name}"
         _log.warning("%s is registered, but is not used without %s", other.name, option)
-    vocabulary = vocabulary_growth.with_answers(
-        vocabulary, (a for i in own.values() for a in i.answers)
-    )
+    vocabulary = vocabulary.with_answers(a for plugin in own.values() for a in plugin.answers)
     vocabulary = vocabulary if config.refer else vocabulary.without_refer()
-    shared = _shared_parts(old, config, settings.training.init_encoder_only)
-    asks = not train_only or "generator" in map(str.casefold, train_only) or bool(config.baseline)
-    model = _model(config, vocabulary, old, shared, asks)
-    kept = _take_weights(model, old, shared) if old else {}
-    if train_only:
-        _fix_all_but(model, train_only)
-    if old is not None:
-        _free_new_weights(model, old, kept)
-    return model
-
-
-def _shared_parts(old: Model | None, config: ModelConfig, encoder_only: bool) -> tuple[str, ...]:
-    """How the names start of the weights that are taken over."""
-    if old is None:
-        return ()
-    was = old.config
-    same = (was.library, was.refer, was.baseline) == (config.library, config.refer, config.baseline)
-    rest = ("embedding.", "library.", "generator.", "baseline.") * (same and not encoder_only)
-    return rest + ("encoder.",) * (
-        (was.encoder, was.cell_pixels) == (config.encoder, config.cell_pixels)
-    )
-
-
-def _model(
-    config: ModelConfig,
-    vocabulary: Vocabulary,
-    old: Model | None,
-    shared: tuple[str, ...],
-    asks: bool,
-) -> Model:
-    """Shared parts keep their sizes and their words. `asks` says that questions are learned."""
-    if old is not None:
+    shared = _shared_parts(initial, config, settings.training.init_encoder_only)
+    if initial is not None:  # shared parts keep their sizes and their words
         sizes: tuple[str, ...] = _ENCODER_SIZES
         if "library." in shared:
-            sizes += _LIBRARY_SIZES + (_GENERATOR_SIZES if old.vocabulary.lexicon else ())
-            asks |= old.vocabulary.lexicon is None
-            if not vocabulary.is_open:  # which is the old one: its other words stay unknown
-                vocabulary = vocabulary_growth.grown(old.vocabulary, vocabulary, questions=asks)
-            _name_new_words(old.vocabulary, vocabulary)
-        config = replace(config, **{name: getattr(old.config, name) for name in sizes})
+            has_lexicon = initial.vocabulary.lexicon is not None
+            sizes += _LIBRARY_SIZES + (_GENERATOR_SIZES if has_lexicon else ())
+            is_named = not train_only or "generator" in map(str.casefold, train_only)
+            if grow is not None:
+                vocabulary = grow(vocabulary, is_named or bool(config.baseline) or not has_lexicon)
+        config = replace(config, **{name: getattr(initial.config, name) for name in sizes})
     if vocabulary.lexicon is None:  # the data has no questions
         config = replace(config, generator=False)
     elif not (config.generator or config.baseline):
         vocabulary = replace(vocabulary, lexicon=None)
-    return new_model(config, vocabulary)
+
+    network = network_type(config, vocabulary)
+    kept = _take_weights(network, initial, shared) if initial else {}
+    if train_only:
+        _freeze_all_but(network, train_only)
+    if initial is not None:
+        _free_new_weights(network, initial, kept)
+    return network
 
 
-def _name_new_words(old: Vocabulary, new: Vocabulary) -> None:
-    if words := new.words[len(old.words) :]:
-        _log.info("new words: %s", printable(shortened(", ".join(words), 300)))
+def _shared_parts(old: Network | None, config: ModelConfig, encoder_only: bool) -> tuple[str, ...]:
+    """The prefixes of the state-dict keys that are taken from the initial network."""
+    if old is None:
+        return ()
+    was = old.config
+    same = (was.library, was.refer, was.baseline) == (config.library, config.refer, config.baseline)
+    shared: tuple[str, ...] = ()
+    if same and not encoder_only:
+        shared += "embedding.", "library.", "generator.", "baseline."
+    if (was.encoder, was.cell_pixels) == (config.encoder, config.cell_pixels):
+        shared += ("encoder.",)
+    return shared
 
 
-def _take_weights(model: Model, old: Model, shared: tuple[str, ...]) -> dict[str, int]:
+def _take_weights(network: Network, old: Network, shared: tuple[str, ...]) -> dict[str, int]:
     """For each tensor that is taken over, how many of its leading rows are old."""
     changed = tuple(
         f"library.own.{module}."
-        for module, name in model.config.modules.items()
+        for module, name in network.config.modules.items()
         if old.config.modules.get(module) != name
     )
     stored, kept = old.state_dict(), dict[str, int]()
-    for name, tensor in model.state_dict().items():
+    for name, tensor in network.state_dict().items():
         if name in stored and name.startswith(shared) and not name.startswith(changed):
-            rows = vocabulary_growth.carry_over(name, stored[name], tensor)
+            rows = _copy_rows(name, stored[name], tensor)
             kept |= {} if rows is None else {name: rows}
     return kept
 
 
-def _free_new_weights(model: Model, old: Model, kept: dict[str, int]) -> None:
+def _copy_rows(name: str, old: Tensor, new: Tensor) -> int | None:
+    """Copy `old` into `new`, and return how many leading rows it fills; None if it does not fit."""
+    if old.shape == new.shape:
+        new.copy_(old)
+        return len(new) if new.dim() else 0
+    by_position = name.endswith(".place")
+    if by_position or old.dim() != new.dim() or old.shape[1:] != new.shape[1:]:
+        return None
+    if len(old) > len(new):
+        return None
+    kept = len(old) - _TAILS.get(name, 0)
+    if not name.endswith(("embedding.weight", "previous.weight")):
+        new.zero_()  # a new answer or token starts with no claim on any input
+    new[:kept] = old[:kept]
+    new[kept + len(new) - len(old) :] = old[kept:]
+    return kept
+
+
+def _free_new_weights(network: Network, old: Network, kept: dict[str, int]) -> None:
     """New rows always learn, even in a part that is fixed. A whole new part must be named."""
-    unused = model.module_names - old.module_names  # the old data never trained these
+    unused = network.module_names - old.module_names  # the old data never trained these
     new: dict[str, None] = {}
-    for name, weight in model.named_parameters():
+    for name, weight in network.named_parameters():
         part = _part_of(name)
-        if name.startswith("library.nets.") and part in model.config.modules:
+        if name.startswith("library.nets.") and part in network.config.modules:
             continue
         if name not in kept or (part in unused and not weight.requires_grad):
             new[part] = None
@@ -117,7 +140,7 @@ def _free_new_weights(model: Model, old: Model, kept: dict[str, int]) -> None:
                     hint=f"add --train-only {part}",
                 )
         elif weight.shape != old.get_parameter(name).shape and not weight.requires_grad:
-            weight.requires_grad_().register_hook(partial(_after, kept[name]))  # type: ignore[no-untyped-call]
+            weight.requires_grad_().register_hook(partial(_keep_new_rows, kept[name]))  # type: ignore[no-untyped-call]
     if new:
         _log.info("starting from %s, with new weights for: %s", old.name, ", ".join(new))
 
@@ -129,40 +152,28 @@ def _part_of(name: str) -> str:
     return "library" if part == "embedding" else part
 
 
-def _after(rows: int, gradient: Tensor) -> Tensor:
+def _keep_new_rows(rows: int, gradient: Tensor) -> Tensor:
     """AdamW leaves a weight exactly as it is while its gradient is 0."""
     return torch.cat([torch.zeros_like(gradient[:rows]), gradient[rows:]])
 
 
-def _fix_all_but(model: Model, names: Sequence[str]) -> None:
-    """Fix every weight outside the named parts, and the running statistics of fixed parts."""
-    library, embedding = model.library, getattr(model, "embedding", None)
-    parts: dict[str, list[nn.Module | None]] = {
-        "encoder": [model.encoder],
-        "library": [] if model.baseline else [library, embedding],
-        "generator": [model.generator],
-        "baseline": [model.baseline, embedding] if model.baseline else [],
-        **{
-            name: [library.net(name)]
-            for name in sorted(model.module_names & {*library.nets, *library.own})
-        },
-    }
-    weights = {
-        name: [p for module in modules if module is not None for p in module.parameters()]
-        for name, modules in parts.items()
-    }
+def _freeze_all_but(network: Network, names: Sequence[str]) -> None:
+    """Freeze every weight outside the named parts, and the running statistics of those layers."""
+    library, parts = network.library, network.trainable_parts()
+    for name in sorted(network.module_names & {*library.nets, *library.own}):
+        parts[name] = [library.net(name)]
+    weights = {name: [p for layer in parts[name] for p in layer.parameters()] for name in parts}
     known = {name.casefold(): name for name in weights if weights[name]}
-    spelled = {own.casefold(): module for module, own in model.config.modules.items()} | known
-    model.requires_grad_(False).eval()
+    spelled = {own.casefold(): module for module, own in network.config.modules.items()} | known
+    network.requires_grad_(False).eval()
     for name in names:
         if spelled.get(name.casefold()) not in known.values():
             close = nearest(name, list(known.values()))
             hint = f"did you mean {close[0]}?" if close else f"it has {', '.join(known.values())}"
             raise NmnError(f"the model has no part named '{name}' with weights to train", hint=hint)
         for module in parts[spelled[name.casefold()]]:
-            if module is not None:
-                module.requires_grad_(True).train()
+            module.requires_grad_(True).train()
     # Gradients pass through fixed LSTMs too, which cuDNN allows in training mode alone.
-    for layer in model.modules():
+    for layer in network.modules():
         if isinstance(layer, nn.LSTM) and not layer.dropout:
             layer.train()

@@ -3,22 +3,20 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from corefnmn.api import Model
-from corefnmn.core.config import TrainingConfig
+from corefnmn.inference.network import Network
 from corefnmn.io.progress import Advance, progress
 from corefnmn.training import signals
 from corefnmn.training.checkpoints import State, TrainingFolder
-from corefnmn.training.loader import MakeBatch
 from corefnmn.training.sync_statistics import synchronize_statistics
-from corefnmn.training.updates import Losses, Updates, learning_rate, optimizer_for
+from corefnmn.training.task import TrainingTask
+from corefnmn.training.updates import Updates, learning_rate, optimizer_for
 from corefnmn.training.world import World
 from nmn_lang.backend.padding import UNPADDED
 from nmn_lang.errors import NmnError
@@ -27,31 +25,20 @@ _STEPS_BETWEEN_POLLS = 5  # of several processes, which must wait for their GPUs
 _log = logging.getLogger(__name__)
 
 
-class TrainingTask(NamedTuple):
-    """All that differs between one kind of data and another."""
-
-    model: Model
-    recipe: TrainingConfig
-    digest: str  # of the data
-    objective: Losses
-    batches: MakeBatch
-    validate: Callable[[], tuple[float, float]]  # this process's score, and its count of rounds
-
-
 class Trainer:
-    """Only the team's leader touches the folder, which it must have claimed."""
+    """Fits a task's network. Only the main rank touches the folder, which it must have claimed."""
 
     def __init__(self, task: TrainingTask, folder: TrainingFolder, world: World, seed: int) -> None:
-        self._task, model, recipe = task, task.model, task.recipe
-        self._model, self._recipe, self._folder, self._world = model, recipe, folder, world
-        self._optimizer = optimizer = optimizer_for(model, recipe)
+        self._task, network, recipe = task, task.network, task.recipe
+        self._network, self._recipe, self._folder, self._world = network, recipe, folder, world
+        self._optimizer = optimizer = optimizer_for(network, recipe)
         with world.sharing_errors():
-            state = folder.start(model, optimizer) if world.is_main else State()
+            state = folder.start(network, optimizer) if world.is_main else State()
         if world.size > 1:  # DDP sends the weights
             fields, moments = world.broadcast((asdict(state), optimizer.state_dict()))
             state = State(**fields)
             optimizer.load_state_dict(moments)
-            synchronize_statistics(model, world)
+            synchronize_statistics(network, world)
         self._state, self._seed = state, seed
         self._saved_at = self._logged_at = time.monotonic()
         self._started = self._saved_at - state.seconds
@@ -73,15 +60,15 @@ class Trainer:
             closing(updates.run(batches, range(state.step, recipe.steps))) as steps,
             progress("training", recipe.steps, done=state.step, shown=show_progress) as advance,
         ):
-            if self._follow(steps, received, advance):
+            if self._run_steps(steps, received, advance):
                 _log.info("stopped and saved at step %d; --resume goes on from there", state.step)
 
-    def _follow(self, steps: Iterator[Tensor], received: list[int], advance: Advance) -> bool:
+    def _run_steps(self, steps: Iterator[Tensor], received: list[int], advance: Advance) -> bool:
         """Says whether a signal stopped it. A lone GPU is waited for only to log or to save."""
         recipe, state = self._recipe, self._state
         window: list[Tensor] = []  # the figures of each step since the last log line
-        for figures in steps:
-            window.append(figures)
+        for metrics in steps:
+            window.append(metrics)
             state.step += 1
             state.seconds = round(time.monotonic() - self._started, 1)
             validating = state.step % recipe.validate_every == 0 or state.step == recipe.steps
@@ -105,7 +92,7 @@ class Trainer:
             return False, False
         flags = [*(number in received for number in signals.STOPS), is_due]
         *stops, due = self._world.all_reduce(
-            torch.tensor(flags).float().to(self._model.device)
+            torch.tensor(flags).float().to(self._network.device)
         ).tolist()
         received += [number for number, count in zip(signals.STOPS, stops, strict=True) if count]
         return any(stops), bool(due)
@@ -120,12 +107,12 @@ class Trainer:
         """Log a line, and return a note for the progress bar."""
         state, world = self._state, self._world
         means = world.all_reduce(torch.stack(window).mean(0)).tolist()
-        metrics = dict(zip(self._task.objective.figures, means, strict=True))
+        metrics = dict(zip(self._task.objective.metric_names, means, strict=True))
         questions = metrics.pop("questions") * len(window)
         metrics["learning_rate"] = learning_rate(self._recipe, state.step - 1)
         metrics["questions_per_second"] = questions / (time.monotonic() - self._logged_at)
         with world.sharing_errors():
-            _require_finite(self._model, state.step, metrics["loss"])
+            _require_finite(self._network, state.step, metrics["loss"])
         if validating:
             metrics["valid_accuracy"] = accuracy = self._validate()
             if accuracy >= state.best_accuracy:
@@ -140,25 +127,25 @@ class Trainer:
     def _save(self) -> None:
         began = time.monotonic()
         with self._world.sharing_errors():
-            _require_finite(self._model, self._state.step)
+            _require_finite(self._network, self._state.step)
             if self._world.is_main:
-                self._folder.save(self._model, self._optimizer, self._state)
+                self._folder.save(self._network, self._optimizer, self._state)
         self._saved_at = time.monotonic()
         self._logged_at += self._saved_at - began
 
     def _validate(self) -> float:
         with self._world.sharing_errors():
             counts = torch.tensor(self._task.validate(), dtype=torch.float64)
-        right, asked = self._world.all_reduce(counts.to(self._model.device)).tolist()
+        right, asked = self._world.all_reduce(counts.to(self._network.device)).tolist()
         return float(right / asked)
 
 
-def _require_finite(model: Model, step: int, loss: float = 0) -> None:
-    finite = torch.stack([tensor.isfinite().all() for tensor in model.state_dict().values()])
+def _require_finite(network: Network, step: int, loss: float = 0) -> None:
+    finite = torch.stack([tensor.isfinite().all() for tensor in network.state_dict().values()])
     if not (math.isfinite(loss) and finite.all()):
-        own = " or ".join(model.config.modules.values())
+        own = " or ".join(network.config.modules.values())
         raise NmnError(
             f"the loss or the weights are not finite at step {step}; any checkpoint is kept",
             hint="lower training.learning_rate, with a new --out and perhaps --init from this one"
-            + f", or look for a NaN gradient in {own}" * bool(own),
+            + (f", or look for a NaN gradient in {own}" if own else ""),
         )

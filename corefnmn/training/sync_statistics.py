@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import batch_norm
 
-from corefnmn.families.classifier.network import Network
+from corefnmn.inference.network import Network
 from corefnmn.nn.whitening import Whitening
 from corefnmn.training.world import World
 

@@ -13,8 +13,9 @@ from torch.optim import AdamW, Optimizer
 
 from corefnmn.core.config import TrainingConfig
 from corefnmn.core.devices import has_graphs
-from corefnmn.families.classifier.network import Network
+from corefnmn.inference.network import Network
 from corefnmn.training import loader
+from corefnmn.training.task import Objective
 from corefnmn.training.world import World
 from nmn_lang.backend.packing import pack
 from nmn_lang.backend.padding import UNPADDED, Padding
@@ -22,13 +23,6 @@ from nmn_lang.backend.replay import Replay
 from nmn_lang.errors import NmnError
 
 _log = logging.getLogger(__name__)
-
-
-class Losses(nn.Module):
-    """From a batch to this process's share of each of `figures`. The first is to be minimised."""
-
-    network: Network
-    figures: list[str]
 
 
 def learning_rate(recipe: TrainingConfig, step: int) -> float:
@@ -54,7 +48,7 @@ class Updates:
 
     def __init__(
         self,
-        objective: Losses,
+        objective: Objective,
         optimizer: Optimizer,
         recipe: TrainingConfig,
         world: World,
@@ -102,9 +96,9 @@ class Updates:
 
     def _update(self, batch: object) -> Tensor:
         self._optimizer.zero_grad()
-        figures: Tensor = self._objective(batch)
-        if figures.requires_grad:  # a batch may not use the one module that learns
-            self._backward(figures[0] * self._world.size)  # DDP takes the mean
+        metrics: Tensor = self._objective(batch)
+        if metrics.requires_grad:  # a batch may not use the one module that learns
+            self._backward(metrics[0] * self._world.size)  # DDP takes the mean
         for weight in self._learning:
             if weight.grad is None:
                 weight.grad = torch.zeros_like(weight)
@@ -114,7 +108,7 @@ class Updates:
         for group in self._optimizer.param_groups:
             group["capturable"] = recording
         self._optimizer.step()
-        return figures.detach()
+        return metrics.detach()
 
     def _backward(self, loss: Tensor) -> None:
         try:
@@ -129,10 +123,10 @@ class Updates:
 class _TouchAllWeights(nn.Module):
     """DDP waits for every weight's gradient, and a process's batch may use few weights or none."""
 
-    def __init__(self, objective: Losses, weights: list[nn.Parameter]) -> None:
+    def __init__(self, objective: Objective, weights: list[nn.Parameter]) -> None:
         super().__init__()
         self.objective, self._weights = objective, weights
 
     def forward(self, batch: object) -> Tensor:
-        figures: Tensor = self.objective(batch)
-        return figures + torch.cat([weight.flatten()[:0] for weight in self._weights]).sum()
+        metrics: Tensor = self.objective(batch)
+        return metrics + torch.cat([weight.flatten()[:0] for weight in self._weights]).sum()

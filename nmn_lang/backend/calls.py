@@ -157,7 +157,7 @@ PoolKeys = Callable[[Entries], Tensor]  # e new entries -> their keys [e, K]
 
 @dataclass(frozen=True)
 class Trace:
-    """Every value that a plan computed. Steps, rounds and entries are numbered dialog after dialog."""
+    """All that a plan computed. Steps, rounds and entries are numbered dialog after dialog."""
 
     maps: Tensor  # [steps, N]; the row of a context step is 0
     contexts: Tensor  # [rounds, C]

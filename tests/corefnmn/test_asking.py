@@ -7,7 +7,7 @@ import pytest
 
 import corefnmn
 from benchmarks import english
-from corefnmn.api import Model
+from corefnmn.api.model import Model
 from corefnmn.core.config import ModelConfig
 from corefnmn.datasets.mnist_dialog import wordings
 from corefnmn.datasets.mnist_dialog.split import MnistDialog

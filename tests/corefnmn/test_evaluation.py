@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import corefnmn
-from corefnmn.api import Model
+from corefnmn.api.model import Model
 from corefnmn.core.config import ModelConfig
 from corefnmn.datasets.mnist_dialog.split import MnistDialog
 from nmn_lang import NmnError

@@ -2,16 +2,16 @@
 
 import pytest
 import torch
+from corefnmn.families.classifier.program_targets import LOSSES, Lesson, Teacher
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import nmn_lang
-from corefnmn.api import Model
+from corefnmn.api.model import Model
 from corefnmn.core.config import ModelConfig
 from corefnmn.datasets.dialogs import Dialogs, Line
 from corefnmn.datasets.mnist_dialog import english, wordings
-from corefnmn.families.classifier.program_targets import LOSSES, Lesson, Teacher
 from corefnmn.parsing.mentions import History
 from corefnmn.parsing.prompts import Prompt, Start, batched
 from corefnmn.parsing.word_parser import Reader

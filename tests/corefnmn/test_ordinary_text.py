@@ -8,7 +8,7 @@ import pytest
 import corefnmn
 import nmn_lang
 from corefnmn import NmnError
-from corefnmn.families.classifier.splits import open_split
+from corefnmn.families.classifier.tasks import open_split
 from corefnmn.io import formats
 
 CLEAN = """# a dialog

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from corefnmn.api import Model
+from corefnmn.api.model import Model
 from corefnmn.core.config import ModelConfig
 from corefnmn.text import digits
 from nmn_lang import parse

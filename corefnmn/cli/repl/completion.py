@@ -38,12 +38,14 @@ class Completions(Completer):
     def _texts(self, module: str, is_closed: bool) -> Iterator[tuple[str, str]]:
         if (signature := lookup(module)) is not None:
             vocabulary = self._session.model.vocabulary
-            anything = [word for word, _ in self._english()] * vocabulary.is_open
-            for word in vocabulary.takes(signature.name) or anything:
+            words = vocabulary.takes(signature.name)
+            if not words and vocabulary.reads(signature.name):  # it takes any words
+                words = [word for word, _ in self._english()]
+            for word in words:
                 yield spelled("", word)[1 : -1 if is_closed else None], ""
 
     def _operands(self) -> Iterator[tuple[str, str]]:
-        dialog, known = self._session.dialog, self._session.model.module_names
+        dialog, known = self._session.dialog, self._session.model.network.module_names
         for s in registered():
             if s.name in known:
                 yield s.name + ("[" if s.reads_text else ""), s.summary

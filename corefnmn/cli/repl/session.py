@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from corefnmn.api import Model
+from corefnmn.api.model import Model
 from corefnmn.core.results import Result
 from corefnmn.inference.dialog import Dialog
 from corefnmn.io import files
@@ -133,7 +133,9 @@ class Session:
                 self._write(word, argument, force, lambda to: files.write(to, self._script()))
             case ":modules":
                 model = self.model
-                self._tell(catalogue.as_text(model.name, model.vocabulary, model.module_names))
+                self._tell(
+                    catalogue.as_text(model.name, model.vocabulary, model.network.module_names)
+                )
             case ":help":
                 self._tell(_help())
             case ":quit":

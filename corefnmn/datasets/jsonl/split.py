@@ -1,10 +1,9 @@
 """One split of a JSON Lines file. Images are read as they are asked for."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from random import Random
 
@@ -13,39 +12,39 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from corefnmn.core import plugins
-from corefnmn.core.bound_program import lacking
-from corefnmn.core.config import ModelConfig
-from corefnmn.datasets.dialogs import Dialogs, Line, Wording, without_refer
+from corefnmn.datasets.dialogs import Dialogs, Line, Wording
 from corefnmn.datasets.ground_truth import GroundTruth, derive_ground_truth
 from corefnmn.datasets.jsonl import records, words
 from corefnmn.datasets.jsonl.records import Record, Round
 from corefnmn.datasets.jsonl.swaps import Swaps
 from corefnmn.datasets.split import Split
 from corefnmn.datasets.split_names import split_named
-from corefnmn.families.classifier import answer_warnings, own_data
-from corefnmn.families.classifier.network import Network
 from corefnmn.io.formats import at
 from corefnmn.io.images import read_image
-from corefnmn.text.vocabulary import Vocabulary
-from nmn_lang.errors import NmnError, printable
-from nmn_lang.signatures import is_reserved
-from nmn_lang.syntax.program import Program
-from nmn_lang.syntax.tree import Node, rewritten
+from corefnmn.text.closed_vocabulary import ClosedVocabulary
+from nmn_lang.errors import NmnError
 
 _log = logging.getLogger(__name__)
 _KEPT_BYTES = 2**30  # of decoded images
 _SAMPLE = 16  # images that tell whether the data is of digit grids
 
 
+def is_json_lines(data: str | Path) -> bool:
+    return Path(data).suffix.lower() in (".jsonl", ".ndjson")
+
+
 class JsonLines(Split):
-    def __init__(self, path: Path, split: str, config: ModelConfig) -> None:
+    """Its images are scaled to `image_size`, and its true maps must have the shape `grid`."""
+
+    def __init__(
+        self, path: Path, split: str, *, grid: tuple[int, int], image_size: tuple[int, int]
+    ) -> None:
         split = split_named(split)
-        stored = records.read(path, split, config.grid)
+        stored = records.read(path, split, grid)
         if not stored.records:
             hint = f"it has {' and '.join(stored.splits)}" if stored.splits else "it is empty"
             raise NmnError(f"{path} has no line of the split {split}", hint=hint)
-        self._path, self._config, self._stored = path, config, stored
+        self._path, self._grid, self._image_size, self._stored = path, grid, image_size, stored
         self._pixels: dict[str, NDArray[np.uint8]] = {}
         self._swaps: Swaps | None = None
         self._about = _by_image(stored.records)
@@ -55,12 +54,12 @@ class JsonLines(Split):
         return self._stored.digest
 
     @cached_property
-    def vocabulary(self) -> Vocabulary:
-        return words.vocabulary(self._rounds(), self._config.positions)
+    def vocabulary(self) -> ClosedVocabulary:
+        return words.vocabulary(self.rounds(), self._grid[0] * self._grid[1])
 
     @property
     def has_questions(self) -> bool:
-        return all(round_.question is not None for round_ in self._rounds())
+        return all(round_.question is not None for round_ in self.rounds())
 
     def __len__(self) -> int:
         return len(self._about)
@@ -85,138 +84,42 @@ class JsonLines(Split):
         return self._swaps.draw(rng) if self._swaps else None
 
     def ground_truth(self, index: int) -> list[GroundTruth]:
-        return [_worked(d.rounds) for d in self._about[index] if any(r.maps for r in d.rounds)]
+        return [
+            _ground_truth(d.rounds) for d in self._about[index] if any(r.maps for r in d.rounds)
+        ]
 
-    def fitted(self, config: ModelConfig) -> ModelConfig:
-        """It takes the modules of one's own that the programs use."""
-        own = {}
-        for place, round_ in self._places():
-            if round_.program is None:
-                raise NmnError(
-                    f"{place}: a training round needs a program",
-                    hint="write one; nmn label proposes them for questions in VisDial's format",
-                )
-            for name in _own_modules(round_.program):
-                if name not in config.modules and name not in plugins.additions():
-                    hint = "give it one with corefnmn.register"
-                    raise NmnError(f"{place}: {name} has a signature, but no network", hint=hint)
-                own[name] = name
-        sample = (self._read(about[0]) for about in self._about[:: 1 + len(self) // _SAMPLE])
-        grids = (
-            config.digit_grids and np.mean(list(map(answer_warnings.is_digit_grid, sample))) > 0.5
-        )
-        return replace(config, modules=own | config.modules, digit_grids=bool(grids))
-
-    def for_training(self, network: Network) -> tuple[Split, Split]:
-        """Questions count only if something learns from them."""
-        generator = network.generator
-        learns = generator is not None and generator.training
-        asked = bool(network.baseline) or (learns and bool(words.questions(self._rounds())))
-        train = self._read_by(network, keep_questions=asked)
-        own_data.check(network, list(train._places()))
-        if network.config.baseline == "question":
-            train._require("question", "the question baseline reads nothing else")
-        if asked and generator is not None:
-            train._refuse_longer(generator.limit)
-            questions = words.questions(train._rounds())
-            train._swaps = Swaps(questions, generator.lexicon)
-            own_data.report_texts(*words.found(questions, generator.lexicon))
+    def valid_split(self) -> "JsonLines":
+        """Itself, if the file has no valid lines."""
         if "valid" not in self._stored.splits:
             _log.warning("%s has no valid split, so training images stand in for it", self._path)
-            return train, train
-        valid = JsonLines(self._path, "valid", self._config)
-        if not (asked and generator is not None and valid.has_questions):
-            valid._require("program", "it is validated on gold programs")
-            valid = valid._runnable(network)
-        return train, valid._read_by(network, keep_questions=asked, strict=False)
+            return self
+        return JsonLines(self._path, "valid", grid=self._grid, image_size=self._image_size)
 
-    def for_scoring(self, network: Network, *, gold: bool) -> Split:
-        if network.baseline is None and gold:
-            self._require("program", "gold programs are to be run")
-        elif network.config.baseline != "image":
-            self._require("question", "only gold programs run without one")
-        known = network.vocabulary.answer_ids
-        if count := sum(round_.answer not in known for round_ in self._rounds()):
-            _log.warning("rounds whose answer the model lacks, and so gets wrong: %d", count)
-        return self._read_by(network, keep_questions=True, strict=gold)
+    @property
+    def records(self) -> list[Record]:
+        """Its dialogs, image by image."""
+        return [record for about in self._about for record in about]
 
-    def _rounds(self) -> list[Round]:
-        return [round_ for _, round_ in self._numbered()]
+    def rounds(self) -> list[Round]:
+        return [round_ for record in self.records for round_ in record.rounds]
 
-    def _numbered(self) -> Iterator[tuple[tuple[Record, int], Round]]:
-        dialogs = (record for about in self._about for record in about)
-        return (((d, n), round_) for d in dialogs for n, round_ in enumerate(d.rounds, 1))
+    def placed_rounds(self) -> Iterator[tuple[str, Round]]:
+        """Each round, after its place in the file for messages."""
+        for record in self.records:
+            for number, round_ in enumerate(record.rounds, 1):
+                yield record.place(number), round_
 
-    def _places(self) -> Iterator[tuple[str, Round]]:
-        return ((record.place(number), round_) for (record, number), round_ in self._numbered())
-
-    def _require(self, key: str, reason: str) -> None:
-        for place, round_ in self._places():
-            if getattr(round_, key) is None:
-                raise NmnError(f"{place}: it needs a {key}, since {reason}")
-
-    def _refuse_longer(self, limit: int) -> None:
-        for place, round_ in self._places():
-            if round_.question and round_.program is not None and round_.program.size > limit:
-                message = f"{place}: the generator cannot write {round_.program.size} modules"
-                raise NmnError(message, hint=f"model.max_modules is {limit}; raise it in --config")
-
-    def _with(self, kept: list[Record]) -> "JsonLines":
+    def with_records(self, kept: list[Record], swaps: Swaps | None = None) -> "JsonLines":
+        """A view with other dialogs, and with `swaps` as its source of further wordings."""
         other = copy(self)
-        other._about = _by_image(kept)
+        other._about, other._swaps = _by_image(kept), swaps
         return other
-
-    def _read_by(
-        self, network: Network, *, keep_questions: bool, strict: bool = True
-    ) -> "JsonLines":
-        """With each text as the model's word. Unless `strict`, what it cannot read stays."""
-        read = _reader(network)
-
-        def round_read(round_: Round, place: str) -> Round:
-            question, program = round_.question if keep_questions else None, round_.program
-            try:
-                with at(place):
-                    if program is not None and network.baseline is None:
-                        maps = {read(tree): cells for tree, cells in round_.maps.items()}
-                        round_ = replace(round_, program=read(program), maps=maps)
-            except NmnError:
-                if strict:
-                    raise
-            return replace(round_, question=question)
-
-        return self._with(
-            [
-                replace(
-                    d, rounds=tuple(round_read(r, d.place(n)) for n, r in enumerate(d.rounds, 1))
-                )
-                for about in self._about
-                for d in about
-            ]
-        )
-
-    def _runnable(self, network: Network) -> "JsonLines":
-        """Without the dialogs that use words or modules which training never shows."""
-        read, kept, faults = _reader(network), [], []
-        for record in self._stored.records:
-            try:
-                with at(record.origin):
-                    for round_ in record.rounds if network.baseline is None else ():
-                        read(round_.program)
-                kept.append(record)
-            except NmnError as error:
-                faults.append(error)
-        if not kept:
-            raise faults[0]
-        if faults:
-            first = f"{faults[0].diagnostics[0].place}{faults[0].message}"
-            _log.warning("valid dialogs left out: %d, as %s", len(faults), printable(first))
-        return self._with(kept)
 
     def _read(self, record: Record) -> NDArray[np.uint8]:
         pixels = self._pixels.get(record.image)
         if pixels is None:
             with at(record.origin):
-                pixels = read_image(record.image, self._config.image_size).pixels
+                pixels = read_image(record.image, self._image_size).pixels
             if len(self._pixels) * pixels.nbytes < _KEPT_BYTES:
                 self._pixels[record.image] = pixels
         return pixels
@@ -229,30 +132,7 @@ def _by_image(dialogs: list[Record]) -> list[list[Record]]:
     return list(about.values())
 
 
-def _own_modules(program: Node) -> list[str]:
-    return [n.module for n in Program([program]).nodes() if not is_reserved(n.module)]
-
-
-def _reader(network: Network) -> Callable[[Node | None], Node]:
-    modules = network.module_names
-
-    def word(_: int, node: Node) -> tuple[str, str | None]:
-        if node.module not in modules:
-            raise lacking(node.module, node.span)
-        return node.module, network.vocabulary.read(node.module, node.argument, node.word_span)
-
-    @cache
-    def read(program: Node) -> Node:
-        plain = program if network.config.refer else without_refer(program)
-        assert isinstance(plain, Node)
-        result = rewritten(plain, word)
-        network.adopt(_own_modules(program))
-        return result
-
-    return read
-
-
-def _worked(rounds: tuple[Round, ...]) -> GroundTruth:
+def _ground_truth(rounds: tuple[Round, ...]) -> GroundTruth:
     programs = [round_.program for round_ in rounds if round_.program is not None]
     answers = [round_.answer for round_ in rounds]
     return derive_ground_truth(

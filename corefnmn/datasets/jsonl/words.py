@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from corefnmn.datasets.jsonl.records import Round
+from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from corefnmn.text.digits import count_words
 from corefnmn.text.lexicon import UNKNOWN, Lexicon, reader_of, split
-from corefnmn.text.vocabulary import Vocabulary, plain_words
+from corefnmn.text.vocabulary import plain_words
 from nmn_lang.signatures import registered
 from nmn_lang.syntax.program import Program
 from nmn_lang.syntax.tree import Node
@@ -19,7 +20,7 @@ _LEAST_ROUNDS = 5  # before another word of the questions is taken to stand for 
 _LEAST_SHARE = 0.95  # of the rounds with that word, which must have the text
 
 
-def vocabulary(rounds: Sequence[Round], cells: int) -> Vocabulary:
+def vocabulary(rounds: Sequence[Round], cells: int) -> ClosedVocabulary:
     phrases: dict[str, dict[str, str]] = defaultdict(dict)
     for program in dict.fromkeys(r.program for r in rounds if r.program is not None):
         for module, text in texts(program):
@@ -29,7 +30,16 @@ def vocabulary(rounds: Sequence[Round], cells: int) -> Vocabulary:
     words = tuple(dict.fromkeys([*answers, *(t for taken in phrases.values() for t in taken)]))
     asked = questions(rounds)
     lexicon = _lexicon(asked, answers) if asked else None
-    return Vocabulary(words, answers, counts, dict(phrases), (), {}, {}, lexicon)
+    return ClosedVocabulary(
+        words=words,
+        answers=answers,
+        counts=counts,
+        phrases=dict(phrases),
+        fillers=(),
+        spellings={},
+        suggestions={},
+        lexicon=lexicon,
+    )
 
 
 def questions(rounds: Sequence[Round]) -> Asked:

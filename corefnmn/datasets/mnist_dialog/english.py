@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from corefnmn.text import digits
+from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from corefnmn.text.digits import (
     ANSWERS,
     ATTRIBUTE_OF,
@@ -15,7 +16,6 @@ from corefnmn.text.digits import (
     WORDS,
 )
 from corefnmn.text.lexicon import UNKNOWN, Lexicon, split
-from corefnmn.text.vocabulary import Vocabulary
 
 _MODULES = (
     *("Find", "Refer", "Relocate", "Exclude", "Not", "And", "Or"),
@@ -89,7 +89,7 @@ LEXICON = Lexicon(
 )
 
 
-def vocabulary(texts: Iterable[str]) -> Vocabulary:
+def vocabulary(texts: Iterable[str]) -> ClosedVocabulary:
     """The grid's vocabulary, with a lexicon that has every word of these texts."""
     words = {LEXICON.spell(word) for text in texts for word in split(text)} - set(LEXICON.words)
     lexicon = replace(LEXICON, words=(*LEXICON.words, *sorted(words)))

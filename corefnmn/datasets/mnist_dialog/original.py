@@ -20,13 +20,12 @@ from corefnmn.datasets.mnist_dialog import english, store, wordings
 from corefnmn.datasets.mnist_dialog.questions import TYPES
 from corefnmn.datasets.split import Split
 from corefnmn.datasets.split_names import split_named
-from corefnmn.families.classifier.network import Network
 from corefnmn.io import formats
 from corefnmn.io.images import read_image
 from corefnmn.io.validation import validated
+from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from corefnmn.text.digits import ANSWERS, ATTRIBUTE_OF, ATTRIBUTES, COUNTS, DIRECTIONS, IMAGE_PIXELS
 from corefnmn.text.lexicon import checked_words
-from corefnmn.text.vocabulary import Vocabulary
 from nmn_lang.errors import NmnError, shortened
 from nmn_lang.syntax.constructors import Count, Describe, Exclude, Exist, Find, Refer, Relocate
 from nmn_lang.syntax.tree import Node
@@ -78,14 +77,14 @@ class OriginalMnistDialog(Split):
             return hashlib.file_digest(file, "sha256").hexdigest()
 
     @cached_property
-    def vocabulary(self) -> Vocabulary:
+    def vocabulary(self) -> ClosedVocabulary:
         asked = {
             line.question or "" for about in self._dialogs for lines in about for line in lines
         }
         return english.vocabulary([*wordings.texts(), *asked])
 
-    def for_training(self, network: Network) -> tuple[Split, Split]:
-        return self, OriginalMnistDialog(self._path, "valid")
+    def valid_split(self) -> Split:
+        return OriginalMnistDialog(self._path, "valid")
 
     def __len__(self) -> int:
         return len(self._dialogs)

@@ -17,8 +17,7 @@ from corefnmn.datasets.mnist_dialog import english, examination, store, wordings
 from corefnmn.datasets.mnist_dialog.render import render
 from corefnmn.datasets.mnist_dialog.truth import Scene
 from corefnmn.datasets.split import Split
-from corefnmn.families.classifier.network import Network
-from corefnmn.text.vocabulary import Vocabulary
+from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from nmn_lang.compiler.checker import diagnose
 from nmn_lang.errors import NmnError, raise_errors
 from nmn_lang.syntax.parser import parse
@@ -40,11 +39,11 @@ class MnistDialog(Split):
     def digest(self) -> str:
         return self._digest
 
-    def for_training(self, network: Network) -> tuple[Split, Split]:
-        return self, MnistDialog(self._data, "valid")
+    def valid_split(self) -> Split:
+        return MnistDialog(self._data, "valid")
 
     @cached_property
-    def vocabulary(self) -> Vocabulary:
+    def vocabulary(self) -> ClosedVocabulary:
         asked = np.unique(self._arrays["dialogs/question"]).tolist()
         return english.vocabulary(
             [*wordings.texts(), *(self._strings["questions"][i] for i in asked)]

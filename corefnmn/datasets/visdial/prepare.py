@@ -6,7 +6,7 @@ import logging
 import os
 from array import array
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from corefnmn.datasets.visdial import checks, programs, store, vectors
 from corefnmn.datasets.visdial.official import Dialog, DialogFile, Round
-from corefnmn.evaluation import ranking
+from corefnmn.datasets.visdial.round_files import read_dense
 from corefnmn.io import files, hdf5
 from corefnmn.io.features.store import FeatureFiles
 from corefnmn.io.progress import progress
@@ -35,11 +35,15 @@ def prepare(
     features: Sequence[Path] = (),
     dense: Path | None = None,
     labels: Sequence[Path] = (),
+    labeller: Callable[[], programs.ProgramSource] | None = None,
     glove: Path | None = None,
     force: bool = False,
     show_progress: bool = False,
 ) -> dict[str, int]:
-    """Returns each split's number of dialogs. Without `features`, every image is blank."""
+    """Returns each split's number of dialogs. Without `features`, every image is blank.
+
+    The programs come from the files of `labels`, or else from what `labeller` loads.
+    """
     path = out / store.FILE_NAME
     files.refuse_as_output(path, features)
     files.refuse_to_overwrite(path, force)
@@ -48,14 +52,14 @@ def prepare(
             raise NmnError(f"there is no file {given}")
     if dense is not None and "valid" not in splits:
         raise NmnError("--dense labels the rounds of --val, which is not given")
-    relevance = ranking.read_dense(dense) if dense else {}
+    relevance = read_dense(dense) if dense else {}
     seen = FeatureFiles(features) if features else None
     dialog_files = {name: DialogFile(given) for name, given in splits.items()}
     for name, official in dialog_files.items():
         checks.check(official, seen, relevance if name == "valid" else {}, name == "train")
     if glove is not None:
         vectors.check(glove)
-    source = programs.Given(labels) if labels else programs.Labelled()
+    source = programs.LabelFiles(labels) if labels or labeller is None else labeller()
     counts = {}
     with hdf5.writing(path) as file:
         tables = _Tables(file)
@@ -63,12 +67,12 @@ def prepare(
             split = _Split(name, official, tables, relevance if name == "valid" else {})
             with progress(f"{name}, MB", official.megabytes, shown=show_progress) as advance:
                 done = 0
-                for dialog, labelled in source.of(official):
+                for dialog, labelled in source.programs(official):
                     split.add(dialog, labelled)
                     advance(official.megabytes_read - done)
                     done = official.megabytes_read
             counts[name] = split.finish()
-        if isinstance(source, programs.Given):
+        if isinstance(source, programs.LabelFiles):
             source.require_end()
         tables.finish(glove)
         places = [[os.path.relpath(p.resolve(), out.resolve()), str(p.resolve())] for p in features]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import Protocol
 
 from corefnmn.datasets.visdial.official import Dialog, DialogFile
 from corefnmn.datasets.visdial.store import MAX_MODULES, MAX_WORDS
@@ -19,24 +20,18 @@ _ENDINGS = ("", "s", "re", "ll", "ve", "d")  # the labeller splits "man's" and "
 Programs = Iterator[tuple[Dialog, list[Node]]]  # the caption's, and then the rounds'
 
 
-class Labelled:
-    def __init__(self) -> None:
-        from corefnmn.parsing.labelling.labeller import Labeller
-
-        self._labeller = Labeller()
-
-    def of(self, file: DialogFile) -> Programs:
-        for dialog, labels in self._labeller.dialogs(file):
-            yield dialog, [label.program for label in (labels.caption, *labels.rounds)]
+class ProgramSource(Protocol):
+    def programs(self, file: DialogFile) -> Programs:
+        """Each dialog of the file, with its programs."""
 
 
-class Given:
+class LabelFiles:
     """Files as `nmn label --json` prints, with one line for each dialog, in order."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._lines = (line for path in paths for line in formats.numbered_lines(path))
 
-    def of(self, file: DialogFile) -> Programs:
+    def programs(self, file: DialogFile) -> Programs:
         for dialog in file:
             wanted = f"image {dialog.image_id} of {file.path}"
             origin, line = next(self._lines, (None, b""))

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from corefnmn.core.sentences import Sentences
 from corefnmn.datasets.dialogs import without_refer
 from corefnmn.datasets.split_names import SPLITS, split_named
 from corefnmn.datasets.visdial import store
 from corefnmn.io.features.store import FeatureFiles
-from corefnmn.parsing.prompts import Sentences
 from corefnmn.text.lexicon import Lexicon
 from nmn_lang.backend.arrays import Index, places_in_runs, spans
 from nmn_lang.errors import NmnError
@@ -39,7 +39,7 @@ class Lines(NamedTuple):
     heard: Sentences  # with the answer, or else one unknown word
 
 
-class Seen(NamedTuple):
+class FeatureBatch(NamedTuple):
     features: Tensor  # [B, N, D] float16
     boxes: Tensor | None
 
@@ -91,7 +91,7 @@ class VisDial:
     def modules(self) -> set[str]:
         return {name for i in np.unique(self._layout) for name in self._layouts[i].split()}
 
-    def read_by(self, lexicon: Lexicon, refer: bool) -> None:
+    def use_lexicon(self, lexicon: Lexicon, refer: bool) -> None:
         """From now on, words and modules are numbered as a model numbers them."""
         self._ids = np.array([lexicon.word_ids.get(word, 0) for word in self.words])
         self._lexicon, self._refer = lexicon, refer
@@ -158,7 +158,7 @@ class VisDial:
             rows.append([answer, *others[others != answer][: len(others) - 1]])
         return np.array(rows), np.zeros(len(rows), np.int64)
 
-    def seen(self, image_ids: Index) -> tuple[Seen, Index]:
+    def seen(self, image_ids: Index) -> tuple[FeatureBatch, Index]:
         """The distinct images among these, and each one's place among them."""
         distinct, places = np.unique(image_ids, return_inverse=True)
         features, boxes = torch.zeros(len(distinct), BLANK_GRID[1], 1, dtype=torch.half), None
@@ -166,7 +166,7 @@ class VisDial:
             features = torch.from_numpy(self.features.read(distinct.tolist()))
             found = None if self.features.grid else self.features.boxes(distinct.tolist())
             boxes = None if found is None else torch.from_numpy(found)
-        return Seen(features, boxes), places.reshape(image_ids.shape)
+        return FeatureBatch(features, boxes), places.reshape(image_ids.shape)
 
     def layouts(self, lines: Lines) -> list[Node]:
         return [self._trees[number] for number in self._layout[lines.number].tolist()]

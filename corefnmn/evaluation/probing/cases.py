@@ -7,10 +7,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from corefnmn.core.bound_program import BoundProgram
 from corefnmn.datasets.ground_truth import Cells, GroundTruth
-from corefnmn.families.classifier.network import Network
-from corefnmn.inference import intervention
-from nmn_lang.backend.calls import Images, Trace
+from corefnmn.inference.encoded_images import EncodedImage
+from corefnmn.inference.execution import trace_states
+from corefnmn.inference.network import Network
+from corefnmn.inference.state import DialogState
+from corefnmn.nn.modes import evaluating
+from nmn_lang.backend.calls import Trace
 from nmn_lang.backend.table import tabulate
 
 
@@ -29,47 +33,45 @@ class Trial:
     got: NDArray[np.float32] | str = field(repr=False)
 
 
-def traced(
-    network: Network,
-    images: Images,
-    dialogs: Sequence[GroundTruth],
-    maps: Sequence[dict[int, Cells]],
-) -> Trace:
-    """One dialog for each image. The pool hears the true answers."""
-    known, positions = network.vocabulary.answer_ids, network.config.positions
-    given = [intervention.as_table(m, d.dag, positions) for d, m in zip(dialogs, maps, strict=True)]
+def with_true_maps(image: EncodedImage, dialog: GroundTruth, maps: dict[int, Cells]) -> DialogState:
+    replaced = {step: cells.astype(np.float32) for step, cells in maps.items()}
+    return DialogState(image, BoundProgram(dialog.program, dialog.dag), maps=replaced)
+
+
+def traced(states: Sequence[DialogState], dialogs: Sequence[GroundTruth]) -> Trace:
+    """Run these dialogs, with the true answers in the pool."""
+    known = _answer_ids(states[0].image.network)
     answers = torch.tensor([known.get(answer, -1) for d in dialogs for answer in d.answers])
-    with network.inference_mode():
-        tables = [tabulate(dialog.dag) for dialog in dialogs]
-        return network.trace(tables, images, given=torch.cat(given), answers=answers)
+    return trace_states(states, [tabulate(dialog.dag) for dialog in dialogs], answers)
 
 
-def trials(
-    network: Network, images: Images, dialogs: Sequence[GroundTruth], owners: Sequence[int]
-) -> Iterator[Trial]:
-    """Of each step whose inputs and own truth are all known. `owners` gives each dialog's image.
+def _answer_ids(network: Network) -> dict[str, int]:
+    return {answer: place for place, answer in enumerate(network.vocabulary.answers)}
+
+
+def trials(images: Sequence[EncodedImage], dialogs: Sequence[GroundTruth]) -> Iterator[Trial]:
+    """A trial of each step whose inputs and own truth are known, with an image for each dialog.
 
     A call that is repeated on one image counts once, since it is no new evidence.
     """
     distinct: dict[Hashable, Trial] = {}
-    for trial in _all_trials(network, Images(images.features[list(owners)], images.boxes), dialogs):
+    for trial in _all_trials(images, dialogs):
         dialog = dialogs[trial.dialog]
         step = dialog.dag.steps[trial.step]
         fed = tuple(dialog.maps[source].tobytes() for source in step.inputs)
         pool = (trial.dialog, trial.step) if step.signature.reads_pool else None
-        distinct.setdefault((owners[trial.dialog], step.module, step.text, fed, pool), trial)
+        distinct.setdefault((images[trial.dialog], step.module, step.text, fed, pool), trial)
     return iter(distinct.values())
 
 
-def _all_trials(
-    network: Network, images: Images, dialogs: Sequence[GroundTruth]
-) -> Iterator[Trial]:
-    trace = traced(network, images, dialogs, [dialog.maps for dialog in dialogs])
+def _all_trials(images: Sequence[EncodedImage], dialogs: Sequence[GroundTruth]) -> Iterator[Trial]:
+    network, pairs = images[0].network, zip(images, dialogs, strict=True)
+    trace = traced([with_true_maps(image, dialog, dialog.maps) for image, dialog in pairs], dialogs)
     assert trace.computed is not None
-    with network.inference_mode():
+    with evaluating(network):
         shares = network.library.membership(trace.computed).float().cpu().numpy()
-        chances = network.library.answer(trace.contexts).exp().float().cpu().numpy()
-    words, known = network.vocabulary.answers, network.vocabulary.answer_ids
+        chances = network.score_answers(trace.contexts).exp().float().cpu().numpy()
+    words, known = network.vocabulary.answers, _answer_ids(network)
     first_step = first_round = 0
     for number, dialog in enumerate(dialogs):
         dag, truth = dialog.dag, dialog.maps

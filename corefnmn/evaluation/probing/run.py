@@ -2,26 +2,25 @@
 
 import logging
 from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from corefnmn.api import Model, load, refuse_photo
-from corefnmn.core.bound_program import BoundProgram, lacking
-from corefnmn.datasets.ground_truth import GroundTruth
+from corefnmn.core.bound_program import missing_module
+from corefnmn.core.results import Result
+from corefnmn.datasets.ground_truth import Cells, GroundTruth
 from corefnmn.datasets.split import Split
-from corefnmn.evaluation.probing.cases import Trial, is_fed, traced, trials
+from corefnmn.evaluation.probing.cases import Trial, is_fed, traced, trials, with_true_maps
 from corefnmn.evaluation.probing.findings import Case, Group, ModuleScore, Probe, fails
-from corefnmn.families.classifier.splits import open_split
+from corefnmn.inference.encoded_images import EncodedImage, encode
+from corefnmn.inference.network import Network
 from corefnmn.inference.reporting import report
 from corefnmn.io import files
 from corefnmn.io.images import Picture
 from corefnmn.io.progress import progress
-from corefnmn.views import page
 from nmn_lang.compiler.lowering import lower
-from nmn_lang.errors import NmnError
 from nmn_lang.signatures import Signature, lookup, registered
 from nmn_lang.syntax.printers import infix, spelled
 from nmn_lang.syntax.program import Program
@@ -47,62 +46,51 @@ class _Record:
     wrong: list[tuple[Trial, int, GroundTruth]] = field(default_factory=list)  # each with its image
 
 
-def probe(
-    data: str | Path,
-    model: Model | str | Path = "digits",
-    *,
-    split: str = "valid",
-    max_images: int | None = 500,
-    threshold: float = 0.95,
-    worst: int = 3,
-    traces: str | Path | None = None,
-    device: str | torch.device = "auto",
-    force: bool = False,
-    show_progress: bool = False,
-) -> Probe:
-    """Test each module alone: its inputs are true maps, and the pool holds true maps and answers.
+# Draws one case as a page: from a result, the step at fault, a note, and its wrong cells if any.
+DrawCase = Callable[[Result, int, str, Cells | None], str]
 
-    A module is a suspect if it, or one of its groups, is surely right in less than `threshold` of
-    its calls. `worst` wrong cases are kept for each module; `traces` is a folder to draw them in.
-    """
-    if (max_images is not None and max_images < 1) or worst < 0 or not 0 <= threshold <= 1:
-        raise NmnError("max_images must be at least 1, worst at least 0, and threshold from 0 to 1")
-    if traces is not None and not force and any(Path(traces).glob("*.html")):
-        raise NmnError(f"{traces} already holds traces", hint="--force replaces them")
-    refuse_photo(model, "probed")
-    model = model if isinstance(model, Model) else load(model, device)
-    examples = open_split(data, split, model.config).for_scoring(model, gold=True)
+
+def probe_modules(
+    network: Network,
+    examples: Split,
+    *,
+    max_images: int | None,
+    threshold: float,
+    worst: int,
+    traces: str | Path | None,
+    draw: DrawCase,
+    show_progress: bool,
+) -> Probe:
+    """As `corefnmn.probe`. Its `modules` are empty if the split has no true maps."""
     count = min(len(examples), max_images or len(examples))
     records: dict[str, _Record] = defaultdict(_Record)
     skipped = Counter[str]()
     with progress("probing", count, shown=show_progress) as advance:
         for start in range(0, count, _BATCH):
             indices = range(start, min(count, start + _BATCH))
-            skipped += _probe_images(model, examples, indices, records)
+            skipped += _probe_images(network, examples, indices, records)
             for record in records.values():
                 record.wrong = _worst(record.wrong, worst)
             advance(len(indices))
     for name, calls in skipped.items():
         reason = "a true map is lacking for an input, or for an entry of the pool"
         _log.warning("calls of %s that are not scored: %d, as %s", name, calls, reason)
-    if not records:
-        hint = "it needs the regenerated MNIST Dialog, or a .jsonl file whose rounds have maps"
-        raise NmnError(f"{data} has no true maps in its {split} split to probe with", hint=hint)
 
     modules, suspects = {}, []
     for signature in (s for s in registered() if s.name in records):
         name, record = signature.name, records[signature.name]
-        cases = [_case(*wrong, examples, model.config.grid[1]) for wrong in record.wrong]
+        cases = [_case(*wrong, examples, network.config.grid[1]) for wrong in record.wrong]
         for place, (trial, image, dialog) in enumerate(record.wrong if traces is not None else ()):
             path = Path(traces or "", f"{name}-{place + 1}.html")
-            files.write(path, _page(model, examples, trial, image, dialog, cases[place]))
+            (encoded,) = _encoded(network, examples, [image])
+            files.write(path, _page(encoded, trial, dialog, cases[place], draw))
             cases[place] = replace(cases[place], trace=str(path))
         modules[name] = score = _score(signature, record, cases, threshold)
         if fails(record.right.total(), score.cases, threshold) or any(
             g.fails for g in score.groups
         ):
             suspects.append(name)
-    if traces is not None:
+    if traces is not None and modules:
         drawn = {Path(c.trace or "") for score in modules.values() for c in score.worst}
         for old in {*Path(traces).glob("*-*.html")} - drawn:  # left by an earlier probe
             name, _, number = old.stem.partition("-")
@@ -112,7 +100,7 @@ def probe(
 
 
 def _probe_images(
-    model: Model, examples: Split, indices: range, records: dict[str, _Record]
+    network: Network, examples: Split, indices: range, records: dict[str, _Record]
 ) -> Counter[str]:
     """Returns the calls that have a true map, but not true inputs."""
     about = [
@@ -123,11 +111,10 @@ def _probe_images(
     if not about:
         return Counter()
     rows, dialogs = zip(*about, strict=True)
-    if missing := {s.module for d in dialogs for s in d.dag.steps} - model.module_names:
-        raise lacking(min(missing))
-    with model.inference_mode():
-        seen = model.see(examples.render(examples.fetch(indices)))
-    for trial in trials(model, seen, dialogs, rows):
+    if missing := {s.module for d in dialogs for s in d.dag.steps} - network.module_names:
+        raise missing_module(min(missing))
+    images = _encoded(network, examples, indices)
+    for trial in trials([images[row] for row in rows], dialogs):
         record = records[trial.module]
         record.cases[trial.group] += 1
         record.right[trial.group] += trial.is_right
@@ -185,19 +172,22 @@ def _case(trial: Trial, image: int, dialog: GroundTruth, examples: Split, column
 
 
 def _page(
-    model: Model, examples: Split, trial: Trial, image: int, dialog: GroundTruth, case: Case
+    image: EncodedImage, trial: Trial, dialog: GroundTruth, case: Case, draw: DrawCase
 ) -> str:
     """The dialog up to the case. All maps are true ones, but for its own and those after it."""
     program = Program(dialog.program.statements[: trial.round])
-    dag = lower(program)
-    start = replace(dialog, program=program, dag=dag, answers=dialog.answers[: trial.round])
+    start = replace(
+        dialog, program=program, dag=lower(program), answers=dialog.answers[: trial.round]
+    )
     maps = {index: cells for index, cells in dialog.maps.items() if index < trial.step}
-    pixels = examples.render(examples.fetch([image]))
-    with model.inference_mode():
-        images = model.see(pixels)
-        trace = traced(model, images, [start], [maps])
-    picture = Picture(examples.image_name(image), pixels[0].numpy())
-    result = next(report(model, BoundProgram(program, dag, 0, ()), [picture], images, trace, maps))
+    state = with_true_maps(image, start, maps)
+    (result,) = report([state], traced([state], [start]))
     wrong = None if isinstance(trial.got, str) else (trial.got > 0.5) != trial.expected
     note = f"In round {trial.round}, on true inputs, {case.step} {case.fault}."
-    return page.document([replace(result, warnings=[])], page.Focus(trial.step, note, wrong))
+    return draw(replace(result, warnings=[]), trial.step, note, wrong)
+
+
+def _encoded(network: Network, examples: Split, indices: Sequence[int]) -> list[EncodedImage]:
+    pixels = examples.render(examples.fetch(indices)).numpy()
+    pictures = map(Picture, map(examples.image_name, indices), pixels)
+    return [image for batch in encode(network, pictures) for image in batch]

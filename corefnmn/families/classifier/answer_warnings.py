@@ -1,15 +1,15 @@
-"""Reasons to doubt an answer. They are worked out after the fact, and never change it."""
+"""Reasons to doubt an answer about a grid of digits. They never change the answer."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from corefnmn.core.results import Round, Step
+from corefnmn.inference.network import Subject
 from corefnmn.io.images import Picture
+from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from corefnmn.text.digits import BACKGROUNDS, CELL_PIXELS, CELLS, IMAGE_PIXELS, SIDE
-from corefnmn.text.vocabulary import Vocabulary
 from nmn_lang.errors import shortened
 from nmn_lang.syntax.printers import spelled
 
@@ -52,20 +52,11 @@ def is_digit_grid(image: NDArray[np.uint8]) -> bool:
     return bool((clear_edge & inked & centred & (known | _is_grey(image))).sum() >= CELLS * 3 // 4)
 
 
-@dataclass(frozen=True)
-class Subject:
-    entry: int  # its place in the pool
-    step: Step
-    named: set[str]  # the words that its round found or answered
-
-
 def about_rounds(
-    rounds: Sequence[Round], subjects: Sequence[Subject], vocabulary: Vocabulary
+    rounds: Sequence[Round], subjects: Sequence[Subject], vocabulary: ClosedVocabulary
 ) -> Iterator[str]:
-    first_fit: dict[str | None, int] = {}  # by word; None stands for any pronoun
-    for subject in subjects:
-        for word in (None, *subject.named) if _cells(subject.step) else ():
-            first_fit.setdefault(word, subject.entry)
+    refers = any(step.weights is not None for round_ in rounds for step in round_.steps)
+    first_fit = _first_fits(subjects, vocabulary) if refers else {}
     things = set(vocabulary.takes("Find"))
     for round_ in rounds:
         place = "a peek" if round_.number is None else f"round {round_.number}"
@@ -83,6 +74,15 @@ def about_rounds(
                     )
             elif step.module == "Describe" and (count := _cells(steps[step.inputs[0]])) != 1:
                 yield f"{place}: {written} needs one cell, but its input has {count or 'none'}"
+
+
+def _first_fits(subjects: Sequence[Subject], vocabulary: ClosedVocabulary) -> dict[str | None, int]:
+    """For each word, the first entry that is not empty and named it. None is any pronoun."""
+    first: dict[str | None, int] = {}
+    for subject in filter(lambda subject: _cells(subject.step), subjects):
+        for word in (None, subject.answer, *(vocabulary.read("Find", t) for t in subject.finds)):
+            first.setdefault(word, subject.place)
+    return first
 
 
 def _cells(step: Step) -> int:

@@ -6,18 +6,16 @@ import numpy as np
 from torch import Tensor, nn
 
 from corefnmn.core.config import ModelConfig
+from corefnmn.core.sentences import Sentences, last_states, pad_sentences
 from corefnmn.datasets.dialogs import Dialogs
-from corefnmn.families.classifier.compiled_batch import true_answers
-from corefnmn.parsing.generator import last_states
-from corefnmn.parsing.prompts import Sentences, sentences
-from corefnmn.text.vocabulary import Vocabulary
+from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from nmn_lang.backend.calls import Images
-from nmn_lang.backend.padding import Padding
+from nmn_lang.backend.padding import UNPADDED, Padding
 from nmn_lang.errors import NmnError
 
 
-class Asked(NamedTuple):
-    """A baseline's work."""
+class BaselineBatch(NamedTuple):
+    """All that a baseline reads of a batch of dialogs."""
 
     answers: Tensor  # [rounds] to be scored against
     image: Tensor  # [rounds]
@@ -25,19 +23,25 @@ class Asked(NamedTuple):
     questions: Sentences
 
 
-def asked(dialogs: Dialogs, vocabulary: Vocabulary, padding: Padding) -> Asked:
+def baseline_batch(
+    dialogs: Dialogs, vocabulary: ClosedVocabulary, padding: Padding = UNPADDED
+) -> BaselineBatch:
     rounds, lexicon = dialogs.rounds, vocabulary.lexicon
     distinct, question = np.unique(dialogs.columns.question[rounds], return_inverse=True)
     words = [lexicon.ids(dialogs.questions[i]) if lexicon else () for i in distinct.tolist()]
-    columns = true_answers(dialogs, vocabulary), dialogs.image[dialogs.dialog[rounds]], question
+    columns = (
+        dialogs.answer_ids(vocabulary.answers),
+        dialogs.image[dialogs.dialog[rounds]],
+        question,
+    )
     answers, image, row = (padding.rows("rounds", column) for column in columns)
-    return Asked(answers, image, row, sentences(words, 0, padding, "questions"))
+    return BaselineBatch(answers, image, row, pad_sentences(words, 0, padding, "questions"))
 
 
 class QuestionOnly(nn.Module):
     """Q: an LSTM over the question, without its history."""
 
-    def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
+    def __init__(self, config: ModelConfig, vocabulary: ClosedVocabulary) -> None:
         super().__init__()
         if vocabulary.lexicon is None:
             raise NmnError("the question baseline needs a lexicon in its vocabulary")
@@ -46,23 +50,25 @@ class QuestionOnly(nn.Module):
         self.lstm = nn.LSTM(config.text_size, size, config.generator_layers, batch_first=True)
         self.decoder = nn.Linear(size, len(vocabulary.answers))
 
-    def forward(self, images: Images, work: Asked) -> Tensor:  # log-probabilities [rounds, A]
-        words, lengths = work.questions
+    def forward(
+        self, images: Images, batch: BaselineBatch
+    ) -> Tensor:  # log-probabilities [rounds, A]
+        words, lengths = batch.questions
         scores: Tensor = self.decoder(last_states(self.lstm(self.embedding(words))[0], lengths))
-        return scores.log_softmax(1).index_select(0, work.question)
+        return scores.log_softmax(1).index_select(0, batch.question)
 
 
 class ImageOnly(nn.Module):
     """I: an MLP over all cells' features."""
 
-    def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
+    def __init__(self, config: ModelConfig, vocabulary: ClosedVocabulary) -> None:
         super().__init__()
         self.hidden = nn.Linear(config.positions * config.feature_size, config.hidden_size)
         self.decoder = nn.Linear(config.hidden_size, len(vocabulary.answers))
 
-    def forward(self, images: Images, work: Asked) -> Tensor:
+    def forward(self, images: Images, batch: BaselineBatch) -> Tensor:
         scores: Tensor = self.decoder(self.hidden(images.features.flatten(1)).relu())
-        return scores.log_softmax(1).index_select(0, work.image)
+        return scores.log_softmax(1).index_select(0, batch.image)
 
 
 BASELINES = {"question": QuestionOnly, "image": ImageOnly}

@@ -1,84 +1,84 @@
-"""Dialogs as the tensors that the network runs on. They are made on the host."""
+"""Compiles a data set's dialogs to the tensors that the network runs on. It works on the host."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from corefnmn.datasets.dialogs import Dialogs
-from corefnmn.text.vocabulary import Vocabulary
+from corefnmn.parsing.layouts import open_piece
+from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from nmn_lang.backend.arrays import Index, numbered
 from nmn_lang.backend.join import link
-from nmn_lang.backend.padding import Padding, lengthened
+from nmn_lang.backend.padding import UNPADDED, Padding, lengthened
 from nmn_lang.backend.pieces import piece
 from nmn_lang.backend.plan import Plan
 from nmn_lang.backend.schedule import schedule
-from nmn_lang.backend.table import Argument, Table, shared_argument
-from nmn_lang.syntax.tree import Caption, Node, rewritten
+from nmn_lang.backend.table import Argument
+from nmn_lang.syntax.program import Program
 
 
-class Work(NamedTuple):
-    """A text is written, and so a word; or it is spoken, by a token of one of the lessons."""
+class CompiledBatch(NamedTuple):
+    """A batch of dialogs, compiled to a plan and the indices of its text arguments.
+
+    An argument is either a written word, or open: the word attention of one token of one of the
+    generator's targets.
+    """
 
     plan: Plan
     answers: Tensor | None  # [rounds] for the pool to hear; None if it hears the model's own
-    words: Tensor  # [arguments]
-    seats: Tensor  # [arguments, 2] a lesson and a token, or -1 twice
-    lesson: Tensor  # [rounds] or -1
+    words: Tensor  # [arguments] rows of the embedding
+    sources: Tensor  # [arguments, 2] an open argument's target and token, or -1 twice
+    target: Tensor  # [rounds] each one's target, or -1
+    strings: tuple[str | None, ...]  # [arguments] as written, or empty
 
 
-def work_for(
+def compile_batch(
     dialogs: Dialogs,
-    vocabulary: Vocabulary,
-    own_history: bool,
-    lesson: Index | None,
-    padding: Padding,
-) -> Work:
-    """`lesson` [statements] is the lesson that speaks a statement's texts, or -1."""
+    vocabulary: ClosedVocabulary,
+    *,
+    own_history: bool = False,
+    target: Index | None = None,
+    padding: Padding = UNPADDED,
+    with_strings: bool = False,
+) -> CompiledBatch:
+    """`target` [statements] is the target whose attention gives a statement's texts, or -1.
+
+    Strings differ from batch to batch, which a CUDA graph forbids, so only plug-ins get them.
+    """
     program = dialogs.columns.program
-    lesson = np.full_like(program, -1) if lesson is None else lesson
-    first, which = numbered(np.where(lesson < 0, program, program.max() + 1 + lesson))
-    pieces, spoken = [], []
-    for number, row in zip(program[first].tolist(), lesson[first].tolist(), strict=True):
+    target = np.full_like(program, -1) if target is None else target
+    first, which = numbered(np.where(target < 0, program, program.max() + 1 + target))
+    pieces, sources, open_strings = [], [], []
+    for number, row in zip(program[first].tolist(), target[first].tolist(), strict=True):
         statement = dialogs.statement(number)
         table, tokens = (piece(statement), ()) if row < 0 else open_piece(statement)
         pieces.append(table)
-        spoken += [(row, token) for token in tokens]
-    batch = link(pieces, which, dialogs.dialog, dialogs.image)
-    plan = schedule(batch, in_turn=own_history, padding=padding)
-    seats = np.full((len(batch.arguments), 2), -1)
-    if spoken:
-        seats[[argument.is_open for argument in batch.arguments]] = spoken
-    return Work(
-        plan,
-        None if own_history else lengthened(true_answers(dialogs, vocabulary), plan.rounds),
-        padding.rows("arguments", word_ids(batch.arguments, vocabulary), len(vocabulary.words)),
-        padding.rows("arguments", seats, -1),
-        lengthened(lesson[dialogs.rounds], plan.rounds, -1),
+        sources += [(row, token) for token in tokens]
+        if with_strings and tokens:
+            nodes = list(Program([statement]).nodes())
+            open_strings += [nodes[token].argument for token in tokens]
+    joined = link(pieces, which, dialogs.dialog, dialogs.image)
+    plan = schedule(joined, in_turn=own_history, padding=padding)
+    source_table = np.full((len(joined.arguments), 2), -1)
+    if sources:
+        source_table[[argument.is_open for argument in joined.arguments]] = sources
+    answers = None if own_history else dialogs.answer_ids(vocabulary.answers)
+    gold, arguments = iter(open_strings), joined.arguments if with_strings else ()
+    return CompiledBatch(
+        plan=plan,
+        answers=None if answers is None else lengthened(answers, plan.rounds),
+        words=padding.rows(
+            "arguments", word_ids(joined.arguments, vocabulary), len(vocabulary.words)
+        ),
+        sources=padding.rows("arguments", source_table, -1),
+        target=lengthened(target[dialogs.rounds], plan.rounds, -1),
+        strings=tuple(next(gold) if a.is_open else a.text for a in arguments),
     )
 
 
-def word_ids(arguments: Sequence[Argument], vocabulary: Vocabulary) -> Index:
-    """Of the words between the brackets. A module that reads none gets the row after the last."""
+def word_ids(arguments: Sequence[Argument], vocabulary: ClosedVocabulary) -> Index:
+    """Each argument's row of the embedding. One without a word gets the row after the last."""
     words = (text and vocabulary.read(signature.name, text) for signature, text in arguments)
     return np.array([vocabulary.word_ids[w] if w else len(vocabulary.words) for w in words])
-
-
-def true_answers(dialogs: Dialogs, vocabulary: Vocabulary) -> Index:
-    """Each round's answer, by the model's numbers; -1 for one that it lacks."""
-    given = dialogs.columns.answer[dialogs.rounds]
-    ids: Index = np.array([vocabulary.answer_ids.get(a, -1) for a in dialogs.answers])[given]
-    return ids
-
-
-@lru_cache(maxsize=16384)
-def open_piece(root: Node, is_caption: bool = False) -> tuple[Table, tuple[int, ...]]:
-    """A statement's table with its texts left open, and the token that each belongs to."""
-    # Each text is replaced by where it stands, so that no two calls are merged.
-    marked = rewritten(root, lambda i, n: (n.module, str(i) if n.signature.reads_text else None))
-    table = piece(Caption(marked) if is_caption else marked)
-    arguments = tuple(shared_argument(signature, None) for signature, _ in table.arguments)
-    return replace(table, arguments=arguments), tuple(int(t) for _, t in table.arguments if t)

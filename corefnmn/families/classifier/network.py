@@ -1,71 +1,53 @@
-"""The trainable network: image encoder, word embedding, module library and program generator."""
+"""The classifier's network: image encoder, word embedding, module library and program generator."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
-from corefnmn.core import plugins
-from corefnmn.core.bound_program import available_modules
 from corefnmn.core.config import ModelConfig
-from corefnmn.core.results import Result, Round
-from corefnmn.datasets.dialogs import Dialogs
+from corefnmn.core.results import Round
 from corefnmn.families.classifier import answer_warnings
-from corefnmn.families.classifier.baselines import BASELINES, Asked, asked
-from corefnmn.families.classifier.compiled_batch import Work, word_ids, work_for
-from corefnmn.io.images import ImageLike, Picture, read_image
+from corefnmn.families.classifier.baselines import BASELINES, BaselineBatch
+from corefnmn.families.classifier.compiled_batch import CompiledBatch, word_ids
+from corefnmn.inference.encoded_images import split_images
+from corefnmn.inference.network import ImageEncoding, Network, ProgramBatch, Subject
+from corefnmn.io.images import Picture
 from corefnmn.nn.encoders import ENCODERS, Encoder
 from corefnmn.nn.library import ModuleLibrary
 from corefnmn.nn.paper import PaperLibrary
-from corefnmn.nn.plugin_module import PluginModule, refuse_weights
 from corefnmn.nn.sets import SetsLibrary
 from corefnmn.parsing.generator import ProgramGenerator
-from corefnmn.parsing.prompts import Sentence
-from corefnmn.text.vocabulary import Vocabulary
-from nmn_lang.backend.arrays import Index
+from corefnmn.parsing.program_loss import TeacherForced
+from corefnmn.parsing.word_parser import WordParser
+from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from nmn_lang.backend.calls import Images, Trace
 from nmn_lang.backend.execute import AnswerHistory
-from nmn_lang.backend.join import join
-from nmn_lang.backend.packing import moved
-from nmn_lang.backend.padding import UNPADDED, Padding
-from nmn_lang.backend.plan import Plan
-from nmn_lang.backend.schedule import schedule
-from nmn_lang.backend.table import Argument, Table
 from nmn_lang.errors import NmnError
 
 _LIBRARIES = {"sets": SetsLibrary, "paper": PaperLibrary}
+_DIGIT_HINTS = {
+    "abilities": "this model counts, finds and describes the digits of a grid",
+    "caption_hint": 'name some digits, as in "two red 4\'s", or give a program, as in Find[red]',
+}
 
 
-class Spoken(NamedTuple):
-    """What the generator's word attention gives, in place of the words between brackets."""
+class ClassifierNetwork(Network):
+    """With `config.baseline`, one of the paper's baselines answers in the place of the modules."""
 
-    texts: Tensor  # [arguments, T]; only those of open arguments count
-    questions: Tensor | None  # [rounds, Q], if the library's keys read them
-
-
-class Network(nn.Module):
-    name = "untrained"  # or what it was loaded by
-    images_at_once = 64  # when it runs a program
-    answer_words: Tensor
+    title = "classifier"
+    vocabulary: ClosedVocabulary
     encoder: Encoder
-    library: ModuleLibrary
+    answer_words: Tensor  # [A] each answer's row of the embedding
 
-    def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
-        super().__init__()
-        self.config, self.vocabulary = config, vocabulary
-        self._build()
-        for module, own in plugins.chosen(config.modules).items():
-            self.library.own[module] = PluginModule(own, config, vocabulary, self.library)
-
-    def _build(self) -> None:
-        config, vocabulary = self.config, self.vocabulary
+    def __init__(self, config: ModelConfig, vocabulary: ClosedVocabulary) -> None:
+        super().__init__(config, vocabulary)
         self.encoder = ENCODERS[config.encoder](config)
         no_word = len(vocabulary.words)  # for modules that ignore text; its vector is 0
-        self.embedding = nn.Embedding(no_word + 1, config.text_size, no_word)
+        self.embedding = nn.Embedding(no_word + 1, config.text_size, padding_idx=no_word)
         self.baseline: nn.Module | None = None
         self.generator: ProgramGenerator | None = None
         if config.baseline:
@@ -76,155 +58,106 @@ class Network(nn.Module):
             self.generator = ProgramGenerator(config, vocabulary) if config.generator else None
         words = torch.tensor([vocabulary.word_ids[answer] for answer in vocabulary.answers])
         self.register_buffer("answer_words", words, persistent=False)
+        self.add_plugins()
 
-    @property
-    def device(self) -> torch.device:
-        return self.encoder.boxes.device
-
-    @property
-    def module_names(self) -> set[str]:
-        return available_modules(self.config, self.vocabulary)
-
-    def adopt(self, modules: Iterable[str]) -> None:
-        """Take up registered modules that this model was not trained with, in their latest form."""
-        additions = plugins.additions()
-        for name in additions.keys() & set(modules) - self.config.modules.keys():
-            self.attach(name, additions[name])
-
-    def attach(self, module: str, implementation: plugins.Implementation) -> None:
-        with torch.random.fork_rng(devices=[]):
-            net = PluginModule(implementation, self.config, self.vocabulary, self.library)
-        refuse_weights(net, implementation.name, module)
-        self.library.own[module] = net.to(self.device).eval()
-
-    @contextmanager
-    def inference_mode(self) -> Iterator[None]:
-        """Evaluation mode without gradients; each layer then returns to its earlier mode."""
-        modes = [(module, module.training) for module in self.modules()]
-        self.eval()
-        try:
-            with torch.no_grad():
-                yield
-        finally:
-            for module, training in modes:
-                module.training = training
-
-    def see(self, pixels: Tensor) -> Images:
-        images: Images = self.encoder(pixels.to(self.device))
-        return images
-
-    def picture(self, image: ImageLike) -> Picture:
-        return read_image(image, self.config.image_size)
-
-    def look(self, pictures: Sequence[Picture]) -> Images:
-        """`see`, for inference on users' pictures."""
-        with self.inference_mode():
-            return self.see(torch.from_numpy(np.stack([picture.pixels for picture in pictures])))
-
-    def map_shape(self, images: Images) -> tuple[int, ...]:
-        """As users get and give a map of these images."""
-        return self.config.grid
-
-    def blank(self, picture: Picture, images: Images | None = None) -> Result:
-        """The result of a dialog that has no rounds yet."""
-        doubts = list(answer_warnings.about_image(picture)) if self.config.digit_grids else []
-        return Result(picture.name, self.name, doubts, None, [], picture.pixels)
-
-    def answers_of(self, module: str, text: str | None) -> Sequence[str]:
-        """What `answer` scores, for a round that ends so."""
-        return self.vocabulary.answers
-
-    def picks(self, modules: Sequence[str], chances: NDArray[np.float32]) -> Index:
-        """Each round's answer, from its last module and its chances [rounds, A]."""
-        best: Index = chances.argmax(1)
-        return best
-
-    def doubts(
-        self, rounds: Sequence[Round], subjects: Sequence[answer_warnings.Subject], images: Images
-    ) -> Iterable[str]:
-        """Warnings about one image's rounds. The cautions know only the rules of digit grids."""
-        is_known = self.config.digit_grids
-        return answer_warnings.about_rounds(rounds, subjects, self.vocabulary) if is_known else ()
-
-    def prepare(
+    def forward(
         self,
-        dialogs: Dialogs,
-        own_history: bool = False,
-        lesson: Index | None = None,
-        padding: Padding = UNPADDED,
-    ) -> Work | Asked:
-        """For `forward`, on the host. The pool hears the true answers, or else the model's."""
-        if self.baseline is not None:
-            return asked(dialogs, self.vocabulary, padding)
-        return work_for(dialogs, self.vocabulary, own_history, lesson, padding)
+        images: Images,
+        batch: CompiledBatch | BaselineBatch,
+        generated: TeacherForced | None = None,
+    ) -> Tensor:
+        """A data set's dialogs to log-probabilities [rounds, A].
 
-    def forward(self, images: Images, work: Work | Asked, spoken: Spoken | None = None) -> Tensor:
-        """Log-probabilities [rounds, A]."""
-        if isinstance(work, Asked):
+        `generated` is the generator's output for the targets that the batch's open texts come from.
+        """
+        if isinstance(batch, BaselineBatch):
             assert self.baseline is not None
-            scores: Tensor = self.baseline(images, work)
+            scores: Tensor = self.baseline(images, batch)
             return scores
-        texts, questions = self.embedding(work.words), None
-        if spoken is not None:
-            texts, questions = spoken.texts.where(work.seats[:, :1] >= 0, texts), spoken.questions
-        images, history = (
+        questions = None
+        if generated is None:
+            texts = self.embedding(batch.words)
+        else:
+            attended, questions = self._attended_texts(generated, batch)
+            texts = attended.where(batch.sources[:, :1] >= 0, self.embedding(batch.words))
+        modules = (group.signature.name for stage in batch.plan.stages for group in stage.groups)
+        trace = self.executor(modules).run_plan(
+            batch.plan,
             self.library.prepare_images(images),
-            self._history(work.answers, questions),
+            texts,
+            strings=batch.strings,
+            history=self._history(batch.answers, questions),
         )
-        trace = self.library.executor().run_plan(work.plan, images, texts, history=history)
         return self.library.answer(trace.contexts)
 
-    def trace(
-        self,
-        tables: Sequence[Table],
-        images: Images,
-        done: tuple[Table, Trace] | None = None,
-        given: Tensor | None = None,
-        answers: Tensor | None = None,
-        asked: Sequence[Sentence | None] = (),
-    ) -> Trace:
-        """Run a written dialog on each image. `given` is as for `execute`.
+    def encode_pixels(self, pixels: Tensor) -> Images:  # [B, H, W, 3] uint8
+        pixels = pixels.to(self.device)
+        images: Images = self.encoder(pixels)
+        return replace(images, pixels=pixels)
 
-        Rounds run in turn on the model's own answers, unless the pool hears `answers` [rounds].
-        `asked` has the English of the caption and the rounds, for a model that answers from it too.
-        """
-        arguments, plan, trace = self._planned(tables, done, in_turn=answers is None)
-        words = torch.from_numpy(word_ids(arguments, self.vocabulary))
-        words, given, answers = moved((words, given, answers), self.device)
-        images, texts = self.library.prepare_images(images), self.embedding(words)
-        if given is not None:
-            given = self.library.from_membership(given.to(texts.dtype))
-        return self.library.executor().run_plan(
-            plan, images, texts, history=self._history(answers), earlier=trace, replaced=given
+    def encode_images(self, pictures: Sequence[Picture]) -> list[ImageEncoding]:
+        images = self.encode_pixels(torch.from_numpy(np.stack([p.pixels for p in pictures])))
+        check = answer_warnings.about_image if self.config.digit_grids else lambda _: ()
+        return [
+            ImageEncoding(one, self.config.grid, warnings=tuple(check(picture)))
+            for one, picture in zip(split_images(images), pictures, strict=True)
+        ]
+
+    def run(self, batch: ProgramBatch) -> Trace:
+        words = torch.from_numpy(word_ids(batch.arguments, self.vocabulary)).to(self.device)
+        return batch.execute(self.embedding(words), self._history(batch.true_answers))
+
+    def warnings(
+        self, rounds: Sequence[Round], subjects: Sequence[Subject], images: Images
+    ) -> Iterable[str]:
+        if not self.config.digit_grids:  # the rules are those of digit grids
+            return ()
+        return answer_warnings.about_rounds(rounds, subjects, self.vocabulary)
+
+    def trainable_parts(self) -> dict[str, list[nn.Module]]:
+        if self.baseline is not None:
+            return {"encoder": [self.encoder], "baseline": [self.baseline, self.embedding]}
+        return {
+            "encoder": [self.encoder],
+            "library": [self.library, self.embedding],
+            "generator": [] if self.generator is None else [self.generator],
+        }
+
+    def build_parser(self, *, soft: bool = False, masked: bool = True) -> WordParser:
+        if self.generator is None:
+            raise NmnError(
+                f"the model {self.name} has no program generator, so it reads no English",
+                hint="write programs for nmn run, or give it one: "
+                "nmn train --init MODEL --train-only generator",
+            )
+        hints = _DIGIT_HINTS if self.config.digit_grids else {}
+        return WordParser(self.generator, self.vocabulary, soft=soft, masked=masked, **hints)
+
+    def _attended_texts(
+        self, generated: TeacherForced, batch: CompiledBatch
+    ) -> tuple[Tensor, Tensor | None]:
+        """Σ α w [arguments, T]; and the questions [rounds, Q], if the pool's keys read them."""
+        generator, encoded = self.generator, generated.encoded
+        assert generator is not None
+        target, token = batch.sources.clamp(min=0).unbind(1)
+        row = target * generated.logits.shape[1] + token
+        texts = generator.texts(
+            words=encoded.words.index_select(0, target),
+            tokens=generated.targets.tokens.flatten().index_select(0, row).clamp(min=0),
+            attention=generated.log_attention.flatten(0, 1).index_select(0, row).exp(),
+            known=self.embedding.weight,
         )
-
-    def stand_in(self, calls: Iterable[tuple[str, str | None]]) -> Sentence | None:
-        """English for a written statement, from its modules and texts; None if none is needed."""
-        return None
-
-    def answer(self, contexts: Tensor) -> Tensor:
-        """A trace's contexts [n, C] -> log-probabilities [n, A] of the vocabulary's answers."""
-        return self.library.answer(contexts)
-
-    def require_numbers(self, *outputs: Tensor) -> None:
-        """Weights can be finite, and yet so large that nothing else is."""
-        if any(output.isnan().any() for output in outputs):
-            hint = "its training has diverged: train anew with a lower training.learning_rate"
-            raise NmnError("the model's output is not finite", hint=hint)
-
-    def _planned(
-        self, tables: Sequence[Table], done: tuple[Table, Trace] | None, in_turn: bool = True
-    ) -> tuple[tuple[Argument, ...], Plan, Trace | None]:
-        """For `trace`: what each text vector stands for, the plan, and what has run before."""
-        batch, (table, trace) = join(tables), done or (None, None)
-        self.adopt(argument.signature.name for argument in batch.arguments)
-        plan = schedule(batch, in_turn=in_turn, done=table)
-        return batch.arguments, moved(plan, self.device), trace
+        questions = self.library.encode_questions(
+            generator.embedding(encoded.words), encoded.lengths
+        )
+        if questions is not None:
+            questions = pad(questions, (0, 0, 1, 0)).index_select(0, batch.target + 1)
+        return texts, questions
 
     def _history(self, answers: Tensor | None, questions: Tensor | None = None) -> AnswerHistory:
-        """With these answers [rounds], or else with the likeliest."""
-        said = self._likeliest if answers is None else answers
-        return AnswerHistory(self.embedding(self.answer_words), said, questions)
+        """The pool hears these answers [rounds], or else the model's likeliest."""
+        chosen = self._likeliest if answers is None else answers
+        return AnswerHistory(self.embedding(self.answer_words), chosen, questions)
 
     def _likeliest(self, contexts: Tensor) -> Tensor:
         return self.library.answer(contexts).argmax(1)

@@ -1,5 +1,7 @@
 """What one training step minimises: the sum of the answer's loss and the generator's."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -8,58 +10,62 @@ from corefnmn.core.devices import has_bf16
 from corefnmn.datasets import augment
 from corefnmn.datasets.split import Split
 from corefnmn.families.classifier.batches import Batch
-from corefnmn.families.classifier.compiled_batch import Work
-from corefnmn.families.classifier.network import Network
-from corefnmn.families.classifier.program_targets import LOSSES, Teacher
-from corefnmn.training.updates import Losses
-from nmn_lang.backend.calls import Images
+from corefnmn.families.classifier.network import ClassifierNetwork
+from corefnmn.parsing.program_loss import ProgramLoss, TeacherForced
+from corefnmn.training.task import Objective
+from nmn_lang.backend import Images
 
 
-class Objective(Losses):
+class ClassifierObjective(Objective):
     """On a GPU it reads no value back and copies none over, so it can be recorded as a graph."""
 
-    def __init__(self, network: Network, examples: Split, recipe: TrainingConfig) -> None:
+    network: ClassifierNetwork
+
+    def __init__(self, network: ClassifierNetwork, examples: Split, recipe: TrainingConfig) -> None:
         super().__init__()
         self.network, self._examples = network, examples
-        self._teacher = Teacher(network) if network.generator else None
-        taught = [name for name in LOSSES if name != "words" or recipe.word_supervision]
-        self._losses = [*(taught if self._teacher else ()), "answer"]
-        self.figures = ["loss", "accuracy", *(f"{name}_loss" for name in self._losses), "questions"]
+        supervised = [n for n in ProgramLoss.NAMES if n != "words" or recipe.word_supervision]
+        self._losses = [*(supervised if network.generator else ()), "answer"]
+        self.metric_names = ["loss", "accuracy", *(f"{n}_loss" for n in self._losses), "questions"]
         self._bf16 = recipe.bf16 and has_bf16(network.device)
-        # A fixed encoder gives an unchanged image the same features every time.
-        fixed = not (network.encoder.training or recipe.warp or recipe.degrade)
-        keeps = fixed and network.device.type == "cpu"
-        self._features: dict[int, Tensor] | None = {} if keeps else None
+        # A frozen encoder gives an unchanged image the same features every time.
+        is_constant = not (network.encoder.training or recipe.warp or recipe.degrade)
+        caches = is_constant and network.device.type == "cpu"
+        self._features: dict[int, Tensor] | None = {} if caches else None
 
     def forward(self, batch: Batch) -> Tensor:
-        teacher, work, losses, spoken = self._teacher, batch.work, {}, None
-        if teacher is not None and isinstance(work, Work):
-            taught = list(map(teacher.teach, batch.lessons))
-            sums = torch.stack(list(map(teacher.losses, taught))).sum(0)
-            losses, spoken = dict(zip(LOSSES, sums, strict=True)), teacher.speak(taught[0], work)
-        scores = self.network(self._images(batch), work, spoken)  # [rounds, A]
-        assert work.answers is not None
-        losses["answer"] = -(scores.gather(1, work.answers[:, None])[:, 0] * batch.share).sum()
-        accuracy = ((scores.argmax(1) == work.answers) * batch.share).sum()
+        generator, answers = self.network.generator, batch.compiled.answers
+        assert answers is not None
+        losses, generated = {}, None
+        if generator is not None:
+            groups = [TeacherForced.run(generator, targets) for targets in batch.targets]
+            sums = torch.stack(list(map(ProgramLoss(generator), groups))).sum(0)
+            losses, generated = dict(zip(ProgramLoss.NAMES, sums, strict=True)), groups[0]
+        scores = self.network(self._images(batch), batch.compiled, generated)  # [rounds, A]
+        losses["answer"] = -(scores.gather(1, answers[:, None])[:, 0] * batch.weight).sum()
+        accuracy = ((scores.argmax(1) == answers) * batch.weight).sum()
         counted = [losses[name] for name in self._losses]
         return torch.stack([torch.stack(counted).sum(), accuracy, *counted, batch.questions])
 
     def _images(self, batch: Batch) -> Images:
-        kept, boxes = self._features, self.network.encoder.boxes
-        if kept is None:
-            return Images(self._encoded(batch.fetched, batch.noise), boxes)
+        cached = self._features
+        if cached is None:
+            return self._encode(batch.fetched, batch.noise)
         indices = batch.indices.tolist()
         for index, fetched in zip(indices, batch.fetched, strict=True):
-            if index not in kept:  # alone: in a batch it would round otherwise after a resume
-                kept[index] = self._encoded(fetched[None], batch.noise)[0]
-        return Images(torch.stack([kept[index] for index in indices]), boxes)
+            if index not in cached:  # alone: in a batch it would round otherwise after a resume
+                cached[index] = self._encode(fetched[None], batch.noise).features[0]
+        pixels = self._examples.render(batch.fetched) if self.network.config.modules else None
+        features = torch.stack([cached[index] for index in indices])
+        return Images(features, self.network.encoder.boxes, pixels=pixels)
 
-    def _encoded(self, fetched: Tensor, noise: augment.Noise) -> Tensor:
+    def _encode(self, fetched: Tensor, noise: augment.Noise) -> Images:
         pixels = self._examples.render(fetched, noise.warps)
         if noise.faults is not None:
             pixels = augment.degrade(pixels, noise.faults)
         if not self._bf16:
-            return self.network.see(pixels).features
+            return self.network.encode_pixels(pixels)
         # Only the CNN is narrowed. Maps near 0 and 1, and sums of them, need all of a float's bits.
         with torch.autocast(pixels.device.type, torch.bfloat16, cache_enabled=False):
-            return self.network.see(pixels).features.float()
+            images = self.network.encode_pixels(pixels)
+        return replace(images, features=images.features.float())

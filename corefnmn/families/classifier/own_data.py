@@ -1,25 +1,170 @@
-"""Whether a data set's rounds can teach a model what it is meant to learn."""
+"""Fits a JSON Lines data set and a network to each other, and refuses what could not be run."""
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from corefnmn.core import plugins
+from corefnmn.core.bound_program import missing_module
+from corefnmn.core.config import ModelConfig
+from corefnmn.datasets.dialogs import without_refer
 from corefnmn.datasets.jsonl import words
-from corefnmn.datasets.jsonl.records import Round
-from corefnmn.families.classifier.network import Network
+from corefnmn.datasets.jsonl.records import Record, Round
+from corefnmn.datasets.jsonl.split import JsonLines
+from corefnmn.datasets.jsonl.swaps import Swaps
+from corefnmn.families.classifier.answer_warnings import is_digit_grid
+from corefnmn.families.classifier.network import ClassifierNetwork
+from corefnmn.io.formats import at
 from nmn_lang.compiler.lowering import lower
 from nmn_lang.errors import NmnError, printable, shortened
+from nmn_lang.signatures import is_reserved
 from nmn_lang.syntax.printers import spelled
 from nmn_lang.syntax.program import Program
+from nmn_lang.syntax.tree import Node, rewritten
 
+_SAMPLE = 16  # images that tell whether the data is of digit grids
 _log = logging.getLogger(__name__)
 
 
-def check(network: Network, rounds: Sequence[tuple[str, Round]]) -> None:
-    """`rounds` come with their places in the file."""
+def fitted_config(train: JsonLines, config: ModelConfig) -> ModelConfig:
+    """With the plug-ins' modules that the programs use, and whether the images are digit grids."""
+    own = {}
+    for place, round_ in train.placed_rounds():
+        if round_.program is None:
+            raise NmnError(
+                f"{place}: a training round needs a program",
+                hint="write one; nmn label proposes them for questions in VisDial's format",
+            )
+        for name in _own_modules(round_.program):
+            if name not in config.modules and name not in plugins.additions():
+                hint = "give it one with corefnmn.register"
+                raise NmnError(f"{place}: {name} has a signature, but no network", hint=hint)
+            own[name] = name
+    sample = (train.fetch([i])[0].numpy() for i in range(0, len(train), 1 + len(train) // _SAMPLE))
+    are_grids = config.digit_grids and np.mean(list(map(is_digit_grid, sample))) > 0.5
+    return replace(config, modules=own | config.modules, digit_grids=bool(are_grids))
+
+
+def for_training(examples: JsonLines, network: ClassifierNetwork) -> tuple[JsonLines, JsonLines]:
+    """The splits to learn from and to validate on. Questions are kept only if they teach."""
+    generator = network.generator
+    learns = generator is not None and generator.training
+    asked = bool(network.baseline) or (learns and bool(words.questions(examples.rounds())))
+    train = _in_its_words(examples, network, keep_questions=asked)
+    _check_usage(network, list(train.placed_rounds()))
+    if network.config.baseline == "question":
+        _require(train, "question", "the question baseline reads nothing else")
+    if asked and generator is not None:
+        _refuse_longer(train, generator.limit)
+        questions = words.questions(train.rounds())
+        train = train.with_records(train.records, Swaps(questions, generator.lexicon))
+        _report_texts(*words.found(questions, generator.lexicon))
+    if (valid := train.valid_split()) is train:
+        return train, train
+    if not (asked and generator is not None and valid.has_questions):
+        _require(valid, "program", "it is validated on gold programs")
+        valid = _runnable(valid, network)
+    return train, _in_its_words(valid, network, keep_questions=asked, strict=False)
+
+
+def for_scoring(examples: JsonLines, network: ClassifierNetwork, *, gold: bool) -> JsonLines:
+    """Refuses rounds that the network could not run, from `gold` programs or from questions."""
+    if network.baseline is None and gold:
+        _require(examples, "program", "gold programs are to be run")
+    elif network.config.baseline != "image":
+        _require(examples, "question", "only gold programs run without one")
+    known = network.vocabulary.answer_ids
+    if count := sum(round_.answer not in known for round_ in examples.rounds()):
+        _log.warning("rounds whose answer the model lacks, and so gets wrong: %d", count)
+    return _in_its_words(examples, network, keep_questions=True, strict=gold)
+
+
+def _require(examples: JsonLines, key: str, reason: str) -> None:
+    for place, round_ in examples.placed_rounds():
+        if getattr(round_, key) is None:
+            raise NmnError(f"{place}: it needs a {key}, since {reason}")
+
+
+def _refuse_longer(examples: JsonLines, limit: int) -> None:
+    for place, round_ in examples.placed_rounds():
+        if round_.question and round_.program is not None and round_.program.size > limit:
+            message = f"{place}: the generator cannot write {round_.program.size} modules"
+            raise NmnError(message, hint=f"model.max_modules is {limit}; raise it in --config")
+
+
+def _in_its_words(
+    examples: JsonLines, network: ClassifierNetwork, *, keep_questions: bool, strict: bool = True
+) -> JsonLines:
+    """With each text as the network's word for it. Unless `strict`, what it cannot read stays."""
+    read = _program_reader(network)
+
+    def read_round(round_: Round, place: str) -> Round:
+        question, program = round_.question if keep_questions else None, round_.program
+        try:
+            with at(place):
+                if program is not None and network.baseline is None:
+                    maps = {read(tree): cells for tree, cells in round_.maps.items()}
+                    round_ = replace(round_, program=read(program), maps=maps)
+        except NmnError:
+            if strict:
+                raise
+        return replace(round_, question=question)
+
+    def read_record(record: Record) -> Record:
+        rounds = (read_round(r, record.place(n)) for n, r in enumerate(record.rounds, 1))
+        return replace(record, rounds=tuple(rounds))
+
+    return examples.with_records(list(map(read_record, examples.records)))
+
+
+def _runnable(valid: JsonLines, network: ClassifierNetwork) -> JsonLines:
+    """Without the dialogs that use words or modules which training never shows."""
+    read, kept, faults = _program_reader(network), [], []
+    for record in valid.records:
+        try:
+            with at(record.origin):
+                for round_ in record.rounds if network.baseline is None else ():
+                    read(round_.program)
+            kept.append(record)
+        except NmnError as error:
+            faults.append(error)
+    if not kept:
+        raise faults[0]
+    if faults:
+        first = f"{faults[0].diagnostics[0].place}{faults[0].message}"
+        _log.warning("valid dialogs left out: %d, as %s", len(faults), printable(first))
+    return valid.with_records(kept)
+
+
+def _program_reader(network: ClassifierNetwork) -> Callable[[Node | None], Node]:
+    modules = network.module_names
+
+    def word(_: int, node: Node) -> tuple[str, str | None]:
+        if node.module not in modules:
+            raise missing_module(node.module, node.span)
+        return node.module, network.vocabulary.read(node.module, node.argument, node.word_span)
+
+    @cache
+    def read(program: Node) -> Node:
+        plain = program if network.config.refer else without_refer(program)
+        assert isinstance(plain, Node)
+        result = rewritten(plain, word)
+        network.require_plugins(_own_modules(program))
+        return result
+
+    return read
+
+
+def _own_modules(program: Node) -> list[str]:
+    return [n.module for n in Program([program]).nodes() if not is_reserved(n.module)]
+
+
+def _check_usage(network: ClassifierNetwork, rounds: Sequence[tuple[str, Round]]) -> None:
+    """Refuse to train a part that no round uses. `rounds` come with their places in the file."""
     library, own = network.library, plugins.chosen(network.config.modules)
     programs = {round_.program for _, round_ in rounds if round_.program is not None}
     used = {step.module for program in programs for step in lower(Program([program])).steps}
@@ -40,7 +185,7 @@ def check(network: Network, rounds: Sequence[tuple[str, Round]]) -> None:
             raise NmnError(f"{place}: {last.name} answers {allowed}, not '{given}'")
 
 
-def report_texts(found: int, total: int, missed: Counter[words.Text]) -> None:
+def _report_texts(found: int, total: int, missed: Counter[words.Text]) -> None:
     if not total:
         return
     share = f"{np.floor(1000 * found / total) / 10:g}%"

@@ -1,35 +1,21 @@
-"""A model's vocabulary and weights, grown to take a new data set's words. Rows are only added."""
+"""Grows a model's vocabulary to take a new data set's words. Words are only ever added."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import replace
 
-from torch import Tensor
-
-from corefnmn.parsing.prompts import Start
+from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from corefnmn.text.lexicon import Lexicon
-from corefnmn.text.vocabulary import Vocabulary
-from nmn_lang.errors import NmnError
+from nmn_lang.errors import NmnError, printable, shortened
 
-# Rows that stand after those of the words or tokens, and so move to the new end.
-_TAILS = {
-    "embedding.weight": 1,  # for no word
-    "generator.previous.weight": 1 + len(Start),
-    "generator.token.2.weight": 1,  # END
-    "generator.token.2.bias": 1,
-}
+_log = logging.getLogger(__name__)
 
 
 def _union(*parts: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(word for part in parts for word in part))
 
 
-def with_answers(vocabulary: Vocabulary, answers: Iterable[str]) -> Vocabulary:
-    answers = _union(vocabulary.answers, answers)
-    words = () if vocabulary.is_open else _union(vocabulary.words, answers)
-    return replace(vocabulary, answers=answers, words=words)
-
-
-def grown(old: Vocabulary, new: Vocabulary, *, questions: bool) -> Vocabulary:
+def grown(old: ClosedVocabulary, new: ClosedVocabulary, questions: bool) -> ClosedVocabulary:
     """A text that `old` can read keeps its meaning. The lexicon grows only with `questions`."""
     phrases = {module: dict(known) for module, known in old.phrases.items()}
     for module, wanted in new.phrases.items():
@@ -39,6 +25,8 @@ def grown(old: Vocabulary, new: Vocabulary, *, questions: bool) -> Vocabulary:
                 phrases.setdefault(module, {})[old.phrase(phrase)] = meant
     answers = _union(old.answers, new.answers)
     words = _union(old.words, answers, *(known.values() for known in phrases.values()))
+    if added := words[len(old.words) :]:
+        _log.info("new words: %s", printable(shortened(", ".join(added), 300)))
     counts = max(old.counts, new.counts, key=len)
     result = replace(old, words=words, answers=answers, counts=counts, phrases=phrases)
     if not questions or new.lexicon is None:
@@ -51,7 +39,7 @@ def grown(old: Vocabulary, new: Vocabulary, *, questions: bool) -> Vocabulary:
     return replace(result, lexicon=_merged(old.lexicon, lexicon) if old.lexicon else lexicon)
 
 
-def _word(vocabulary: Vocabulary, module: str, text: str) -> str | None:
+def _word(vocabulary: ClosedVocabulary, module: str, text: str) -> str | None:
     try:
         return vocabulary.read(module, text)
     except NmnError:
@@ -97,21 +85,3 @@ def _merged(old: Lexicon, new: Lexicon) -> Lexicon:
         {word: needs for word, needs in old.cues.items() if word not in new.words} | new.cues,
         _union(old.compounds, new.compounds),
     )
-
-
-def carry_over(name: str, old: Tensor, new: Tensor) -> int | None:
-    """Copy `old` into `new`, and return how many leading rows it fills; None if it does not fit."""
-    if old.shape == new.shape:
-        new.copy_(old)
-        return len(new) if new.dim() else 0
-    by_position = name.endswith(".place")
-    if by_position or old.dim() != new.dim() or old.shape[1:] != new.shape[1:]:
-        return None
-    if len(old) > len(new):
-        return None
-    kept = len(old) - _TAILS.get(name, 0)
-    if not name.endswith(("embedding.weight", "previous.weight")):
-        new.zero_()  # a new answer or token starts with no claim on any input
-    new[:kept] = old[:kept]
-    new[kept + len(new) - len(old) :] = old[kept:]
-    return kept

@@ -83,7 +83,7 @@ class PhotoLibrary(ModuleLibrary):
         return mean_text_keys(entries) * ~entries.is_subject[:, None]
 
     def context_layer(self, answers: tuple[str, ...], vocabulary: Vocabulary) -> nn.Module:
-        return _Placing([vocabulary.answer_ids[answer] for answer in answers])
+        return _Placing([vocabulary.answers.index(answer) for answer in answers])
 
     def answer(self, contexts: Tensor) -> Tensor:
         return contexts.log()

@@ -1,6 +1,6 @@
 """One photograph, encoded once, with all that has been worked out about it since."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from PIL import Image
@@ -22,7 +22,6 @@ class Scene(Images):
     regions: Regions
     finder: Finder
     describer: Callable[[], Describer]  # it is loaded when it is first needed
-    texts: Sequence[str] = ()  # of the arguments of the dialog that is being run
     _found: dict[str, Tensor] = field(default_factory=dict)
     _crops: dict[int, Tensor] = field(default_factory=dict)
 
@@ -49,7 +48,7 @@ class Scene(Images):
 
 
 def scene_of(calls: Calls) -> tuple[Scene, list[str]]:
-    """With each call's text."""
+    """The photograph that these calls are about, and each call's text."""
     scene = calls.images
     assert isinstance(scene, Scene)
-    return scene, [scene.texts[row] for row in calls.argument.tolist()]
+    return scene, [text or "" for text in calls.strings]

@@ -2,19 +2,19 @@
 
 import os
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from corefnmn.backbones import hub
+from corefnmn.core.model_folder import BUILT_IN, CONFIG, ModelFolder
 from corefnmn.families.photo.vocabulary import MAX_REGIONS
 from corefnmn.io import files, formats
 from corefnmn.io.validation import STRICT, validated
 
 FORMAT, VERSION = "corefnmn-photo", 1
-_BUILT_IN = Path(__file__).parents[2] / "models" / "photo" / "config.json"
+_BUILT_IN = BUILT_IN / "photo" / CONFIG
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -28,7 +28,8 @@ class Settings:
     further: Annotated[tuple[float, ...], Field(min_length=6, max_length=6)]
 
 
-def read(path: Path, stored: dict[str, Any]) -> Settings:
+def read(folder: ModelFolder) -> Settings:
+    path, stored = folder.path / CONFIG, folder.stored
     formats.check_format(path, (stored.get("format"), stored.get("version")), FORMAT, VERSION)
     given = validated(dict[str, Any], stored.get("model", {}), path)
     settings = validated(Settings, formats.read_json(_BUILT_IN)["model"] | given, path)
@@ -45,5 +46,5 @@ def read(path: Path, stored: dict[str, Any]) -> Settings:
     return replace(settings, detector=detector, describer=describer)
 
 
-def write(path: Path, settings: Settings) -> None:
-    files.write_json(path, {"format": FORMAT, "version": VERSION, "model": asdict(settings)})
+def as_json(settings: Settings) -> str:
+    return files.as_json({"format": FORMAT, "version": VERSION, "model": asdict(settings)})

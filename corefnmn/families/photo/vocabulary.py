@@ -4,7 +4,14 @@ import re
 
 from corefnmn.families.photo import attributes, nouns, relations
 from corefnmn.text.lexicon import checked_words, reader_of
-from corefnmn.text.vocabulary import Vocabulary, plain_words, refuse_operators
+from corefnmn.text.vocabulary import (
+    Vocabulary,
+    listed,
+    missing_text,
+    operator_hint,
+    plain_words,
+    refuse_operators,
+)
 from nmn_lang.errors import NmnError, Span, shortened
 from nmn_lang.syntax.printers import spelled
 
@@ -28,16 +35,20 @@ def is_number(word: str) -> bool:
     return word.isdecimal() or word in COUNTS
 
 
+def _has_words(text: str) -> bool:
+    return bool(plain_words(text))
+
+
 def _is_listed(text: str) -> bool:
     return nouns.is_listed(nouns.phrase(text))
 
 
 class PhotoVocabulary(Vocabulary):
-    """Its answers are those of Exist and Count. Each Describe has its own."""
+    """Any noun phrase, and listed relations and attributes. Each Describe has its own answers."""
 
-    def __init__(self) -> None:
-        answers = "yes", "no", *COUNTS
-        super().__init__(answers, answers, COUNTS, {}, (), {}, {})
+    answers = ("yes", "no", *COUNTS)
+    counts = COUNTS
+    lexicon = None
 
     def reads(self, module: str) -> bool:
         return True
@@ -54,18 +65,15 @@ class PhotoVocabulary(Vocabulary):
         ]
 
     def rule(self, module: str) -> str:
-        return _RULES.get(reader_of(module)) or super().rule(module)
+        return _RULES.get(reader_of(module)) or listed(self.takes(module))
 
     def read(self, module: str, text: str | None, span: Span | None = None) -> str | None:
-        refuse_operators(module, text, span, self._with_operators)
+        refuse_operators(module, text, span, _has_words)
         if module in ("Exist", "Count") or (text is None and not self.takes(module)):
             return None
         if text is None:
-            example = spelled(
-                module, "dog" if reader_of(module) == "Find" else self.takes(module)[0]
-            )
-            message = f"{module} lacks its text: a layout can be checked, but not run"
-            raise NmnError(message, span, f"put a word in brackets, as in {example}")
+            example = "dog" if reader_of(module) == "Find" else self.takes(module)[0]
+            raise missing_text(module, example, span)
         try:
             checked_words(text, "text")
         except NmnError as error:
@@ -106,10 +114,7 @@ class PhotoVocabulary(Vocabulary):
         }
         if word := next((word for word in words if word in refused), None):
             formula = re.sub(r"\b(not|non|no)\b", "~", re.sub(r"\bor\b", "|", " ".join(words)))
-            hint = self._with_operators(module, formula)
+            hint = operator_hint(module, formula, _has_words)
             if word == "without":
                 hint = "write it as in Find[man] & ~Relocate[with](Find[hat])"
             raise NmnError(f"'{word}' cannot stand inside the text of {module}", span, hint)
-
-    def _is_phrase(self, module: str, text: str) -> bool:
-        return module == "Find" and bool(plain_words(text))

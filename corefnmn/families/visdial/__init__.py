@@ -1,1 +1,1 @@
-"""The model for VisDial: any words in its texts, and answers that are ranked, not classified."""
+"""The paper's model for VisDial: any words in its texts, and answers that are ranked."""

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from corefnmn.core.config import TrainingConfig
-from corefnmn.datasets.visdial.split import Lines, Seen, VisDial
-from corefnmn.families.classifier.batches import step_indices
+from corefnmn.core.sentences import Sentences
+from corefnmn.datasets.visdial.split import FeatureBatch, Lines, VisDial
 from corefnmn.families.visdial import compiled_batch
-from corefnmn.families.visdial.network import VisDialModel
-from corefnmn.families.visdial.sentences import Sorted, by_length
-from corefnmn.parsing.prompts import Sentences
+from corefnmn.families.visdial.network import VisDialNetwork
+from corefnmn.families.visdial.sentences import LengthBuckets, by_length
+from corefnmn.training.sampling import step_indices
 from corefnmn.training.world import SINGLE_PROCESS, World
 from nmn_lang.backend.arrays import Index
 from nmn_lang.backend.padding import UNPADDED, Padding
@@ -29,17 +29,19 @@ class Gold(NamedTuple):
 
 
 class Answers(NamedTuple):
-    candidates: Sorted | Sentences  # distinct ones; for a generative decoder, each round's own
+    candidates: (
+        LengthBuckets | Sentences
+    )  # distinct ones; for a generative decoder, each round's own
     options: Tensor | None  # [rounds, K] rows of those; None if every round has them all
     truth: Tensor  # [rounds] a place among its options
     share: Tensor  # [rounds] in the loss; 0 without an answer
 
 
 class Batch(NamedTuple):
-    seen: Seen
-    spoken: compiled_batch.Spoken
+    seen: FeatureBatch
+    text: compiled_batch.DialogText
     gold: tuple[Gold, ...]
-    work: compiled_batch.Work
+    compiled: compiled_batch.CompiledBatch
     answers: Answers
     aligned: Tensor  # [dialogs] each one's share in the alignment loss
 
@@ -47,13 +49,13 @@ class Batch(NamedTuple):
 class Batches:
     def __init__(
         self,
-        model: VisDialModel,
+        network: VisDialNetwork,
         examples: VisDial,
         recipe: TrainingConfig,
         seed: int,
         world: World = SINGLE_PROCESS,
     ) -> None:
-        self._model, self._examples, self._recipe = model, examples, recipe
+        self._model, self._examples, self._recipe = network, examples, recipe
         self._seed, self._world = seed, world
 
     def __call__(self, step: int, padding: Padding = UNPADDED) -> Batch:
@@ -79,9 +81,9 @@ class Batches:
         widths = [group.tokens.shape[1] for group in gold]
         return Batch(
             seen,
-            compiled_batch.spoken(lines),
+            compiled_batch.collate_text(lines),
             gold,
-            compiled_batch.work(lines, examples.layouts(lines), widths, images),
+            compiled_batch.compile_batch(lines, examples.layouts(lines), widths, images),
             self._answers(lines, all_rounds, rng),
             torch.from_numpy(((ids[0] != ids[1])[part] / len(whole)).astype(np.float32)),
         )

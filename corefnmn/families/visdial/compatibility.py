@@ -6,7 +6,7 @@ from typing import Any
 from corefnmn.core.config import ModelConfig
 from corefnmn.datasets.visdial.split import BLANK_GRID, VisDial
 from corefnmn.families.visdial.encoder import BOX
-from corefnmn.families.visdial.network import VisDialModel
+from corefnmn.families.visdial.network import VisDialNetwork
 from nmn_lang.errors import NmnError
 
 
@@ -27,9 +27,9 @@ def modules_in(split: VisDial, config: ModelConfig) -> set[str]:
     return {"Find" if name == "Refer" and not config.refer else name for name in split.modules}
 
 
-def require_fit(model: VisDialModel, split: VisDial) -> None:
+def require_fit(network: VisDialNetwork, split: VisDial) -> None:
     """Refuses other features than the model's; then the split speaks in the model's numbers."""
-    mine, theirs = model.config, replace(model.config, **feature_settings(split))
+    mine, theirs = network.config, replace(network.config, **feature_settings(split))
     misfit = f"the features of {split.path} do not fit the model"
     if _shape(mine) != _shape(theirs):
         raise NmnError(f"{misfit}: they are {_shape(theirs)}, and its are {_shape(mine)}")
@@ -43,7 +43,7 @@ def require_fit(model: VisDialModel, split: VisDial) -> None:
             f"{misfit}: they were made at {theirs.image_pixels} pixels, "
             f"and its at {mine.image_pixels}"
         )
-    split.read_by(model.generator.lexicon, mine.refer)
+    split.use_lexicon(network.generator.lexicon, mine.refer)
 
 
 def _shape(config: ModelConfig) -> str:

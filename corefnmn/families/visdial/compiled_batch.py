@@ -12,12 +12,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from corefnmn.core.sentences import Sentences
 from corefnmn.datasets.visdial.split import Lines
-from corefnmn.families.classifier.compiled_batch import open_piece
-from corefnmn.families.visdial.network import VisDialModel
-from corefnmn.families.visdial.sentences import Sorted, by_length, recalled
+from corefnmn.families.visdial.network import VisDialNetwork
+from corefnmn.families.visdial.sentences import LengthBuckets, by_length, history_bags
 from corefnmn.parsing.generator import Encoded
-from corefnmn.parsing.prompts import Prompts, Sentences, Start
+from corefnmn.parsing.layouts import open_piece
+from corefnmn.parsing.prompts import Prompts, Start
 from nmn_lang.backend.arrays import Index
 from nmn_lang.backend.calls import Images
 from nmn_lang.backend.execute import AnswerHistory
@@ -28,24 +29,26 @@ from nmn_lang.backend.table import EntryColumn
 from nmn_lang.syntax.tree import Node
 
 
-class Spoken(NamedTuple):
+class DialogText(NamedTuple):
     """What the generator reads."""
 
     prompts: tuple[Prompts, Prompts]  # the captions, and the questions
-    history: Sorted  # a blank, and then each line with its answer
+    history: LengthBuckets  # a blank, and then each line with its answer
     rounds: Tensor  # each round's row of that
 
 
-class Work(NamedTuple):
+class CompiledBatch(NamedTuple):
     """What the modules run. Each caption runs again, as a dialog of its own, on another image."""
 
     plan: Plan
-    seats: Tensor  # [arguments] a line's token, as a row of the texts; 0 for no text
+    sources: Tensor  # [arguments] a line's token, as a row of the texts; 0 for no text
     captions: Tensor  # [2, dialogs] their last steps, on their own image and on the other
     images: Tensor  # [2, dialogs]
 
 
-class Read(NamedTuple):
+class EncodedText(NamedTuple):
+    """The generator's encodings of a `DialogText`."""
+
     encodings: list[Encoded]  # of the captions, and of the questions
     keys: Tensor  # [rounds, T] h_ref
     earlier: Tensor  # [rounds, T] the bag of each one's history
@@ -57,26 +60,29 @@ class Outcome(NamedTuple):
 
 
 def groups(lines: Lines) -> tuple[Index, Index]:
+    """The places of the captions, and of the rounds."""
     return np.flatnonzero(lines.place == 0), np.flatnonzero(lines.place > 0)
 
 
-def spoken(lines: Lines) -> Spoken:
-    said, heard = lines.text, lines.heard
+def collate_text(lines: Lines) -> DialogText:
+    text, heard = lines.text, lines.heard
     blank = Sentences(torch.zeros(1, 1, dtype=torch.long), torch.ones(1, dtype=torch.long))
     history = Sentences(pad(heard.items, (0, 0, 1, 0)), pad(heard.lengths, (1, 0), value=1))
     prompts = []
     for rows, start in zip(groups(lines), (Start.CAPTION, Start.LATER_ROUND), strict=True):
-        place, lengths = lines.place[rows], said.lengths[rows]
+        place, lengths = lines.place[rows], text.lengths[rows]
         back = np.arange(place.max() + 1)
         earlier = ((rows - place)[:, None] + back) * (back > 0) * (back <= place[:, None])
         memory = Sentences(torch.from_numpy(earlier), torch.from_numpy(place + 1))
-        words = Sentences(said.items[rows, : int(lengths.max())], lengths)
+        words = Sentences(text.items[rows, : int(lengths.max())], lengths)
         prompts.append(Prompts(words, torch.full((len(rows),), int(start)), blank, memory))
     rounds = torch.from_numpy(groups(lines)[1] + 1)
-    return Spoken((prompts[0], prompts[1]), by_length(history), rounds)
+    return DialogText((prompts[0], prompts[1]), by_length(history), rounds)
 
 
-def work(lines: Lines, layouts: Sequence[Node], widths: Sequence[int], images: Index) -> Work:
+def compile_batch(
+    lines: Lines, layouts: Sequence[Node], widths: Sequence[int], images: Index
+) -> CompiledBatch:
     """`layouts` are the lines'; `widths` the tokens in a row of each group's attention."""
     captions, rounds = groups(lines)
     first = np.empty(len(layouts), np.int64)  # each line's first row of the texts
@@ -86,37 +92,46 @@ def work(lines: Lines, layouts: Sequence[Node], widths: Sequence[int], images: I
     which = np.concatenate([np.arange(len(layouts)), captions])
     dialog = np.concatenate([lines.dialog, len(captions) + np.arange(len(captions))])
     batch = link([table for table, _ in opened], which, dialog, images.ravel())
-    seats = np.zeros(len(batch.arguments), np.int64)
-    seats[[argument.is_open for argument in batch.arguments]] = [
+    sources = np.zeros(len(batch.arguments), np.int64)
+    sources[[argument.is_open for argument in batch.arguments]] = [
         row + token
         for row, (_, tokens) in zip(first.tolist(), opened, strict=True)
         for token in tokens
     ]
     number, step, is_subject = (batch.entries[:, column] for column in EntryColumn)
     last = step[(number == 0) & (is_subject == 1)].reshape(2, -1)
-    return Work(schedule(batch), *map(torch.from_numpy, (seats, last, images)))
+    return CompiledBatch(schedule(batch), *map(torch.from_numpy, (sources, last, images)))
 
 
-def read(model: VisDialModel, said: Spoken) -> Read:
-    history, words = model.remember(said.history)
-    encodings = [model.generator.encode(prompts, history) for prompts in said.prompts]
-    keys = model.library.key(history.index_select(0, said.rounds))
-    return Read(encodings, keys, recalled(words, said.prompts[1].history))
+def encode_text(network: VisDialNetwork, text: DialogText) -> EncodedText:
+    history, words = network.encode_history(text.history)
+    encodings = [network.generator.encode(prompts, history) for prompts in text.prompts]
+    keys = network.library.key(history.index_select(0, text.rounds))
+    return EncodedText(encodings, keys, history_bags(words, text.prompts[1].history))
 
 
 def run(
-    model: VisDialModel, work: Work, images: Images, read: Read, attention: Sequence[Tensor]
+    network: VisDialNetwork,
+    batch: CompiledBatch,
+    images: Images,
+    encoded_text: EncodedText,
+    attention: Sequence[Tensor],
 ) -> Outcome:
     """`attention` is each group's α, [lines, tokens, words]."""
-    embedding, library, (encodings, keys, earlier) = model.generator.embedding, model.library, read
+    embedding, library, (encodings, keys, earlier) = (
+        network.generator.embedding,
+        network.library,
+        encoded_text,
+    )
     texts = [
         (weights @ embedding(encoded.words)).flatten(0, 1)  # x_txt = Σ α w
         for weights, encoded in zip(attention, encodings, strict=True)
     ]
-    arguments = pad(torch.cat(texts), (0, 0, 1, 0)).index_select(0, work.seats)
+    arguments = pad(torch.cat(texts), (0, 0, 1, 0)).index_select(0, batch.sources)
     heard = AnswerHistory(keys, torch.arange(len(keys), device=keys.device))
-    trace = library.executor().run_plan(work.plan, images, arguments, history=heard)
-    maps = trace.maps.index_select(0, work.captions.flatten())
-    attended = (maps[:, None] @ images.features.index_select(0, work.images.flatten()))[:, 0]
+    modules = (group.signature.name for stage in batch.plan.stages for group in stage.groups)
+    trace = network.executor(modules).run_plan(batch.plan, images, arguments, history=heard)
+    maps = trace.maps.index_select(0, batch.captions.flatten())
+    attended = (maps[:, None] @ images.features.index_select(0, batch.images.flatten()))[:, 0]
     alignment = library.alignment(attended, encodings[0].summary.repeat(2, 1)).view(2, -1)
-    return Outcome(model.joined(trace.contexts, encodings[1], earlier), alignment)
+    return Outcome(network.join_question(trace.contexts, encodings[1], earlier), alignment)

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, pad
 
 from corefnmn.core.config import ModelConfig
-from corefnmn.families.visdial.sentences import Sorted, by_length, encoded
-from corefnmn.parsing.prompts import Sentences
+from corefnmn.core.sentences import Sentences
+from corefnmn.families.visdial.sentences import LengthBuckets, by_length, encode_sentences
 from nmn_lang.backend.packing import moved
 
 Known = TypeVar("Known")
@@ -20,7 +20,7 @@ _LOGITS_AT_ONCE = 2**25
 
 
 class Decoder(nn.Module, Generic[Known]):
-    def know(self, answers: Sentences, embedding: nn.Embedding) -> Known:
+    def encode_candidates(self, answers: Sentences, embedding: nn.Embedding) -> Known:
         """All that `scores` needs of these answers, which are on the host."""
         raise NotImplementedError
 
@@ -60,12 +60,12 @@ class Discriminative(Decoder[Tensor]):
         self.out = nn.Linear(size, config.hidden_size, bias=False)
         self.words = WordPath(config) if config.word_path else None
 
-    def encode(self, answers: Sorted, embedding: nn.Embedding) -> Tensor:  # [A, C]
-        states, words = encoded(answers, embedding, self.lstm)
+    def encode(self, answers: LengthBuckets, embedding: nn.Embedding) -> Tensor:  # [A, C]
+        states, words = encode_sentences(answers, embedding, self.lstm)
         result: Tensor = self.out(states)
         return result if self.words is None else result + self.words.space(words)
 
-    def know(self, answers: Sentences, embedding: nn.Embedding) -> Tensor:  # [A, C]
+    def encode_candidates(self, answers: Sentences, embedding: nn.Embedding) -> Tensor:  # [A, C]
         parts = zip(*(torch.split(tensor, _ANSWERS_AT_ONCE) for tensor in answers), strict=True)
         groups = (moved(by_length(Sentences(*part)), embedding.weight.device) for part in parts)
         return torch.cat([self.encode(group, embedding) for group in groups])
@@ -91,7 +91,7 @@ class Generative(Decoder[Sentences]):
         self.lstm = nn.LSTM(config.text_size, size, layers, batch_first=True)
         self.word = nn.Linear(size, words + 1)  # the last ends the answer
 
-    def know(self, answers: Sentences, embedding: nn.Embedding) -> Sentences:
+    def encode_candidates(self, answers: Sentences, embedding: nn.Embedding) -> Sentences:
         return moved(answers, embedding.weight.device)
 
     def scores(
@@ -104,7 +104,7 @@ class Generative(Decoder[Sentences]):
         order = known.lengths[answer].argsort()
         size = max(1, _LOGITS_AT_ONCE // (16 * self.word.out_features))
         scores = contexts.new_empty(len(answer))
-        for pairs in torch.split(order, size):
+        for pairs in torch.split(order, size) if len(order) else ():
             lengths = known.lengths[answer[pairs]]
             some = Sentences(known.items[answer[pairs], : int(lengths.max())], lengths)
             scores[pairs] = self.likelihood(contexts[pairs // options.shape[1]], some, embedding)

@@ -3,17 +3,17 @@
 import json
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 
-from corefnmn.core.bound_program import lacking
+from corefnmn.core.bound_program import missing_module
 from corefnmn.datasets.visdial.split import VisDial
 from corefnmn.evaluation import ranking
+from corefnmn.evaluation.ranking.report import Ranking
+from corefnmn.evaluation.request import EvaluationRequest
 from corefnmn.families.visdial.compatibility import modules_in, require_fit
-from corefnmn.families.visdial.network import VisDialModel
+from corefnmn.families.visdial.network import VisDialNetwork
 from corefnmn.families.visdial.scoring import Scored, of_truth, scored
 from corefnmn.io import files
 from corefnmn.io.progress import progress
@@ -21,49 +21,17 @@ from nmn_lang.errors import NmnError
 from nmn_lang.syntax.program import Program
 
 _log = logging.getLogger(__name__)
-_FIGURES = ("mrr", "r@1", "r@5", "r@10", "mean", "ndcg")
 
 
-@dataclass(frozen=True)
-class Ranking:
-    """What `evaluate` gives for VisDial."""
-
-    programs: str
-    options: str  # listed, or sampled where the data has none
-    questions: int  # that were ranked
-    metrics: ranking.Metrics | None  # None if no true answer is known, as in the test split
-    layout_accuracy: float  # against the weak labels, of captions and questions
-    caption_accuracy: float | None  # of the classifier, on own and other images alike
-
-    def to_json(self) -> dict[str, Any]:
-        figures = self.metrics.to_json() if self.metrics else dict.fromkeys(_FIGURES)
-        return figures | {key: value for key, value in vars(self).items() if key != "metrics"}
-
-    def as_text(self, title: str) -> str:
-        rounds = f"{self.questions:,} round{'s' * (self.questions != 1)}"
-        lines = [f"{title}: {rounds}, with {self.programs} programs"]
-        lines.append(self.metrics.as_text() if self.metrics else "no true answers, so no metrics")
-        lines.append(f"layouts as labelled: {self.layout_accuracy:.2%}")
-        if self.caption_accuracy is not None:
-            lines.append(f"captions told from another image's: {self.caption_accuracy:.2%}")
-        return "\n".join(lines)
-
-
-def rank(
-    split: VisDial,
-    model: VisDialModel,
-    programs: str,
-    count: int,
-    predictions: Path | None,
-    ranks_out: Path | None,
-    show_progress: bool,
-) -> Ranking:
-    require_fit(model, split)
+def rank(split: VisDial, network: VisDialNetwork, request: EvaluationRequest) -> Ranking:
+    programs, ranks_out = request.programs or "predicted", request.ranks_out
+    count = min(len(split), request.max_images or len(split))
+    require_fit(network, split)
     if programs == "gold":
-        needed = modules_in(split, model.config)
-        if missing := needed - model.module_names:
-            raise lacking(min(missing))
-        model.adopt(needed)
+        needed = modules_in(split, network.config)
+        if missing := needed - network.module_names:
+            raise missing_module(min(missing))
+        network.require_plugins(needed)
     is_listed = split.lists_any
     if not is_listed and (ranks_out is not None or not len(split.with_truths)):
         raise NmnError(f"the {split.name} split lists no answer_options to rank")
@@ -78,8 +46,8 @@ def rank(
     ranked = []
 
     def rounds(file: TextIO | None) -> Iterator[tuple[int, int, Any]]:
-        with progress("evaluating", count, shown=show_progress) as advance:
-            for batch in scored(model, split, np.arange(count), programs):
+        with progress("evaluating", count, shown=request.show_progress) as advance:
+            for batch in scored(network, split, np.arange(count), programs):
                 true.extend(of_truth(batch).tolist())
                 verdicts.extend(batch.alignment.tolist())
                 pairs = zip(batch.layouts, split.layouts(batch.lines), strict=True)
@@ -93,19 +61,19 @@ def rank(
                 yield from zip(*_names(split, batch), batch.ranks, strict=True)
                 advance(len(batch.dialogs))
 
-    with files.text_file(predictions) as file:
+    with files.text_file(request.predictions) as file:
         if ranks_out is not None:
             ranking.write_ranks(ranks_out, rounds(file))
         else:
             for _ in rounds(file):
                 pass
     return Ranking(
-        programs,
-        "listed" if is_listed else "sampled",
-        sum(ranked),
-        ranking.metrics(true, ndcgs) if true else None,
-        float(np.mean(alike)),
-        float(np.mean(verdicts)) if verdicts else None,
+        programs=programs,
+        options="listed" if is_listed else "sampled",
+        questions=sum(ranked),
+        metrics=ranking.metrics(true, ndcgs) if true else None,
+        layout_accuracy=float(np.mean(alike)),
+        caption_accuracy=float(np.mean(verdicts)) if verdicts else None,
     )
 
 

@@ -1,162 +1,171 @@
-"""The network, and how it runs a dialog on its own answers."""
+"""VisDial's network, and how it runs a dialog on its own answers."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from corefnmn.api import Model
+from corefnmn.core.config import ModelConfig
+from corefnmn.core.sentences import Sentence, Sentences, pad_sentences
 from corefnmn.families.visdial.decoders import Decoder, Discriminative
 from corefnmn.families.visdial.encoder import FeatureEncoder
 from corefnmn.families.visdial.library import VisDialLibrary
-from corefnmn.families.visdial.sentences import Sorted, bags, by_length, encoded, recalled
+from corefnmn.families.visdial.sentences import (
+    LengthBuckets,
+    bags,
+    by_length,
+    encode_sentences,
+    history_bags,
+)
+from corefnmn.families.visdial.vocabulary import OpenVocabulary
+from corefnmn.inference.encoded_images import split_images
+from corefnmn.inference.network import ImageEncoding, Network, ProgramBatch
+from corefnmn.io.images import Picture
 from corefnmn.parsing.generator import Encoded, ProgramGenerator
-from corefnmn.parsing.prompts import Prompt, Sentence, Sentences, Start, batched, sentences
-from nmn_lang.backend.calls import Images, Trace
+from corefnmn.parsing.prompts import Prompt, Start, collate_prompts
+from corefnmn.parsing.span_parser import stand_in_question
+from corefnmn.text.lexicon import Lexicon
+from nmn_lang.backend.calls import Trace
 from nmn_lang.backend.packing import moved
-from nmn_lang.backend.padding import UNPADDED
 from nmn_lang.backend.table import EntryColumn, StepColumn, Table
 
 _WORD_SCALE = 0.3  # about that of GloVe; at 1, a rare word stays as random as it began
-_OPENINGS = {"Exist": "is there a", "Count": "how many"}
 
 
-class VisDialModel(Model):
+@dataclass
+class _AnswerCache:
+    """The vocabulary's answers as the decoder encodes them, until one of its weights changes."""
+
+    versions: object = None
+    encoded: Any = None
+
+
+class VisDialNetwork(Network):
     """One word embedding, the generator's, serves all parts. A text is the mean of its words."""
 
+    title = "VisDial"
+    vocabulary: OpenVocabulary
     encoder: FeatureEncoder
     library: VisDialLibrary
-    generator: ProgramGenerator
-    _known: tuple[object, Any] | None = None  # the vocabulary's answers, as the decoder knows them
 
-    def _build(self) -> None:
-        self.encoder = FeatureEncoder(self.config)
-        self.generator = ProgramGenerator(self.config, self.vocabulary)
-        self.library = VisDialLibrary(self.config, len(self.generator.lexicon.words))
-        self.baseline = None
+    def __init__(self, config: ModelConfig, vocabulary: OpenVocabulary) -> None:
+        super().__init__(config, vocabulary)
+        self.encoder = FeatureEncoder(config)
+        self.generator = ProgramGenerator(config, vocabulary, always_captioned=True)
+        self.library = VisDialLibrary(config, len(self.generator.lexicon.words))
         nn.init.normal_(self.generator.embedding.weight, std=_WORD_SCALE)
+        self._answers = _AnswerCache()
+        self.add_plugins()
 
     @property
     def decoder(self) -> Decoder[Any]:
         return self.library.decoder
 
-    def remember(self, rounds: Sorted) -> tuple[Tensor, Tensor]:
+    def encode_images(self, pictures: Sequence[Picture]) -> list[ImageEncoding]:
+        pixels = torch.from_numpy(np.stack([p.pixels for p in pictures])).to(self.device)
+        images = replace(self.encoder(pixels), pixels=pixels)
+        return [ImageEncoding(one, self.config.grid) for one in split_images(images)]
+
+    def run(self, batch: ProgramBatch) -> Trace:
+        """The trace's contexts are joined with their questions, as the decoder takes them."""
+        lexicon = self.generator.lexicon
+        texts = pad_sentences([lexicon.ids(text or "") for _, text in batch.arguments])
+        texts = moved(texts, self.device)
+        words = self.generator.embedding(texts.items) * texts.mask[..., None]
+        answerer = _RoundAnswerer(self, batch)
+        trace = batch.execute(words.sum(1) / texts.lengths[:, None], answerer)
+        return replace(trace, contexts=answerer.contexts)
+
+    def score_answers(self, contexts: Tensor) -> Tensor:
+        """Over the vocabulary's answers, which are the commonest in training."""
+        decoder, embedding, cache = self.decoder, self.generator.embedding, self._answers
+        versions = [(w.data_ptr(), w._version) for w in (embedding.weight, *decoder.parameters())]
+        with torch.no_grad():
+            if cache.versions != versions:
+                ids = list(map(self.generator.lexicon.answer_ids, self.vocabulary.answers))
+                cache.encoded = decoder.encode_candidates(pad_sentences(ids), embedding)
+                cache.versions = versions
+            return decoder.scores(contexts, cache.encoded, None, embedding).log_softmax(1)
+
+    def trainable_parts(self) -> dict[str, list[nn.Module]]:
+        return super().trainable_parts() | {"generator": [self.generator]}
+
+    def encode_history(self, rounds: LengthBuckets) -> tuple[Tensor, Tensor]:
         """Eq. 5, of captions and of questions with their answers: [n, G]; and their bags."""
         memory = self.generator.memory
         lstm = self.library.history if memory is None else memory.lstm
         assert lstm is not None
-        return encoded(rounds, self.generator.embedding, lstm)
+        return encode_sentences(rounds, self.generator.embedding, lstm)
 
-    def joined(self, contexts: Tensor, questions: Encoded, earlier: Tensor) -> Tensor:
+    def join_question(self, contexts: Tensor, questions: Encoded, history: Tensor) -> Tensor:
         """c_t, from the last module's output [n, C], the question, and the history's bag."""
         result: Tensor = self.library.join(torch.cat([contexts, questions.summary], 1))
         decoder = self.decoder
         if isinstance(decoder, Discriminative) and decoder.words is not None:
             vectors = self.generator.embedding(questions.words)
             own = bags(Sentences(questions.words, questions.lengths), vectors)
-            result = decoder.words(result, own, earlier * self.config.memory)
+            result = decoder.words(result, own, history * self.config.memory)
         return result
 
-    def answer(self, contexts: Tensor) -> Tensor:
-        """Over the vocabulary's answers, the commonest in training."""
-        decoder, embedding = self.decoder, self.generator.embedding
-        weights = embedding.weight, *decoder.parameters()
-        state = [(weight.data_ptr(), weight._version) for weight in weights]
-        with torch.no_grad():
-            if self._known is None or self._known[0] != state:
-                ids = list(map(self.generator.lexicon.answer_ids, self.vocabulary.answers))
-                self._known = state, decoder.know(sentences(ids, 0, UNPADDED, ""), embedding)
-            return decoder.scores(contexts, self._known[1], None, embedding).log_softmax(1)
 
-    def trace(
-        self,
-        tables: Sequence[Table],
-        images: Images,
-        done: tuple[Table, Trace] | None = None,
-        given: Tensor | None = None,
-        answers: Tensor | None = None,
-        asked: Sequence[Sentence | None] = (),
-    ) -> Trace:
-        """Its contexts are joined with their questions. Written rounds get stand-ins for those."""
-        assert answers is None
-        arguments, plan, earlier = self._planned(tables, done)
-        texts = sentences([self._ids(text or "") for _, text in arguments], 0, UNPADDED, "")
-        given, texts = moved((given, texts), self.device)
-        words = self.generator.embedding(texts.items) * texts.mask[..., None]
-        vectors = words.sum(1) / texts.lengths[:, None]
-        if given is not None:
-            given = self.library.from_membership(given.to(vectors.dtype))
-        listener = _Listener(self, [self._turns(t, asked) for t in tables], tables, earlier)
-        trace = self.library.executor().run_plan(
-            plan, images, vectors, history=listener, earlier=earlier, replaced=given
-        )
-        return replace(trace, contexts=listener.contexts)
+class _RoundAnswerer:
+    """Answers each round as soon as its modules have run, and gives the pool its key, h_ref."""
 
-    def stand_in(self, calls: Iterable[tuple[str, str | None]]) -> Sentence:
-        """Count(Find[dog]) reads "how many dog"."""
-        words = [_OPENINGS.get(module, text or "") for module, text in calls]
-        return self._ids(" ".join(reversed(words))) or (0,)
-
-    def _ids(self, text: str) -> Sentence:
-        return self.generator.lexicon.ids(text)
-
-    def _turns(self, table: Table, asked: Sequence[Sentence | None]) -> list[Sentence]:
-        """The words of the caption and of each round."""
-        turns = []
-        for entry in table.entries[:, EntryColumn.IS_SUBJECT].nonzero()[0].tolist():
-            steps = table.mentions[table.mentions[:, 0] == entry, 1]
-            used = (table.arguments[i] for i in table.steps[steps, StepColumn.ARGUMENT])
-            turns.append(self.stand_in((signature.name, text) for signature, text in used))
-        known = [*asked, *[None] * (len(turns) - len(asked))]
-        return [words or other for words, other in zip(known, turns, strict=True)]
-
-
-class _Listener:
-    """Answers each round as soon as its modules have run, and gives the pool its h_ref."""
-
-    def __init__(
-        self,
-        model: VisDialModel,
-        turns: list[list[Sentence]],
-        tables: Sequence[Table],
-        earlier: Trace | None,
-    ) -> None:
-        self._model = model
+    def __init__(self, network: VisDialNetwork, batch: ProgramBatch) -> None:
+        self._network = network
         self._histories: list[tuple[Sentence, ...]] = []
         self._rounds: list[tuple[int, Sentence]] = []  # each one's dialog and question
-        for dialog, (words, table) in enumerate(zip(turns, tables, strict=True)):
-            captions = len(words) - len(table.rounds)
-            self._histories.append(tuple((*caption, 0) for caption in words[:captions]))
-            self._rounds += [(dialog, question) for question in words[captions:]]
-        weight = model.generator.embedding.weight
-        self.contexts = weight.new_zeros(len(self._rounds), model.library.context_size)
-        if earlier is not None and len(earlier.contexts):
-            self._hear(list(range(len(earlier.contexts))), earlier.contexts)
+        for dialog, (table, asked) in enumerate(zip(batch.tables, batch.questions, strict=True)):
+            turns = _turn_words(table, asked, network.generator.lexicon)
+            captions = len(turns) - len(table.rounds)
+            self._histories.append(tuple((*caption, 0) for caption in turns[:captions]))
+            self._rounds += [(dialog, question) for question in turns[captions:]]
+        weight = network.generator.embedding.weight
+        self.contexts = weight.new_zeros(len(self._rounds), network.library.context_size)
+        if batch.earlier is not None and len(batch.earlier.contexts):
+            self._answer(list(range(len(batch.earlier.contexts))), batch.earlier.contexts)
 
     def __call__(self, contexts: Tensor, rounds: Tensor) -> Tensor:
-        model, keys = self._model, contexts.new_zeros(len(rounds), self._model.library.key_size)
+        network = self._network
+        keys = contexts.new_zeros(len(rounds), network.library.key_size)
         if numbers := rounds[rounds >= 0].tolist():
             prompts = [
                 Prompt(question, Start.LATER_ROUND, self._histories[dialog])
                 for dialog, question in map(self._rounds.__getitem__, numbers)
             ]
-            asked = moved(batched(prompts), model.device)
-            words = bags(asked.rounds, model.generator.embedding(asked.rounds.items))
-            questions, earlier = model.generator.encode(asked), recalled(words, asked.history)
-            heard = self._hear(numbers, model.joined(contexts[rounds >= 0], questions, earlier))
-            said = moved(by_length(sentences(heard, 0, UNPADDED, "")), model.device)
-            keys[rounds >= 0] = model.library.key(model.remember(said)[0])
+            asked = moved(collate_prompts(prompts), network.device)
+            words = bags(asked.rounds, network.generator.embedding(asked.rounds.items))
+            questions, history = network.generator.encode(asked), history_bags(words, asked.history)
+            joined = network.join_question(contexts[rounds >= 0], questions, history)
+            answered = moved(
+                by_length(pad_sentences(self._answer(numbers, joined))), network.device
+            )
+            keys[rounds >= 0] = network.library.key(network.encode_history(answered)[0])
         return keys
 
-    def _hear(self, rounds: list[int], contexts: Tensor) -> list[Sentence]:
-        """Each of these rounds, as its question with the model's answer."""
-        model, heard = self._model, []
+    def _answer(self, rounds: list[int], contexts: Tensor) -> list[Sentence]:
+        """Add these rounds to their histories, each as its question with the model's answer."""
+        network, answered = self._network, []
         self.contexts[rounds] = contexts
-        for number, best in zip(rounds, model.answer(contexts).argmax(1).tolist(), strict=True):
+        likeliest = network.score_answers(contexts).argmax(1).tolist()
+        for number, best in zip(rounds, likeliest, strict=True):
             dialog, question = self._rounds[number]
-            answer = model.generator.lexicon.answer_ids(model.vocabulary.answers[best])
-            heard.append((*question, *answer))
-            self._histories[dialog] += (heard[-1],)
-        return heard
+            answer = network.generator.lexicon.answer_ids(network.vocabulary.answers[best])
+            answered.append((*question, *answer))
+            self._histories[dialog] += (answered[-1],)
+        return answered
+
+
+def _turn_words(table: Table, asked: Sequence[str | None], lexicon: Lexicon) -> list[Sentence]:
+    """The words of the caption and of each round. One that was written gets a stand-in."""
+    turns = []
+    subjects = table.entries[:, EntryColumn.IS_SUBJECT].nonzero()[0].tolist()
+    for entry, question in zip(subjects, asked, strict=True):
+        steps = table.mentions[table.mentions[:, 0] == entry, 1]
+        arguments = (table.arguments[i] for i in table.steps[steps, StepColumn.ARGUMENT])
+        calls = ((signature.name, text) for signature, text in arguments)
+        turns.append(lexicon.ids(question) if question else stand_in_question(calls, lexicon))
+    return turns

@@ -5,34 +5,34 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, softplus
 
 from corefnmn.core.config import TrainingConfig
+from corefnmn.core.sentences import Sentences
 from corefnmn.families.visdial import compiled_batch
 from corefnmn.families.visdial.batches import Answers, Batch, Gold
 from corefnmn.families.visdial.decoders import Generative
-from corefnmn.families.visdial.network import VisDialModel
-from corefnmn.families.visdial.sentences import Sorted
+from corefnmn.families.visdial.network import VisDialNetwork
+from corefnmn.families.visdial.sentences import LengthBuckets
 from corefnmn.parsing.generator import Encoded
-from corefnmn.parsing.prompts import Sentences
-from corefnmn.training.updates import Losses
+from corefnmn.training.task import Objective
 
 
-class Objective(Losses):
-    network: VisDialModel
+class VisDialObjective(Objective):
+    network: VisDialNetwork
 
-    def __init__(self, network: VisDialModel, recipe: TrainingConfig) -> None:
+    def __init__(self, network: VisDialNetwork, recipe: TrainingConfig) -> None:
         super().__init__()
         self.network = network
         self._losses = ["answer", "program", "caption_program"]
         self._losses += ["alignment"] * recipe.alignment + ["words"] * recipe.word_supervision
-        self.figures = ["loss", *(f"{name}_loss" for name in self._losses), "questions"]
+        self.metric_names = ["loss", *(f"{name}_loss" for name in self._losses), "questions"]
 
     def forward(self, batch: Batch) -> Tensor:
-        model = self.network
-        read = compiled_batch.read(model, batch.spoken)
+        network = self.network
+        read = compiled_batch.encode_text(network, batch.text)
         attention, programs, words = zip(
             *map(self._taught, read.encodings, batch.gold), strict=True
         )
-        images = model.encoder.stored(*batch.seen)
-        outcome = compiled_batch.run(model, batch.work, images, read, attention)
+        images = network.encoder.stored(*batch.seen)
+        outcome = compiled_batch.run(network, batch.compiled, images, read, attention)
         own, other = outcome.alignment
         losses = {
             "answer": (self._answered(outcome.contexts, batch.answers) * batch.answers.share).sum(),
@@ -62,7 +62,7 @@ class Objective(Losses):
         if isinstance(decoder, Generative):
             assert isinstance(answers.candidates, Sentences)
             return -decoder.likelihood(contexts, answers.candidates, embedding)
-        assert isinstance(answers.candidates, Sorted)
+        assert isinstance(answers.candidates, LengthBuckets)
         known = decoder.encode(answers.candidates, embedding)
         scores = decoder.scores(contexts, known, answers.options, embedding)
         return cross_entropy(scores, answers.truth, reduction="none")

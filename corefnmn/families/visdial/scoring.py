@@ -11,11 +11,12 @@ from torch import Tensor
 from corefnmn.datasets.visdial.split import Lines, VisDial
 from corefnmn.evaluation import ranking
 from corefnmn.families.visdial import compiled_batch
-from corefnmn.families.visdial.network import VisDialModel
+from corefnmn.families.visdial.network import VisDialNetwork
+from corefnmn.nn.modes import evaluating, require_numbers
 from corefnmn.parsing.generator import Encoded
+from corefnmn.parsing.layouts import layout_of
 from corefnmn.parsing.prompts import Start
 from corefnmn.parsing.span_parser import hardened
-from corefnmn.parsing.word_parser import layout_of
 from nmn_lang.backend.arrays import Index
 from nmn_lang.backend.packing import moved
 from nmn_lang.syntax.tree import Node
@@ -37,39 +38,45 @@ class Scored(NamedTuple):
     truth: Index  # [n] a place among the options, or -1
 
 
-def scored(model: VisDialModel, split: VisDial, dialogs: Index, programs: str) -> Iterator[Scored]:
+def scored(
+    network: VisDialNetwork, split: VisDial, dialogs: Index, programs: str
+) -> Iterator[Scored]:
     """`programs` is predicted, soft or gold. Each distinct answer is encoded once."""
-    config, embedding = model.config, model.generator.embedding
+    config, embedding = network.config, network.generator.embedding
     size = max(1, min(_MOST_DIALOGS, _VALUES // (config.positions * config.feature_size)))
     batches = [dialogs[start : start + size] for start in range(0, len(dialogs), size)]
     answers = np.zeros(0, np.int64)
     for some in batches:
         answers = np.union1d(answers, _options(split, split.lines(some))[1])
-    with model.inference_mode():
-        known = model.decoder.know(split.sentences(answers), embedding) if len(answers) else None
+    with evaluating(network):
+        known = (
+            network.decoder.encode_candidates(split.sentences(answers), embedding)
+            if len(answers)
+            else None
+        )
     for some in batches:
         lines = split.lines(some)
         rounds, options, truth = _options(split, lines)
         ids = split.image_ids[np.stack([some, (some + 1) % len(split)])]
-        with model.inference_mode():
-            layouts, outcome = forward(model, split, lines, ids, programs)
+        with evaluating(network):
+            layouts, outcome = forward(network, split, lines, ids, programs)
             ranks = options
             if len(rounds):
                 wanted = (
                     np.searchsorted(compiled_batch.groups(lines)[1], rounds),
                     answers.searchsorted(options),
                 )
-                rows, columns = moved(tuple(map(torch.from_numpy, wanted)), model.device)
-                scores = model.decoder.scores(outcome.contexts[rows], known, columns, embedding)
-                model.require_numbers(scores)
+                rows, columns = moved(tuple(map(torch.from_numpy, wanted)), network.device)
+                scores = network.decoder.scores(outcome.contexts[rows], known, columns, embedding)
+                require_numbers(scores)
                 ranks = ranking.ranks(scores.float().cpu().numpy(), lines.number[rounds])
         own, other = outcome.alignment.cpu().numpy()[:, ids[0] != ids[1]]
         verdicts = np.concatenate([own > 0, other <= 0])
         yield Scored(some, lines, layouts, verdicts, rounds, options, ranks, truth)
 
 
-def true_ranks(model: VisDialModel, split: VisDial, dialogs: Index, programs: str) -> Index:
-    found = (of_truth(batch) for batch in scored(model, split, dialogs, programs))
+def true_ranks(network: VisDialNetwork, split: VisDial, dialogs: Index, programs: str) -> Index:
+    found = (of_truth(batch) for batch in scored(network, split, dialogs, programs))
     return np.concatenate([np.zeros(0, np.int64), *found])
 
 
@@ -87,31 +94,33 @@ def _options(split: VisDial, lines: Lines) -> tuple[Index, Index, Index]:
 
 
 def forward(
-    model: VisDialModel, split: VisDial, lines: Lines, image_ids: Index, programs: str
+    network: VisDialNetwork, split: VisDial, lines: Lines, image_ids: Index, programs: str
 ) -> tuple[list[Node], compiled_batch.Outcome]:
     seen, places = split.seen(image_ids)
-    seen, said = moved((seen, compiled_batch.spoken(lines)), model.device)
-    read = compiled_batch.read(model, said)
+    seen, said = moved((seen, compiled_batch.collate_text(lines)), network.device)
+    read = compiled_batch.encode_text(network, said)
     if programs == "gold":
         layouts = split.layouts(lines)
         attention = [
             split.word_weights(lines, rows).to(read.keys) for rows in compiled_batch.groups(lines)
         ]
     else:
-        layouts, attention = _predicted(model, lines, read.encodings)
+        layouts, attention = _predicted(network, lines, read.encodings)
         attention = attention if programs == "soft" else list(map(hardened, attention))
     widths = [weights.shape[1] for weights in attention]
-    planned = moved(compiled_batch.work(lines, layouts, widths, places), model.device)
-    return layouts, compiled_batch.run(model, planned, model.encoder.stored(*seen), read, attention)
+    planned = moved(compiled_batch.compile_batch(lines, layouts, widths, places), network.device)
+    return layouts, compiled_batch.run(
+        network, planned, network.encoder.stored(*seen), read, attention
+    )
 
 
 def _predicted(
-    model: VisDialModel, lines: Lines, encodings: list[Encoded]
+    network: VisDialNetwork, lines: Lines, encodings: list[Encoded]
 ) -> tuple[list[Node], list[Tensor]]:
-    generator, layouts, attention = model.generator, dict[int, Node | None](), []
+    generator, layouts, attention = network.generator, dict[int, Node | None](), []
     starts = Start.CAPTION, Start.LATER_ROUND
     for rows, encoded, start in zip(compiled_batch.groups(lines), encodings, starts, strict=True):
-        decoded = generator.write(encoded)
+        decoded = generator.generate(encoded)
         attention.append(decoded.attention)
         distinct, which = np.unique(decoded.tokens.cpu().numpy(), axis=0, return_inverse=True)
         trees = [

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from corefnmn.parsing.generator import last_states
-from corefnmn.parsing.prompts import Sentences
+from corefnmn.core.sentences import Sentences, last_states
 from nmn_lang.backend.arrays import Index
 from nmn_lang.backend.calls import rows_of
 
@@ -17,12 +16,14 @@ _EDGES = (0, 3, 6, 10, 16, 2**31)  # of the groups' lengths
 _STATES_KEPT = 2**23
 
 
-class Sorted(NamedTuple):
+class LengthBuckets(NamedTuple):
+    """Sentences in groups of like length."""
+
     groups: tuple[Sentences, ...]
     row: Tensor  # each sentence's, among the groups laid end to end
 
 
-def by_length(sentences: Sentences) -> Sorted:
+def by_length(sentences: Sentences) -> LengthBuckets:
     """On the host."""
     items, lengths = (tensor.numpy() for tensor in sentences)
     members = (
@@ -30,7 +31,7 @@ def by_length(sentences: Sentences) -> Sorted:
     )
     groups: list[Index] = [rows for rows in members if len(rows)]
     cut = ((items[rows, : lengths[rows].max()], lengths[rows]) for rows in groups)
-    return Sorted(
+    return LengthBuckets(
         tuple(Sentences(*map(torch.from_numpy, arrays)) for arrays in cut),
         torch.from_numpy(np.argsort(np.concatenate(groups))),
     )
@@ -42,7 +43,9 @@ def bags(sentences: Sentences, vectors: Tensor) -> Tensor:
     return (vectors * sentences.mask[..., None]).sum(1) / roots
 
 
-def encoded(sentences: Sorted, embedding: nn.Module, lstm: nn.LSTM) -> tuple[Tensor, Tensor]:
+def encode_sentences(
+    sentences: LengthBuckets, embedding: nn.Module, lstm: nn.LSTM
+) -> tuple[Tensor, Tensor]:
     """Each one's last state [n, G], and its bag of words [n, T]."""
     states, sums = [], []
     for group in sentences.groups:
@@ -69,6 +72,6 @@ def _last(lstm: nn.LSTM, vectors: Tensor, lengths: Tensor) -> Tensor:
     return torch.cat([checkpoint(run, *part, use_reentrant=False) for part in parts])
 
 
-def recalled(words: Tensor, histories: Sentences) -> Tensor:
+def history_bags(words: Tensor, histories: Sentences) -> Tensor:
     """One bag for each history, whose items are rows of the bags `words`."""
     return bags(histories, rows_of(words, histories.items))

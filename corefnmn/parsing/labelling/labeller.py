@@ -9,6 +9,7 @@ from corefnmn.parsing.labelling.conversation import Conversation
 from corefnmn.parsing.labelling.labels import LabelledDialog
 from corefnmn.parsing.labelling.phrases import Sentence, analyse
 from corefnmn.parsing.labelling.tagging import Parser
+from nmn_lang.syntax.tree import Node
 
 _BATCH = 200  # dialogs
 _RECENT = 20_000  # texts whose phrases are kept; every text's parse is
@@ -32,6 +33,11 @@ class Labeller:
             self._parser.prepare((file.questions[r.question] for r in rounds), True)
             self._parser.prepare([*(dialog.caption for dialog in batch), *answers], False)
             yield from ((dialog, self._labelled(dialog, file)) for dialog in batch)
+
+    def programs(self, file: DialogFile) -> Iterator[tuple[Dialog, list[Node]]]:
+        """Each dialog with the programs of its caption and its rounds, for `nmn data visdial`."""
+        for dialog, labels in self.dialogs(file):
+            yield dialog, [label.program for label in (labels.caption, *labels.rounds)]
 
     def _labelled(self, dialog: Dialog, file: DialogFile) -> LabelledDialog:
         conversation, labels = self.conversation(dialog.caption), []

@@ -12,7 +12,7 @@ import torch
 import corefnmn
 from corefnmn import NmnError
 from corefnmn.core.config import ModelConfig
-from corefnmn.families.classifier.splits import open_split
+from corefnmn.families.classifier.tasks import open_split
 from corefnmn.training.checkpoints import TrainingFolder
 
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 import corefnmn
 from corefnmn.datasets.mnist_dialog.split import MnistDialog
-from corefnmn.families.classifier.splits import open_split
+from corefnmn.families.classifier.tasks import open_split
 from nmn_lang import NmnError, parse
 
 COUNT = 12

@@ -42,7 +42,7 @@ def test_a_text_is_found_as_a_run_or_word_by_word():
 
 def test_options_are_read_from_disk_in_any_order(world, trained):
     file, split = DialogFile(world.splits["train"]), VisDial(world.data, "train")
-    split.read_by(trained.generator.lexicon, True)
+    split.use_lexicon(trained.generator.lexicon, True)
     dialogs, order = list(file), [399, 3, 200, 3]
     lines = split.lines(np.array(order))
     options, truth = split.options(lines, np.flatnonzero(lines.place))

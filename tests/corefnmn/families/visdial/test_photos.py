@@ -51,7 +51,7 @@ def test_ask_on_the_photo_equals_eval_on_its_stored_features(photos, tmp_path):
     given = {"features": [photos / "f.h5"], "labels": [tmp_path / "labels"]}
     prepare(tmp_path, {"valid": tmp_path / "one.json"}, **given)
     split = VisDial(tmp_path, "valid")
-    split.read_by(model.generator.lexicon, True)
+    split.use_lexicon(model.generator.lexicon, True)
     with model.inference_mode():
         lines = split.lines(np.array([0]))
         _, outcome = scoring.forward(model, split, lines, np.array([[7], [7]]), "predicted")

@@ -13,11 +13,11 @@ from torch.testing import assert_close
 import corefnmn
 from corefnmn import NmnError
 from corefnmn.core.config import VISDIAL_PRESETS
+from corefnmn.core.sentences import sentences
 from corefnmn.datasets.visdial.split import VisDial
 from corefnmn.families.visdial import scoring
 from corefnmn.families.visdial.batches import Batches
 from corefnmn.families.visdial.objective import Objective
-from corefnmn.parsing.prompts import sentences
 from corefnmn.training.checkpoints import TrainingFolder
 from corefnmn.training.world import World
 from nmn_lang.backend.padding import UNPADDED
@@ -31,7 +31,7 @@ def without_options(round_):
 
 def opened(data, split, model):
     examples = VisDial(data, split)
-    examples.read_by(model.generator.lexicon, model.config.refer)
+    examples.use_lexicon(model.generator.lexicon, model.config.refer)
     return examples
 
 
@@ -173,7 +173,7 @@ def test_the_generative_score_is_the_answers_log_likelihood(fit):
     decoder, embedding = model.decoder, model.generator.embedding
     contexts, answers = torch.randn(2, 32), [(3, 4, 5), (6,)]
     with torch.no_grad():
-        known = decoder.know(sentences(answers, 0, UNPADDED, ""), embedding)
+        known = decoder.encode_candidates(sentences(answers, 0, UNPADDED, ""), embedding)
         scores = decoder.scores(contexts, known, None, embedding)
         for (row, column), score in np.ndenumerate(scores.numpy()):
             hidden, cell = decoder.start(contexts[row]).view(2, 1, -1)

@@ -1,26 +1,30 @@
-"""What the trainer needs of VisDial: a model that fits the data, its batches, and a validation."""
+"""Training and evaluating on prepared VisDial, with a network that fits its features and words."""
 
 import hashlib
 import logging
 from dataclasses import replace
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 import torch
 
-from corefnmn.api import Model
 from corefnmn.core.config import Config, ModelConfig, TrainingConfig
 from corefnmn.datasets.visdial.split import VisDial
+from corefnmn.evaluation.ranking.report import Ranking
+from corefnmn.evaluation.request import EvaluationRequest
 from corefnmn.families.visdial import scoring
 from corefnmn.families.visdial.batches import Batches
 from corefnmn.families.visdial.compatibility import feature_settings, modules_in, require_fit
-from corefnmn.families.visdial.network import VisDialModel
-from corefnmn.families.visdial.objective import Objective
+from corefnmn.families.visdial.evaluation import rank
+from corefnmn.families.visdial.network import VisDialNetwork
+from corefnmn.families.visdial.objective import VisDialObjective
+from corefnmn.families.visdial.presets import PRESETS
+from corefnmn.families.visdial.vocabulary import OpenVocabulary
+from corefnmn.inference.network import Network
 from corefnmn.text.lexicon import UNKNOWN, Lexicon, reader_of
-from corefnmn.text.vocabulary import Vocabulary
 from corefnmn.training import initialization
-from corefnmn.training.loop import TrainingTask
-from corefnmn.training.world import World
+from corefnmn.training.task import TrainingRequest, TrainingTask
 from nmn_lang.errors import NmnError
 from nmn_lang.signatures import is_reserved, registered
 
@@ -28,23 +32,25 @@ _SAMPLED_IMAGES = 32
 _log = logging.getLogger(__name__)
 
 
-def build_task(
-    data: str | Path,
-    settings: Config,
-    old: Model | None,
-    learning: list[str],
-    seed: int,
-    world: World,
-    device: torch.device,
-) -> TrainingTask:
+def build_task(request: TrainingRequest) -> TrainingTask:
+    data, old, world = request.data, request.initial, request.world
+    if not isinstance(old, VisDialNetwork | None):
+        raise NmnError(f"{old.name} is not a VisDial model, so it cannot start this")
+    if request.options["grid"] or request.options["encoder"]:
+        raise NmnError("VisDial takes no --grid or --encoder: its feature files settle both")
+    settings = request.settings(PRESETS, default="small")
     train, recipe = VisDial(data, "train"), replace(settings.training, cuda_graph=False)
     config = _fitted(settings.model, train, old)
-    vocabulary = old.vocabulary if old else _vocabulary(train, recipe)
-    vocabulary = _with_modules(vocabulary, modules_in(train, config))
-    model = initialization.build(Config(config, recipe), vocabulary, old, learning).to(device)
-    assert isinstance(model, VisDialModel)
+    vocabulary = old.vocabulary if old else _vocabulary(train, recipe)  # new words stay unknown
+    network = initialization.build(
+        VisDialNetwork,
+        Config(config, recipe),
+        _with_modules(vocabulary, modules_in(train, config)),
+        initial=old,
+        train_only=request.train_only,
+    ).to(request.device)
     if old is None and train.vectors is not None:
-        _take_vectors(model, train)
+        _take_vectors(network, train)
     if "valid" not in train.splits:
         _log.warning("%s has no valid split, so training dialogs stand in for it", data)
     valid = VisDial(data, "valid") if "valid" in train.splits else train
@@ -53,7 +59,7 @@ def build_task(
         hint = "a test file, whose ranked rounds have none, goes with --test"
         raise NmnError(f"the {valid.name} split of {data} has no answers to validate on", hint=hint)
     for split in (train, valid):
-        require_fit(model, split)
+        require_fit(network, split)
     if not train.has_options and config.decoder == "discriminative":
         _log.info("not all rounds list their options, so it trains against sampled answers")
     if not valid.lists_any:
@@ -61,11 +67,33 @@ def build_task(
 
     def validate() -> tuple[float, float]:
         programs = "predicted" if recipe.word_supervision else "soft"
-        ranks = scoring.true_ranks(model, valid, dialogs[world.shard(len(dialogs))], programs)
+        ranks = scoring.true_ranks(network, valid, dialogs[world.shard(len(dialogs))], programs)
         return float((1 / ranks).sum()), len(ranks)
 
-    batches = Batches(model, train, recipe, seed, world)
-    return TrainingTask(model, recipe, _digest(train), Objective(model, recipe), batches, validate)
+    return TrainingTask(
+        network=network,
+        recipe=recipe,
+        digest=_digest(train),
+        objective=VisDialObjective(network, recipe),
+        batches=Batches(network, train, recipe, request.seed, world),
+        validate=validate,
+    )
+
+
+def describe_validation(score: float) -> str:
+    return f"MRR {score:.4f} on the validation dialogs"
+
+
+def evaluate(network: Network, request: EvaluationRequest) -> Ranking:
+    if not isinstance(network, VisDialNetwork):
+        raise NmnError(f"{network.name} is not a VisDial model", hint="name one with --model")
+    if request.own_history or not request.mask:
+        raise NmnError("VisDial is ranked on its true history, and with the mask")
+    return rank(VisDial(request.data, request.split), network, request)
+
+
+def open_for_probe(network: Network, data: str | Path, split: str) -> NoReturn:
+    raise NmnError(f"{data} is VisDial, which has no scenes and no true maps")
 
 
 def _digest(train: VisDial) -> str:
@@ -74,7 +102,7 @@ def _digest(train: VisDial) -> str:
     return hashlib.sha256(train.digest.encode() + seen.features.numpy().tobytes()).hexdigest()
 
 
-def _fitted(config: ModelConfig, train: VisDial, old: Model | None) -> ModelConfig:
+def _fitted(config: ModelConfig, train: VisDial, old: Network | None) -> ModelConfig:
     if config.decoder == "classes" or config.baseline or config.library != "paper":
         hint = "it takes the paper library, no baseline, and a discriminative or generative decoder"
         raise NmnError("these settings, or this model, are not for VisDial", hint=hint)
@@ -84,18 +112,28 @@ def _fitted(config: ModelConfig, train: VisDial, old: Model | None) -> ModelConf
     return replace(config, generator=True, digit_grids=False, **feature_settings(train))
 
 
-def _vocabulary(train: VisDial, recipe: TrainingConfig) -> Vocabulary:
+def _vocabulary(train: VisDial, recipe: TrainingConfig) -> OpenVocabulary:
     """Of the train split alone."""
     counts = train.word_counts()
     common = (train.words[i] for i in np.flatnonzero(counts >= recipe.least_count))
     words = tuple(dict.fromkeys([UNKNOWN, *common]))
-    lexicon = Lexicon((), words, {}, {}, (), {})
+    lexicon = Lexicon(modules=(), words=words, spellings={}, senses={}, idle=(), cues={})
     given = np.bincount(train.answer[train.answer >= 0])
     order = np.argsort(-given, kind="stable")[: min(recipe.answers, np.count_nonzero(given))]
-    return Vocabulary((), tuple(train.strings(order)), (), {}, (), {}, {}, lexicon, True)
+    return OpenVocabulary(
+        words=(),
+        answers=tuple(train.strings(order)),
+        counts=(),
+        phrases={},
+        fillers=(),
+        spellings={},
+        suggestions={},
+        lexicon=lexicon,
+        is_open=True,
+    )
 
 
-def _with_modules(vocabulary: Vocabulary, used: set[str]) -> Vocabulary:
+def _with_modules(vocabulary: OpenVocabulary, used: set[str]) -> OpenVocabulary:
     """New ones follow the old, which so keep their rows in the generator."""
     lexicon = vocabulary.lexicon
     assert lexicon is not None
@@ -105,12 +143,12 @@ def _with_modules(vocabulary: Vocabulary, used: set[str]) -> Vocabulary:
     return replace(vocabulary, lexicon=lexicon, phrases=vocabulary.phrases | readers)
 
 
-def _take_vectors(model: VisDialModel, train: VisDial) -> None:
+def _take_vectors(network: VisDialNetwork, train: VisDial) -> None:
     """Words that the file lacks start at random, at the scale of those that it has."""
     assert train.vectors is not None
     rows = {word: row for row, word in enumerate(train.words)}
-    given = torch.from_numpy(train.vectors[[rows[w] for w in model.generator.lexicon.words]])
-    weight = model.generator.embedding.weight
+    given = torch.from_numpy(train.vectors[[rows[w] for w in network.generator.lexicon.words]])
+    weight = network.generator.embedding.weight
     scale = float(np.nanstd(train.vectors))
     with torch.no_grad():
         weight.copy_(

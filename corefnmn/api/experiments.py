@@ -1,0 +1,186 @@
+"""Work on a data set: `train`, `evaluate` and `probe`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, cast, get_args
+
+import torch
+
+from corefnmn.api.model import Model, load
+from corefnmn.core.model_folder import files_in
+from corefnmn.core.results import Result
+from corefnmn.datasets.ground_truth import Cells
+from corefnmn.datasets.locations import files_of
+from corefnmn.evaluation.probing.findings import Probe
+from corefnmn.evaluation.probing.run import probe_modules
+from corefnmn.evaluation.ranking.report import Ranking
+from corefnmn.evaluation.request import EvaluationRequest, Programs
+from corefnmn.evaluation.scores import Evaluation
+from corefnmn.families.registry import find_data, find_model
+from corefnmn.io import files
+from corefnmn.training.task import TrainingRequest
+from corefnmn.training.trainer import train_network
+from corefnmn.training.world import process_group
+from corefnmn.views import page
+from nmn_lang.errors import NmnError
+
+
+def train(
+    data: str | Path,
+    out: str | Path,
+    *,
+    preset: str | None = None,
+    config: str | Path | dict[str, Any] | None = None,
+    seed: int = 0,
+    max_steps: int | None = None,
+    resume: bool = False,
+    init: str | Path | None = None,
+    train_only: str | Sequence[str] = (),
+    modules: Mapping[str, str] | None = None,
+    grid: tuple[int, int] | None = None,
+    encoder: str | None = None,
+    device: str | torch.device = "auto",
+    show_progress: bool = False,
+) -> Model:
+    """Train in the folder `out`, and return the checkpoint that did best on the valid split.
+
+    It learns from questions, gold programs and answers; no map is ever a target.
+    `config`, a JSON file or a dict, is laid over the preset. `max_steps` shortens the run and its
+    schedule. `init` names a model to start from; the parts that it shares keep their sizes.
+    `train_only` names the parts that may learn: modules, `library`, `generator` or `encoder`.
+    `modules` gives modules other networks, as in `{"Find": "MyFind"}`. `grid` (rows and columns)
+    and `encoder` are the model settings of those names.
+    Ctrl-C and SIGTERM save a checkpoint, and then take their usual effect.
+    Under `torchrun`, the processes share each batch, and the first alone prints and saves.
+    """
+    with process_group(device) as (world, device):
+        with world.sharing_errors():
+            family = find_data(data)
+            initial = None if init is None else load_for("trained", init, "cpu").network
+        request = TrainingRequest(
+            data=data,
+            preset=preset,
+            changes=Path(config) if isinstance(config, str) else config,
+            options={"grid": grid, "encoder": encoder, "modules": dict(modules or {})},
+            initial=initial,
+            train_only=[train_only] if isinstance(train_only, str) else sorted(train_only),
+            seed=seed,
+            max_steps=max_steps,
+            world=world,
+            device=device,
+        )
+        build_task = family.tasks("trained").build_task
+        last = train_network(
+            build_task, request, Path(out), resume=resume, show_progress=show_progress
+        )
+        with world.sharing_errors():  # another machine may not see the folder
+            if world.is_main:
+                best = load(Path(out), device)
+            else:
+                best = Model(family, type(last)(last.config, last.vocabulary))
+        if world.size > 1:
+            best.load_state_dict(world.broadcast(best.state_dict()))
+    return best.to(device).eval()
+
+
+def evaluate(
+    data: str | Path,
+    model: Model | str | Path = "digits",
+    *,
+    split: str = "test",
+    programs: str | None = None,
+    own_history: bool = False,
+    mask: bool = True,
+    max_images: int | None = None,
+    predictions: str | Path | None = None,
+    ranks_out: str | Path | None = None,
+    device: str | torch.device = "auto",
+    force: bool = False,
+    show_progress: bool = False,
+) -> Evaluation | Ranking:
+    """Score a model's answers to a split's questions.
+
+    `programs` is `predicted` (the default, given a generator and questions), `soft` or `gold`.
+    The pool hears the true answers to earlier rounds, or with `own_history` the model's own; the
+    result's `other_history` has the other case. Without `mask`, the generator may write anything.
+    `predictions` names a JSON Lines file to write, with one line for each round. `device` is where
+    a model given by name or folder is loaded.
+    VisDial is ranked on its true history alone; `ranks_out` names a file for its challenge.
+    """
+    if max_images is not None and max_images < 1:
+        raise NmnError("max_images must be at least 1")
+    if programs not in (None, *get_args(Programs)):
+        raise NmnError(f"unknown programs '{programs}'", hint="they are predicted, soft or gold")
+    request = EvaluationRequest(
+        data=data,
+        split=split,
+        programs=cast(Programs | None, programs),
+        own_history=own_history,
+        mask=mask,
+        max_images=max_images,
+        predictions=None if predictions is None else Path(predictions),
+        ranks_out=None if ranks_out is None else Path(ranks_out),
+        show_progress=show_progress,
+    )
+    used = [*files_of(data), *files_in(model.name if isinstance(model, Model) else model)]
+    for output in filter(None, (request.predictions, request.ranks_out)):
+        files.refuse_as_output(output, used)
+        used.append(output)
+        files.refuse_to_overwrite(output, force)
+    network = load_for("scored", model, device).network
+    return find_data(data).tasks("scored").evaluate(network, request)
+
+
+def probe(
+    data: str | Path,
+    model: Model | str | Path = "digits",
+    *,
+    split: str = "valid",
+    max_images: int | None = 500,
+    threshold: float = 0.95,
+    worst: int = 3,
+    traces: str | Path | None = None,
+    device: str | torch.device = "auto",
+    force: bool = False,
+    show_progress: bool = False,
+) -> Probe:
+    """Test each module alone: its inputs are true maps, and the pool holds true maps and answers.
+
+    A module is a suspect if it, or one of its groups, is surely right in less than `threshold` of
+    its calls. `worst` wrong cases are kept for each module; `traces` is a folder to draw them in.
+    """
+    if (max_images is not None and max_images < 1) or worst < 0 or not 0 <= threshold <= 1:
+        raise NmnError("max_images must be at least 1, worst at least 0, and threshold from 0 to 1")
+    if traces is not None and not force and any(Path(traces).glob("*.html")):
+        raise NmnError(f"{traces} already holds traces", hint="--force replaces them")
+    network = load_for("probed", model, device).network
+    found = probe_modules(
+        network,
+        find_data(data).tasks("probed").open_for_probe(network, data, split),
+        max_images=max_images,
+        threshold=threshold,
+        worst=worst,
+        traces=traces,
+        draw=_draw_case,
+        show_progress=show_progress,
+    )
+    if not found.modules:
+        hint = "it needs the regenerated MNIST Dialog, or a .jsonl file whose rounds have maps"
+        raise NmnError(f"{data} has no true maps in its {split} split to probe with", hint=hint)
+    return found
+
+
+def load_for(
+    verb: str,
+    model: Model | str | Path,
+    device: str | torch.device,
+    modules: Mapping[str, str] | None = None,
+) -> Model:
+    """Load a model that is to be `verb` on a data set. One that cannot be is refused first."""
+    family = model.family if isinstance(model, Model) else find_model(model)[0]
+    family.tasks(verb)
+    return model if isinstance(model, Model) else load(model, device, modules=modules)
+
+
+def _draw_case(result: Result, step: int, note: str, wrong: Cells | None) -> str:
+    return page.document([result], page.Focus(step, note, wrong))

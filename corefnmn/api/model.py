@@ -1,0 +1,213 @@
+"""The model as users meet it: load it, run programs, ask questions, hold dialogs, save it."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any, cast, final
+
+import torch
+from torch import nn
+
+from corefnmn.core import plugins
+from corefnmn.core.bound_program import BoundProgram, bind
+from corefnmn.core.config import ModelConfig
+from corefnmn.core.devices import choose_device
+from corefnmn.core.model_folder import WEIGHTS
+from corefnmn.core.results import Result
+from corefnmn.families.interface import Family
+from corefnmn.families.registry import find_model
+from corefnmn.inference import asking, intervention
+from corefnmn.inference.dialog import Dialog
+from corefnmn.inference.encoded_images import AnyImage, EncodedImage, encode, encode_distinct
+from corefnmn.inference.execution import run_states
+from corefnmn.inference.intervention import Maps
+from corefnmn.inference.network import Network
+from corefnmn.inference.state import DialogState
+from corefnmn.io import files
+from corefnmn.io.formats import at
+from corefnmn.io.images import is_one_array
+from corefnmn.text.lexicon import checked_words
+from corefnmn.text.vocabulary import Vocabulary
+from nmn_lang.compiler.checker import ProgramLike
+from nmn_lang.errors import NmnError
+
+Questions = str | Sequence[str]
+_TABLES = ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set")  # of nn.Module
+
+
+@final
+class Model(nn.Module):
+    """Answers programs and questions about images. Get one from `load` or `train`.
+
+    An image is a path, a PIL image, an array, or what `see` returned. Running changes no model.
+    """
+
+    family: Family
+    network: Network
+
+    def __init__(self, family: Family, network: Network) -> None:
+        super().__init__()
+        # The network's layers are this module's own children, and it is not one itself. So
+        # state-dict keys start with `encoder.` or `library.`, as they do in a model folder.
+        vars(self).update({table: vars(network)[table] for table in _TABLES})
+        vars(self).update(family=family, network=network)
+
+    @property
+    def name(self) -> str:
+        """What it was loaded by."""
+        return self.network.name
+
+    @property
+    def config(self) -> ModelConfig:
+        return self.network.config
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.network.vocabulary
+
+    @property
+    def device(self) -> torch.device:
+        return self.network.device
+
+    def see(self, image: AnyImage) -> EncodedImage:
+        """Encode an image once, for any number of later calls, as long as the weights stay."""
+        return next(encode(self.network, [image]))[0]
+
+    def run(self, program: ProgramLike, image: AnyImage, *, maps: Maps | None = None) -> Result:
+        """Run a program, or its source text, on an image.
+
+        `maps` are put in the place of steps' own: by id, by a let's name, or as in `"Find[red]"`.
+        """
+        bound, encoded = self._bind(program), self.see(image)
+        shape = encoded.encoding.map_shape
+        replaced = {} if maps is None else intervention.by_step(maps, bound.dag, shape)
+        return run_states([DialogState(encoded, bound, maps=replaced)])[0][1]
+
+    def run_many(
+        self, program: ProgramLike | BoundProgram, images: Iterable[AnyImage]
+    ) -> Iterator[Result]:
+        """One program on each image in order. They are read and run in batches, on demand."""
+        bound, batches = self._bind(program), encode(self.network, _several(images, "run"))
+        states = ([DialogState(image, bound) for image in batch] for batch in batches)
+        return (result for batch in states for _, result in run_states(batch))
+
+    def run_batch(self, pairs: Iterable[tuple[AnyImage, ProgramLike]]) -> list[Result]:
+        """Each (image, program), in batches. An image that repeats is encoded once."""
+        given, bind_text = (
+            _tuples(pairs, "run_batch takes (image, program) pairs"),
+            cache(self._bind),
+        )
+        programs = []
+        for place, (_, program) in enumerate(given):
+            with at(f"pair {place}"):
+                programs.append(
+                    bind_text(program) if isinstance(program, str) else self._bind(program)
+                )
+        results: dict[int, Result] = {}
+        for batch in encode_distinct(self.network, [image for image, _ in given]):
+            ran = run_states([DialogState(image, programs[place]) for place, image in batch])
+            results |= {place: result for (place, _), (_, result) in zip(batch, ran, strict=True)}
+        return [results[place] for place in range(len(given))]
+
+    def ask(self, questions: Questions, image: AnyImage, *, caption: str | None = None) -> Result:
+        """Hold one dialog in English: predict each question's program, and run just that."""
+        return next(self.ask_many(questions, [image], caption=caption))
+
+    def ask_many(
+        self, questions: Questions, images: Iterable[AnyImage], *, caption: str | None = None
+    ) -> Iterator[Result]:
+        """One dialog about each image in order. They are read and run in batches, on demand."""
+        asked, parser = _checked(questions), self._build_parser()
+        start = asking.opening(self.network, parser, caption)
+        return (
+            result
+            for batch in encode(self.network, _several(images, "ask"))
+            for result in asking.ask_batch(parser, list(map(start, batch)), [asked] * len(batch))
+        )
+
+    def ask_batch(
+        self, pairs: Iterable[tuple[AnyImage, Questions] | tuple[AnyImage, Questions, str | None]]
+    ) -> list[Result]:
+        """A dialog for each (image, questions) or (image, questions, caption), in batches.
+
+        An image that repeats is encoded once.
+        """
+        given = _tuples(pairs, "ask_batch takes (image, questions) pairs", longest=3)
+        parser, asked, starts = self._build_parser(), [], []
+        for place, (_, questions, *caption) in enumerate(given):
+            with at(f"pair {place}"):
+                asked.append(_checked(questions))
+                starts.append(asking.opening(self.network, parser, *caption))
+        results: dict[int, Result] = {}
+        for batch in encode_distinct(self.network, [pair[0] for pair in given]):
+            places, states = [place for place, _ in batch], [starts[i](image) for i, image in batch]
+            answered = asking.ask_batch(parser, states, [asked[place] for place in places])
+            results |= dict(zip(places, answered, strict=True))
+        return [results[place] for place in range(len(given))]
+
+    def dialog(self, image: AnyImage) -> Dialog:
+        """Start a dialog about an image, to be run a round at a time over one pool."""
+        return Dialog(self.see(image), self._build_parser)
+
+    def save(self, folder: str | Path, *, force: bool = False) -> None:
+        """Write a folder that `load` opens. A model already there is replaced only by `force`."""
+        contents = self.network.folder_contents(Path(folder))
+        for path in () if force else filter(Path.exists, contents):
+            held = "a model" if path.name == WEIGHTS else f"a {path.name}"
+            raise NmnError(f"{folder} already holds {held}", hint="force=True replaces it")
+        files.write_all(contents)
+
+    def _bind(self, program: ProgramLike | BoundProgram) -> BoundProgram:
+        if isinstance(program, BoundProgram):
+            return program
+        return bind(program, self.config, self.vocabulary)
+
+    def _build_parser(self) -> asking.Parser:
+        return self.family.build_parser(self.network)
+
+
+def load(
+    model: str | Path = "digits",
+    device: str | torch.device = "auto",
+    *,
+    modules: Mapping[str, str] | None = None,
+) -> Model:
+    """Open a built-in model by name, or a model folder, ready to run.
+
+    `modules` gives modules registered networks that need no training, as in `{"And": "Product"}`.
+    """
+    (family, folder), device = find_model(model), choose_device(device)
+    with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
+        network = family.load_network(folder)
+    network.name = folder.name
+    for module, plugin in plugins.chosen(modules or {}).items():
+        if network.config.modules.get(module) != plugin.name:
+            network.library.own[module] = network.untrained_plugin(module, plugin)
+            chosen = network.config.modules | {module: plugin.name}
+            network.config = replace(network.config, modules=chosen)
+    return Model(family, network.to(device).eval()).eval()
+
+
+def _checked(questions: Questions) -> list[str]:
+    are_several = isinstance(questions, Iterable) and not isinstance(questions, str)
+    asked = list(questions) if are_several else [cast(str, questions)]
+    if not asked:
+        raise NmnError("there is no question to ask")
+    for question in asked:
+        checked_words(question)
+    return asked
+
+
+def _several(images: Iterable[AnyImage], verb: str) -> Iterable[AnyImage]:
+    if isinstance(images, str) or not isinstance(images, Iterable) or is_one_array(images):
+        raise NmnError(f"{verb}_many takes a list of images", hint=f"{verb} takes one")
+    return images
+
+
+def _tuples(pairs: Iterable[Any], usage: str, longest: int = 2) -> list[Any]:
+    given = list(pairs) if isinstance(pairs, Iterable) else [None]
+    for place, pair in enumerate(given):
+        if not (isinstance(pair, tuple | list) and 2 <= len(pair) <= longest):
+            raise NmnError(f"{usage}, and item {place} is not one", hint="give a list of them")
+    return given

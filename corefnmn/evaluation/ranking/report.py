@@ -1,0 +1,33 @@
+"""The outcome of ranking a split's answer options."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from corefnmn.evaluation.ranking.measures import Metrics
+
+_FIGURES = ("mrr", "r@1", "r@5", "r@10", "mean", "ndcg")
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """What `evaluate` gives for VisDial."""
+
+    programs: str
+    options: str  # listed, or sampled where the data has none
+    questions: int  # that were ranked
+    metrics: Metrics | None  # None if no true answer is known, as in the test split
+    layout_accuracy: float  # against the weak labels, of captions and questions
+    caption_accuracy: float | None  # of the classifier, on own and other images alike
+
+    def to_json(self) -> dict[str, Any]:
+        figures = self.metrics.to_json() if self.metrics else dict.fromkeys(_FIGURES)
+        return figures | {key: value for key, value in vars(self).items() if key != "metrics"}
+
+    def as_text(self, title: str) -> str:
+        rounds = f"{self.questions:,} round{'' if self.questions == 1 else 's'}"
+        lines = [f"{title}: {rounds}, with {self.programs} programs"]
+        lines.append(self.metrics.as_text() if self.metrics else "no true answers, so no metrics")
+        lines.append(f"layouts as labelled: {self.layout_accuracy:.2%}")
+        if self.caption_accuracy is not None:
+            lines.append(f"captions told from another image's: {self.caption_accuracy:.2%}")
+        return "\n".join(lines)

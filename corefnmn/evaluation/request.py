@@ -1,0 +1,22 @@
+"""What a family is told in order to evaluate a model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+Programs = Literal["predicted", "soft", "gold"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluationRequest:
+    """The arguments of `corefnmn.evaluate`. The output files have been found free to write."""
+
+    data: str | Path
+    split: str
+    programs: Programs | None
+    own_history: bool
+    mask: bool
+    max_images: int | None
+    predictions: Path | None
+    ranks_out: Path | None
+    show_progress: bool

@@ -1,0 +1,55 @@
+"""The loop over a split, for `nmn eval` and for validation."""
+
+from collections.abc import Sequence
+from typing import TextIO
+
+import torch
+
+from corefnmn.datasets.split import Split
+from corefnmn.evaluation import accuracy
+from corefnmn.evaluation.scores import Tally
+from corefnmn.families.classifier.network import ClassifierNetwork
+from corefnmn.families.classifier.prediction import Predictor
+from corefnmn.io.progress import Advance
+from corefnmn.nn.modes import evaluating
+from nmn_lang.backend import Images
+
+# Images in a batch, and in one pass of the CNN, which on a CPU should stay within its cache.
+_SIZES = {"cpu": (512, 16), "cuda": (2048, 1024)}
+
+
+def tally(
+    network: ClassifierNetwork,
+    predictor: Predictor,
+    examples: Split,
+    indices: range,
+    *,
+    own_histories: Sequence[bool] = (False,),
+    advance: Advance | None = None,
+    file: TextIO | None = None,
+) -> list[Tally]:
+    """Score these images once for each of `own_histories`: on the model's answers, or the true.
+
+    `file` gets a line for each round, on the first of them.
+    """
+    tallies = [Tally() for _ in own_histories]
+    size, at_once = _SIZES.get(network.device.type, _SIZES["cpu"])
+    for start in range(0, len(indices), size):
+        some = indices[start : start + size]
+        dialogs = examples.dialogs(some)
+        dialogs = dialogs if network.config.refer else dialogs.without_refer()
+        with evaluating(network):
+            parts = torch.split(examples.fetch(some).to(network.device), at_once)
+            pixels = [examples.render(part) for part in parts]
+            features = torch.cat([network.encode_pixels(part).features for part in pixels])
+        images = Images(features, network.encoder.boxes, pixels=torch.cat(pixels))
+        for total, own_history in zip(tallies, own_histories, strict=True):
+            predicted = predictor(images, dialogs, own_history)
+            accuracy.score(total, dialogs, predicted, network.vocabulary)
+            if file is not None and total is tallies[0]:
+                accuracy.write_predictions(
+                    file, dialogs.records(some), predicted, network.vocabulary
+                )
+        if advance:
+            advance(len(some))
+    return tallies

@@ -1,0 +1,51 @@
+"""The named settings for `nmn train --preset` on grids. docs/training.md describes them."""
+
+from dataclasses import replace
+
+from corefnmn.core.config import Config, ModelConfig, TrainingConfig
+
+_SMALL = ModelConfig(
+    channels=(16, 16, 32, 32, 48),
+    feature_size=64,
+    generator=True,
+    generator_size=64,
+    generator_layers=1,
+)
+PRESETS = {
+    "digits": Config(ModelConfig(generator=True)),
+    "small": Config(
+        _SMALL,
+        TrainingConfig(steps=1_000, batch_size=16, validate_every=250, validation_images=500),
+    ),
+    "fast": Config(
+        _SMALL,
+        TrainingConfig(
+            steps=1_500,
+            batch_size=16,
+            learning_rate=3e-3,
+            warmup=0.1,
+            warp=0.7,
+            degrade=0,
+            wordings=0,
+            validate_every=500,
+        ),
+    ),
+    "own": Config(
+        replace(_SMALL, logic="product"),
+        TrainingConfig(
+            steps=2_000,
+            batch_size=64,
+            learning_rate=1e-3,  # faster, and a Find can saturate before the rest has learned
+            warmup=0.1,
+            warp=0,
+            degrade=0,
+            wordings=32,
+            written=0.5,
+            validate_every=250,
+        ),
+    ),
+    "paper": Config(
+        ModelConfig(library="paper", hidden_size=128, generator=True, generator_size=64),
+        TrainingConfig(learning_rate=5e-3, practice=False, wordings=0, written=0.5),
+    ),
+}

@@ -1,0 +1,37 @@
+"""VisDial's vocabulary, in which a text may be any words. This needs no torch."""
+
+from pydantic.dataclasses import dataclass
+
+from corefnmn.io.validation import STRICT
+from corefnmn.text.lexicon import checked_words, reader_of
+from corefnmn.text.stored_vocabulary import StoredVocabulary
+from corefnmn.text.vocabulary import missing_text, refuse_operators
+from nmn_lang.errors import Span
+
+
+@dataclass(frozen=True, config=STRICT)
+class OpenVocabulary(StoredVocabulary):
+    """A text's vector is the mean of its words'. `phrases` only names the modules that read one."""
+
+    def __post_init__(self) -> None:
+        if not self.is_open:
+            raise ValueError("a discriminative or generative decoder needs an open vocabulary")
+        if self.lexicon is None or not self.answers:
+            raise ValueError("an open vocabulary needs a lexicon and answers")
+
+    def reads(self, module: str) -> bool:
+        return reader_of(module) in self.phrases
+
+    def rule(self, module: str) -> str:
+        return "any words" if self.reads(module) else ""
+
+    def unknown(self, text: str) -> list[str]:
+        return self.lexicon.unknown(text) if self.lexicon else []
+
+    def read(self, module: str, text: str | None, span: Span | None = None) -> str | None:
+        refuse_operators(module, text, span, is_phrase=lambda _: False)
+        if not self.reads(module):
+            return None
+        if text is None:
+            raise missing_text(module, "dog", span)
+        return " ".join(checked_words(text, "text"))

@@ -1,0 +1,158 @@
+"""What the program generator's two question parsers share: decoding, caching and warnings."""
+
+from abc import abstractmethod
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from corefnmn.core.sentences import Sentence
+from corefnmn.nn.modes import evaluating
+from corefnmn.parsing.generator import ProgramGenerator
+from corefnmn.parsing.interface import QuestionParser, Utterance
+from corefnmn.parsing.layouts import layout_of
+from corefnmn.parsing.mentions import NO_MENTIONS, Mentions
+from corefnmn.parsing.prompts import Prompt, Start
+from nmn_lang.errors import NmnError, nearest, shortened
+from nmn_lang.syntax.program import Program
+from nmn_lang.syntax.tree import Node
+
+_SURE = 0.85  # a program that is less probable gets a warning
+_BATCH = 1024  # prompts that are decoded at once
+_CACHED = 20_000  # questions
+_NAMED = 5  # unknown words of one question
+
+
+class History(NamedTuple):
+    """What the generator's parsers keep of a dialog. It is made of words and answers alone."""
+
+    has_pool: bool = False
+    sentences: tuple[Sentence, ...] = ()  # each earlier turn, if the generator has a memory
+    known: int = 0  # the set of words that a Refer can go by; see mentions.py
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Generated(Utterance):
+    """An utterance with all that the generator made of it."""
+
+    prompt: Prompt
+    layout: Node | None  # None if the tokens are ill-typed, as they can be without the masks
+    worded: Node | None = None  # the layout with its texts; None if it is declined
+    fault: str | None = None  # why it is
+    refers_by: int = 0  # the set of the words, not pronouns, that its Refers take
+    mentions: Mentions = NO_MENTIONS
+    is_soft: bool = False  # whether its `program` is the layout, to be run on the attention
+
+    @property
+    def run_inputs(self) -> Hashable:
+        return (self.layout, self.prompt) if self.is_soft else self.program
+
+
+class GeneratorParser(QuestionParser[History, Generated]):
+    """Decodes each distinct question once, so the weights must not change while it is in use.
+
+    A subclass turns each token's attention into its text. `abilities` ends the warning for a
+    question that is declined, and `caption_hint` is the hint for such a caption.
+    """
+
+    def __init__(
+        self,
+        generator: ProgramGenerator,
+        *,
+        masked: bool = True,
+        abilities: str | None = None,
+        caption_hint: str = "give a program, as in Find[red]",
+    ) -> None:
+        self.generator, self.lexicon, self._masked = generator, generator.lexicon, masked
+        self._abilities, self._caption_hint = abilities, caption_hint
+        self._cache: dict[tuple[str, bool, tuple[Sentence, ...]], Generated] = {}
+
+    @abstractmethod
+    def _with_texts(self, decoded: Generated) -> Generated:
+        """With its program, or else with the fault for which it is declined."""
+
+    def empty_history(self) -> History:
+        return History()
+
+    def parse(self, questions: Sequence[str], histories: Sequence[History]) -> list[Generated]:
+        if len(self._cache) > _CACHED:
+            self._cache = {}
+        cache = self._cache
+        keys = [(q, h.has_pool, h.sentences) for q, h in zip(questions, histories, strict=True)]
+        if new := [key for key in dict.fromkeys(keys) if key not in cache]:
+            prompts = [
+                Prompt(self.lexicon.ids(text), Start.LATER_ROUND if later else Start.FIRST_ROUND, h)
+                for text, later, h in new
+            ]
+            decoded = list(self._decode([text for text, _, _ in new], prompts))
+            cache.update(zip(new, self._with_warnings(decoded), strict=True))
+        return [cache[key] for key in keys]
+
+    def parse_caption(self, caption: str) -> Generated:
+        (parsed,) = self._decode([caption], [Prompt(self.lexicon.ids(caption), Start.CAPTION)])
+        unknown = tuple(self._unknown_words(caption))
+        if parsed.program is None:
+            message = f'cannot read the caption "{shortened(caption)}": {parsed.fault}'
+            raise NmnError("; ".join([message, *unknown]), hint=self._caption_hint)
+        return replace(parsed, warnings=unknown)
+
+    def _decode(self, texts: list[str], prompts: list[Prompt]) -> Iterator[Generated]:
+        generator = self.generator
+        for first in range(0, len(prompts), _BATCH):
+            with evaluating(generator):
+                decoded = generator.decode(prompts[first : first + _BATCH], masked=self._masked)
+            attention = decoded.attention.float().cpu().numpy()
+            rows = zip(
+                decoded.tokens.tolist(), attention, decoded.probability.tolist(), strict=True
+            )
+            for row, (tokens, weights, probability) in enumerate(rows, first):
+                prompt, has_ended = prompts[row], tokens[-1] == generator.end
+                modules = [generator.signatures[t] for t in tokens if t != generator.end]
+                generated = Generated(
+                    text=texts[row],
+                    program=None,
+                    is_caption=prompt.start is Start.CAPTION,
+                    words=self.lexicon.split(texts[row]),
+                    attention=weights[: len(modules), : len(prompt.words)].copy(),
+                    probability=probability,
+                    prompt=prompt,
+                    layout=layout_of(modules, prompt.start) if has_ended else None,
+                )
+                yield self._with_texts(generated)
+
+    def _with_warnings(self, questions: list[Generated]) -> Iterator[Generated]:
+        # A first question that is declined is tried as a later one, to tell whether it refers back.
+        first = [q for q in questions if q.program is None and q.prompt.start is Start.FIRST_ROUND]
+        later = self.parse([q.text for q in first], [History(has_pool=True)] * len(first))
+        too_early = {q for q, again in zip(first, later, strict=True) if _refers(again.program)}
+        for question in questions:
+            text, warnings = question.text, list[str]()
+            quoted = f'"{shortened(text.strip())}"'
+            if "[" not in text:
+                warnings += self._unknown_words(text)
+            if question.program is None:
+                cause = self._cause(question, refers_too_early=question in too_early)
+                warnings.append(f"cannot read {quoted}: {cause}")
+            elif (sure := question.probability or 0) < _SURE:
+                warnings.append(f"{quoted} may be misread ({sure:.0%} sure): see its program")
+            yield replace(question, warnings=tuple(warnings)) if warnings else question
+
+    def _cause(self, question: Generated, refers_too_early: bool) -> str:
+        if "[" in question.text:
+            return "it looks like a program, which is for nmn run or dialog.run"
+        if refers_too_early:
+            return "it refers back, but no round has come before it"
+        return "; ".join(filter(None, [question.fault, self._abilities]))
+
+    def _unknown_words(self, text: str) -> Iterator[str]:
+        lexicon = self.lexicon
+        for word in list(dict.fromkeys(lexicon.unknown(text)))[:_NAMED]:
+            # A slip of the finger seldom changes the first letter: "even" is not "seven".
+            known = (*lexicon.words[1:], *lexicon.spellings)
+            alike = [w for w in known if w[0] == word[0] and abs(len(w) - len(word)) < 2 < len(w)]
+            close = nearest(word, alike, cutoff=0.8)
+            guess = f" (did you mean {close[0]}?)" if close else ""
+            yield f"this model does not know the word '{shortened(word)}'{guess}"
+
+
+def _refers(program: Node | None) -> bool:
+    return program is not None and any(n.signature.reads_pool for n in Program([program]).nodes())

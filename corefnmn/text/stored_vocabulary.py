@@ -1,0 +1,48 @@
+"""The contents of a model folder's vocabulary.json. docs/formats.md gives the keys."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import Self
+
+from pydantic.dataclasses import dataclass
+
+from corefnmn.io.validation import STRICT
+from corefnmn.text.lexicon import Lexicon, reader_of
+from corefnmn.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True, config=STRICT)
+class StoredVocabulary(Vocabulary):
+    """A vocabulary that training makes from its data. A subclass says how a text is read."""
+
+    words: tuple[str, ...]  # the rows of the modules' embedding
+    answers: tuple[str, ...]
+    counts: tuple[str, ...]
+    phrases: dict[str, dict[str, str]]  # module -> phrase -> word; other modules ignore text
+    fillers: tuple[str, ...]
+    spellings: dict[str, str]
+    suggestions: dict[str, str]  # for words that are refused, but whose sense is plain
+    lexicon: Lexicon | None = None
+    is_open: bool = False  # whether a text is any of the lexicon's words; `words` is then empty
+
+    @cached_property
+    def word_ids(self) -> dict[str, int]:
+        return {word: i for i, word in enumerate(self.words)}
+
+    @cached_property
+    def answer_ids(self) -> dict[str, int]:
+        return {answer: i for i, answer in enumerate(self.answers)}
+
+    def takes(self, module: str) -> list[str]:
+        return list(dict.fromkeys(self.phrases.get(reader_of(module), {}).values()))
+
+    def with_answers(self, answers: Iterable[str]) -> Self:
+        """With those of these answers that are new, after the old ones."""
+        return replace(self, answers=tuple(dict.fromkeys([*self.answers, *answers])))
+
+    def without_refer(self) -> Self:
+        """For a plain NMN, where a Find stands in each Refer's place and takes its words."""
+        phrases = dict(self.phrases)
+        phrases["Find"] = phrases.pop("Refer", {}) | phrases.get("Find", {})
+        return replace(self, phrases=phrases, lexicon=self.lexicon and self.lexicon.without_refer())

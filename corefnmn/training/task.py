@@ -1,0 +1,78 @@
+"""What a family gives the trainer, and what it is told in order to make that."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from corefnmn.core.config import Config, TrainingConfig
+from corefnmn.inference.network import Network
+from corefnmn.training.loader import MakeBatch
+from corefnmn.training.settings import configure
+from corefnmn.training.world import World
+from nmn_lang.errors import NmnError
+
+
+class Objective(nn.Module):
+    """From a batch to a vector of this process's share of each metric.
+
+    The first metric is the `loss` to minimise, and one is the number of `questions`.
+    """
+
+    network: Network
+    metric_names: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingTask:
+    """All that differs between one kind of data and another."""
+
+    network: Network
+    recipe: TrainingConfig
+    digest: str  # a hash of the data, so that a run is resumed only on the same
+    objective: Objective
+    batches: MakeBatch
+    validate: Callable[[], tuple[float, float]]  # this process's summed score, and of how many
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingRequest:
+    """The arguments of `corefnmn.train`, with the initial model loaded."""
+
+    data: str | Path
+    preset: str | None
+    changes: Path | dict[str, Any] | None  # to lay over the preset
+    options: Mapping[str, Any]  # model settings that go over all; None for one that is not given
+    initial: Network | None
+    train_only: list[str]
+    seed: int
+    max_steps: int | None
+    world: World
+    device: torch.device
+
+    def settings(self, presets: Mapping[str, Config], default: str) -> Config:
+        """The run's settings, from a family's presets and the one that it takes by default."""
+        initial = self.initial.config if self.initial else None
+        if initial and (not self.train_only or "generator" in map(str.casefold, self.train_only)):
+            initial = replace(initial, generator=True)  # since one could learn
+        config = configure(
+            presets,
+            self.preset,
+            self.changes,
+            default=default,
+            initial=initial,
+            options=self.options,
+        )
+        recipe, max_steps = config.training, self.max_steps
+        if not 0 <= self.seed < 2**63 or (max_steps is not None and max_steps < 1):
+            raise NmnError("the seed must be from 0 to 2**63 - 1, and max_steps at least 1")
+        if recipe.batch_size < self.world.size:
+            raise NmnError(
+                f"{self.world.size} processes cannot share a batch of {recipe.batch_size}",
+                hint="training.batch_size counts the images of all processes",
+            )
+        steps = min(recipe.steps, max_steps or recipe.steps)
+        return replace(config, training=replace(recipe, steps=steps))
