@@ -2,7 +2,6 @@
 
 import codecs
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -22,26 +21,19 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def parse_json(text: str | bytes, origin: Path | str) -> dict[str, Any]:
+    """Parse a JSON object. `origin` is what error messages call the text."""
     try:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:
-        is_cut = isinstance(error, json.JSONDecodeError) and _is_cut(error)
         hint = "JSON Lines are read from a .jsonl file" if "Extra data" in str(error) else None
-        raise _not_json(origin, str(error), is_cut, hint) from None
+        raise _not_json(origin, str(error), hint) from None
     if not isinstance(value, dict):
         raise NmnError(f"{origin} must hold a JSON object")
     return value
 
 
-def _is_cut(error: json.JSONDecodeError) -> bool:
-    """Whether the text ends at the fault, or inside the word or number that starts there."""
-    rest = error.doc[error.pos :].strip()
-    is_start = any(word.startswith(rest) for word in ("true", "false", "null", "-", "."))
-    return is_start or error.msg.startswith("Unterminated")
-
-
 def json_items(path: Path, prefix: str) -> Iterator[tuple[Any, int]]:
-    """The values at one of ijson's prefixes, each with the bytes read so far. It streams."""
+    """Stream the values under an ijson `prefix`, each with the number of bytes read so far."""
     import ijson
 
     with _opened(path) as file:
@@ -51,24 +43,15 @@ def json_items(path: Path, prefix: str) -> Iterator[tuple[Any, int]]:
         except (ijson.JSONError, UnicodeError) as error:
             said = error.args[0]
             reason = said.decode(errors="replace") if isinstance(said, bytes) else str(error)
-            is_cut = "premature EOF" in reason or not _is_closed(file)
-            raise _not_json(path, shortened(reason.partition("\n")[0]), is_cut) from None
+            raise _not_json(path, shortened(reason.partition("\n")[0])) from None
 
 
-def _is_closed(file: BufferedReader) -> bool:
-    """Whether it ends as an object or a list does."""
-    if file.seekable():
-        file.seek(max(0, file.seek(0, os.SEEK_END) - 1000))
-    return file.read().rstrip().endswith((b"}", b"]"))
-
-
-def _not_json(origin: Path | str, reason: str, is_cut: bool, hint: str | None = None) -> NmnError:
-    message = f"{origin} {'is truncated, or ' * is_cut}is not valid JSON: {reason}"
-    return NmnError(message, hint=hint)
+def _not_json(origin: Path | str, reason: str, hint: str | None = None) -> NmnError:
+    return NmnError(f"{origin} is truncated, or is not valid JSON: {reason}", hint=hint)
 
 
 def numbered_lines(path: Path) -> Iterator[tuple[str, bytes]]:
-    """Each line that is not blank, stripped, after its name for messages."""
+    """Yield ("path:number", stripped line) for each line that is not blank."""
     with _opened(path) as file:
         for number, line in enumerate(file, 1):
             if line := line.removeprefix(codecs.BOM_UTF8).strip():  # files may have been joined
@@ -77,12 +60,14 @@ def numbered_lines(path: Path) -> Iterator[tuple[str, bytes]]:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[BufferedReader]:
+    """Open a UTF-8 file as bytes, past its byte order mark if it has one."""
     try:
         with path.open("rb") as file:
             start = file.peek(3)
             if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 raise NmnError(f"{path} is UTF-16", hint="save it as UTF-8")
-            file.read(3 * start.startswith(codecs.BOM_UTF8))
+            if start.startswith(codecs.BOM_UTF8):
+                file.read(len(codecs.BOM_UTF8))
             yield file
     except OSError as error:
         raise cannot("read", path, error) from None
@@ -90,7 +75,7 @@ def _opened(path: Path) -> Iterator[BufferedReader]:
 
 @contextmanager
 def at(place: str) -> Iterator[None]:
-    """An error in here is said to be at `place`."""
+    """Add `place`, such as "file:line", to any `NmnError` that the block raises."""
     try:
         yield
     except NmnError as error:

@@ -100,7 +100,7 @@ def test_json_that_is_cut_anywhere_is_called_truncated(tmp_path, read):
         with pytest.raises(NmnError, match=r"x\.json is truncated"):
             read(path)
     path.write_bytes(b'{"a": "\xff", b: 1}')
-    with pytest.raises(NmnError, match=r"x\.json is not valid JSON: [^\\]*$"):
+    with pytest.raises(NmnError, match=r"x\.json is truncated, or is not valid JSON: [^\\]+$"):
         read(path)
 
 
