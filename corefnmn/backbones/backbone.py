@@ -15,14 +15,15 @@ from corefnmn.io import formats
 from nmn_lang.errors import NmnError
 
 MAX_SIZE = 2048
-_IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
-_HALVES = {"mean": (0.5, 0.5, 0.5), "std": (0.5, 0.5, 0.5)}
+_IMAGENET_STATISTICS = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+_INCEPTION_STATISTICS = {"mean": (0.5, 0.5, 0.5), "std": (0.5, 0.5, 0.5)}
 
 
 class Backbone:
-    """By alias, hub name or folder. It takes whole pictures, squeezed to a square and not cropped.
+    """A frozen image encoder, loaded by alias, hub name or folder.
 
-    `name` is the full hub name or the folder's absolute path, and loads the same network again.
+    It takes whole pictures, squeezed to a square and not cropped. `name` is the full hub name or
+    the folder's absolute path, and loads the same network again.
     """
 
     def __init__(
@@ -60,7 +61,7 @@ class Backbone:
 
     @cached_property
     def weights(self) -> str:
-        """A hash that tells networks apart, whatever they and their tensors are called."""
+        """A hash of the weights, the same whatever the network and its tensors are named."""
         tensors = [*self._network.module.state_dict().values(), self._mean, self._std]
         hashes = sorted(hashlib.sha256(t.cpu().numpy().tobytes()).digest() for t in tensors)
         return hashlib.sha256(b"".join(hashes)).hexdigest()[:12]
@@ -68,16 +69,22 @@ class Backbone:
 
 def _load(name: str) -> tuple[architectures.Network, Tensor, Tensor]:
     """The network, and the mean and deviation [3] of the pixels that it was trained on."""
-    config = formats.read_json(hub.fetch(name, hub.SETTINGS) / "config.json")
-    build = architectures.family(name, config)  # before a download that may be of no use
-    folder = hub.fetch(name, hub.SETTINGS + hub.WEIGHTS)
+    config = hub.read_config(name)
+    build = architectures.builder_for(name, config)  # before a download that may be of no use
+    is_timm = "architecture" in config  # timm keeps the pixel statistics in config.json
+    folder = hub.fetch(name, needed=() if is_timm else (hub.PREPROCESSOR,))
     with loading(f"the backbone {name}", folder):
         return build(folder, config), *statistics(folder, config)
 
 
 def statistics(folder: Path, config: Config) -> tuple[Tensor, Tensor]:
-    path = folder / "preprocessor_config.json"
+    """The mean and standard deviation [3] with which a network's pixels are normalised."""
+    path = folder / hub.PREPROCESSOR
     given = formats.read_json(path) if path.exists() else config.get("pretrained_cfg", {})
-    usual = _HALVES if str(config.get("model_type")).startswith(("siglip", "vit")) else _IMAGENET
-    mean, std = (given.get(f"image_{key}") or given.get(key) or usual[key] for key in usual)
+    defaults = (
+        _INCEPTION_STATISTICS
+        if str(config.get("model_type")).startswith(("siglip", "vit"))
+        else _IMAGENET_STATISTICS
+    )
+    mean, std = (given.get(f"image_{key}") or given.get(key) or defaults[key] for key in defaults)
     return torch.tensor(mean).float().expand(3), torch.tensor(std).float().expand(3)

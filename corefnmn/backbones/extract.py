@@ -1,4 +1,4 @@
-"""Images through a backbone into a feature file."""
+"""Runs images through a backbone, and writes their features to a file."""
 
 import logging
 import warnings
@@ -32,6 +32,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Extraction:
+    """What a call of `extract` did."""
+
     images: int  # in the file
     added: int  # by this run
     unreadable: tuple[str, ...]
@@ -49,40 +51,54 @@ def extract(
     force: bool = False,
     show_progress: bool = False,
 ) -> Extraction:
-    """Write `out`, or go on with it. Unreadable images are logged, and tried again next time."""
+    """Write the images' features to `out`, resuming the file if it is unfinished.
+
+    Unreadable images are logged, and tried again by the next run.
+    """
     if batch_size < 1:
         raise NmnError(f"the batch size must be at least 1, not {batch_size}")
     out, sources = Path(out), find_sources(images, shard)
     refuse_other_file(out, force)
     network = Backbone(backbone, image_size, device)
-    cell = (*network.grid, network.dim)
-    settings = Settings(network.name, network.weights, network.image_size, "{}/{}".format(*shard))
+    shape = (*network.grid, network.dim)
+    settings = Settings(
+        backbone=network.name,
+        weights=network.weights,
+        image_size=network.image_size,
+        shard="{}/{}".format(*shard),
+    )
     plan = (
         f"{out}: {len(sources):,} images through {network.name} at {network.image_size} pixels, "
-        f"{'x'.join(map(str, cell))} each, {byte_size(size_in_bytes(len(sources), cell))} in all"
+        f"{'x'.join(map(str, shape))} each, {byte_size(size_in_bytes(len(sources), shape))} in all"
     )
     _log.info("%s", printable(plan))
     unreadable = []
-    with writing(out, sources, cell, settings, force) as writer:
+    with writing(out, sources, shape=shape, settings=settings, force=force) as writer:
         done = len(sources) - len(writer.pending)
         with progress("features", len(sources), done=done, shown=show_progress) as advance:
-            for batch in _batches(sources, writer.pending, network.image_size, batch_size):
-                good = {}
+            for batch in _decoded_batches(sources, writer.pending, network.image_size, batch_size):
+                readable = {}
                 for row, result in batch.items():
                     if isinstance(result, NmnError):
                         _log.error("%s", result)
                         unreadable.append(sources[row].path)
                     else:
-                        good[row] = result
-                for row, features in zip(good, _run(network, list(good.values())), strict=True):
+                        readable[row] = result
+                for row, features in zip(
+                    readable, _encode(network, list(readable.values())), strict=True
+                ):
                     writer.write(row, sources[row], features)
                 advance(len(batch))
         writer.finish()
     failed = len(unreadable)
-    return Extraction(len(sources) - failed, len(writer.pending) - failed, tuple(unreadable))
+    return Extraction(
+        images=len(sources) - failed,
+        added=len(writer.pending) - failed,
+        unreadable=tuple(unreadable),
+    )
 
 
-def _run(network: Backbone, pictures: list[Pixels]) -> list[NDArray[np.float16]]:
+def _encode(network: Backbone, pictures: list[Pixels]) -> list[NDArray[np.float16]]:
     if not pictures:
         return []
     try:
@@ -95,10 +111,10 @@ def _run(network: Backbone, pictures: list[Pixels]) -> list[NDArray[np.float16]]
     return list(features.cpu().numpy())
 
 
-def _batches(
+def _decoded_batches(
     sources: Sequence[Source], rows: Sequence[int], size: int, batch_size: int
 ) -> Iterator[dict[int, Pixels | NmnError]]:
-    """Threads decode one batch ahead of the network."""
+    """Yield batches of row -> pixels or error. Threads decode one batch ahead of the network."""
 
     def read(row: int) -> tuple[int, Pixels | NmnError]:
         try:

@@ -1,13 +1,16 @@
-"""From a network's name to a folder that holds its configuration and its safetensors."""
+"""Finds a pretrained network's files: in the user's folder, the hub's cache, or on the hub."""
 
 import hashlib
 import importlib
 import os
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
+from corefnmn.io import formats
 from nmn_lang.errors import NmnError, shortened
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
@@ -19,12 +22,13 @@ ALIASES = {
     "resnet152": "microsoft/resnet-152",
     "vgg16": "timm/vgg16.tv_in1k",
 }
-SETTINGS = ("config.json", "preprocessor_config.json")
-WEIGHTS = ("model.safetensors", "model-*.safetensors", "model.safetensors.index.json")
+CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
+_WEIGHTS = ("model.safetensors", "model-*.safetensors", "model.safetensors.index.json")
 _TRIES = 2
 
 
 def optional(package: str, extra: str = "features") -> ModuleType:
+    """Import an optional dependency, or raise an error that names the extra to install."""
     try:
         return importlib.import_module(package)
     except ImportError:
@@ -33,40 +37,43 @@ def optional(package: str, extra: str = "features") -> ModuleType:
 
 
 def full_name(name: str | Path, role: str = "backbone") -> str:
-    """A hub name, or a folder's absolute path. An alias goes before a folder of its name."""
+    """Resolve an alias, a folder or a hub name to a hub name or an absolute path.
+
+    An alias wins over a folder of the same name. `role` is what messages call the network.
+    """
     if isinstance(name, str) and (alias := name.lower().replace("-", "")) in ALIASES:
         return ALIASES[alias]
     if os.path.isdir(name):
         return os.path.abspath(name)
     if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
         return name
-    aliases = f", or one of {', '.join(ALIASES)}" * (role == "backbone")
+    aliases = f", or one of {', '.join(ALIASES)}" if role == "backbone" else ""
     raise NmnError(
         f"the {role} '{shortened(str(name), 200)}' is neither a folder nor a hub name",
         hint=f"give a folder, or owner/name on the Hugging Face hub{aliases}",
     )
 
 
-def fetch(
-    name: str, patterns: tuple[str, ...], needed: tuple[str, ...] = (), role: str = "backbone"
-) -> Path:
-    """The folder of a `full_name`, with the files that match downloaded once and cached.
+def read_config(name: str, role: str = "backbone") -> dict[str, Any]:
+    """The config.json of the network with this `full_name`. It downloads no weights."""
+    folder = _local_folder(name) or _download(name, [CONFIG], role)
+    return formats.read_json(folder / CONFIG)
 
-    A cached folder that has the weights, the settings and the `needed` files is used as it is.
+
+def fetch(name: str, needed: tuple[str, ...] = (), role: str = "backbone") -> Path:
+    """The folder of the network with this `full_name`, downloaded if it is not in the cache.
+
+    A cached network that has the `needed` files is used without asking the hub. So it works
+    offline, and its weights stay the same when the hub gets newer ones.
     """
-    if os.path.isabs(name):
-        return Path(name)
-    hub = optional("huggingface_hub")
-    if isinstance(cached := hub.try_to_load_from_cache(name, WEIGHTS[0]), str):
-        folder = Path(cached).parent  # so that it works offline, and the weights stay the same
-        if all((folder / file).exists() for file in SETTINGS + needed):
-            return folder
-    elif WEIGHTS[0] in patterns:
-        place = hub.constants.HF_HUB_CACHE
-        print(f"downloading the {role} {name}{_size(hub, name)} to {place}", file=sys.stderr)
+    folder = _local_folder(name)
+    if folder is None:
+        _announce_download(name, role)
+    elif os.path.isabs(name) or all((folder / file).exists() for file in needed):
+        return folder
     for _ in range(_TRIES):
-        folder = _downloaded(hub, name, patterns, role)
-        if not (damaged := _removed_if_damaged(folder) if WEIGHTS[0] in patterns else []):
+        folder = _download(name, [CONFIG, PREPROCESSOR, *needed, *_WEIGHTS], role)
+        if not (damaged := _remove_damaged_weights(folder)):
             return folder
     raise NmnError(
         f"the {role} {name} came damaged {_TRIES} times: the checksum of {damaged[0]} is wrong",
@@ -74,8 +81,23 @@ def fetch(
     )
 
 
-def _removed_if_damaged(folder: Path) -> list[str]:
-    """The hub's cache names weights by their SHA-256, but checks only their length."""
+def _local_folder(name: str) -> Path | None:
+    """The user's own folder, or the cached one if it has the config and the weights."""
+    if os.path.isabs(name):
+        return Path(name)
+    snapshot = optional("huggingface_hub").snapshot_download
+    with suppress(OSError, ValueError):  # it is not cached, or the download will refuse its name
+        folder = Path(snapshot(name, allow_patterns=[CONFIG, *_WEIGHTS], local_files_only=True))
+        if (folder / CONFIG).exists() and any(folder.glob("model*.safetensors")):
+            return folder
+    return None
+
+
+def _remove_damaged_weights(folder: Path) -> list[str]:
+    """Delete the cached weights whose checksum is wrong, and return their file names.
+
+    The hub's cache names a file by its SHA-256, but checks only its length.
+    """
     damaged = []
     for path in filter(Path.is_symlink, folder.glob("model*.safetensors")):
         blob = folder / path.readlink()  # which may link on, to a file named by another hash
@@ -89,9 +111,10 @@ def _removed_if_damaged(folder: Path) -> list[str]:
     return damaged
 
 
-def _downloaded(hub: ModuleType, name: str, patterns: tuple[str, ...], role: str) -> Path:
+def _download(name: str, patterns: list[str], role: str) -> Path:
+    hub = optional("huggingface_hub")
     try:
-        return Path(hub.snapshot_download(name, allow_patterns=list(patterns)))
+        return Path(hub.snapshot_download(name, allow_patterns=patterns))
     except Exception as error:  # the hub's HTTP library, and so its errors, vary with its version
         reason = shortened(str(error).strip().partition("\n")[0], 160)
         raise NmnError(
@@ -101,9 +124,10 @@ def _downloaded(hub: ModuleType, name: str, patterns: tuple[str, ...], role: str
         ) from None
 
 
-def _size(hub: ModuleType, name: str) -> str:
-    try:
-        size = hub.get_hf_file_metadata(hub.hf_hub_url(name, WEIGHTS[0])).size
-        return f" ({size / 1e6:,.0f} MB)"
-    except Exception:  # the download itself reports the fault
-        return ""
+def _announce_download(name: str, role: str) -> None:
+    hub, size = optional("huggingface_hub"), ""
+    with suppress(Exception):  # the download itself reports the fault
+        size = (
+            f" ({hub.get_hf_file_metadata(hub.hf_hub_url(name, _WEIGHTS[0])).size / 1e6:,.0f} MB)"
+        )
+    print(f"downloading the {role} {name}{size} to {hub.constants.HF_HUB_CACHE}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""A transformers network from a folder. No file in the folder can run code."""
+"""Loads a transformers network from a folder. No file in the folder can run code."""
 
 import re
 from collections.abc import Iterator
@@ -16,13 +16,14 @@ Config = dict[str, Any]
 _UNSAFE = re.compile("^_|implementation|kernel|quantization|auto_map|transformers_weights")
 
 
-def pretrained(kind: str, folder: Path, config: Config, **options: bool) -> Any:
-    library = optional("transformers")
-    model_class = getattr(library, kind)
-    with _quiet(library.logging):
+def pretrained(class_name: str, folder: Path, config: Config, **options: bool) -> Any:
+    """Load transformers' model `class_name` in float32. Missing or misshapen weights raise."""
+    transformers = optional("transformers")
+    model_class = getattr(transformers, class_name)
+    with _quiet(transformers.logging):
         model, report = model_class.from_pretrained(
             folder,
-            config=model_class.config_class.from_dict(_plain(config)),
+            config=model_class.config_class.from_dict(_without_unsafe_keys(config)),
             use_safetensors=True,
             local_files_only=True,
             output_loading_info=True,
@@ -39,7 +40,10 @@ def pretrained(kind: str, folder: Path, config: Config, **options: bool) -> Any:
 
 @contextmanager
 def loading(label: str, folder: Path) -> Iterator[None]:
-    """Around the building of a network: any fault is named, and no random number is used up."""
+    """Wrap the loading of a network, so that any failure is an `NmnError` that names `label`.
+
+    It also restores torch's random state, so loading does not change a seeded run.
+    """
     if not any(folder.glob("model*.safetensors")):
         hint = "pickled weights (.bin, .pth) can run code, so they are not read"
         raise NmnError(f"{label} has no model.safetensors", hint=hint)
@@ -55,14 +59,17 @@ def loading(label: str, folder: Path) -> Iterator[None]:
         raise NmnError(f"cannot load {label}: {reason}") from error
 
 
-def _plain(config: Config) -> Config:
+def _without_unsafe_keys(config: Config) -> Config:
     safe = ((key, value) for key, value in config.items() if not _UNSAFE.search(key))
-    return {key: _plain(value) if isinstance(value, dict) else value for key, value in safe}
+    return {
+        key: _without_unsafe_keys(value) if isinstance(value, dict) else value
+        for key, value in safe
+    }
 
 
 @contextmanager
 def _quiet(logging: Any) -> Iterator[None]:
-    """Else transformers lists the classifier's and the text tower's weights as unexpected."""
+    """Silence transformers, which would list the weights of every head that we leave out."""
     level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()

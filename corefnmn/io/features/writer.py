@@ -27,11 +27,13 @@ from nmn_lang.errors import NmnError
 
 _SECONDS_BETWEEN_SAVES = 2.0
 _SPARE_BYTES = 10**6
-_TYPES = {"image_id": "<i8", "file_size": "<i8", "finished": "u1", "features": "<f2"}
+_DTYPES = {"image_id": "<i8", "file_size": "<i8", "finished": "u1", "features": "<f2"}
 
 
 @dataclass(frozen=True)
 class Settings:
+    """How a feature file was made. A run resumes a file only with the same settings."""
+
     backbone: str
     weights: str
     image_size: int
@@ -39,6 +41,8 @@ class Settings:
 
 
 class Writer:
+    """Writes rows into a feature file that is already laid out. `writing` opens one."""
+
     def __init__(self, file: BinaryIO, offsets: dict[str, int], pending: list[int]) -> None:
         self.pending = pending  # the rows that had no features when the file was opened
         self._file, self._offsets = file, offsets
@@ -53,6 +57,7 @@ class Writer:
             self.save()
 
     def save(self) -> None:
+        """Commit the rows written so far: sync their features, and only then write their ids."""
         self._sync()
         for row, image_id in self._unsaved.items():
             self._put("image_id", row, image_id)
@@ -64,7 +69,7 @@ class Writer:
         self._put("finished", 0, 1)
 
     def _put(self, name: str, row: int, value: Any) -> None:
-        data = np.asarray(value, _TYPES[name]).tobytes()
+        data = np.asarray(value, _DTYPES[name]).tobytes()
         self._file.seek(self._offsets[name] + row * len(data))
         self._file.write(data)
 
@@ -75,16 +80,16 @@ class Writer:
 
 @contextmanager
 def writing(
-    path: Path, sources: Sequence[Source], cell: tuple[int, ...], settings: Settings, force: bool
+    path: Path, sources: Sequence[Source], shape: tuple[int, ...], settings: Settings, force: bool
 ) -> Iterator[Writer]:
-    """Begin the file, or go on with it. `cell` is the shape of one image's features."""
+    """Create the feature file, or resume it. `shape` is that of one image's features."""
     try:
         if force or not path.exists():
-            _check_space(path, len(sources), cell)
-            _create(path, sources, cell, settings)
+            _check_space(path, len(sources), shape)
+            _create(path, sources, shape, settings)
         with path.open("r+b") as file:
-            writer = _reopen(file, path, sources, settings)
-            _check_space(path, len(writer.pending), cell)
+            writer = _resume(file, path, sources, settings)
+            _check_space(path, len(writer.pending), shape)
             try:
                 yield writer
             finally:
@@ -97,7 +102,7 @@ def writing(
 
 
 def refuse_other_file(path: Path, force: bool) -> None:
-    """Only a feature file of ours may be gone on with."""
+    """Raise if `path` exists and is no feature file to resume, unless `force` may replace it."""
     if os.path.exists(path) and not os.path.isfile(path):
         raise NmnError(f"cannot write {path}: it is {'a folder' if path.is_dir() else 'no file'}")
     try:
@@ -110,17 +115,19 @@ def refuse_other_file(path: Path, force: bool) -> None:
     files.refuse_to_overwrite(path, force)
 
 
-def size_in_bytes(images: int, cell: tuple[int, ...]) -> int:
-    return images * (2 * math.prod(cell) + 16)
+def size_in_bytes(images: int, shape: tuple[int, ...]) -> int:
+    """The size of a feature file: float16 features, an id and a file size for each image."""
+    return images * (2 * math.prod(shape) + 16)
 
 
 def byte_size(size: int) -> str:
+    """A number of bytes as text, such as `1.5 GB`."""
     return f"{size / 1e9:,.1f} GB" if size >= 10**9 else f"{size / 1e6:.1f} MB"
 
 
-def _check_space(path: Path, images: int, cell: tuple[int, ...]) -> None:
+def _check_space(path: Path, images: int, shape: tuple[int, ...]) -> None:
     folder = next(parent for parent in Path(os.path.realpath(path)).parents if parent.exists())
-    needed, free = size_in_bytes(images, cell) + _SPARE_BYTES, shutil.disk_usage(folder).free
+    needed, free = size_in_bytes(images, shape) + _SPARE_BYTES, shutil.disk_usage(folder).free
     if images and needed > free:
         raise NmnError(
             f"{path} needs {byte_size(needed)} more, and {folder} has {byte_size(free)} free",
@@ -129,8 +136,9 @@ def _check_space(path: Path, images: int, cell: tuple[int, ...]) -> None:
 
 
 def _create(
-    path: Path, sources: Sequence[Source], cell: tuple[int, ...], settings: Settings
+    path: Path, sources: Sequence[Source], shape: tuple[int, ...], settings: Settings
 ) -> None:
+    """Lay out the whole file, with room for every row and no row filled."""
     count = len(sources)
     unfilled = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     unfilled.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
@@ -138,27 +146,28 @@ def _create(
     with files.replacing(path) as partial:
         # The HDF5 library may crash when the disk refuses a write, so a quota is met here first.
         partial.write_bytes(bytes(size_in_bytes(count, (0,)) + _SPARE_BYTES))
-        os.truncate(partial, size_in_bytes(count, cell) + _SPARE_BYTES)
+        os.truncate(partial, size_in_bytes(count, shape) + _SPARE_BYTES)
         with h5py.File(partial, "w") as file:
             file.attrs.update(asdict(settings), format=FORMAT, version=VERSION)
-            file.attrs["images"] = _hash(sources)
-            file["image_id"] = np.full(count, NO_IMAGE, _TYPES["image_id"])
-            file["file_size"] = np.zeros(count, _TYPES["file_size"])
-            file["finished"] = np.zeros(1, _TYPES["finished"])
-            space = h5py.h5s.create_simple((count, *cell))
-            half = h5py.h5t.py_create(np.dtype(_TYPES["features"]))
+            file.attrs["images"] = _hash_of_ids(sources)
+            file["image_id"] = np.full(count, NO_IMAGE, _DTYPES["image_id"])
+            file["file_size"] = np.zeros(count, _DTYPES["file_size"])
+            file["finished"] = np.zeros(1, _DTYPES["finished"])
+            space = h5py.h5s.create_simple((count, *shape))
+            half = h5py.h5t.py_create(np.dtype(_DTYPES["features"]))
             h5py.h5d.create(file.id, b"features", half, space, dcpl=unfilled)
 
 
-def _reopen(raw: BinaryIO, path: Path, sources: Sequence[Source], settings: Settings) -> Writer:
+def _resume(raw: BinaryIO, path: Path, sources: Sequence[Source], settings: Settings) -> Writer:
+    """Check that the file was made from these images and settings, and find its empty rows."""
     hint = "give the same images and options to go on with it, or --force to replace it"
     try:
         with h5py.File(raw, "r") as file:
-            made = {name: np.asarray(value).tolist() for name, value in file.attrs.items()}
-            formats.check_format(path, (made["format"], made["version"]), FORMAT, VERSION)
-            if difference := _difference(made, settings, sources):
+            stored = {name: np.asarray(value).tolist() for name, value in file.attrs.items()}
+            formats.check_format(path, (stored["format"], stored["version"]), FORMAT, VERSION)
+            if difference := _difference(stored, settings, sources):
                 raise NmnError(f"{path} already exists, made {difference}", hint=hint)
-            offsets = {name: file[name].id.get_offset() for name in _TYPES}
+            offsets = {name: file[name].id.get_offset() for name in _DTYPES}
             done, sizes = file["image_id"][:] != NO_IMAGE, file["file_size"][:]
     except (KeyError, RuntimeError):
         raise NmnError(f"{path} is damaged", hint="--force replaces it") from None
@@ -172,18 +181,21 @@ def _reopen(raw: BinaryIO, path: Path, sources: Sequence[Source], settings: Sett
     return Writer(raw, offsets, np.flatnonzero(~done).tolist())
 
 
-def _difference(made: dict[str, Any], settings: Settings, sources: Sequence[Source]) -> str | None:
-    if made["weights"] != settings.weights:
-        other = "other weights of " if made["backbone"] == settings.backbone else ""
-        return f"with {other}--backbone {made['backbone']}"
-    if made["image_size"] != settings.image_size:
-        return f"with --size {made['image_size']}"
-    if made["images"] != _hash(sources):
-        same = made["shard"] == settings.shard
-        return "from other images" if same else f"with --shard {made['shard']}"
+def _difference(
+    stored: dict[str, Any], settings: Settings, sources: Sequence[Source]
+) -> str | None:
+    """How the file's settings differ from this run's, in words for a message, or None."""
+    if stored["weights"] != settings.weights:
+        other = "other weights of " if stored["backbone"] == settings.backbone else ""
+        return f"with {other}--backbone {stored['backbone']}"
+    if stored["image_size"] != settings.image_size:
+        return f"with --size {stored['image_size']}"
+    if stored["images"] != _hash_of_ids(sources):
+        same = stored["shard"] == settings.shard
+        return "from other images" if same else f"with --shard {stored['shard']}"
     return None
 
 
-def _hash(sources: Sequence[Source]) -> str:
+def _hash_of_ids(sources: Sequence[Source]) -> str:
     ids = np.array([source.image_id for source in sources], "<i8")
     return hashlib.sha256(ids.tobytes()).hexdigest()[:12]

@@ -3,23 +3,27 @@
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import huggingface_hub
 import pytest
 
 from corefnmn.backbones import hub
+from corefnmn.backbones.backbone import Backbone
+from nmn_lang.errors import NmnError
 
 WEIGHTS, COMMIT = bytes(range(256)) * 100, "a" * 40
 FILES = {"config.json": b"{}", "model.safetensors": WEIGHTS}
 FETCH = """
 import sys
 from corefnmn import NmnError
-from corefnmn.features import hub
+from corefnmn.backbones import hub
 try:
-    print(hub.fetch("some/net", hub.SETTINGS + hub.WEIGHTS) / "model.safetensors")
+    print(hub.fetch("some/net") / "model.safetensors")
 except NmnError as error:
     sys.exit(str(error))
 """
@@ -69,6 +73,45 @@ def test_a_spoiled_download_is_tried_again(fetch, spoiled):
         assert file.read() == WEIGHTS
 
 
+def test_a_second_fetch_is_silent_and_keeps_the_cached_weights(fetch, monkeypatch):
+    first = fetch()
+    monkeypatch.setitem(globals(), "COMMIT", "b" * 40)  # the hub gets a newer revision
+    second = fetch()
+    assert "downloading the backbone some/net" in first.stderr
+    assert (second.stdout, second.stderr) == (first.stdout, "")
+
+
+@pytest.fixture
+def cached(tmp_path, monkeypatch, make_vgg):
+    """The cache's folder for some/net, a timm VGG. Any request to the hub raises."""
+
+    def ask_the_hub(*arguments, **options):
+        raise RuntimeError("the hub was asked")
+
+    monkeypatch.setattr(huggingface_hub.HfApi, "repo_info", ask_the_hub)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", ask_the_hub)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    repository = tmp_path / "models--some--net"
+    (repository / "refs").mkdir(parents=True)
+    (repository / "refs" / "main").write_text(COMMIT)
+    make_vgg(tmp_path / "vgg")
+    return shutil.copytree(tmp_path / "vgg", repository / "snapshots" / COMMIT)
+
+
+def test_a_cached_timm_backbone_loads_without_the_hub(cached):
+    assert not (cached / hub.PREPROCESSOR).exists()
+    assert Backbone("some/net", device="cpu").weights == Backbone(cached, device="cpu").weights
+
+
+@pytest.mark.parametrize("file", ["config.json", "model.safetensors", "vocab.json"])
+def test_a_cached_network_that_lacks_a_file_is_downloaded(cached, file):
+    (cached / "vocab.json").touch()
+    assert hub.fetch("some/net", needed=("vocab.json",)) == cached
+    (cached / file).unlink()
+    with pytest.raises(NmnError, match="the hub was asked"):
+        hub.fetch("some/net", needed=("vocab.json",))
+
+
 def test_one_that_stays_corrupt_is_explained_and_not_kept(fetch, tmp_path):
     ran = fetch(*[WEIGHTS[::-1]] * 5)
     assert (ran.returncode, "checksum of model.safetensors is wrong" in ran.stderr) == (1, True)
@@ -81,5 +124,5 @@ def test_weights_that_the_cache_shares_under_another_hash(tmp_path, is_whole):
     shared.write_bytes(WEIGHTS if is_whole else WEIGHTS[::-1])
     blob.symlink_to(shared.name)
     (tmp_path / "model.safetensors").symlink_to(blob.name)
-    assert hub._removed_if_damaged(tmp_path) == ["model.safetensors"] * (not is_whole)
+    assert hub._remove_damaged_weights(tmp_path) == ["model.safetensors"] * (not is_whole)
     assert len(os.listdir(tmp_path)) == 3 * is_whole

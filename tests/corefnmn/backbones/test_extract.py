@@ -22,7 +22,7 @@ COMMAND = "features in --out f.h5 --backbone vgg --size 64 --batch-size 2 --devi
 KILLED_IN_THE_SECOND_BATCH = """
 import os, signal, sys
 from corefnmn.cli.app import main
-from corefnmn.features import writer
+from corefnmn.io.features import writer
 
 def put(self, name, row, value, put=writer.Writer._put):
     if (name, row) == ("image_id", 3):

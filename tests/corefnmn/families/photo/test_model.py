@@ -134,6 +134,23 @@ def test_faulty_settings(tiny_photo, tmp_path, change, message):
         corefnmn.load(folder)
 
 
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("owl/merges.txt", None, "the detector .* has no merges.txt"),
+        ("siglip/tokenizer.json", None, "the describer .* has no tokenizer.json"),
+        ("siglip/tokenizer_config.json", "{}", "cannot load the describer .*pad_token"),
+    ],
+)
+def test_faulty_tokenizer_files(tiny_photo, coffee, tmp_path, file, content, message):
+    folder = shutil.copytree(tiny_photo, tmp_path / "m")
+    (folder / file).unlink()
+    if content:
+        (folder / file).write_text(content)
+    with pytest.raises(NmnError, match=message):
+        corefnmn.load(folder).run(PROGRAM, coffee)
+
+
 def test_it_is_not_for_data_sets(nmn, data, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)  # it is refused before any download
     for command in (("eval", data), ("probe", data)):
@@ -162,11 +179,11 @@ def test_without_a_network(coffee, tmp_path):
 
 def test_a_download_is_announced_with_its_size(monkeypatch, capsys, tmp_path):
     library = hub.optional("huggingface_hub")
-    monkeypatch.setattr(library, "try_to_load_from_cache", lambda *_: None)
+    (tmp_path / "config.json").write_text("{}")
     monkeypatch.setattr(library, "snapshot_download", lambda *_, **__: tmp_path)
     monkeypatch.setattr(library, "get_hf_file_metadata", lambda _: type("", (), {"size": 613e6}))
-    hub.fetch("some/owl", hub.SETTINGS, role="detector")
-    hub.fetch("some/owl", hub.SETTINGS + hub.WEIGHTS, role="detector")
+    hub.read_config("some/owl", role="detector")
+    hub.fetch("some/owl", role="detector")
     assert re.fullmatch(
         r"downloading the detector some/owl \(613 MB\) to .*\n", capsys.readouterr().err
     )
