@@ -1,1 +1,1 @@
-"""A compiled program as people and other tools read it."""
+"""Shows a compiled program's graph: as text, JSON, Graphviz source or SVG."""

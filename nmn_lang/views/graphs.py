@@ -1,4 +1,4 @@
-"""A compiled program as text or JSON, and what its drawings share with those."""
+"""A compiled program's graph as text or JSON, and the node order that the drawings use too."""
 
 import json
 from collections import defaultdict
@@ -11,7 +11,7 @@ NodeId = int | str  # a step, or a pool node
 
 
 def as_text(graph: Graph) -> str:
-    """One line for each node, after its inputs."""
+    """List the graph with one line for each node. A node comes after its inputs."""
     roles = roles_of(graph)
     rows = []
     for node in in_order(graph):
@@ -25,7 +25,7 @@ def as_text(graph: Graph) -> str:
 
 
 def as_json(graph: Graph) -> str:
-    """networkx's node-link form."""
+    """The graph as JSON, in networkx's node-link form."""
     turns = [dict(zip(("kind", "round", "step"), t, strict=True)) for t in graph.graph["turns"]]
     program, names = graph.graph["program"].to_infix(), dict(graph.graph["names"])
     data = {
@@ -39,12 +39,12 @@ def as_json(graph: Graph) -> str:
 
 
 def in_order(graph: Graph) -> list[NodeId]:
-    """Round by round, each ending in its pool node. Inputs come first."""
+    """The nodes in topological order: round by round, with each round's pool node last."""
     return sorted(graph, key=lambda node: (graph.nodes[node]["round"], isinstance(node, str)))
 
 
 def roles_of(graph: Graph) -> dict[NodeId, list[str]]:
-    """The names and statements whose value each node is."""
+    """For each node, the `let` names and the statements that have it as their value."""
     roles: dict[NodeId, list[str]] = defaultdict(list)
     for name, step in graph.graph["names"]:
         roles[step].append(f"let {name}")
