@@ -1,4 +1,4 @@
-"""An image of any of Pillow's modes as plain sRGB."""
+"""Converts an image in any of Pillow's modes to plain sRGB."""
 
 import io
 from functools import lru_cache
@@ -16,7 +16,7 @@ _MOST_DITHERED_PIXELS = 10**6  # a larger image is smoothed enough by being scal
 
 
 def as_rgb(image: Image.Image) -> Image.Image:
-    """Transparent pixels lie on white."""
+    """Convert to 8-bit sRGB, applying any colour profile. Transparent pixels become white."""
     is_palette, profile = image.mode == "P", image.info.get("icc_profile")
     if image.mode[0] in "IF":  # deep grey, which convert() would clip
         grey = np.nan_to_num(np.asarray(image, float)).clip(0, 65535)
@@ -33,7 +33,7 @@ def as_rgb(image: Image.Image) -> Image.Image:
 
 @lru_cache(maxsize=8)
 def _to_srgb(profile: bytes, mode: str) -> "ImageCmsTransform | None":
-    """Screenshots and print files have colours of their own. A damaged profile is passed over."""
+    """The transform from an embedded ICC profile to sRGB, or None if the profile is damaged."""
     from PIL import ImageCms
 
     try:
@@ -44,7 +44,10 @@ def _to_srgb(profile: bytes, mode: str) -> "ImageCmsTransform | None":
 
 
 def _undithered(image: Image.Image) -> Image.Image:
-    """Each pixel becomes the mean of its neighbours within one level, so edges stay sharp."""
+    """Smooth away dithering to the web palette. Other images are returned as they are.
+
+    Each pixel becomes the mean of its neighbours within one level of it, so edges stay sharp.
+    """
     width, height = image.size
     if width * height > _MOST_DITHERED_PIXELS or (np.asarray(image) % _WEB_STEP).any():
         return image

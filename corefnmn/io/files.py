@@ -13,11 +13,13 @@ PARTIAL = ".*.partial"  # the names of files that are being written, or that a k
 
 
 def cannot(verb: str, path: Path | str, error: OSError, hint: str | None = None) -> NmnError:
+    """An `OSError` as an error for the user, such as `cannot read x: permission denied`."""
     reason = os.strerror(error.errno) if error.errno else str(error)
     return NmnError(f"cannot {verb} {path}: {reason[:1].lower()}{reason[1:]}", hint=hint)
 
 
 def refuse_to_overwrite(path: Path, force: bool) -> None:
+    """Raise if `path` is a folder, or an existing file while `force` is off."""
     if os.path.isdir(path):
         raise NmnError(f"cannot write {path}: it is a folder")
     if os.path.isfile(path) and not force:
@@ -25,7 +27,7 @@ def refuse_to_overwrite(path: Path, force: bool) -> None:
 
 
 def refuse_as_output(path: str | Path, others: Iterable[str | Path]) -> None:
-    """Not even --force replaces one of the command's inputs, or another of its outputs."""
+    """Raise if `path` is among `others`, the command's other files. --force does not allow it."""
     if os.path.realpath(path) in map(os.path.realpath, others):
         raise NmnError(f"cannot write {path}: this command also uses it")
 
@@ -69,7 +71,7 @@ def write(path: Path, content: str | bytes) -> None:
 
 
 def write_all(contents: Mapping[Path, str | bytes]) -> None:
-    """None is replaced until all are on the disk. They then take their places in this order."""
+    """Write several files, and replace none until all are on disk. They are renamed in order."""
     with ExitStack() as stack:
         for path, content in reversed([*contents.items()]):
             partial = stack.enter_context(replacing(path))
@@ -80,7 +82,7 @@ def write_all(contents: Mapping[Path, str | bytes]) -> None:
 
 @contextmanager
 def text_file(path: str | Path | None) -> Iterator[TextIO | None]:
-    """To be written a piece at a time, if there is a path."""
+    """Open a text file that replaces `path` when the block ends. Yields None if `path` is None."""
     if path is None:
         yield None
         return
@@ -97,4 +99,5 @@ def write_json(path: Path, value: object) -> None:
 
 
 def cache_folder(name: str) -> Path:
+    """The folder `name` in corefnmn's part of the user's cache. It may not exist yet."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "corefnmn" / name

@@ -11,11 +11,12 @@ import numpy as np
 from corefnmn.io import files, formats
 from nmn_lang.errors import NmnError
 
-DAMAGE = (OSError, KeyError, RuntimeError, TypeError, ValueError)
+DAMAGE = (OSError, KeyError, RuntimeError, TypeError, ValueError)  # h5py on a bad file
 
 
 @contextmanager
 def reading(path: Path, kind: str, newest: int) -> Iterator[h5py.File]:
+    """Open an HDF5 file that must have the format `kind`, in a version up to `newest`."""
     try:
         with h5py.File(path, "r", locking=False) as file:
             check_format(path, file, kind, newest)
@@ -30,6 +31,7 @@ def check_format(path: Path, file: h5py.File, kind: str, newest: int) -> None:
 
 
 def unreadable(path: Path, error: Exception, kind: str = "an HDF5 file") -> NmnError:
+    """Turn one of h5py's exceptions into an error that names the file and the cause."""
     if isinstance(error, OSError) and error.errno:
         return files.cannot("read", path, error)
     if "truncated" in str(error):
@@ -39,7 +41,10 @@ def unreadable(path: Path, error: Exception, kind: str = "an HDF5 file") -> NmnE
 
 @contextmanager
 def writing(path: Path) -> Iterator[h5py.File]:
-    """It is made in memory, since the HDF5 library may crash when the disk refuses a write."""
+    """Yield a new HDF5 file, which replaces `path` when the block ends.
+
+    It is built in memory, since the HDF5 library may crash when the disk refuses a write.
+    """
     with files.replacing(path) as partial:
         with h5py.File(buffer := io.BytesIO(), "w") as file:
             yield file

@@ -1,4 +1,4 @@
-"""Users' images, of any ordinary kind, as the pixels that the encoder takes."""
+"""Reads images from files, PIL images and arrays as RGB pixels, and writes them."""
 
 import os
 import struct
@@ -33,10 +33,14 @@ SUFFIXES = (
     ".avif",
 )
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")  # none runs another program
+# How Pillow's decoders report a damaged file
+_DECODER_ERRORS = (SyntaxError, ValueError, EOFError, RuntimeError, struct.error)
 
 
 @dataclass(frozen=True)
 class Picture:
+    """An image as `read_image` returns it: upright, in RGB and scaled."""
+
     name: str | None  # its path, if it came from a file
     pixels: NDArray[np.uint8]  # [H, W, 3]
     size: tuple[int, int] | None = None  # its width and height before it was scaled
@@ -66,9 +70,9 @@ def image_files(paths: Iterable[str]) -> list[str]:
 
 
 def read_image(image: ImageLike, size: tuple[int, int] | int) -> Picture:
-    """Turn it upright, lay it on white, and scale it to `size`, a height and a width.
+    """Read an image, turn it upright, put transparency on white, and scale it to `size`.
 
-    A single number is the most that a side may have, and the image keeps its shape.
+    `size` is a height and a width, or one number: a limit on the longer side, keeping the shape.
     """
     name = os.fspath(image) if isinstance(image, str | os.PathLike) else None
     label = "the image" if name is None else f"the image {name}"
@@ -77,9 +81,11 @@ def read_image(image: ImageLike, size: tuple[int, int] | int) -> Picture:
             warnings.simplefilter("ignore")  # Pillow's notes on size and odd metadata
             if name is not None:
                 with Image.open(Path(name), formats=_FORMATS) as opened:
-                    rgb = _rgb(opened, label)
+                    rgb = _upright_rgb(opened, label)
             else:
-                rgb = _rgb(image if isinstance(image, Image.Image) else _from_array(image), label)
+                rgb = _upright_rgb(
+                    image if isinstance(image, Image.Image) else _from_array(image), label
+                )
     except Image.DecompressionBombError:
         raise _too_large(label) from None
     except UnidentifiedImageError:
@@ -89,13 +95,7 @@ def read_image(image: ImageLike, size: tuple[int, int] | int) -> Picture:
         ) from None
     except OSError as error:
         raise files.cannot("read", label, error) from None
-    except (
-        SyntaxError,
-        ValueError,
-        EOFError,
-        RuntimeError,
-        struct.error,
-    ) as error:  # how Pillow's decoders report damage
+    except _DECODER_ERRORS as error:
         raise NmnError(f"cannot read {label}: {error}") from None
     if isinstance(size, int):
         scale = min(1, size / max(rgb.size))
@@ -104,7 +104,7 @@ def read_image(image: ImageLike, size: tuple[int, int] | int) -> Picture:
 
 
 def write_image(pixels: NDArray[np.uint8], path: Path, force: bool = False) -> None:
-    """Write [H, W, 3] in the format that the file's name ends in."""
+    """Write pixels [H, W, 3] in the format that the file's suffix names."""
     if path.suffix.lower() not in SUFFIXES:
         raise NmnError(f"{path} is not the name of an image", hint="end it in .png")
     files.refuse_to_overwrite(path, force)
@@ -116,7 +116,7 @@ def _too_large(label: str) -> NmnError:
     return NmnError(f"{label} is over the limit of {MAX_PIXELS:,} pixels")
 
 
-def _rgb(image: Image.Image, label: str) -> Image.Image:
+def _upright_rgb(image: Image.Image, label: str) -> Image.Image:
     if image.width * image.height > MAX_PIXELS:
         raise _too_large(label)
     if not image.width * image.height:
@@ -128,11 +128,15 @@ def _rgb(image: Image.Image, label: str) -> Image.Image:
 
 
 def is_one_array(value: object) -> bool:
+    """Whether `value` is an array with the dimensions of one image, and not of a batch."""
     return getattr(value, "ndim", None) in (2, 3)
 
 
 def _from_array(image: object) -> Image.Image:
-    """[H, W], [H, W, 3 or 4] or [3 or 4, H, W]; integers 0 to 255, or floats 0 to 1."""
+    """Convert an array or tensor of integers from 0 to 255, or of floats from 0 to 1.
+
+    Its shape is [H, W], [H, W, 3 or 4] or [3 or 4, H, W].
+    """
     if not hasattr(image, "__array__"):
         raise NmnError(f"an image is a path, a PIL image or an array, not {type(image).__name__}")
     if hasattr(image, "detach"):  # a tensor, perhaps of a type or on a device that NumPy lacks

@@ -10,16 +10,19 @@ _SECONDS_BETWEEN_LINES = 30
 
 
 class Advance(Protocol):
+    """Moves a progress bar on by `amount`. A `note` replaces the text beside it."""
+
     def __call__(self, amount: int = 1, note: str | None = None) -> None: ...
 
 
 @contextmanager
 def progress(title: str, total: int, *, done: int = 0, shown: bool = True) -> Iterator[Advance]:
+    """Show a progress bar during the block, and yield the function that advances it."""
     if not shown:
         yield lambda amount=1, note=None: None
         return
     if not sys.stderr.isatty():
-        lines = _Lines(title, total, done)
+        lines = _PlainProgress(title, total, done)
         yield lines
         lines.show()
         return
@@ -42,7 +45,9 @@ def progress(title: str, total: int, *, done: int = 0, shown: bool = True) -> It
         yield advance
 
 
-class _Lines:
+class _PlainProgress:
+    """Progress for a log file: a line now and then, in place of a bar."""
+
     def __init__(self, title: str, total: int, done: int) -> None:
         self._title, self._total, self._done = title, total, done
         self._note, self._printed = "", time.monotonic()

@@ -14,6 +14,7 @@ from nmn_lang.errors import NmnError
 
 
 def as_bytes(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
+    """The contents of a safetensors file, with a checksum added to its metadata."""
     on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     return safetensors.torch.save(on_cpu, (metadata or {}) | {"crc32": _checksum(on_cpu)})
 
@@ -26,7 +27,7 @@ def _checksum(tensors: Mapping[str, Tensor]) -> str:
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """The tensors, on the CPU, and the metadata."""
+    """Read a safetensors file's tensors, onto the CPU, and its metadata. Checks its checksum."""
     try:
         with safe_open(path, framework="pt") as file:
             names = file.keys()

@@ -13,12 +13,13 @@ from nmn_lang.errors import NmnError, shortened
 UNKNOWN = "_"  # the first word of every lexicon; it stands for all that are not in it
 MAX_WORDS = 60
 _APOSTROPHES = str.maketrans("`´‘’ʼ", "'''''")  # noqa: RUF001
+# Stored vocabularies hold the words that this finds, so what it matches must not change.
 _WORD = re.compile(r"\w+(?:'\w+| 's\b)*|!(?=[\w=])|[^\w\s.,;:?!…()'\"“”«»„\-‐–—¿¡]+")  # noqa: RUF001
-_MARK = re.compile(r"""([.,;:?!()"-]|(?<!\w)'(?!s\b)|'(?!\w))""")
+_PUNCTUATION = re.compile(r"""([.,;:?!()"-]|(?<!\w)'(?!s\b)|'(?!\w))""")
 
 
 def normalized(text: str) -> str:
-    """In lower case, with plain apostrophes, and without invisible characters."""
+    """The text in lower case, with plain apostrophes, and without invisible characters."""
     folded = unicodedata.normalize("NFKC", text.translate(_APOSTROPHES)).casefold()
     return "".join(c for c in folded if unicodedata.category(c) != "Cf")
 
@@ -30,17 +31,18 @@ def split(text: str) -> tuple[str, ...]:
 
 
 def bare_words(text: str) -> list[str]:
-    """As a lexicon without spellings or compounds reads it."""
+    """A text's words without apostrophes, as a lexicon with no spellings or compounds reads it."""
     return [word.replace(" ", "").replace("'", "") for word in split(text)]
 
 
 def answer_words(text: str) -> list[str]:
-    """With its punctuation, or the options "no" and "no," would tie."""
-    parts = enumerate(_MARK.split(text))
+    """An answer's words and punctuation. Without the latter, "no" and "no," would tie in rank."""
+    parts = enumerate(_PUNCTUATION.split(text))
     return [word for i, part in parts for word in ([part] if i % 2 else bare_words(part))]
 
 
 def checked_words(text: str, kind: str = "question") -> tuple[str, ...]:
+    """Split a user's text into words, refusing none or too many. `kind` is for messages."""
     if not isinstance(text, str):
         raise NmnError(f"a {kind} is a string, not {type(text).__name__}")
     words = split(text) if len(text) <= 100 * MAX_WORDS else None
@@ -52,21 +54,21 @@ def checked_words(text: str, kind: str = "question") -> tuple[str, ...]:
 
 
 def reader_of(module: str) -> str:
-    """Exclude's text goes to a Find."""
+    """The module that reads this module's text: Find for Exclude, and otherwise itself."""
     return "Find" if module == "Exclude" else module
 
 
 @dataclass(frozen=True, config=STRICT)
 class Lexicon:
-    """What a program generator reads and writes."""
+    """A program generator's vocabulary: the words it reads, and what it may write for them."""
 
-    modules: tuple[str, ...]  # the generator's tokens
-    words: tuple[str, ...]  # the rows of its embedding
+    modules: tuple[str, ...]  # the modules that the generator can write
+    words: tuple[str, ...]  # the words that it reads, in the order of its embedding's rows
     spellings: dict[str, str]  # a typed word, without apostrophes -> the word that it is read as
-    senses: dict[str, dict[str, str]]  # module -> question word -> its text; plainest first
-    idle: tuple[str, ...]  # words with a sense for Find or Relocate that a program may pass over
-    cues: dict[str, tuple[str, ...]]  # a question with the word needs one of these modules
-    compounds: tuple[str, ...] = ()  # runs of words that are read as one, as they spell a text
+    senses: dict[str, dict[str, str]]  # module -> question word -> text argument; plainest first
+    idle: tuple[str, ...]  # words with a sense for Find or Relocate that a program need not use
+    cues: dict[str, tuple[str, ...]]  # word -> modules, of which a question with it needs one
+    compounds: tuple[str, ...] = ()  # text arguments of several words, each read as one word
 
     def __post_init__(self) -> None:
         if self.words[:1] != (UNKNOWN,):
@@ -77,16 +79,17 @@ class Lexicon:
         return {word: i for i, word in enumerate(self.words)}
 
     def spell(self, word: str) -> str:
+        """The form under which the lexicon lists a typed word."""
         plain = word.replace(" ", "").replace("'", "")
         return self.spellings.get(plain, plain)
 
     @cached_property
-    def _runs(self) -> tuple[frozenset[str], int]:
+    def _compounds_and_longest(self) -> tuple[frozenset[str], int]:
         return frozenset(self.compounds), max((c.count(" ") + 1 for c in self.compounds), default=1)
 
     def split(self, text: str) -> tuple[str, ...]:
         """A text's words, with the longest compound that starts at each place as one."""
-        (compounds, longest), words, joined = self._runs, split(text), []
+        (compounds, longest), words, joined = self._compounds_and_longest, split(text), []
         while words:
             runs = (n for n in range(longest, 1, -1) if " ".join(words[:n]) in compounds)
             count = next(runs, 1)
@@ -98,23 +101,26 @@ class Lexicon:
         return list(map(self.spell, self.split(text)))
 
     def ids(self, text: str) -> tuple[int, ...]:
+        """The embedding row of each word in the text; 0 for an unknown word."""
         return tuple(self.word_ids.get(word, 0) for word in self.spelled(text))
 
     def unknown(self, text: str) -> list[str]:
+        """The text's words that are not in the lexicon, before they are respelled."""
         return [word for word, row in zip(self.split(text), self.ids(text), strict=True) if not row]
 
     def answer_ids(self, text: str) -> tuple[int, ...]:
-        """Never empty."""
+        """The embedding rows of an answer's words. An empty answer is one unknown word."""
         return tuple(self.word_ids.get(word, 0) for word in answer_words(text)) or (0,)
 
     def senses_for(self, module: str) -> dict[str, str]:
         return self.senses.get(reader_of(module), {})
 
     def sense(self, module: str, word: str) -> str | None:
+        """The text argument that a question's word stands for in this module, if any."""
         return self.senses_for(module).get(word)
 
     def without_refer(self) -> "Lexicon":
-        """For a plain NMN, whose Find is left to make what it can of a pronoun."""
+        """The lexicon for a plain NMN, which has no Refer: pronouns become texts of Find."""
         senses = dict(self.senses)
         senses["Find"] = senses.pop("Refer", {}) | senses.get("Find", {})
         return replace(self, modules=tuple(m for m in self.modules if m != "Refer"), senses=senses)

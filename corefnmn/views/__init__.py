@@ -1,1 +1,1 @@
-"""Results, scores and examples as people read them."""
+"""Shows results, scores and examples to people: in the terminal, as HTML, or as a figure."""

@@ -1,4 +1,4 @@
-"""The signature table, with the words that one model takes."""
+"""What `nmn modules` prints: each module's signature, and the words that a model takes for it."""
 
 import textwrap
 
@@ -7,10 +7,11 @@ from nmn_lang.errors import printable
 from nmn_lang.signatures import Signature, registered
 from nmn_lang.syntax.tree import usage
 
-_ANSWERS = 100  # that are listed; the JSON has all
+_MOST_LISTED_ANSWERS = 100  # the JSON has all
 
 
 def as_text(model: str, vocabulary: Vocabulary, known: set[str]) -> str:
+    """The modules as a table. `known` holds the names of those that the model has."""
     lines = []
     for signature in registered():
         operator = {1: ", {}a", 2: ", a {} b"}[signature.arity] if signature.operator else ""
@@ -19,10 +20,9 @@ def as_text(model: str, vocabulary: Vocabulary, known: set[str]) -> str:
         rule = _text_rule(signature, vocabulary) if signature.name in known else "not in this model"
         lines += _indented(rule, 31)
     lines += ["", f"The words are those of the model {model}. Its answers:"]
-    more = len(vocabulary.answers) - _ANSWERS
-    lines += _indented(
-        listed(vocabulary.answers[:_ANSWERS]) + f", and {more:,} more" * (more > 0), 2
-    )
+    more = len(vocabulary.answers) - _MOST_LISTED_ANSWERS
+    ending = f", and {more:,} more" if more > 0 else ""
+    lines += _indented(listed(vocabulary.answers[:_MOST_LISTED_ANSWERS]) + ending, 2)
     return "\n".join(map(printable, lines))
 
 

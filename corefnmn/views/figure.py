@@ -20,8 +20,9 @@ from nmn_lang.errors import NmnError, printable, shortened
 _MOST_ROUNDS, _MOST_STEPS = 40, 24  # in the figure, and in a row
 _DPI = 200
 _MARGIN = 0.12
-_LINE, _CHARACTER = 0.16, 0.078  # of a heading
-_BLUE, _PALE, _ORANGE, _GREY, _VEIL = "#0072b2", "#a9d6f2", "#e69f00", "#565e68", (32, 38, 52)
+_LINE_HEIGHT, _CHARACTER_WIDTH = 0.16, 0.078  # of a heading
+_BLUE, _PALE, _ORANGE, _GREY = "#0072b2", "#a9d6f2", "#e69f00", "#565e68"
+_DIM_COLOR = (32, 38, 52)  # laid over the parts of an image that a map leaves out
 _STYLE: Any = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42, "font.size": 7}
 _Pair = tuple[float, float]
 
@@ -33,14 +34,15 @@ class _Sizes:
     image: float  # the longer side of the image in the margin
     bar: float  # an answer's width
     label: int  # characters of a step's name
-    answer: int  # and of an answer
+    answer: int  # characters of an answer
 
 
-_GRIDS, _PHOTOS = _Sizes(0.9, 1.3, 1.3, 1.25, 22, 13), _Sizes(1.5, 1.9, 2.0, 1.5, 30, 18)
+_GRIDS = _Sizes(tile=0.9, pitch=1.3, image=1.3, bar=1.25, label=22, answer=13)
+_PHOTOS = _Sizes(tile=1.5, pitch=1.9, image=2.0, bar=1.5, label=30, answer=18)
 
 
 def drawn(results: Sequence[Result], kind: str) -> bytes:
-    """The contents of a `png`, `pdf` or `svg` file."""
+    """Draw the results, and return the contents of a file of this `kind`: png, pdf or svg."""
     rounds = [round_ for result in results for round_ in result.turns]
     steps = max((len(round_.steps) for round_ in rounds), default=0)
     if len(rounds) > _MOST_ROUNDS or steps > _MOST_STEPS:
@@ -50,15 +52,15 @@ def drawn(results: Sequence[Result], kind: str) -> bytes:
     with rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # it is drawn as a box
         sizes = _GRIDS if all(result.regions is None for result in results) else _PHOTOS
-        sheet = _Sheet(sizes, max(steps, 3) * sizes.pitch + 0.1)
+        canvas = _Canvas(sizes, max(steps, 3) * sizes.pitch + 0.1)
         for result in results:
-            sheet.add(result)
-        sheet.finished().savefig(file, format=kind, dpi=_DPI, facecolor="white")
+            canvas.add(result)
+        canvas.finished().savefig(file, format=kind, dpi=_DPI, facecolor="white")
     return file.getvalue()
 
 
-class _Sheet:
-    """Filled from the top down. Its y runs downwards."""
+class _Canvas:
+    """A matplotlib figure that is filled from the top down, so its y axis points down."""
 
     def __init__(self, sizes: _Sizes, width: float) -> None:
         self._figure = Figure()
@@ -95,11 +97,14 @@ class _Sheet:
         self._y += 0.05
 
     def _paragraph(self, text: str, **style: Any) -> None:
-        for line in textwrap.wrap(printable(text), int(self._width / _CHARACTER), max_lines=4):
+        for line in textwrap.wrap(
+            printable(text), int(self._width / _CHARACTER_WIDTH), max_lines=4
+        ):
             self._text(self._left, self._y, line, **style)
-            self._y += _LINE
+            self._y += _LINE_HEIGHT
 
     def _steps(self, round_: Round, result: Result) -> None:
+        """Draw a round's steps in one row, with an arrow from each input."""
         pitch, wide, tall = self._sizes.pitch, self._sizes.tile, self._sizes.tile
         if result.regions is not None:
             wide, tall = (n / _DPI for n in boxes.fitted(result, round(wide * _DPI)))
@@ -132,12 +137,13 @@ class _Sheet:
         self._y = max(rule + 0.06 * skips, top + 0.66) + 0.14  # answers may outgrow a panorama
 
     def _map(self, step: Step, result: Result, x: float, y: float) -> None:
+        """Draw a step's attention over a grid: dim the image, and frame the attended cells."""
         assert step.membership is not None
         rows, columns = step.membership.shape
         height, width = result.pixels.shape[:2]
         cells = np.ix_(np.arange(height) * rows // height, np.arange(width) * columns // width)
-        veiled = _veiled(result.pixels, 0.8 * (1 - step.membership[cells]))
-        side = self._image(veiled, x, y, self._sizes.tile)[0] / columns
+        dimmed = _dimmed(result.pixels, 0.8 * (1 - step.membership[cells]))
+        side = self._image(dimmed, x, y, self._sizes.tile)[0] / columns
         for (row, column), share in np.ndenumerate(step.membership):
             if share >= 0.05:
                 corner, inner = (x + (column + 0.03) * side, y + (row + 0.03) * side), 0.94 * side
@@ -147,7 +153,7 @@ class _Sheet:
                 )
 
     def _overview(self, result: Result, x: float, y: float) -> float:
-        """The photograph with all of its regions, faintly. Returns its height."""
+        """Draw the photograph with a faint frame around every region. Returns its height."""
         pixels = np.asarray(boxes.photograph(result, round(self._sizes.image * _DPI)))
         size = self._image(pixels, x, y, self._sizes.image)
         for box in boxes.of(result):
@@ -155,39 +161,41 @@ class _Sheet:
         return size[1]
 
     def _regions(self, step: Step, result: Result, x: float, y: float) -> None:
+        """Draw a step's attention over regions: dim the photo, and frame the attended boxes."""
         pixels = np.asarray(boxes.photograph(result, round(self._sizes.tile * _DPI)))
         height, width = pixels.shape[:2]
         lit, light = boxes.lit(boxes.of(result, step)), np.zeros((height, width))
         for box in lit:
             x0, y0, x1, y1 = np.multiply(box.shares, (width, height) * 2).round().astype(int)
             light[y0:y1, x0:x1] = box.value
-        size = self._image(_veiled(pixels, 0.72 * (1 - light)), x, y, self._sizes.tile)
+        size = self._image(_dimmed(pixels, 0.72 * (1 - light)), x, y, self._sizes.tile)
         for box in lit:
             self._frame(
                 box, (x, y), size, edgecolor=_ORANGE, linewidth=0.9, alpha=min(1, box.value)
             )
 
     def _frame(self, box: boxes.Box, corner: _Pair, size: _Pair, **style: Any) -> None:
-        """Around a box of the image that has this corner and size."""
+        """Outline a box on the image that was drawn at `corner` with this `size`."""
         (x0, y0), (x1, y1) = corner + np.reshape(box.shares, (2, 2)) * size
         self._axes.add_patch(Rectangle((x0, y0), x1 - x0, y1 - y0, fill=False, **style))
 
     def _answers(self, round_: Round, x: float, y: float, height: float) -> None:
-        chances = list(round_.distribution.items())[:3]
-        y += max(0, height - 0.22 * len(chances)) / 2
-        for answer, chance in chances:
-            for width, color in ((1, "#eceef1"), (chance, _PALE)):
+        """Draw the three likeliest answers as bars."""
+        probabilities = list(round_.distribution.items())[:3]
+        y += max(0, height - 0.22 * len(probabilities)) / 2
+        for answer, probability in probabilities:
+            for width, color in ((1, "#eceef1"), (probability, _PALE)):
                 self._axes.add_patch(
                     Rectangle((x, y), self._sizes.bar * width, 0.19, color=color, linewidth=0)
                 )
             style = {"weight": "bold", "color": _BLUE} if answer == round_.answer else {}
             text = printable(shortened(answer, self._sizes.answer))
             self._text(x + 0.04, y + 0.04, text, size=7.5, **style)
-            self._text(x + self._sizes.bar - 0.04, y + 0.045, f"{chance:.2f}", ha="right")
+            self._text(x + self._sizes.bar - 0.04, y + 0.045, f"{probability:.2f}", ha="right")
             y += 0.22
 
     def _image(self, pixels: Any, x: float, y: float, side: float) -> tuple[float, float]:
-        """Returns its width and height."""
+        """Draw pixels at (x, y) with a longer side of `side`. Returns the width and the height."""
         height, width = (side * n / max(pixels.shape[:2]) for n in pixels.shape[:2])
         extent = x, x + width, y + height, y
         self._axes.imshow(pixels, extent=extent, aspect="auto", interpolation="none")
@@ -201,14 +209,18 @@ class _Sheet:
         self._axes.text(x, y, text, va="top", **style)
 
 
-def _veiled(pixels: Any, veil: Any) -> Any:
-    """`veil` is [H, W], from 0 where the image is clear to 1 where it is hidden."""
-    return (pixels * (1 - veil[..., None]) + veil[..., None] * _VEIL).round().astype(np.uint8)
+def _dimmed(pixels: Any, dimming: Any) -> Any:
+    """Darken an image. `dimming` is [H, W], from 0 where it stays clear to 1 where it is hidden."""
+    return (
+        (pixels * (1 - dimming[..., None]) + dimming[..., None] * _DIM_COLOR)
+        .round()
+        .astype(np.uint8)
+    )
 
 
 def _notes(step: Step, result: Result) -> list[str]:
-    """Under a map: its regions, the word that it attended to most, and where a Refer looked."""
-    notes = ["given"] * step.replaced
+    """The lines under a map: its regions, its most attended word, and where a Refer looked."""
+    notes = ["given"] if step.replaced else []
     if result.regions is not None and step.membership is not None:
         notes.append(boxes.summary(boxes.of(result, step), 30))
     if step.words and step.text is not None and any(weight for _, weight in step.words):

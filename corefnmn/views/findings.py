@@ -1,4 +1,4 @@
-"""A probe's findings as text."""
+"""What `nmn probe` prints: each module's accuracy on true inputs, and its worst cases."""
 
 from corefnmn.evaluation.probing.findings import Group, Probe
 from nmn_lang.errors import printable, shortened
@@ -9,7 +9,7 @@ _WIDTH = 100
 def as_text(title: str, probe: Probe) -> str:
     lines = [f"{title}: each module alone, on true inputs, over {probe.images:,} images", ""]
     for name, score in probe.modules.items():
-        verdict = "  <- suspect" * (name in probe.suspects)
+        verdict = "  <- suspect" if name in probe.suspects else ""
         lines.append(f"{name:<9} {score.accuracy:>7.2%} of {score.cases:,} calls{verdict}")
         if score.by != "all":
             lines += _table(f"by {score.by}", score.groups)
@@ -27,6 +27,7 @@ def as_text(title: str, probe: Probe) -> str:
 
 
 def _table(title: str, groups: tuple[Group, ...]) -> list[str]:
+    """The groups' accuracies, as many to a line as fit. A star marks a group that fails."""
     names = [shortened(group.name, 24) for group in groups]
     width = max(map(len, names))
     cells = [

@@ -1,4 +1,4 @@
-"""What the terminal, the page and the figure all call things."""
+"""The labels of rounds and steps, shared by the terminal, the page and the figure."""
 
 from corefnmn.core.results import Round, Step
 from nmn_lang.errors import printable, shortened
@@ -6,15 +6,17 @@ from nmn_lang.syntax.printers import spelled
 
 
 def of_round(round_: Round) -> str:
+    """A round's label: `round 2`, `peek` or `not read`."""
     return {"peek": "peek", "unread": "not read"}.get(round_.kind, f"round {round_.number}")
 
 
 def of_step(step: Step, length: int = 40) -> str:
-    """As in `#2 Relocate[left]`."""
+    """A step's label, such as `#2 Relocate[left]`. Its text is cut to `length` characters."""
     return printable(
         f"#{step.id} {spelled(step.module, step.text and shortened(step.text, length))}"
     )
 
 
 def of_inputs(step: Step) -> str:
+    """A step's inputs, such as `(#0, #1)`; empty if it has none."""
     return f"({', '.join(f'#{i}' for i in step.inputs)})" if step.inputs else ""

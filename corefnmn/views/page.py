@@ -26,7 +26,7 @@ _SHOWN_WEIGHT, _FEWEST_SHOWN, _MOST_LISTED = 0.02, 3, 200  # of a pool's entries
 
 @dataclass(frozen=True)
 class Focus:
-    """One step of the last round that a page is about."""
+    """Highlights one step of the last round on a page, with a note, as `nmn probe` does."""
 
     step: int
     note: str
@@ -35,36 +35,38 @@ class Focus:
 
 @dataclass(frozen=True)
 class _Tile:
-    """The room that a dialog's steps take, in pixels."""
+    """The size of each step's tile in one dialog's drawing, in pixels."""
 
     width: int  # of a map
     height: int
-    column: int  # of a step, with its label
-    row: int
-    last_row: int  # which leaves room for the answers
-    outlet: int  # how far from a step's left its edges start
+    column: int  # the width of a step, with its label
+    row: int  # the height of a step, with its label
+    last_row: int  # the height of the lowest row, which leaves room for the answers
+    outlet: int  # how far from a step's left side its edges start
     summary: bool = False  # whether a line of text stands under each map
 
 
 def document(results: Sequence[Result], focus: Focus | None = None) -> str:
-    if (cells := sum(map(_cells, results))) > _MOST_CELLS:
+    """A whole HTML page that traces the results."""
+    if (cells := sum(map(_count_cells, results))) > _MOST_CELLS:
         message = f"the trace would have {cells:,} cells, over the limit of {_MOST_CELLS:,}"
         raise NmnError(message, hint="trace fewer images or rounds; --json has no limit")
-    dialogs = [_dialog(result, f"d{index}") for index, result in enumerate(results)]
+    dialogs = [_dialog_context(result, f"d{index}") for index, result in enumerate(results)]
     return _environment().get_template("page.html").render(dialogs=dialogs, focus=focus)
 
 
 def fragment(result: Result) -> str:
-    """For a notebook, where many share one document, and so need names of their own."""
-    if _cells(result) > _MOST_CELLS:
+    """A result's trace as HTML for a notebook. Its ids are hashed, since many share a page."""
+    if _count_cells(result) > _MOST_CELLS:
         return "<p>This result is too large to draw.</p>"
     programs = repr([round_.program for round_ in result.turns]).encode()
     name = "d" + hashlib.sha256(result.pixels.tobytes() + programs).hexdigest()[:10]
     template = _environment().get_template("trace.html")
-    return template.render(dialogs=[_dialog(result, name)], focus=None)
+    return template.render(dialogs=[_dialog_context(result, name)], focus=None)
 
 
-def _cells(result: Result) -> int:
+def _count_cells(result: Result) -> int:
+    """How many map cells and pool entries a result's trace draws, as a measure of its size."""
     steps = (step for round_ in result.turns for step in round_.steps)
     return sum(
         step.attention.size + min(_MOST_LISTED, 0 if step.weights is None else len(step.weights))
@@ -87,22 +89,25 @@ def _environment() -> Environment:
     return environment
 
 
-def _dialog(result: Result, name: str) -> dict[str, Any]:
+def _dialog_context(result: Result, name: str) -> dict[str, Any]:
+    """The template's variables for one result. `name` starts each of its HTML ids."""
     anchors = [f"{name}-{index}" for index in range(len(result.turns))]
     tile = _tile(result)
     return {
         "name": name,
         "result": result,
         "photo": result.regions is not None,
-        "url": _url(result),
+        "url": _image_url(result),
         "tile": tile,
-        "turns": [_turn(round_, a, tile) for round_, a in zip(result.turns, anchors, strict=True)],
+        "turns": [
+            _round_context(round_, a, tile) for round_, a in zip(result.turns, anchors, strict=True)
+        ],
         "anchors": {round_.number: a for round_, a in zip(result.turns, anchors, strict=True)},
         "steps": {step.id: step for round_ in result.turns for step in round_.steps},
     }
 
 
-def _url(result: Result) -> str:
+def _image_url(result: Result) -> str:
     encoded, kind = io.BytesIO(), "png" if result.regions is None else "jpeg"
     if result.regions is None:
         Image.fromarray(result.pixels).save(encoded, kind)
@@ -116,14 +121,25 @@ def _tile(result: Result) -> _Tile:
     if result.regions is None:
         width, height = boxes.fitted(result, _TILE)
         row = _LABEL + max(height, _TILE * 3 // 4)
-        return _Tile(width, height, _TILE, row, max(row, _LABEL + _TILE), _TILE)
+        return _Tile(
+            width, height, column=_TILE, row=row, last_row=max(row, _LABEL + _TILE), outlet=_TILE
+        )
     width, height = boxes.fitted(result, _PHOTO_TILE)
     row = _LABEL + height + _SUMMARY
     column = max(width, _NARROWEST)
-    return _Tile(width, height, column, row, max(row, _LABEL + _TILE), width, summary=True)
+    return _Tile(
+        width,
+        height,
+        column=column,
+        row=row,
+        last_row=max(row, _LABEL + _TILE),
+        outlet=width,
+        summary=True,
+    )
 
 
-def _turn(round_: Round, anchor: str, tile: _Tile) -> dict[str, Any]:
+def _round_context(round_: Round, anchor: str, tile: _Tile) -> dict[str, Any]:
+    """The template's variables for one round: where its steps and edges are drawn."""
     corners = {
         index: (column * (tile.column + _GAP_X), round(row * (tile.row + _GAP_Y)))
         for index, (column, row) in (layout.places(round_.steps) if round_.steps else {}).items()
@@ -135,19 +151,22 @@ def _turn(round_: Round, anchor: str, tile: _Tile) -> dict[str, Any]:
         "edges": [_edge(corners, s, i, tile) for s in round_.steps for i in range(len(s.inputs))],
         "width": max((x for x, _ in corners.values()), default=0) + tile.column + _GAP_X,
         "height": max((y for _, y in corners.values()), default=0) + tile.last_row,
-        "pools": [(step, *_entries(step)) for step in round_.steps if step.weights is not None],
+        "pools": [
+            (step, *_pool_entries(step)) for step in round_.steps if step.weights is not None
+        ],
     }
 
 
 def _edge(corners: dict[int, tuple[int, int]], step: Step, place: int, tile: _Tile) -> str:
-    """An SVG path. A step's inputs reach it from top to bottom."""
+    """The SVG path of the arrow into a step from its input number `place`, counted from the top."""
     (x0, y0), (x1, y1) = corners[step.inputs[place]], corners[step.id]
     skips = x1 - x0 > tile.column + _GAP_X
     after, low = x0 + tile.column + _GAP_X, max(y0, y1) + tile.row + _GAP_Y // 2
     x0, y0 = x0 + tile.outlet + 3, y0 + _LABEL + tile.height // 2
     x1, y1 = x1 - 10, y1 + _LABEL + tile.height * (place + 1) // (len(step.inputs) + 1)
     bend = _GAP_X // 2
-    dip = tile.height * (skips and abs(y1 - y0) < tile.height / 2)  # under those between
+    # A level edge that skips a column dips under the steps in between.
+    dip = tile.height if skips and abs(y1 - y0) < tile.height / 2 else 0
     path = f"M{x0} {y0}C{x0 + bend} {y0 + dip} {x1 - bend} {y1 + dip} {x1} {y1}"
     if dip and tile.summary:  # and under their text
         down = f"C{after - bend} {y0} {after - bend} {low} {after} {low}"
@@ -156,8 +175,8 @@ def _edge(corners: dict[int, tuple[int, int]], step: Step, place: int, tile: _Ti
     return f"{path}h7m-6 -4l6 4l-6 4"
 
 
-def _entries(step: Step) -> tuple[Sequence[Candidate], Sequence[Candidate], int]:
-    """The heaviest, the next, and how many are left out."""
+def _pool_entries(step: Step) -> tuple[Sequence[Candidate], Sequence[Candidate], int]:
+    """A Refer's pool entries by weight: those shown, those folded away, and the number left out."""
     assert step.weights is not None
     least = np.sort(step.weights)[-_MOST_LISTED:][0]
     ranked = step.referents(float(least))[:_MOST_LISTED]

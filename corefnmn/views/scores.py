@@ -1,4 +1,4 @@
-"""An evaluation as a table, with one column for each kind of history, and as JSON."""
+"""What `nmn eval` prints: a table with a column for each kind of answer history, or JSON."""
 
 from collections.abc import Callable
 from dataclasses import asdict

@@ -15,7 +15,7 @@ from nmn_lang.errors import printable, shortened
 
 _INDENT, _GAP = "  ", "   "
 _LISTED_WEIGHT = 0.05  # pool entries with less are left out
-_MOST_BOXES = 4  # named for one map
+_MOST_BOXES = 4  # listed under one map
 
 
 @cache
@@ -28,12 +28,14 @@ def show_json(result: Result) -> None:
 
 
 def warn(warnings: Iterable[str], place: str = "") -> None:
+    """Print warnings to stderr, after what is already on stdout. `place` starts each line."""
     for warning in warnings:
         sys.stdout.flush()
         print(printable(f"{place}warning: {warning}"), file=sys.stderr)
 
 
 def show(result: Result, *, first: bool = True, titled: bool = True) -> None:
+    """Print a result. `titled` opens with the image's name, after a blank line unless `first`."""
     console = _console()
     # Five shades from 0 to 1, which read without colour too.
     shades = ("..", "--", "++", "**", "##")
@@ -44,10 +46,10 @@ def show(result: Result, *, first: bool = True, titled: bool = True) -> None:
     for round_ in result.turns:
         lines += [Text(), *_heading(round_)]
         if result.regions is None:
-            lines += _maps(round_, shades, console.width)
+            lines += _grid_maps(round_, shades, console.width)
             lines += [_referents(step) for step in round_.steps if step.weights is not None]
         else:
-            lines += _lists(round_, result, console)
+            lines += _region_maps(round_, result, console)
         if round_.answer is not None:
             answer = (printable(round_.answer), "bold green")
             confidence = f"  (confidence {round_.confidence:.2f})"
@@ -66,8 +68,8 @@ def _heading(round_: Round) -> list[Text]:
     return [*map(Text, lets), Text.assemble((f"{label}: ", "cyan"), (statement, "bold"))]
 
 
-def _maps(round_: Round, shades: tuple[str, ...], width: int) -> list[Text]:
-    """The grids side by side, in as many rows as the terminal needs."""
+def _grid_maps(round_: Round, shades: tuple[str, ...], width: int) -> list[Text]:
+    """A round's maps over a grid, side by side, wrapped to the terminal's width."""
     lines: list[Text] = []
     row: list[Text] = []
     for step in round_.steps:
@@ -88,8 +90,8 @@ def _maps(round_: Round, shades: tuple[str, ...], width: int) -> list[Text]:
     return lines
 
 
-def _lists(round_: Round, result: Result, console: Console) -> list[Text]:
-    """Maps over regions, one under another, each Refer with where it looked."""
+def _region_maps(round_: Round, result: Result, console: Console) -> list[Text]:
+    """A round's maps over regions, one under another. A Refer also says where it looked."""
     lines: list[Text] = []
     for step in round_.steps:
         if step.membership is not None:
@@ -103,16 +105,16 @@ def _lists(round_: Round, result: Result, console: Console) -> list[Text]:
 
 
 def _regions(result: Result, step: Step, width: int) -> list[Text]:
-    """How many regions are in the map, and under that the first few, with their boxes."""
+    """Lines that say how many regions a step selects, and list the first few with their boxes."""
     ranked = boxes.of(result, step)
     members = boxes.members(ranked)
     title = Text(f"{_INDENT}{labels.of_step(step)}{labels.of_inputs(step)}:")
     if not ranked:
-        return _flowed(title, [Text("the image has no regions", "dim")], width)
+        return _wrapped(title, [Text("the image has no regions", "dim")], width)
     if not members:
         none = f"no region over {boxes.MEMBER} (best: {ranked[0]})"
-        return _flowed(title, [Text(none, "dim")], width)
-    count = f"{len(members)} of {len(ranked)} region{'s' * (len(ranked) > 1)}"
+        return _wrapped(title, [Text(none, "dim")], width)
+    count = f"{len(members)} of {len(ranked)} region{'s' if len(ranked) > 1 else ''}"
     parts = [
         Text.assemble((str(box), "yellow"), (f" [{','.join(map(str, box.corners))}]", "dim"))
         for box in members[:_MOST_BOXES]
@@ -120,11 +122,11 @@ def _regions(result: Result, step: Step, width: int) -> list[Text]:
     if len(members) > _MOST_BOXES:
         parts.append(Text(f"and {len(members) - _MOST_BOXES} more"))
     first = Text(3 * _INDENT) + parts[0]
-    return [*_flowed(title, [Text(count)], width), *_flowed(first, parts[1:], width, _GAP)]
+    return [*_wrapped(title, [Text(count)], width), *_wrapped(first, parts[1:], width, _GAP)]
 
 
-def _flowed(first: Text, parts: list[Text], width: int, gap: str = " ") -> list[Text]:
-    """Lines that break only between parts."""
+def _wrapped(first: Text, parts: list[Text], width: int, gap: str = " ") -> list[Text]:
+    """Append `parts` to `first`, starting a new line wherever the next part does not fit."""
     lines = [first]
     for part in parts:
         if lines[-1].cell_len + len(gap) + part.cell_len > width:
@@ -135,6 +137,7 @@ def _flowed(first: Text, parts: list[Text], width: int, gap: str = " ") -> list[
 
 
 def _referents(step: Step) -> Text:
+    """A line that names the pool entries to which a Refer gave most weight."""
     shown = step.referents(_LISTED_WEIGHT)
     parts = (
         f"{c.weight:.2f} to #{c.step} of round {c.round} ({shortened(c.text, 80)})" for c in shown

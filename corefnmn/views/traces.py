@@ -14,7 +14,7 @@ _MOST_IMAGES = {".html": 200, ".htm": 200, ".png": 12, ".pdf": 12, ".svg": 12}
 
 
 def check(path: Path, images: int, force: bool) -> None:
-    """What can be refused before anything is run."""
+    """Refuse a trace's path or number of images, so that a command fails before the model runs."""
     most = _MOST_IMAGES.get(path.suffix.lower())
     if most is None:
         hint = "end it in .html for a page, or in .png, .pdf or .svg for a figure"

@@ -1,4 +1,4 @@
-"""One HDF5 file of features, ours or another's: what it holds, checked, and its rows."""
+"""Reads one feature file, written by `nmn features` or by another tool."""
 
 import os
 from pathlib import Path
@@ -12,14 +12,16 @@ from corefnmn.io import hdf5
 from corefnmn.io.features import FORMAT, NO_IMAGE, VERSION
 from nmn_lang.errors import NmnError
 
-_SIZES = (("image_w", "image_h"), ("width", "height"), ("w", "h"))
+_IMAGE_SIZE_KEYS = (("image_w", "image_h"), ("width", "height"), ("w", "h"))
 _LARGEST_FRACTION = 1.5  # a detector's boxes may stand a little outside the picture
 
 
 class Shard:
+    """One feature file. Its layout is checked at once, and its rows are read on demand."""
+
     def __init__(self, path: Path) -> None:
         self.path, self._absolute = path, path.absolute()
-        self._opened: tuple[int, dict[str, Any]] | None = None  # a process, and its datasets
+        self._opened: tuple[int, dict[str, Any]] | None = None  # pid, and the open datasets
         try:
             self._identity = self._identify()
             with h5py.File(path, "r") as file:
@@ -31,7 +33,7 @@ class Shard:
             raise hdf5.unreadable(self.path, error) from None
 
     def features(self, row: int) -> NDArray[np.float16]:
-        """[positions, dim]"""
+        """One image's features, [positions, dim]."""
         found = self._row("features", row)
         if self._channels_first:
             found = found.transpose(1, 2, 0)
@@ -45,11 +47,13 @@ class Shard:
         return half
 
     def boxes(self, row: int) -> NDArray[np.float32]:
-        """[positions, 4]: x0, y0, x1, y1 as fractions of the picture."""
+        """One image's boxes, [positions, 4]: x0, y0, x1, y1 as fractions of the picture."""
         boxes = np.nan_to_num(self._row("boxes", row)[:, :4].astype(np.float32))
         if boxes.max() > _LARGEST_FRACTION:
             # Without the picture's size, the reach of its boxes is the best guess at it.
-            size = [self._row(name, row).item() for name in self._sizes] or boxes[:, 2:].max(axis=0)
+            size = [self._row(name, row).item() for name in self._size_keys] or boxes[:, 2:].max(
+                axis=0
+            )
             boxes /= np.tile(np.maximum(size, 1), 2)
         return boxes.clip(0, 1)
 
@@ -62,23 +66,26 @@ class Shard:
         return vars(self) | {"_opened": None}
 
     def _row(self, name: str, row: int) -> NDArray[Any]:
+        """Read a row of the dataset `name`. A forked process first opens the file for itself."""
         try:
             if self._opened is None or self._opened[0] != os.getpid():
                 self._close()
                 if self._identify() != self._identity:
                     raise NmnError(f"{self.path} was replaced while it was in use")
                 file = h5py.File(self._absolute, "r")
-                names = ("features", "boxes", *self._sizes) if self.has_boxes else ("features",)
+                names = ("features", "boxes", *self._size_keys) if self.has_boxes else ("features",)
                 self._opened = os.getpid(), {name: file[name] for name in names}
             return np.asarray(self._opened[1][name][row])
         except hdf5.DAMAGE as error:
             raise hdf5.unreadable(self.path, error) from None
 
     def _identify(self) -> tuple[int, int]:
+        """The file's inode and size, which change if it is replaced."""
         status = self._absolute.stat()
         return status.st_ino, status.st_size
 
     def _read_origin(self, file: h5py.File) -> None:
+        """Read which backbone made the file. Other tools' files do not say."""
         self.backbone: str | None = None
         self.weights: str | None = None
         self.image_size: int | None = None
@@ -103,10 +110,10 @@ class Shard:
         self._channels_first = (
             not self._is_ours and len(inner) == 3 and inner[0] > inner[1] == inner[2]
         )
-        *places, dim = [*inner[1:], inner[0]] if self._channels_first else inner
+        *spatial, dim = [*inner[1:], inner[0]] if self._channels_first else inner
         self.dim: int = dim
-        self.positions = int(np.prod(places))
-        self.grid: tuple[int, int] | None = (places[0], places[1]) if len(places) == 2 else None
+        self.positions = int(np.prod(spatial))
+        self.grid: tuple[int, int] | None = (spatial[0], spatial[1]) if len(spatial) == 2 else None
 
     def _read_ids(self, file: h5py.File) -> NDArray[np.int64]:
         name = "image_id" if "image_id" in file else "image_ids"
@@ -127,12 +134,14 @@ class Shard:
         shape, wanted = _shape(file, "boxes"), (self._rows, self.positions)
         if self.has_boxes and not (len(shape) == 3 and shape[:2] == wanted and shape[2] >= 4):
             raise NmnError(f"{self.path}: boxes must have shape {[*wanted, 4]}, not {list(shape)}")
-        present = (p for p in _SIZES if all(_shape(file, name) == (self._rows,) for name in p))
-        self._sizes: tuple[str, ...] = next(present, ())
+        present = (
+            p for p in _IMAGE_SIZE_KEYS if all(_shape(file, name) == (self._rows,) for name in p)
+        )
+        self._size_keys: tuple[str, ...] = next(present, ())
 
 
 def _shape(file: h5py.File, name: str) -> tuple[int, ...]:
-    """Empty unless `name` is an array of numbers."""
+    """The shape of the dataset `name`, or () if there is no such array of numbers."""
     found = file.get(name)
     is_numbers = isinstance(found, h5py.Dataset) and found.dtype.kind in "fiu"
     return tuple(found.shape or ()) if is_numbers else ()

@@ -1,4 +1,4 @@
-"""Which images a run takes, and their ids."""
+"""Lists the images whose features are to be extracted, and gives each an id."""
 
 import os
 import re
@@ -12,13 +12,15 @@ from nmn_lang.errors import NmnError
 
 @dataclass(frozen=True)
 class Source:
+    """An image file to extract features from."""
+
     image_id: int
     path: str
     size: int  # in bytes; -1 if there is no such file
 
 
 def image_id(path: str) -> int:
-    """The last run of digits in the file's name: COCO_val2014_000000000042.jpg is 42."""
+    """An image's id, the last run of digits in its name: COCO_val2014_000000000042.jpg is 42."""
     runs = re.findall("[0-9]+", Path(path).stem)
     hint = "dialogs find an image by the last run of digits in its name, as in photo_42.jpg"
     if not runs:
@@ -29,7 +31,10 @@ def image_id(path: str) -> int:
 
 
 def find_sources(paths: Iterable[str | Path], shard: tuple[int, int] = (0, 1)) -> list[Source]:
-    """In order of id. Shard (i, n) is every nth image; (n, n) is (0, n), so count from either."""
+    """List the images in these files and folders, in order of id.
+
+    Shard (i, n) is every nth image. (n, n) is the same as (0, n), so shards may count from 0 or 1.
+    """
     index, count = shard
     if count < 1 or not 0 <= index <= count:
         raise NmnError(f"there is no shard {index}/{count}", hint="of 2, they are 1/2 and 2/2")

@@ -12,7 +12,10 @@ from nmn_lang.errors import NmnError
 
 
 class FeatureFiles:
-    """It may be forked or pickled: each process opens the files for itself."""
+    """Several feature files, read as one table by image id.
+
+    It may be forked or pickled: each process opens the files for itself.
+    """
 
     def __init__(self, paths: Sequence[str | Path]) -> None:
         self.paths = [Path(path) for path in paths]
@@ -26,7 +29,7 @@ class FeatureFiles:
         self.grid = first.grid  # (H, W), or None for regions
         self.backbone, self.image_size = first.backbone, first.image_size  # None in others' files
         self.weights = first.weights  # the backbone's `weights`, a hash
-        self._index()
+        self._build_index()
 
     def __len__(self) -> int:
         return len(self.image_ids)
@@ -35,21 +38,22 @@ class FeatureFiles:
         return self._find(int(image_id)) is not None
 
     def read(self, image_ids: Iterable[int]) -> NDArray[np.float16]:
-        """[B, positions, dim]; a grid's positions go row by row."""
-        places = self._places(image_ids)
+        """The images' features, [B, positions, dim]. A grid's positions go row by row."""
+        places = self._locate(image_ids)
         found = np.empty((len(places), self.positions, self.dim), np.float16)
         for index, (shard, row) in enumerate(places):
             found[index] = shard.features(row)
         return found
 
     def boxes(self, image_ids: Iterable[int]) -> NDArray[np.float32] | None:
-        """[B, positions, 4]: x0, y0, x1, y1 as fractions. None if the files have none."""
+        """The images' boxes, [B, positions, 4]: x0, y0, x1, y1 as fractions. None without boxes."""
         if not all(shard.has_boxes for shard in self._shards):
             return None
-        found = [shard.boxes(row) for shard, row in self._places(image_ids)]
+        found = [shard.boxes(row) for shard, row in self._locate(image_ids)]
         return np.array(found, np.float32).reshape(-1, self.positions, 4)
 
-    def _index(self) -> None:
+    def _build_index(self) -> None:
+        """Sort the ids of all files, note each one's file and row, and refuse a repeated id."""
         ids = np.concatenate([shard.image_ids for shard in self._shards])
         counts = [len(shard.image_ids) for shard in self._shards]
         order = np.argsort(ids, kind="stable")
@@ -67,7 +71,8 @@ class FeatureFiles:
         at = int(np.searchsorted(self.image_ids, image_id))
         return at if at < len(self) and self.image_ids[at] == image_id else None
 
-    def _places(self, image_ids: Iterable[int]) -> list[tuple[Shard, int]]:
+    def _locate(self, image_ids: Iterable[int]) -> list[tuple[Shard, int]]:
+        """The file and the row of each image."""
         places = []
         for image_id in map(int, image_ids):
             if (at := self._find(image_id)) is None:
@@ -78,20 +83,22 @@ class FeatureFiles:
 
 
 def _refuse_mismatch(one: Shard, other: Shard) -> None:
-    if _kind(one) != _kind(other):
+    if _signature(one) != _signature(other):
         raise NmnError(
             f"{one.path} and {other.path} do not belong together: "
             f"one has {_described(one)}, the other {_described(other)}"
         )
 
 
-def _kind(shard: Shard) -> tuple[object, ...]:
+def _signature(shard: Shard) -> tuple[object, ...]:
+    """What must be equal in files that are read together."""
     has_boxes = shard.has_boxes and not shard.grid
     return shard.grid, shard.positions, shard.dim, shard.weights, shard.image_size, has_boxes
 
 
 def _described(shard: Shard) -> str:
     places = "{}x{} grids".format(*shard.grid) if shard.grid else f"{shard.positions} regions"
-    places += " with boxes" * (shard.has_boxes and not shard.grid)
+    if shard.has_boxes and not shard.grid:
+        places += " with boxes"
     origin = f" from {shard.backbone} (weights {shard.weights}) at {shard.image_size} pixels"
     return f"{places} of {shard.dim} numbers{origin if shard.backbone else ''}"

@@ -1,4 +1,4 @@
-"""The `it` that refers to nothing: "is it sunny", "does it look like they are friends"."""
+"""Detects an `it` that refers to nothing: "is it sunny", "does it look like they are friends"."""
 
 import re
 from collections.abc import Container
@@ -14,11 +14,11 @@ _CLAUSE = re.compile(r"P|D*[CJ]*N+[BV]|O")
 
 
 def is_expletive(sentence: Sentence, phrase: Phrase, mentioned: Container[str]) -> bool:
-    """`mentioned` holds the nouns of the dialog so far."""
-    return phrase.is_pronoun and _is_empty(sentence, phrase.start, mentioned)
+    """Whether the phrase is an `it` with no referent. `mentioned` has the earlier nouns."""
+    return phrase.is_pronoun and _is_expletive_at(sentence, phrase.start, mentioned)
 
 
-def _is_empty(sentence: Sentence, at: int, mentioned: Container[str]) -> bool:
+def _is_expletive_at(sentence: Sentence, at: int, mentioned: Container[str]) -> bool:
     said, letters = sentence.words, sentence.letters
     if said[at] not in ("it", "its") or (said[at] == "its" and at > 0):  # "its sunny?"
         return False
@@ -37,7 +37,7 @@ def _is_empty(sentence: Sentence, at: int, mentioned: Container[str]) -> bool:
             end,
         )
         if rest == end < len(said):  # "does it look like it has wheels"
-            return _is_empty(sentence, end, mentioned)
+            return _is_expletive_at(sentence, end, mentioned)
         if said[rest : rest + 1] == ("there",) or _CLAUSE.match(letters, rest):
             return True
     clause = said[start:end]

@@ -8,29 +8,36 @@ from corefnmn.datasets.visdial.official import Dialog, DialogFile
 from corefnmn.parsing.labelling.conversation import Conversation
 from corefnmn.parsing.labelling.labels import LabelledDialog
 from corefnmn.parsing.labelling.phrases import Sentence, analyse
-from corefnmn.parsing.labelling.tagging import Parser
+from corefnmn.parsing.labelling.tagging import Tagger
 
 _BATCH = 200  # dialogs
-_RECENT = 20_000  # texts whose phrases are kept; every text's parse is
+_CACHED_SENTENCES = 20_000  # for their phrases; the tagger caches every text's tags
 
 
 class Labeller:
-    """Loads spaCy's English model, or raises an `NmnError` that says how to get it."""
+    """Writes programs for dialogs.
+
+    Making one loads spaCy's English model, or raises an `NmnError` that says how to get it.
+    """
 
     def __init__(self) -> None:
-        self._parser = Parser()
-        self._read = lru_cache(_RECENT)(self._sentence)
+        self._parser = Tagger()
+        self._read = lru_cache(_CACHED_SENTENCES)(self._sentence)
 
     def conversation(self, caption: str | None = None) -> Conversation:
+        """Start a dialog whose questions are labelled one at a time."""
         return Conversation(self._read, caption)
 
     def dialogs(self, file: DialogFile) -> Iterator[tuple[Dialog, LabelledDialog]]:
+        """Yield each dialog of a VisDial file with its labels."""
         stream = iter(file)
         while batch := list(islice(stream, _BATCH)):
             rounds = [r for dialog in batch for r in dialog.rounds]
             answers = [file.answers[r.answer] for r in rounds if r.answer is not None]
-            self._parser.prepare((file.questions[r.question] for r in rounds), True)
-            self._parser.prepare([*(dialog.caption for dialog in batch), *answers], False)
+            self._parser.prepare((file.questions[r.question] for r in rounds), are_questions=True)
+            self._parser.prepare(
+                [*(dialog.caption for dialog in batch), *answers], are_questions=False
+            )
             yield from ((dialog, self._labelled(dialog, file)) for dialog in batch)
 
     def _labelled(self, dialog: Dialog, file: DialogFile) -> LabelledDialog:

@@ -1,4 +1,4 @@
-"""What the labeller makes. Importing this file never imports spaCy."""
+"""The labeller's output: programs, and the words that they came from. It needs no spaCy."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +12,7 @@ Characters = tuple[int, int]  # text[start:end]
 
 @dataclass(frozen=True)
 class Reference:
-    """Words that point back, and the noun phrase that they point at."""
+    """A coreference: the text of a Refer, and the earlier noun phrase that it stands for."""
 
     text: str  # that of a Refer in the program
     round: int  # where the antecedent stands, in the question or its answer; 0 for the caption
@@ -43,6 +43,8 @@ class Label:
 
 @dataclass(frozen=True)
 class LabelledDialog:
+    """The labels of one dialog's caption and questions."""
+
     image_id: int
     caption: Label
     rounds: tuple[Label, ...]

@@ -26,14 +26,25 @@ _EXISTENTIAL = re.compile(
     r"|^(?:is |are |and )?any|^(?:how|what) about\b"
     r"|^(?:is|are) (?!it |he |she |they ).* (?:around|nearby)$"
 )
-_BY_TAG = {"NN": "N", "JJ": "J", "CD": "C", "VB": "V", "RB": "R", "IN": "I", "RP": "I", "CC": "&"}
+_LETTER_OF_TAG = {
+    "NN": "N",
+    "JJ": "J",
+    "CD": "C",
+    "VB": "V",
+    "RB": "R",
+    "IN": "I",
+    "RP": "I",
+    "CC": "&",
+}
 _MODIFIERS = ("amod", "compound", "nmod")
-_UNSPOKEN = words.DETERMINERS | words.OTHER | words.UNCOUNTED
-_NO_NOUNS = words.AUXILIARIES | words.DENIALS | words.SEEING | {"yes", "yeah", "yep", "maybe"}
+_LEFT_OUT_OF_TEXT = words.DETERMINERS | words.OTHER | words.UNCOUNTED
+_NEVER_NOUNS = words.AUXILIARIES | words.DENIALS | words.SEEING | {"yes", "yeah", "yep", "maybe"}
 
 
 @dataclass(frozen=True)
 class Phrase:
+    """A noun phrase or a pronoun."""
+
     start: int  # its tokens are start:end, with its determiner and its owner
     end: int
     words: tuple[Token, ...]  # those that a module reads; the last is the head
@@ -52,22 +63,29 @@ class Phrase:
 
 @dataclass(frozen=True)
 class Sentence:
+    """A caption, question or answer, with its noun phrases."""
+
     text: str
     tokens: tuple[Token, ...]
     words: tuple[str, ...]
-    letters: str
+    letters: str  # one for each token, from the table at the top of this file
     phrases: tuple[Phrase, ...]
     is_counting: bool
     is_existential: bool  # it asks if, or how often, something is there
 
     def quote(self, phrase: Phrase) -> str:
-        start = phrase.start + (
-            self.words[phrase.start] == "many" and phrase.end > phrase.start + 1
-        )
+        """A phrase as the text spells it, without the "many" of "how many"."""
+        start = phrase.start
+        if self.words[start] == "many" and phrase.end > start + 1:
+            start += 1
         return self.text[self.tokens[start].start : self.tokens[phrase.end - 1].end]
 
     def is_definite(self, phrase: Phrase) -> bool:
-        """Chat drops articles, so "what color is bus" counts; "is he wearing glasses" does not."""
+        """Whether a phrase speaks of something already known, as "the bus" does.
+
+        Chat drops articles, so the noun of "what color is bus" is definite. That of "is he wearing
+        glasses" is not.
+        """
         if phrase.determiner or phrase.owner:
             return phrase.determiner in (*words.DEFINITE, "both", "all", None)
         if phrase.head in words.SOMEBODY or self.letters[phrase.start] == "C":
@@ -79,7 +97,10 @@ class Sentence:
         return is_first and not self.is_existential
 
     def is_predicate(self, phrase: Phrase) -> bool:
-        """As in "is it a kitten", "is the boy a teen or a child", "what kind of dog is it"."""
+        """Whether a phrase says what the subject is, and so names no second thing.
+
+        Examples: "is it a kitten", "is the boy a teen or a child", "what kind of dog is it".
+        """
         before, after = self.letters[: phrase.start], self.letters[phrase.end :]
         if re.search(r"WA?f?$", before) and re.match(r"BP(?![VJR]*[VI])|PB$", after):
             return True
@@ -87,10 +108,11 @@ class Sentence:
 
 
 def analyse(text: str, tokens: tuple[Token, ...]) -> Sentence:
+    """Find a tagged text's noun phrases, and whether it asks for a count or for existence."""
     letters = _letters(tokens)
     phrases: list[Phrase] = []
     for match in _PHRASE.finditer(letters):
-        phrase = _owned(tokens, letters, match)
+        phrase = _phrase_with_owner(tokens, letters, match)
         last = phrases[-1] if phrases else None
         if last and last.head in words.QUANTITIES and letters[last.end : phrase.start] == "f":
             if not phrase.is_pronoun:  # "a herd of sheep" is the sheep
@@ -102,37 +124,47 @@ def analyse(text: str, tokens: tuple[Token, ...]) -> Sentence:
     is_counting = bool(_COUNTING.search(" ".join(said)))
     is_existential = is_counting or bool(_EXISTENTIAL.search(" ".join(said)))
     is_existential |= "W" not in letters and not words.SEEING.isdisjoint(said)
-    return Sentence(text, tokens, said, letters, tuple(phrases), is_counting, is_existential)
+    return Sentence(
+        text=text,
+        tokens=tokens,
+        words=said,
+        letters=letters,
+        phrases=tuple(phrases),
+        is_counting=is_counting,
+        is_existential=is_existential,
+    )
 
 
-def _owned(tokens: Sequence[Token], letters: str, match: re.Match[str]) -> Phrase:
+def _phrase_with_owner(tokens: Sequence[Token], letters: str, match: re.Match[str]) -> Phrase:
     start, end = match.span()
     if not match["owner"]:
-        return _plain(tokens, letters, start, end)
+        return _simple_phrase(tokens, letters, start, end)
     middle = match.end("owner")
-    owner = _plain(tokens, letters, start, middle - (letters[middle - 1] == "S"))
+    owner = _simple_phrase(tokens, letters, start, middle - (letters[middle - 1] == "S"))
     if middle == end:
         return owner
-    return replace(_plain(tokens, letters, middle, end), start=start, owner=owner)
+    return replace(_simple_phrase(tokens, letters, middle, end), start=start, owner=owner)
 
 
-def _plain(tokens: Sequence[Token], letters: str, start: int, end: int) -> Phrase:
+def _simple_phrase(tokens: Sequence[Token], letters: str, start: int, end: int) -> Phrase:
     first, last = tokens[start], tokens[end - 1]
     if letters[start] in "PO":
         pronoun = words.PRONOUNS[first.word]
-        return Phrase(start, end, (first,), pronoun, pronoun == "they", is_pronoun=True)
+        return Phrase(
+            start, end, words=(first,), head=pronoun, is_plural=pronoun == "they", is_pronoun=True
+        )
     head = words.singular(last.word)
     end += end < len(tokens) and tokens[end].word == "else"
     inside = tokens[start:end]
     is_counted = any(t.tag == "CD" and t.word not in ("1", "one") for t in inside[:2])
     is_other = any(t.word in words.OTHER for t in inside)
     is_other |= [t.word for t in inside[:2]] == ["any", "more"]
-    read = tuple(t for t in inside if t.is_word and t.word not in _UNSPOKEN)
+    read = tuple(t for t in inside if t.is_word and t.word not in _LEFT_OUT_OF_TEXT)
     return Phrase(
         start,
         end,
-        read or (last,),
-        head,
+        words=read or (last,),
+        head=head,
         is_plural=head != last.word or last.tag == "NNS" or is_counted,
         is_other=is_other and first.word != "each",
         determiner=next((t.word for t in reversed(inside) if t.word in words.DETERMINERS), None),
@@ -140,6 +172,7 @@ def _plain(tokens: Sequence[Token], letters: str, start: int, end: int) -> Phras
 
 
 def _letters(tokens: Sequence[Token]) -> str:
+    """A letter for each token, corrected where the whole sentence shows the tagger to be wrong."""
     letters = ""
     for _ in tokens:
         letters += _letter(tokens, letters)
@@ -157,8 +190,8 @@ def _letters(tokens: Sequence[Token]) -> str:
     return letters
 
 
-def _is_verb(token: Token, earlier: Sequence[Token]) -> bool:
-    """What the tagger takes for a last noun in "a zebra standing" and "a jet plane flies"."""
+def _is_mistagged_verb(token: Token, earlier: Sequence[Token]) -> bool:
+    """Whether a last "noun" is really a verb, as in "a zebra standing" and "a jet plane flies"."""
     if token.word.endswith("ing"):
         return words.singular(earlier[-1].word) in words.LIVING
     opening = next((t.word for t in reversed(earlier) if t.tag[:2] not in ("NN", "JJ")), None)
@@ -167,7 +200,7 @@ def _is_verb(token: Token, earlier: Sequence[Token]) -> bool:
 
 
 def _letter(tokens: Sequence[Token], before: str) -> str:
-    """That of the token after those which have the letters `before`."""
+    """The letter of the next token, given the letters `before` of the tokens before it."""
     at = len(before)
     earlier, token, following = tokens[:at], tokens[at], next(iter(tokens[at + 1 :]), None)
     word, noun = token.word, words.singular(token.word)
@@ -200,7 +233,7 @@ def _letter(tokens: Sequence[Token], before: str) -> str:
         return "N"
     if word == "next" and not is_opened:
         return "I"
-    if not token.is_word or word in _NO_NOUNS or word in words.FILLERS:
+    if not token.is_word or word in _NEVER_NOUNS or word in words.FILLERS:
         return "x"
     if noun in words.ATTRIBUTES and not token.tag.startswith("V"):
         return "A"
@@ -208,13 +241,18 @@ def _letter(tokens: Sequence[Token], before: str) -> str:
         return "N" if re.search(r"DJ*$", before) else "C"
     if word in words.COLOURS and (word != "orange" or is_followed or before.endswith(("N", "P"))):
         return "J" if is_followed or not before.endswith("N") else "V"
-    letter = _BY_TAG.get(token.tag[:2], "x")
+    letter = _LETTER_OF_TAG.get(token.tag[:2], "x")
     if letter == "V" and token.tag in ("VBG", "VBN", "VBD") and is_followed:
         is_modifier = token.relation in _MODIFIERS and not before.endswith(("N", "P"))
         return "J" if is_opened or is_modifier else "V"
     if letter in "VJ" and is_opened and not is_followed:
         return "N" if letter == "V" or word != "same" else "J"  # "the remote", "any swings"
-    if letter == "N" and before.endswith("N") and not is_followed and _is_verb(token, earlier):
+    if (
+        letter == "N"
+        and before.endswith("N")
+        and not is_followed
+        and _is_mistagged_verb(token, earlier)
+    ):
         return "V"
     if letter == "J" and before.endswith("N") and token.relation not in _MODIFIERS:
         return "V"

@@ -1,4 +1,4 @@
-"""Text to tagged tokens, with spaCy. A parse is kept as two bytes a token, so all of them fit."""
+"""Splits text into tokens, and tags them with spaCy's part of speech and dependency relation."""
 
 import re
 from collections.abc import Iterable
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 MODEL = "en_core_web_sm"
 MAX_TOKENS, MAX_CHARACTERS = 100, 2000  # the rest of a longer text is ignored
 _BATCH = 256
+# spaCy's tokenizer splits chat otherwise ("cannot", "off-white", "9:20"), which changes labels.
 _TOKEN = re.compile(
     r"[^\W_]+(?=n['’]t\b)|n['’]t\b|['’](?:s|re|m|ve|ll|d)\b|[^\W_]+(?:-[^\W_]+)*|\S",  # noqa: RUF001
     re.IGNORECASE,
@@ -19,6 +20,8 @@ _TOKEN = re.compile(
 
 
 class Token(NamedTuple):
+    """A word or a mark, which is `text[start:end]`."""
+
     word: str  # in lower case
     tag: str  # Penn Treebank's
     relation: str  # to its head in the dependency tree
@@ -30,8 +33,8 @@ class Token(NamedTuple):
         return self.word[0].isalnum() and self.word != "n't"
 
 
-class Parser:
-    """Parses each distinct text once."""
+class Tagger:
+    """Runs spaCy once on each distinct text. At two bytes a token, all of VisDial stays cached."""
 
     def __init__(self) -> None:
         self._nlp = _load()
@@ -41,12 +44,12 @@ class Parser:
         self._parses: dict[bool, dict[str, bytes]] = {False: {}, True: {}}
 
     def prepare(self, texts: Iterable[str], are_questions: bool) -> None:
-        """Parse the new ones among `texts` together, which is much faster than one by one."""
+        """Tag and cache the new `texts` in batches, which is much faster than one by one."""
         from spacy.tokens import Doc
 
         known = self._parses[are_questions]
         new = [text for text in dict.fromkeys(texts) if text not in known]
-        docs = (Doc(self._nlp.vocab, words=_as_written(text, are_questions)) for text in new)
+        docs = (Doc(self._nlp.vocab, words=_as_edited_prose(text, are_questions)) for text in new)
         for text, doc in zip(new, self._nlp.pipe(docs, batch_size=_BATCH), strict=True):
             known[text] = bytes(self._codes.get(name, 0) for t in doc for name in (t.tag_, t.dep_))
 
@@ -61,7 +64,7 @@ class Parser:
 
 
 def _split(text: str) -> list[tuple[str, int, int]]:
-    """The words and their places, without closing punctuation: VisDial's files differ in it."""
+    """A text's (token, start, end), without closing marks, which only some VisDial files have."""
     matches = zip(range(MAX_TOKENS), _TOKEN.finditer(text, 0, MAX_CHARACTERS), strict=False)
     found = [(m[0].lower().replace("’", "'"), *m.span()) for _, m in matches]  # noqa: RUF001
     while found and found[-1][0] in ".?!":
@@ -69,8 +72,8 @@ def _split(text: str) -> list[tuple[str, int, int]]:
     return found
 
 
-def _as_written(text: str, is_question: bool) -> list[str]:
-    """With the capital and the closing mark that the model saw in training."""
+def _as_edited_prose(text: str, is_question: bool) -> list[str]:
+    """A text's tokens with a capital and a closing mark, as in spaCy's training data."""
     words = [word if word.isprintable() else "-" for word, _, _ in _split(text)]
     words = [w.capitalize() if i == 0 or w == "i" else w for i, w in enumerate(words)]
     return [*words, "?" if is_question else "."]

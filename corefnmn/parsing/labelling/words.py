@@ -1,4 +1,4 @@
-"""The classes of English words that the rules go by. Nouns are listed in the singular."""
+"""The word lists that the labeller's rules use. Nouns are listed in the singular."""
 
 
 def set_of(words: str) -> frozenset[str]:

@@ -64,7 +64,8 @@ def test_a_missing_model_is_named(nmn, write_dialogs, monkeypatch):
 
 
 def test_labels_and_the_command_table_import_no_spacy():
-    code = "import sys, corefnmn.cli.app, corefnmn.labelling.labels; print('spacy' in sys.modules)"
+    code = "import sys, corefnmn.cli.app, corefnmn.parsing.labelling.labels"
+    code += "; print('spacy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
