@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 from unicodedata import combining, east_asian_width
 
-_CONTEXT = 100  # characters of a long line shown on each side of the caret
+_SHOWN_AROUND_CARET = 100  # characters of a long line shown on each side of the caret
 _LONGEST_GUESS = 24  # comparing words costs the square of their length
 
 
@@ -29,6 +29,7 @@ def nearest(word: str, known: Iterable[str], count: int = 1, cutoff: float = 0.6
 
 
 def shortened(text: str, length: int = 60) -> str:
+    """Cut `text` to `length` characters for a message, ending it in `...` if it was longer."""
     return text if len(text) <= length else text[: length - 3] + "..."
 
 
@@ -41,6 +42,7 @@ class Source:
 
     @cached_property
     def line_starts(self) -> list[int]:
+        """The offset of each line's first character."""
         return [0, *(m.end() for m in re.finditer(r"\r\n|\r|\n", self.text))]
 
 
@@ -65,23 +67,25 @@ class Span:
         return self.source.text[self.start : self.end]
 
     def to(self, other: "Span") -> "Span":
+        """The span from the start of this one to the end of `other`."""
         return Span(self.source, self.start, other.end)
 
     def underlined(self) -> list[str]:
         """The span's first line, and carets that stand under it in a terminal."""
         text, first = self.source.text, self.start - self.column + 1
-        before = text[max(first, self.start - _CONTEXT) : self.start]
-        rest = re.split(r"[\r\n]", text[self.start : self.start + _CONTEXT + 1])[0]
-        before = "..." + before if self.start - first > _CONTEXT else before
-        rest = shortened(rest, _CONTEXT)
+        before = text[max(first, self.start - _SHOWN_AROUND_CARET) : self.start]
+        rest = re.split(r"[\r\n]", text[self.start : self.start + _SHOWN_AROUND_CARET + 1])[0]
+        before = "..." + before if self.start - first > _SHOWN_AROUND_CARET else before
+        rest = shortened(rest, _SHOWN_AROUND_CARET)
         before, inside, rest = (
             printable(re.sub(r"\s", " ", part))
             for part in (before, rest[: self.end - self.start], rest)
         )
-        return [before + rest, " " * _width(before) + "^" * max(1, _width(inside))]
+        return [before + rest, " " * _columns(before) + "^" * max(1, _columns(inside))]
 
 
-def _width(text: str) -> int:
+def _columns(text: str) -> int:
+    """The number of terminal columns that `text` takes up."""
     return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
 
 
@@ -96,6 +100,7 @@ class Diagnostic:
 
     @property
     def place(self) -> str:
+        """The `file:line:column: ` that starts the message, or nothing if it has no span."""
         span = self.span
         return f"{span.source.name}:{span.line}:{span.column}: " if span else ""
 
@@ -109,7 +114,7 @@ class Diagnostic:
 
 
 class NmnError(Exception):
-    """Bad input of any kind. `diagnostics` has every fault found; `str()` draws them all."""
+    """The error raised for bad input. `diagnostics` lists every fault, and `str()` prints all."""
 
     def __init__(self, message: str, span: Span | None = None, hint: str | None = None) -> None:
         super().__init__(message)

@@ -53,12 +53,13 @@ _BUILT_IN = (
 
 _table = {signature.name.casefold(): signature for signature in _BUILT_IN}
 _scope: ContextVar[Mapping[str, Signature] | None] = ContextVar("signatures", default=None)
-_PUBLISHED = {"transform": "relocate"}
-RESERVED = frozenset({*_table, *_PUBLISHED, "let", "caption"})
+_ALIASES = {"transform": "relocate"}  # the name that published layouts use
+RESERVED = frozenset({*_table, *_ALIASES, "let", "caption"})
 OPERATORS = {s.operator: s for s in _BUILT_IN if s.operator}
 
 
 def is_identifier(word: str) -> bool:
+    """Whether `word` is spelled as a module or a `let` name may be."""
     return re.fullmatch(r"[^\W\d]\w*", word) is not None
 
 
@@ -68,13 +69,14 @@ def folded(word: str) -> str:
 
 
 def is_reserved(word: str) -> bool:
+    """Whether `word` is a keyword or a module name that no `let` or plug-in may take."""
     return folded(word) in RESERVED
 
 
 def lookup(word: str) -> Signature | None:
-    """The module that `word` spells, if any."""
+    """The signature of the module that `word` names, in any spelling, or None."""
     key = folded(word)
-    return (_scope.get() or _table).get(_PUBLISHED.get(key, key))
+    return (_scope.get() or _table).get(_ALIASES.get(key, key))
 
 
 def registered() -> tuple[Signature, ...]:

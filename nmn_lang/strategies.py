@@ -91,7 +91,7 @@ def _programs(draw: st.DrawFn, max_statements: int, max_modules: int, texts: Tex
 
 @dataclass
 class _Scope:
-    """What the next statement may use."""
+    """Draws trees, and tracks what the next statement may use: earlier names, and the pool."""
 
     draw: st.DrawFn
     texts: Texts
@@ -119,6 +119,7 @@ class _Scope:
         return Node(signature.name, tuple(inputs), self.text(signature))
 
     def text(self, signature: Signature) -> str | None:
+        """Draw a text argument for the module, or None where it may have none."""
         if signature.text == "none" or (signature.text == "optional" and self.draw(st.booleans())):
             return None
         if not isinstance(self.texts, Mapping):

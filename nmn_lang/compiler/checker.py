@@ -1,4 +1,4 @@
-"""Is a program well-typed, and does each statement make sense where it stands?"""
+"""The checker: types, names, the place of the caption, and Refer's need for a pool."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -39,7 +39,7 @@ def check(
 def checked(
     program: ProgramLike, *, name: str = "<program>", after: Program | None = None
 ) -> tuple[Program, list[Diagnostic]]:
-    """As `check`, giving the program as well."""
+    """Check a program as `check` does, and return it parsed, with its warnings."""
     statements: Sequence[Statement | Unreadable]
     if isinstance(program, str):
         reading = read(Source(program, name), after)
@@ -63,7 +63,10 @@ def diagnose(
     after: Iterable[Statement] = (),
     need_pool: bool = True,
 ) -> list[Diagnostic]:
-    """All errors in order, then all warnings. Without `need_pool`, a Refer may come first."""
+    """List the statements' errors, then their warnings, without raising.
+
+    Without `need_pool`, a Refer may come first, as in a round that is taken out of its dialog.
+    """
     checker = _Checker(need_pool)
     for earlier in after:
         checker.statement(earlier)
@@ -78,6 +81,8 @@ def diagnose(
 
 
 class _Checker:
+    """Checks statements in order, and keeps what later ones depend on."""
+
     def __init__(self, need_pool: bool) -> None:
         self.errors: list[Diagnostic] = []
         self.warnings: list[Diagnostic] = []

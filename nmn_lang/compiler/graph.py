@@ -31,6 +31,7 @@ def compile(  # noqa: A001
 
 
 def _graph(dag: Dag, program: Program) -> Graph:
+    """Build the networkx graph of a DAG, with one pool node for each round."""
     import networkx  # slow to import, and only this needs it
 
     graph: Graph = networkx.MultiDiGraph(

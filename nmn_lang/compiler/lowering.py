@@ -49,6 +49,8 @@ class Turn(NamedTuple):
 
 @dataclass(frozen=True)
 class Dag:
+    """A compiled program: its module calls, its pool, and what each statement shows."""
+
     steps: tuple[Step, ...]
     pool: tuple[Entry, ...]
     turns: tuple[Turn, ...]
@@ -59,7 +61,10 @@ class Dag:
         return sorted(_reached(self.steps, [turn.step], set()))
 
     def mentions(self, entry: Entry) -> list[int]:
-        """The steps whose text makes up an entry's key. Not stored: a let would be, at each use."""
+        """The steps whose text makes up a pool entry's key.
+
+        They are found on demand: storing them would repeat a let's steps at each of its uses.
+        """
         used = _in_order(self.steps, entry, set())
         return [i for i in used if self.steps[i].signature.text != "none"]
 
@@ -87,7 +92,7 @@ def lower(program: Program) -> Dag:
 
 
 def _reached(steps: Sequence[Step], roots: Iterable[int], seen: set[int]) -> list[int]:
-    """The roots and all that they use, but for what is in `seen`. They are added to it."""
+    """The roots and every step that they depend on, skipping `seen` and adding to it."""
     found, waiting = [], list(roots)
     while waiting:
         if (step := waiting.pop()) not in seen:
@@ -98,7 +103,7 @@ def _reached(steps: Sequence[Step], roots: Iterable[int], seen: set[int]) -> lis
 
 
 def _in_order(steps: Sequence[Step], entry: Entry, seen: set[int]) -> Sequence[int]:
-    """The steps of an entry's statement: first those that only its names bring in."""
+    """The steps of an entry's statement: those that its names bring in, then those written."""
     if not entry.named:
         return entry.written
     return *sorted({*_reached(steps, entry.named, seen)} - {*entry.written}), *entry.written
@@ -114,6 +119,8 @@ _FIND, _NOT, _AND = map(_built_in, ("Find", "Not", "And"))
 
 
 class _Builder:
+    """Appends steps to a DAG, merging each with an equal earlier one."""
+
     def __init__(self, first_round: int) -> None:
         self.steps: list[Step] = []
         self.pool: list[Entry] = []
@@ -126,6 +133,7 @@ class _Builder:
         self._named: list[int] = []
 
     def add(self, expression: Expression) -> int:
+        """Lower an expression, and return the step that gives its value."""
         self._written, self._named = {}, []
         stack: list[int] = []
         for node in postorder(expression):
@@ -142,6 +150,7 @@ class _Builder:
         return stack[0]
 
     def end_round(self, subject: int) -> None:
+        """Add the last expression's new Finds to the pool, and then its subject."""
         entry = Entry(self.round, subject, True, tuple(self._written), tuple(self._named))
         for i in _in_order(self.steps, entry, self._walked):
             if self.steps[i].signature is _FIND and i not in self._pooled:

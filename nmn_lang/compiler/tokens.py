@@ -1,4 +1,4 @@
-"""A round to and from its list of RPN tokens."""
+"""Converts a round to and from its RPN tokens, as a program generator writes them."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Text to tokens, cut into statements."""
+"""The lexer: cuts source text into tokens, and the tokens into statements."""
 
 import json
 from collections.abc import Iterator
@@ -26,6 +26,7 @@ class _KeepAll(PostLex):
 
 @cache
 def grammar() -> Lark:
+    """The Lark parser for grammars/nmn.lark, built once."""
     package = Path(__file__).parents[1]
     in_wheel, in_checkout = package / "nmn.lark", package.parent / "grammars" / "nmn.lark"
     text = (in_wheel if in_wheel.exists() else in_checkout).read_text(encoding="utf-8")
@@ -34,6 +35,8 @@ def grammar() -> Lark:
 
 @dataclass(frozen=True)
 class Lexed:
+    """The tokens of each statement of a source, and the places of its comments."""
+
     statements: list[list[Token]]
     comments: list[Span]
 
@@ -52,6 +55,7 @@ def decode(data: bytes, name: str) -> str:
 
 
 def span_of(source: Source, first: Token, last: Token | None = None) -> Span:
+    """The span from the start of `first` to the end of `last`, or of `first` alone."""
     return Span(source, first.start_pos or 0, (last or first).end_pos or 0)
 
 

@@ -1,4 +1,4 @@
-"""How large a program may be."""
+"""The limits on a program's size, and the error for passing each."""
 
 from nmn_lang.errors import NmnError, Span
 

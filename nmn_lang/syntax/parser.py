@@ -1,4 +1,4 @@
-"""Tokens to trees. Names are resolved and RPN is folded here; types are left to the checker."""
+"""The parser: tokens to syntax trees. It resolves names and folds RPN, but checks no types."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -29,7 +29,10 @@ from nmn_lang.syntax.tree import (
 
 @dataclass(frozen=True)
 class Unreadable:
-    """A statement that did not parse. The checker still counts what it was meant to be."""
+    """A statement that did not parse.
+
+    It records whether it was a let or a caption, so that later statements get no false errors.
+    """
 
     errors: tuple[Diagnostic, ...]
     name: str | None  # if it is a let
@@ -38,7 +41,7 @@ class Unreadable:
 
 @dataclass(frozen=True)
 class Reading:
-    """All that a source holds, faults included."""
+    """A parsed source: its statements, those that did not parse too, and its comments."""
 
     statements: list[Statement | Unreadable]
     spans: list[Span]  # one for each statement
@@ -66,6 +69,7 @@ def parse(source: str, *, name: str = "<program>", after: Program | None = None)
 
 
 def read(source: Source, after: Program | None = None) -> Reading:
+    """Parse a source without raising on syntax errors: they are kept in the result."""
     if not isinstance(source.text, str):
         raise NmnError(f"a program's source is a str, not {type(source.text).__name__}")
     source = Source(source.text.removeprefix("\ufeff"), source.name)
@@ -100,7 +104,7 @@ def read(source: Source, after: Program | None = None) -> Reading:
 
 
 def _let_name(tokens: Sequence[Token]) -> str | None:
-    """The name that a statement gives, or plainly means to."""
+    """The name that a `let` statement defines, even if its `let` keyword was forgotten."""
     types = [token.type for token in tokens[:2]]
     if types == ["LET", "NAME"] and not is_reserved(tokens[1]):
         return str(tokens[1])
@@ -122,21 +126,23 @@ _Part = Word | _Group
 
 @v_args(inline=True)
 class _Builder(Transformer_NonRecursive[Token, object]):
-    """Has one method for each rule of the grammar."""
+    """Turns Lark's parse tree into our syntax tree, with a method for each grammar rule."""
 
     def __init__(self, source: Source, all_names: set[str]) -> None:
         super().__init__(visit_tokens=False)
         self._source = source
         self._all_names = all_names
         self._names: set[str] = set()
-        self._hiding: set[str] = set()
+        self._hidden_modules: set[str] = set()
 
     def define(self, name: str) -> None:
+        """Bring a `let` name into scope. It hides any module that is spelled like it."""
         self._names.add(name)
-        self._hiding.add(folded(name))
+        self._hidden_modules.add(folded(name))
 
     def statement(self, tokens: list[Token]) -> Statement:
-        tree = self._syntax(tokens)
+        """Parse one statement's tokens. Raises `NmnError`."""
+        tree = self._parse_tree(tokens)
         try:
             built = self.transform(tree)
         except VisitError as error:
@@ -146,7 +152,7 @@ class _Builder(Transformer_NonRecursive[Token, object]):
         return built if isinstance(built, Let | Caption) else self._value(built)
 
     def _bad_words(self, tree: Tree[Token]) -> Iterator[Diagnostic]:
-        """Building stops at the first fault; this finds every word that has one."""
+        """An error for every unknown word or illegal text, where building stops at the first."""
         for subtree in tree.iter_subtrees_topdown():  # type: ignore[no-untyped-call]
             try:
                 if subtree.data == "word":
@@ -156,9 +162,9 @@ class _Builder(Transformer_NonRecursive[Token, object]):
                     raise
                 yield from error.orig_exc.diagnostics
 
-    def _syntax(self, tokens: list[Token]) -> Tree[Token]:
-        if slip := syntax_errors.before_parsing(self._source, tokens, self._names):
-            raise slip
+    def _parse_tree(self, tokens: list[Token]) -> Tree[Token]:
+        if error := syntax_errors.before_parsing(self._source, tokens, self._names):
+            raise error
         parser = grammar().parse_interactive()
         fed = 0
         try:
@@ -177,13 +183,15 @@ class _Builder(Transformer_NonRecursive[Token, object]):
         return Caption(self._value(body), self._span(keyword))
 
     def word(self, name: Token, text: Token | None) -> Word:
-        """A name, or a module with its text; either way, known."""
+        """Resolve a word to a `let` name, or to a module with its text."""
         span = self._span(name, text)
         if name in self._names and text is None:
             return Word(str(name), None, None, span)
         signature = lookup(name)
-        if signature is None or folded(name) in self._hiding:
-            raise syntax_errors.unknown(name, text, self._span(name), self._names, self._all_names)
+        if signature is None or folded(name) in self._hidden_modules:
+            raise syntax_errors.unknown_word(
+                name, text, self._span(name), in_scope=self._names, all_names=self._all_names
+            )
         unescaped = None if text is None else re.sub(r"\\([\]\\])", r"\1", text[1:-1])
         return Word(str(name), signature, legal_text(signature, unescaped, span), span)
 
@@ -194,7 +202,9 @@ class _Builder(Transformer_NonRecursive[Token, object]):
         span = word.span.to(self._span(end))
         if word.signature is None:
             raise NmnError(f"'{word.name}' is a name and takes no inputs", span)
-        return _Group(Node(word.name, tuple(inputs or ()), word.text, span, word.span), span)
+        return _Group(
+            Node(word.name, tuple(inputs or ()), word.text, span=span, word_span=word.span), span
+        )
 
     def group(self, left: Token, part: _Part, right: Token) -> _Group:
         return _Group(self._value(part), self._span(left, right))
@@ -215,21 +225,21 @@ class _Builder(Transformer_NonRecursive[Token, object]):
                 raise syntax_errors.stack_too_short(words, index, stack)
             inputs = pop_inputs(stack, word.signature.arity)
             span = ((inputs and inputs[0].span) or word.span).to(word.span)
-            stack.append(Node(word.name, inputs, word.text, span, word.span))
+            stack.append(Node(word.name, inputs, word.text, span=span, word_span=word.span))
         if len(stack) > 1:
             raise syntax_errors.left_over(stack)
         return _Group(stack[0], words[0].span.to(words[-1].span))
 
     def _operation(self, operator: Token, parts: tuple[_Part, ...], span: Span) -> _Group:
         inputs = tuple(map(self._value, parts))
-        return _Group(Node(OPERATORS[operator].name, inputs, None, span), span)
+        return _Group(Node(OPERATORS[operator].name, inputs, span=span), span)
 
     def _value(self, part: _Part) -> Expression:
         if isinstance(part, _Group):
             return part.value
         if part.signature is None:
             return Name(part.name, part.span)
-        return Node(part.name, (), part.text, part.span, part.span)
+        return Node(part.name, (), part.text, span=part.span, word_span=part.span)
 
     def _span(self, first: Token, last: Token | None = None) -> Span:
         return span_of(self._source, first, last)

@@ -1,4 +1,4 @@
-"""Trees to text, in both forms. Parsing either gives the tree back."""
+"""The printers: syntax trees to infix or RPN text. Parsing either gives the tree back."""
 
 from collections.abc import Callable
 
@@ -17,16 +17,19 @@ def spelled(module: str, text: str | None) -> str:
 
 
 def rpn_tokens(expression: Expression) -> list[str]:
+    """The words of an expression in RPN order, such as `["Find[red]", "Count"]`."""
     return [
         e.name if isinstance(e, Name) else spelled(e.module, e.text) for e in postorder(expression)
     ]
 
 
 def rpn(statement: Statement) -> str:
+    """A statement in RPN, such as `Find[red] Count`."""
     return _statement(statement, lambda expression: " ".join(rpn_tokens(expression)))
 
 
 def infix(statement: Statement) -> str:
+    """A statement in infix, such as `Count(Find[red])`."""
     return _statement(statement, _infix)
 
 
@@ -60,5 +63,6 @@ def _infix(expression: Expression) -> str:
 
 
 def _operand(operand: tuple[str, int], needed: int) -> str:
+    """An operand's text, in parentheses if it binds less tightly than `needed`."""
     text, binding = operand
     return text if binding >= needed else f"({text})"

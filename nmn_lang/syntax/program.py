@@ -10,7 +10,7 @@ from nmn_lang.syntax.tree import Caption, Let, Node, Statement, postorder, rewri
 
 @dataclass(frozen=True, init=False, repr=False)
 class Program:
-    """Immutable. Programs are equal when their statements are, however they were written."""
+    """An immutable list of statements. Programs are equal when their statements are."""
 
     statements: tuple[Statement, ...]
 
@@ -23,9 +23,11 @@ class Program:
                 raise NmnError(f"{statement!r} is not a statement", hint="parse() reads text")
 
     def to_infix(self) -> str:
+        """The source text in infix, a statement a line."""
         return "\n".join(map(printers.infix, self.statements))
 
     def to_rpn(self) -> str:
+        """The source text in RPN, a statement a line."""
         return "\n".join(map(printers.rpn, self.statements))
 
     def layout(self) -> "Program":

@@ -51,22 +51,22 @@ class Word:
 
 
 def before_parsing(source: Source, tokens: list[Token], names: Collection[str]) -> NmnError | None:
-    """Slips that show in the tokens, and that the grammar would blame on something else."""
-    if slip := _english(source, tokens, names):
-        return slip
+    """Find the mistakes that show in the tokens, which the grammar would misreport."""
+    if error := _english(source, tokens, names):
+        return error
     for index, token in enumerate(tokens):
         if token.type == "OPEN_TEXT":
             return _unclosed_text(source, tokens, index)
         signature = lookup(token) if token.type == "NAME" and token not in names else None
         if signature is None or signature.text == "none" or tokens[index - 1].type == "LET":
             continue
-        if slip := _unbracketed_text(source, signature, tokens[index : index + 12], names):
-            return slip
+        if error := _unbracketed_text(source, signature, tokens[index : index + 12], names):
+            return error
     return None
 
 
 def _english(source: Source, tokens: list[Token], names: Collection[str]) -> NmnError | None:
-    """A question, a caption in words, or a file's name, where a program should be."""
+    """The error for a question, a caption in words or a file name given as a program."""
     words = tokens[tokens[0].type == "CAPTION" :]
     if len(words) < 3 or any(t.type not in ("NAME", "STRAY") for t in words):
         return None
@@ -83,6 +83,7 @@ def _english(source: Source, tokens: list[Token], names: Collection[str]) -> Nmn
 
 
 def _unclosed_text(source: Source, tokens: list[Token], index: int) -> NmnError:
+    """The error for a `[` with no `]`."""
     token = tokens[index]
     module = tokens[index - 1] if index and tokens[index - 1].type == "NAME" else "Find"
     words = shortened(token[1:].split(")")[0].split("(")[0].split("#")[0].strip())
@@ -95,7 +96,7 @@ def _unclosed_text(source: Source, tokens: list[Token], index: int) -> NmnError:
 def _unbracketed_text(
     source: Source, signature: Signature, tokens: list[Token], names: Collection[str]
 ) -> NmnError | None:
-    """`Find(red)`, `Find("red")`, `Describe(color, a)` and `Find red`."""
+    """The error for text outside brackets: `Find(red)`, `Describe(color, a)`, `Find red`."""
     parenthesised = tokens[1:2] == ["("]
     words = []
     for token in tokens[1 + parenthesised :]:
@@ -157,6 +158,7 @@ def _on_new_line(tokens: list[Token], index: int) -> bool:
 
 
 def _misplaced(tokens: list[Token], index: int, nested: bool) -> tuple[str, str | None]:
+    """The message and hint for a token that cannot stand where it does."""
     token = tokens[index]
     before = tokens[index - 1] if index else None
     follows_operand = before is not None and before.type in _ENDS_OPERAND
@@ -190,7 +192,7 @@ def _misplaced(tokens: list[Token], index: int, nested: bool) -> tuple[str, str 
 
 
 def _two_operands(tokens: list[Token], index: int, nested: bool) -> tuple[str, str | None]:
-    """An operand stands where an operator should."""
+    """The message and hint for an operand that stands where an operator should."""
     for at in (index, index - 1):
         signature = lookup(tokens[at]) if tokens[at].type == "NAME" else None
         operand_follows = at + 1 < len(tokens) and tokens[at + 1].type in _STARTS_OPERAND
@@ -202,7 +204,9 @@ def _two_operands(tokens: list[Token], index: int, nested: bool) -> tuple[str, s
             return "RPN does not nest in infix", "write the whole statement in one form"
         if not nested and tokens[index - 1] == ")":
             return "a second statement starts here", "put a line end or ; before it"
-    hint = "join attentions with & or |" + (", and a module's inputs with a comma" * nested)
+    hint = "join attentions with & or |"
+    if nested:
+        hint += ", and a module's inputs with a comma"
     return f"an operator is missing before {shortened(tokens[index])}", hint
 
 
@@ -214,11 +218,16 @@ def _with_operator(signature: Signature) -> str:
     return f"a {signature.operator} b" if signature.arity == 2 else f"{signature.operator}a"
 
 
-def unknown(
-    word: str, text: str | None, span: Span, names: Collection[str], all_names: Collection[str]
+def unknown_word(
+    word: str,
+    text: str | None,
+    span: Span,
+    *,
+    in_scope: Collection[str],
+    all_names: Collection[str],
 ) -> NmnError:
-    """A word that is neither a name in scope nor a module."""
-    if word in names:
+    """The error for a word that is neither a module nor a name in scope."""
+    if word in in_scope:
         return NmnError(f"'{word}' is a name and takes no text", span)
     if lookup(word):
         return NmnError(f"a let hides the module {word}", span, "give the let another name")
@@ -226,7 +235,7 @@ def unknown(
         return unknown_module(word, span)
     if word in all_names:
         return NmnError(f"'{word}' is used before its let", span, "move the let above this line")
-    known = [*islice(names, 1000), *(s.name for s in registered()), "let", "caption"]
+    known = [*islice(in_scope, 1000), *(s.name for s in registered()), "let", "caption"]
     close = nearest(word, known, cutoff=0.7)
     word = shortened(word)
     hint = f"text goes in brackets, as in Find[{word}]; a name needs let {word} = ..."
@@ -238,7 +247,7 @@ def unknown(
 
 
 def stack_too_short(words: Sequence[Word], index: int, stack: list[Expression]) -> NmnError:
-    """An RPN module comes before all its inputs have."""
+    """The error for an RPN module that comes before all of its inputs."""
     word, rest = words[index], words[index + 1 :]
     signature = word.signature
     assert signature is not None
@@ -258,7 +267,7 @@ def stack_too_short(words: Sequence[Word], index: int, stack: list[Expression]) 
 
 
 def left_over(stack: list[Expression]) -> NmnError:
-    """An RPN statement ends with more than one value."""
+    """The error for an RPN statement that leaves more than one value."""
     first, second = stack[:2]
     hint = "join attentions with And or Or"
     if is_context(first):

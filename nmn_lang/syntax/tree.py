@@ -84,7 +84,7 @@ class Node(_Operand):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Node):
             return NotImplemented
-        return self is other or (self._hash == other._hash and self._flat() == other._flat())
+        return self is other or (self._hash == other._hash and self._rpn_key() == other._rpn_key())
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         # String hashes differ between processes, so a copy must compute its own.
@@ -95,7 +95,7 @@ class Node(_Operand):
 
         return Program([self])._repr_svg_()
 
-    def _flat(self) -> list[object]:
+    def _rpn_key(self) -> list[object]:
         return [(e.module, e.argument) if isinstance(e, Node) else e for e in postorder(self)]
 
 
@@ -138,10 +138,12 @@ Statement = Let | Caption | Node | Name
 
 
 def value_of(statement: Statement) -> Expression:
+    """The expression of a statement, without its `let` or `caption`."""
     return statement.value if isinstance(statement, Let | Caption) else statement
 
 
 def is_context(statement: Statement) -> bool:
+    """Whether a statement's last module gives a context, which makes it a round."""
     return isinstance(statement, Node) and statement.signature.output == "context"
 
 
@@ -163,7 +165,7 @@ def pop_inputs(stack: list[T], count: int) -> tuple[T, ...]:
 
 
 def legal_text(signature: Signature, text: str | None, span: Span | None) -> str | None:
-    """`text` trimmed, if the module may take it."""
+    """Trim a module's text, and raise `NmnError` if the module may not take it."""
     if text is None:
         return None
     name = signature.name
@@ -190,6 +192,7 @@ def usage(signature: Signature) -> str:
 def wrong_arity(
     signature: Signature, found: str, span: Span | None, hint: str | None = None
 ) -> NmnError:
+    """The error for a module with too many or too few inputs; `found` says how many."""
     wanted = {0: "takes no inputs", 1: "needs 1 input"}.get(
         signature.arity, f"needs {signature.arity} inputs"
     )
@@ -198,6 +201,7 @@ def wrong_arity(
 
 
 def unknown_module(word: str, span: Span | None) -> NmnError:
+    """The error for an unknown module, with the nearest known name as its hint."""
     names = [signature.name for signature in registered()]
     close = nearest(word, names)
     hint = f"did you mean {close[0]}?" if close else f"the modules are {', '.join(names)}"
@@ -205,11 +209,12 @@ def unknown_module(word: str, span: Span | None) -> NmnError:
 
 
 def reserved_name(name: str, span: Span | None) -> NmnError:
+    """The error for a `let` of a reserved word."""
     return NmnError(f"'{name}' is reserved and cannot be a name", span, "choose another name")
 
 
 def rewritten(root: Node, change: Callable[[int, Node], tuple[str, str | None]]) -> Node:
-    """The same tree, with the module and text that `change` gives for each RPN token."""
+    """A copy of a tree, each node with the (module, text) of `change(RPN position, node)`."""
     stack: list[Expression] = []
     for place, node in enumerate(postorder(root)):
         if isinstance(node, Name):

@@ -1,7 +1,7 @@
 """Any bytes give a program or an NmnError. For a long, coverage-guided search:
 
 pip install atheris
-python tests/nmn_lang/test_fuzz.py -max_total_time=300 $(mktemp -d) examples
+python tests/nmn_lang/syntax/test_fuzz.py -max_total_time=300 $(mktemp -d) examples
 """
 
 import sys
