@@ -18,8 +18,9 @@ from corefnmn.api.model import load
 from corefnmn.datasets.dialogs import Wording
 from corefnmn.datasets.mnist_dialog import wordings
 from corefnmn.datasets.mnist_dialog.truth import Referent, Scene, Truth
-from corefnmn.parsing.mentions import History
-from corefnmn.parsing.word_parser import Reader
+from corefnmn.families.classifier.network import ClassifierNetwork
+from corefnmn.parsing.generator_parser import History
+from corefnmn.parsing.word_parser import WordParser
 from corefnmn.text.digits import ATTRIBUTES, CELLS, PRONOUNS, WORDS
 from nmn_lang import Node, parse, to_tokens
 
@@ -50,19 +51,19 @@ def same_meaning(a: Node, b: Node, truths: Sequence[Truth]) -> bool:
     return (a.module, a.text) == (b.module, b.text) and all(x == y for x, y in subjects)
 
 
-def measure(reader: Reader, cases: Sequence[Wording], show: bool) -> dict[str, dict[str, int]]:
+def measure(reader: WordParser, cases: Sequence[Wording], show: bool) -> dict[str, dict[str, int]]:
     """For questions with a program and those without, how many came to each outcome."""
     truths = list(worlds(300, Random(0)))
     histories = [History(case.has_pool) for case in cases]
     counts = {"answerable": Counter[str](), "unanswerable": Counter[str]()}
-    for case, reading in zip(cases, reader.read([c.text for c in cases], histories), strict=True):
+    for case, reading in zip(cases, reader.parse([c.text for c in cases], histories), strict=True):
         read, meant = reading.program, case.program
         if read is None:
             outcome = "declined"
         elif meant is not None and same_meaning(read, meant, truths):
             outcome = "right"
         else:
-            warned = reading.is_doubtful or 0 in reading.prompt.words
+            warned = bool(reading.warnings)
             outcome = "wrong, with a warning" if warned else "wrong"
         counts["unanswerable" if meant is None else "answerable"][outcome] += 1
         if show and outcome != ("declined" if meant is None else "right"):
@@ -78,7 +79,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--show", action="store_true", help="print each question that goes amiss")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args(arguments)
-    reader = Reader(load(options.model))
+    network = load(options.model).network
+    assert isinstance(network, ClassifierNetwork)
+    reader = network.build_parser()
     drawn = [w for w in wordings.draw(options.draws, Random("benchmark")) if not w.is_caption]
     sets = {"wordings": drawn, f"typed, {options.half} half": list(typed(options.half))}
     results = {name: measure(reader, cases, options.show) for name, cases in sets.items()}

@@ -42,7 +42,7 @@ from benchmarks.workloads import (
 )
 from corefnmn.core.devices import choose_device, has_graphs
 from corefnmn.datasets.dialogs import Dialogs
-from corefnmn.families.classifier.compiled_batch import Work, true_answers, word_ids, work_for
+from corefnmn.families.classifier.compiled_batch import CompiledBatch, compile_batch, word_ids
 from nmn_lang import NmnError, Program
 from nmn_lang.backend.execute import AnswerHistory
 from nmn_lang.backend.interpret import interpret
@@ -57,7 +57,7 @@ _TURNS, _BATCHES = 3, 5
 
 
 def one_call_per_node(modules: Modules, dialogs: Dialogs) -> Tensor:
-    answers = torch.from_numpy(true_answers(dialogs, VOCABULARY)).to(modules.words.device)
+    answers = torch.from_numpy(dialogs.answer_ids(VOCABULARY.answers)).to(modules.words.device)
     sizes, words = np.bincount(dialogs.dialog).tolist(), modules.words.unbind()
     features, programs = torch.split(modules.features, 1), iter(dialogs.columns.program.tolist())
 
@@ -73,20 +73,20 @@ def one_call_per_node(modules: Modules, dialogs: Dialogs) -> Tensor:
     return modules.backward(torch.cat(contexts), answers)
 
 
-def planned(dialogs: Dialogs, padding: Padding = UNPADDED) -> tuple[Work, Tensor]:
-    work = work_for(dialogs, VOCABULARY, False, None, padding)
-    return work, lengthened(np.ones(len(dialogs.dialog), np.float32), work.plan.rounds)
+def planned(dialogs: Dialogs, padding: Padding = UNPADDED) -> tuple[CompiledBatch, Tensor]:
+    compiled = compile_batch(dialogs, VOCABULARY, padding=padding)
+    return compiled, lengthened(np.ones(len(dialogs.dialog), np.float32), compiled.plan.rounds)
 
 
-def executed(modules: Modules, batch: tuple[Work, Tensor]) -> Tensor:
-    work, share = batch
-    assert work.answers is not None
+def executed(modules: Modules, batch: tuple[CompiledBatch, Tensor]) -> Tensor:
+    compiled, share = batch
+    assert compiled.answers is not None
     texts, heard = (
-        modules.words.index_select(0, work.words),
-        AnswerHistory(modules.answers, work.answers),
+        modules.words.index_select(0, compiled.words),
+        AnswerHistory(modules.answers, compiled.answers),
     )
-    trace = modules.library.executor().run_plan(work.plan, modules.images, texts, history=heard)
-    return modules.backward(trace.contexts, work.answers, share)
+    trace = modules.library.executor().run_plan(compiled.plan, modules.images, texts, history=heard)
+    return modules.backward(trace.contexts, compiled.answers, share)
 
 
 class Compiled:

@@ -20,7 +20,7 @@ from torchfold import torchfold
 
 from benchmarks.workloads import VOCABULARY, Modules
 from corefnmn.datasets.dialogs import Dialogs
-from corefnmn.families.classifier.compiled_batch import true_answers, word_ids
+from corefnmn.families.classifier.compiled_batch import word_ids
 from nmn_lang.backend.arrays import places_in_runs, ranks
 from nmn_lang.backend.calls import Calls, Entries, Pool
 from nmn_lang.backend.pieces import piece
@@ -36,7 +36,7 @@ _ALGEBRA = ("Not", "And", "Or", "Exist", "Count")  # these read neither the imag
 def step(modules: Modules, dialogs: Dialogs) -> Tensor:
     with patch.multiple(torchfold, torch=_OLD_TORCH, Variable=_Variable):
         walk = _Walk(dialogs)
-        answers = torch.from_numpy(true_answers(dialogs, VOCABULARY)).to(modules.words.device)
+        answers = torch.from_numpy(dialogs.answer_ids(VOCABULARY.answers)).to(modules.words.device)
         (contexts,) = walk.fold.apply(_Operations(modules, walk, answers), [walk.rounds])
     return modules.backward(contexts, answers)
 

@@ -20,8 +20,10 @@ from corefnmn.api.model import Model, load
 from corefnmn.datasets.dialogs import Dialogs, Line
 from corefnmn.datasets.mnist_dialog.split import MnistDialog
 from corefnmn.datasets.mnist_dialog.truth import Scene, Truth
+from corefnmn.families.classifier.network import ClassifierNetwork
 from corefnmn.families.classifier.prediction import Predictor
 from corefnmn.io.images import read_image
+from corefnmn.nn.modes import evaluating
 from corefnmn.text.digits import ATTRIBUTES, DIRECTIONS, PRONOUNS, WORDS
 from nmn_lang import Caption, Describe, Exclude, Find, Node, Program, Refer, Relocate
 
@@ -111,14 +113,20 @@ def measure(
     model: Model, split: MnistDialog, count: int, seen: set[str], seed: int
 ) -> dict[str, tuple[float, int]]:
     """Each row's accuracy and number of rounds."""
-    rng, predictor = Random(seed), Predictor(model, "gold")
+    network = model.network
+    assert isinstance(network, ClassifierNetwork)
+    rng, predictor = Random(seed), Predictor(network, "gold")
     asked: Counter[str] = Counter()
     right: Counter[str] = Counter()
 
     def run(pixels: torch.Tensor, cases: Sequence[Case], suffix: str = "") -> None:
         lines = [list(map(Line, program.statements)) for program, _, _ in cases]
-        with model.inference_mode():
-            ran = predictor(model.see(pixels), Dialogs.of(lines, range(len(cases))), True)
+        with evaluating(network):
+            ran = predictor(
+                network.encode_pixels(pixels),
+                Dialogs.of(lines, range(len(cases))),
+                own_history=True,
+            )
         said = (model.vocabulary.answers[i] for i in ran.answer.tolist())
         truths = (pair for _, answers, rows in cases for pair in zip(answers, rows, strict=True))
         for answer, (truth, rows) in zip(said, truths, strict=True):

@@ -18,7 +18,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits, pad
 import corefnmn
 from benchmarks.photo_set import photos
 from corefnmn.families.photo import geometry, nouns
-from corefnmn.families.photo.network import PhotoModel
+from corefnmn.families.photo.network import PhotoNetwork
+from corefnmn.io.images import read_image
 
 VISIBLE = 0.01  # the least share of the picture that a thing fills, to be asked about
 CROWD = 5  # of more, COCO often boxes only some
@@ -62,10 +63,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if (options.out / "config.json").exists():
         parser.error(f"{options.out} already holds a model")
     model, rng = corefnmn.load(options.model, "cpu"), Random(0)
-    assert isinstance(model, PhotoModel)
+    assert isinstance(model.network, PhotoNetwork)
+    encoder = model.network.encoder
     present, there, further, separate = [], [], [], []
     for photo in photos(options.photos, "tune"):
-        scene = model.look([model.picture(photo.path)])
+        scene = encoder(read_image(photo.path, model.network.image_size))
         visible = [n for n, true in photo.things.items() if geometry.areas(true).max() > VISIBLE]
         absent = rng.sample(photo.absent, min(ABSENT, len(photo.absent)))
         for name in visible + absent if len(scene.regions) else ():
@@ -78,13 +80,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 separate.append(matched(evidence.logits, scene.regions.boxes, true)[others])
     truth = torch.tensor(there)
     weights = torch.where(truth > 0, 1, ODDS * truth.sum() / (1 - truth).sum())
-    model.settings = replace(
-        model.settings,
+    encoder.settings = replace(
+        encoder.settings,
         present=regression(torch.stack(present), truth, weights),
         further=regression(torch.cat(further), torch.cat(separate)),
     )
     model.save(options.out)
-    print(model.settings)
+    print(encoder.settings)
 
 
 if __name__ == "__main__":

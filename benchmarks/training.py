@@ -24,11 +24,14 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import corefnmn
 from benchmarks import hardware
-from corefnmn.core.config import configure
+from corefnmn.core.config import ModelConfig
 from corefnmn.core.devices import choose_device
 from corefnmn.families.classifier.batches import Batches
+from corefnmn.families.classifier.network import ClassifierNetwork
+from corefnmn.families.classifier.presets import PRESETS
 from corefnmn.families.classifier.tasks import open_split
 from corefnmn.training import initialization
+from corefnmn.training.settings import configure
 from nmn_lang.backend.packing import pack
 from nmn_lang.backend.padding import Padding
 
@@ -78,10 +81,10 @@ def throughput(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def host(options: argparse.Namespace) -> dict[str, Any]:
-    figures, examples = {}, open_split(options.data, "train")
-    large = configure("fast", {"training": {"batch_size": options.large}})
-    for name, settings in (("large", large), ("digits", configure("digits"))):
-        model = initialization.build(settings, examples.vocabulary, None, [])
+    figures, examples = {}, open_split(options.data, "train", ModelConfig())
+    large = configure(PRESETS, "fast", {"training": {"batch_size": options.large}})
+    for name, settings in (("large", large), ("digits", configure(PRESETS, "digits"))):
+        model = initialization.build(ClassifierNetwork, settings, examples.vocabulary)
         batches = Batches(model, examples, settings.training, options.seed)
         padding = Padding.covering(batches)
         layout, steps = pack(batches(0, padding)).layout, range(options.max_steps or 200)

@@ -19,6 +19,7 @@ from corefnmn.datasets.visdial import store
 from corefnmn.datasets.visdial.prepare import prepare
 from corefnmn.io import hdf5
 from corefnmn.io.features.store import FeatureFiles
+from corefnmn.parsing.labelling.labeller import Labeller
 
 FIGURES = ("mrr", "r@1", "caption_accuracy")
 
@@ -50,7 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     other = shuffled(options.features, options.out / "shuffled.h5")
     for name, features in {"true": options.features, "shuffled": other}.items():
         if not store.is_at(data := options.out / name):
-            prepare(data, splits, features=[features])
+            prepare(data, splits, features=[features], labeller=Labeller)
         found = []
         for seed in range(options.seeds):
             run = options.out / f"{name}-{seed}"

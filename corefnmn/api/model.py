@@ -25,7 +25,7 @@ from corefnmn.inference.intervention import Maps
 from corefnmn.inference.network import Network
 from corefnmn.inference.state import DialogState
 from corefnmn.io import files
-from corefnmn.io.formats import at
+from corefnmn.io.formats import errors_at
 from corefnmn.io.images import is_one_array
 from corefnmn.text.lexicon import checked_words
 from corefnmn.text.vocabulary import Vocabulary
@@ -100,7 +100,7 @@ class Model(nn.Module):
         )
         programs = []
         for place, (_, program) in enumerate(given):
-            with at(f"pair {place}"):
+            with errors_at(f"pair {place}"):
                 programs.append(
                     bind_text(program) if isinstance(program, str) else self._bind(program)
                 )
@@ -136,7 +136,7 @@ class Model(nn.Module):
         given = _tuples(pairs, "ask_batch takes (image, questions) pairs", longest=3)
         parser, asked, starts = self._build_parser(), [], []
         for place, (_, questions, *caption) in enumerate(given):
-            with at(f"pair {place}"):
+            with errors_at(f"pair {place}"):
                 asked.append(_checked(questions))
                 starts.append(asking.opening(self.network, parser, *caption))
         results: dict[int, Result] = {}

@@ -10,7 +10,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from corefnmn.backbones.hub import optional
+from corefnmn.backbones.hub import import_optional
 from corefnmn.backbones.pretrained import Config, pretrained
 from nmn_lang.errors import NmnError, shortened
 
@@ -68,7 +68,7 @@ def _timm_resnet(folder: Path, config: Config) -> Network:
     weights = load_file(folder / "model.safetensors")
     last = 3 if "layer1.0.conv3.weight" in weights else 2
     blocks = [[n for n in weights if re.match(rf"layer{s}\.\d+\.conv{last}", n)] for s in "1234"]
-    transformers = optional("transformers")
+    transformers = import_optional("transformers")
     resnet_config = transformers.ResNetConfig(
         embedding_size=len(weights["conv1.weight"]),
         hidden_sizes=[len(weights[stage[0]]) for stage in blocks],

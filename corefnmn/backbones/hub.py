@@ -27,7 +27,7 @@ _WEIGHTS = ("model.safetensors", "model-*.safetensors", "model.safetensors.index
 _TRIES = 2
 
 
-def optional(package: str, extra: str = "features") -> ModuleType:
+def import_optional(package: str, extra: str = "features") -> ModuleType:
     """Import an optional dependency, or raise an error that names the extra to install."""
     try:
         return importlib.import_module(package)
@@ -85,7 +85,7 @@ def _local_folder(name: str) -> Path | None:
     """The user's own folder, or the cached one if it has the config and the weights."""
     if os.path.isabs(name):
         return Path(name)
-    snapshot = optional("huggingface_hub").snapshot_download
+    snapshot = import_optional("huggingface_hub").snapshot_download
     with suppress(OSError, ValueError):  # it is not cached, or the download will refuse its name
         folder = Path(snapshot(name, allow_patterns=[CONFIG, *_WEIGHTS], local_files_only=True))
         if (folder / CONFIG).exists() and any(folder.glob("model*.safetensors")):
@@ -112,7 +112,7 @@ def _remove_damaged_weights(folder: Path) -> list[str]:
 
 
 def _download(name: str, patterns: list[str], role: str) -> Path:
-    hub = optional("huggingface_hub")
+    hub = import_optional("huggingface_hub")
     try:
         return Path(hub.snapshot_download(name, allow_patterns=patterns))
     except Exception as error:  # the hub's HTTP library, and so its errors, vary with its version
@@ -125,7 +125,7 @@ def _download(name: str, patterns: list[str], role: str) -> Path:
 
 
 def _announce_download(name: str, role: str) -> None:
-    hub, size = optional("huggingface_hub"), ""
+    hub, size = import_optional("huggingface_hub"), ""
     with suppress(Exception):  # the download itself reports the fault
         size = (
             f" ({hub.get_hf_file_metadata(hub.hf_hub_url(name, _WEIGHTS[0])).size / 1e6:,.0f} MB)"

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from corefnmn.backbones.hub import optional
+from corefnmn.backbones.hub import import_optional
 from nmn_lang.errors import NmnError, shortened
 
 Config = dict[str, Any]
@@ -18,7 +18,7 @@ _UNSAFE = re.compile("^_|implementation|kernel|quantization|auto_map|transformer
 
 def pretrained(class_name: str, folder: Path, config: Config, **options: bool) -> Any:
     """Load transformers' model `class_name` in float32. Missing or misshapen weights raise."""
-    transformers = optional("transformers")
+    transformers = import_optional("transformers")
     model_class = getattr(transformers, class_name)
     with _quiet(transformers.logging):
         model, report = model_class.from_pretrained(

@@ -181,7 +181,7 @@ def probe(
 ) -> None:
     """Test each module alone, on true inputs, against the truth."""
     from corefnmn.api.experiments import load_for
-    from corefnmn.views import findings
+    from corefnmn.views import probe_report
 
     result = corefnmn.probe(
         data,
@@ -197,4 +197,4 @@ def probe(
     if as_json:
         print(json.dumps({"model": model, "split": split} | result.to_json()))
     else:
-        print(findings.as_text(f"{model} on {split}", result))
+        print(probe_report.as_text(f"{model} on {split}", result))

@@ -103,15 +103,15 @@ def modules(
     """List the modules and a model's words."""
     from corefnmn.core.bound_program import available_modules
     from corefnmn.families.registry import find_model
-    from corefnmn.views import catalogue
+    from corefnmn.views import module_list
 
     family, folder = find_model(model)
     config, vocabulary = family.read_folder(folder)
     known = available_modules(config, vocabulary)
     if as_json:
-        print(json.dumps(catalogue.as_json(model, vocabulary, known)))
+        print(json.dumps(module_list.as_json(model, vocabulary, known)))
     else:
-        print(catalogue.as_text(model, vocabulary, known))
+        print(module_list.as_text(model, vocabulary, known))
 
 
 def _for_each(paths: list[str], inline: list[str] | None, action: Callable[[Source], bool]) -> None:

@@ -137,7 +137,7 @@ class Network(nn.Module, ABC):
     def load_weights(self, folder: Path) -> Self:
         """Fill every layer from a model folder, or name the first tensor that does not fit."""
         path = folder / model_folder.WEIGHTS
-        weights.fill(self, weights.read_tensors(path)[0], path)
+        weights.load_state(self, weights.read_tensors(path)[0], path)
         return self
 
     @property

@@ -74,7 +74,7 @@ def _opened(path: Path) -> Iterator[BufferedReader]:
 
 
 @contextmanager
-def at(place: str) -> Iterator[None]:
+def errors_at(place: str) -> Iterator[None]:
     """Add `place`, such as "file:line", to any `NmnError` that the block raises."""
     try:
         yield

@@ -42,7 +42,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     return tensors, metadata
 
 
-def fill(module: nn.Module, tensors: Mapping[str, Tensor], origin: Path | str) -> None:
+def load_state(module: nn.Module, tensors: Mapping[str, Tensor], origin: Path | str) -> None:
     """Load every weight of `module`, or name the first that does not fit."""
     wanted = module.state_dict()
     for name in sorted({*wanted, *tensors}):

@@ -7,7 +7,7 @@ from typing import Self
 from pydantic.dataclasses import dataclass
 
 from corefnmn.io.validation import STRICT
-from corefnmn.text.lexicon import reader_of
+from corefnmn.text.lexicon import text_module
 from corefnmn.text.stored_vocabulary import StoredVocabulary
 from corefnmn.text.vocabulary import (
     listed,
@@ -56,7 +56,7 @@ class ClosedVocabulary(StoredVocabulary):
 
     def read(self, module: str, text: str | None, span: Span | None = None) -> str | None:
         refuse_operators(module, text, span, self._is_find_phrase)
-        phrases = self.phrases.get(reader_of(module))
+        phrases = self.phrases.get(text_module(module))
         if phrases is None:
             return None
         if text is None:

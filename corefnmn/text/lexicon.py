@@ -53,7 +53,7 @@ def checked_words(text: str, kind: str = "question") -> tuple[str, ...]:
     return words
 
 
-def reader_of(module: str) -> str:
+def text_module(module: str) -> str:
     """The module that reads this module's text: Find for Exclude, and otherwise itself."""
     return "Find" if module == "Exclude" else module
 
@@ -113,7 +113,7 @@ class Lexicon:
         return tuple(self.word_ids.get(word, 0) for word in answer_words(text)) or (0,)
 
     def senses_for(self, module: str) -> dict[str, str]:
-        return self.senses.get(reader_of(module), {})
+        return self.senses.get(text_module(module), {})
 
     def sense(self, module: str, word: str) -> str | None:
         """The text argument that a question's word stands for in this module, if any."""

@@ -8,7 +8,7 @@ from typing import Self
 from pydantic.dataclasses import dataclass
 
 from corefnmn.io.validation import STRICT
-from corefnmn.text.lexicon import Lexicon, reader_of
+from corefnmn.text.lexicon import Lexicon, text_module
 from corefnmn.text.vocabulary import Vocabulary
 
 
@@ -35,7 +35,7 @@ class StoredVocabulary(Vocabulary):
         return {answer: i for i, answer in enumerate(self.answers)}
 
     def takes(self, module: str) -> list[str]:
-        return list(dict.fromkeys(self.phrases.get(reader_of(module), {}).values()))
+        return list(dict.fromkeys(self.phrases.get(text_module(module), {}).values()))
 
     def with_answers(self, answers: Iterable[str]) -> Self:
         """With those of these answers that are new, after the old ones."""

@@ -117,7 +117,7 @@ class TrainingFolder:
                 "--max-steps; or choose another --out",
             )
         own = {k.removeprefix("model."): v for k, v in tensors.items() if k.startswith("model.")}
-        weights.fill(network, own, path)
+        weights.load_state(network, own, path)
         stored = optimizer.state_dict()
         for key, tensor in tensors.items():
             if key.startswith("optimizer."):

@@ -11,7 +11,7 @@ from corefnmn.api.model import Model
 from corefnmn.core.results import Result
 from corefnmn.inference.dialog import Dialog
 from corefnmn.io import files
-from corefnmn.views import catalogue, terminal
+from corefnmn.views import module_list, terminal
 from nmn_lang.errors import NmnError, nearest, printable, shortened
 from nmn_lang.signatures import lookup
 from nmn_lang.syntax.parser import parse
@@ -134,7 +134,7 @@ class Session:
             case ":modules":
                 model = self.model
                 self._tell(
-                    catalogue.as_text(model.name, model.vocabulary, model.network.module_names)
+                    module_list.as_text(model.name, model.vocabulary, model.network.module_names)
                 )
             case ":help":
                 self._tell(_help())

@@ -15,7 +15,7 @@ from typing_extensions import TypedDict
 from corefnmn.core import plugins
 from corefnmn.datasets.ground_truth import Cells, lowered
 from corefnmn.io import formats
-from corefnmn.io.formats import at
+from corefnmn.io.formats import errors_at
 from corefnmn.io.validation import validated
 from corefnmn.text.digits import count_words
 from corefnmn.text.lexicon import checked_words
@@ -106,7 +106,7 @@ def read(path: Path, split: str, grid: tuple[int, int]) -> Stored:
 def _rounds(stored: list[_Round], origin: str, grid: tuple[int, int]) -> tuple[Round, ...]:
     rounds, lets = [], tuple[Let, ...]()
     for number, given in enumerate(stored, 1):
-        with at(f"{origin}: round {number}"):
+        with errors_at(f"{origin}: round {number}"):
             program, question = None, given.get("question")
             if question is not None:
                 checked_words(question)

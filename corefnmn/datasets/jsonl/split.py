@@ -19,7 +19,7 @@ from corefnmn.datasets.jsonl.records import Record, Round
 from corefnmn.datasets.jsonl.swaps import Swaps
 from corefnmn.datasets.split import Split
 from corefnmn.datasets.split_names import split_named
-from corefnmn.io.formats import at
+from corefnmn.io.formats import errors_at
 from corefnmn.io.images import read_image
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from nmn_lang.errors import NmnError
@@ -118,7 +118,7 @@ class JsonLines(Split):
     def _read(self, record: Record) -> NDArray[np.uint8]:
         pixels = self._pixels.get(record.image)
         if pixels is None:
-            with at(record.origin):
+            with errors_at(record.origin):
                 pixels = read_image(record.image, self._image_size).pixels
             if len(self._pixels) * pixels.nbytes < _KEPT_BYTES:
                 self._pixels[record.image] = pixels

@@ -9,7 +9,7 @@ from random import Random
 
 from corefnmn.datasets.dialogs import Wording
 from corefnmn.datasets.jsonl.words import Asked, texts
-from corefnmn.text.lexicon import Lexicon, reader_of
+from corefnmn.text.lexicon import Lexicon, text_module
 from nmn_lang.syntax.program import Program
 from nmn_lang.syntax.tree import Node, rewritten
 
@@ -36,7 +36,7 @@ class Swaps:
         sense = self._lexicon.sense
         meant = {(m, sense(m, word)): sense(m, new[word]) for word in roles for m in roles[word]}
         swapped = rewritten(
-            program, lambda _, n: (n.module, meant.get((reader_of(n.module), n.argument), n.text))
+            program, lambda _, n: (n.module, meant.get((text_module(n.module), n.argument), n.text))
         )
         refers = any(node.signature.reads_pool for node in Program([program]).nodes())
         has_pool = rng.random() < (0.9 if refers else 0.5)

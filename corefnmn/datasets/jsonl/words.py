@@ -7,7 +7,7 @@ from dataclasses import replace
 from corefnmn.datasets.jsonl.records import Round
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from corefnmn.text.digits import count_words
-from corefnmn.text.lexicon import UNKNOWN, Lexicon, reader_of, split
+from corefnmn.text.lexicon import UNKNOWN, Lexicon, split, text_module
 from corefnmn.text.vocabulary import plain_words
 from nmn_lang.signatures import registered
 from nmn_lang.syntax.program import Program
@@ -49,7 +49,7 @@ def questions(rounds: Sequence[Round]) -> Asked:
 def texts(program: Node) -> Iterator[Text]:
     for node in Program([program]).nodes():
         if node.signature.reads_text:
-            yield reader_of(node.module), " ".join(plain_words(node.argument or ""))
+            yield text_module(node.module), " ".join(plain_words(node.argument or ""))
 
 
 def found(asked: Asked, lexicon: Lexicon) -> tuple[int, int, Counter[Text]]:

@@ -8,7 +8,7 @@ from typing import Protocol
 from corefnmn.datasets.visdial.official import Dialog, DialogFile
 from corefnmn.datasets.visdial.store import MAX_MODULES, MAX_WORDS
 from corefnmn.io import formats
-from corefnmn.io.formats import at
+from corefnmn.io.formats import errors_at
 from corefnmn.text.lexicon import bare_words
 from nmn_lang.compiler.checker import diagnose
 from nmn_lang.errors import NmnError, raise_errors, shortened
@@ -48,7 +48,7 @@ class LabelFiles:
             sources = [r.get("program") if isinstance(r, dict) else None for r in rounds]
             programs = []
             for number, source in enumerate([value.get("caption"), *sources]):
-                with at(f"{origin}: round {number}" if number else f"{origin}: caption"):
+                with errors_at(f"{origin}: round {number}" if number else f"{origin}: caption"):
                     if not isinstance(source, str):
                         raise NmnError("it needs a program, a string")
                     programs.append(_parsed(source, number == 0))

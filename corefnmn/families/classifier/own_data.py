@@ -18,7 +18,7 @@ from corefnmn.datasets.jsonl.split import JsonLines
 from corefnmn.datasets.jsonl.swaps import Swaps
 from corefnmn.families.classifier.answer_warnings import is_digit_grid
 from corefnmn.families.classifier.network import ClassifierNetwork
-from corefnmn.io.formats import at
+from corefnmn.io.formats import errors_at
 from nmn_lang.compiler.lowering import lower
 from nmn_lang.errors import NmnError, printable, shortened
 from nmn_lang.signatures import is_reserved
@@ -105,7 +105,7 @@ def _in_its_words(
     def read_round(round_: Round, place: str) -> Round:
         question, program = round_.question if keep_questions else None, round_.program
         try:
-            with at(place):
+            with errors_at(place):
                 if program is not None and network.baseline is None:
                     maps = {read(tree): cells for tree, cells in round_.maps.items()}
                     round_ = replace(round_, program=read(program), maps=maps)
@@ -126,7 +126,7 @@ def _runnable(valid: JsonLines, network: ClassifierNetwork) -> JsonLines:
     read, kept, faults = _program_reader(network), [], []
     for record in valid.records:
         try:
-            with at(record.origin):
+            with errors_at(record.origin):
                 for round_ in record.rounds if network.baseline is None else ():
                     read(round_.program)
             kept.append(record)

@@ -51,8 +51,11 @@ def _logits(scene: Scene, asked: Question, region: int) -> Tensor:
     describer, seen = scene.describer(), scene.crop(region)
     if attribute is CHOICE:  # "open door"
         name = scene.names[region]
-        return describer.texts([attribute.prompt.format(f"{c} {name}") for c in candidates]) @ seen
-    logits = describer.kept_texts([*map(attribute.prompt.format, attribute.values)]) @ seen
+        return (
+            describer.embed_texts([attribute.prompt.format(f"{c} {name}") for c in candidates])
+            @ seen
+        )
+    logits = describer.embed_texts_cached([*map(attribute.prompt.format, attribute.values)]) @ seen
     if attribute is COLOR:  # the detector's opinion leaves out the box's background
         logits = logits + scene.finder.colors(scene.regions)[region]
     return logits[[*map(attribute.values.index, candidates)]]

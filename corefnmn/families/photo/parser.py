@@ -93,7 +93,7 @@ class RuleParser(QuestionParser[History, Utterance]):
         for turn in history:
             if not turn.is_caption:
                 conversation.ask(turn.text)
-                conversation.hear(turn.answer or "")
+                conversation.add_answer(turn.answer or "")
         return conversation
 
 

@@ -32,7 +32,7 @@ class _ImageTextNetwork:
     tokenizer_options: ClassVar[dict[str, str]] = {}
 
     def __init__(self, name: str) -> None:
-        transformers = hub.optional("transformers", "photo")
+        transformers = hub.import_optional("transformers", "photo")
         config, label = hub.read_config(name, self.role), f"the {self.role} {name}"
         if (kind := str(config.get("model_type"))) not in self.kinds:
             hint = f"the kinds are {', '.join(self.kinds)}"
@@ -50,7 +50,7 @@ class _ImageTextNetwork:
             self._tokenize(["a"], "max_length")  # some faults of a tokenizer show only in use
         self._text_vectors: dict[str, Tensor] = {}
 
-    def texts(self, texts: Sequence[str]) -> Tensor:
+    def embed_texts(self, texts: Sequence[str]) -> Tensor:
         """Embed texts as unit vectors [n, T]. A cache in memory saves encoding a text twice."""
         if len(self._text_vectors) > _MOST_CACHED_TEXTS:
             self._text_vectors.clear()
@@ -60,10 +60,10 @@ class _ImageTextNetwork:
             self._text_vectors.update(zip(batch, normalize(self._encode(batch)).cpu(), strict=True))
         return torch.stack([self._text_vectors[text] for text in texts]).to(self.net.device)
 
-    def kept_texts(self, texts: Sequence[str]) -> Tensor:
+    def embed_texts_cached(self, texts: Sequence[str]) -> Tensor:
         """Like `texts`, with a cache on disk as well. It is for long lists that never change."""
         if all(text in self._text_vectors for text in texts):
-            return self.texts(texts)
+            return self.embed_texts(texts)
         stored = sorted(path.resolve() for path in self._folder.glob("model*.safetensors"))
         identity = [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in stored]
         key = hashlib.sha256(repr((identity, list(texts))).encode()).hexdigest()[:24]
@@ -72,8 +72,8 @@ class _ImageTextNetwork:
             self._text_vectors.update(
                 zip(texts, weights.read_tensors(path)[0]["texts"], strict=True)
             )
-            return self.texts(texts)
-        vectors = self.texts(texts)
+            return self.embed_texts(texts)
+        vectors = self.embed_texts(texts)
         with suppress(NmnError):  # without a cache it is only slower
             files.write(path, weights.as_bytes({"texts": vectors}))
         return vectors
@@ -112,7 +112,7 @@ class Detector(_ImageTextNetwork):
     def queries(self, nouns: Sequence[str], *, keep: bool = False) -> Tensor:  # [n, size]
         """Embed nouns as queries for `detect`'s features. `keep` caches them on disk."""
         texts = [f"a photo of a {noun}" for noun in nouns]
-        return pad((self.kept_texts if keep else self.texts)(texts), (0, 1), value=1)
+        return pad((self.embed_texts_cached if keep else self.embed_texts)(texts), (0, 1), value=1)
 
     def detect(self, pixels: NDArray[np.uint8]) -> tuple[Tensor, Tensor]:
         """Find an image's boxes: their features [boxes, size] and corners [boxes, 4], from 0 to 1.
@@ -140,7 +140,7 @@ class Describer(_ImageTextNetwork):
     tokenizer_class = "PreTrainedTokenizerFast"  # SigLIP's own class needs sentencepiece
     tokenizer_files = ("tokenizer.json", "tokenizer_config.json")
 
-    def look(self, image: Image.Image) -> Tensor:
+    def embed_image(self, image: Image.Image) -> Tensor:
         """Embed an image as a vector [T], whose dot product with a text's vector is a logit."""
         vector: Tensor = self.net.vision_model(self._pixels(image)).pooler_output
         scaled: Tensor = normalize(vector)[0] * self.net.logit_scale.exp()

@@ -43,7 +43,7 @@ class Scene(Images):
             box, (width, height) = self.regions.boxes[region].tolist(), self.photo.size
             x0, y0 = min(width - 1, int(box[0] * width)), min(height - 1, int(box[1] * height))
             x1, y1 = max(x0 + 1, round(box[2] * width)), max(y0 + 1, round(box[3] * height))
-            self._crops[region] = self.describer().look(self.photo.crop((x0, y0, x1, y1)))
+            self._crops[region] = self.describer().embed_image(self.photo.crop((x0, y0, x1, y1)))
         return self._crops[region]
 
 

@@ -3,7 +3,7 @@
 import re
 
 from corefnmn.families.photo import attributes, nouns, relations
-from corefnmn.text.lexicon import checked_words, reader_of
+from corefnmn.text.lexicon import checked_words, text_module
 from corefnmn.text.vocabulary import (
     Vocabulary,
     listed,
@@ -61,18 +61,18 @@ class PhotoVocabulary(Vocabulary):
                 "Refer": ("it", "them", "he", "she"),
                 "Relocate": relations.RELATIONS,
                 "Describe": attributes.ATTRIBUTES,
-            }.get(reader_of(module), ())
+            }.get(text_module(module), ())
         ]
 
     def rule(self, module: str) -> str:
-        return _RULES.get(reader_of(module)) or listed(self.takes(module))
+        return _RULES.get(text_module(module)) or listed(self.takes(module))
 
     def read(self, module: str, text: str | None, span: Span | None = None) -> str | None:
         refuse_operators(module, text, span, _has_words)
         if module in ("Exist", "Count") or (text is None and not self.takes(module)):
             return None
         if text is None:
-            example = "dog" if reader_of(module) == "Find" else self.takes(module)[0]
+            example = "dog" if text_module(module) == "Find" else self.takes(module)[0]
             raise missing_text(module, example, span)
         try:
             checked_words(text, "text")

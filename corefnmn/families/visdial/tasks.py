@@ -22,7 +22,7 @@ from corefnmn.families.visdial.objective import VisDialObjective
 from corefnmn.families.visdial.presets import PRESETS
 from corefnmn.families.visdial.vocabulary import OpenVocabulary
 from corefnmn.inference.network import Network
-from corefnmn.text.lexicon import UNKNOWN, Lexicon, reader_of
+from corefnmn.text.lexicon import UNKNOWN, Lexicon, text_module
 from corefnmn.training import initialization
 from corefnmn.training.task import TrainingRequest, TrainingTask
 from nmn_lang.errors import NmnError
@@ -139,7 +139,7 @@ def _with_modules(vocabulary: OpenVocabulary, used: set[str]) -> OpenVocabulary:
     assert lexicon is not None
     new = [s for s in registered() if s.name in used and s.name not in lexicon.modules]
     lexicon = replace(lexicon, modules=(*lexicon.modules, *(s.name for s in new)))
-    readers: dict[str, dict[str, str]] = {reader_of(s.name): {} for s in new if s.reads_text}
+    readers: dict[str, dict[str, str]] = {text_module(s.name): {} for s in new if s.reads_text}
     return replace(vocabulary, lexicon=lexicon, phrases=vocabulary.phrases | readers)
 
 

@@ -3,7 +3,7 @@
 from pydantic.dataclasses import dataclass
 
 from corefnmn.io.validation import STRICT
-from corefnmn.text.lexicon import checked_words, reader_of
+from corefnmn.text.lexicon import checked_words, text_module
 from corefnmn.text.stored_vocabulary import StoredVocabulary
 from corefnmn.text.vocabulary import missing_text, refuse_operators
 from nmn_lang.errors import Span
@@ -20,7 +20,7 @@ class OpenVocabulary(StoredVocabulary):
             raise ValueError("an open vocabulary needs a lexicon and answers")
 
     def reads(self, module: str) -> bool:
-        return reader_of(module) in self.phrases
+        return text_module(module) in self.phrases
 
     def rule(self, module: str) -> str:
         return "any words" if self.reads(module) else ""

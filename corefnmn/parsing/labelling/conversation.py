@@ -42,7 +42,7 @@ class Conversation:
         self._fallback = self._fallback or (discourse.round, question)
         return label
 
-    def hear(self, answer: str) -> None:
+    def add_answer(self, answer: str) -> None:
         """Note what an answer mentions. A denial drops the entities that the question named."""
         sentence, discourse = self._read(answer, False), self._discourse
         if words.DENIALS.intersection(sentence.words[:3]):

@@ -51,7 +51,7 @@ class Labeller:
         for turn in dialog.rounds:
             labels.append(conversation.ask(file.questions[turn.question]))
             if turn.answer is not None:
-                conversation.hear(file.answers[turn.answer])
+                conversation.add_answer(file.answers[turn.answer])
         assert conversation.caption is not None
         return LabelledDialog(dialog.image_id, conversation.caption, tuple(labels))
 

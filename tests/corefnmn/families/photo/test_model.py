@@ -81,7 +81,7 @@ def test_kept_phrases_are_read_again_and_a_damaged_file_is_made_anew(tiny_photo,
     def kept(encodes):
         detector = Detector(str(tiny_photo / "owl"))
         detector._encode = detector._encode if encodes else None
-        return detector.kept_texts(["a", "b"])
+        return detector.embed_texts_cached(["a", "b"])
 
     first = kept(encodes=True)
     assert kept(encodes=False).equal(first)

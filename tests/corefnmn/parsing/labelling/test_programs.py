@@ -98,7 +98,7 @@ def test_antecedents(labeller, history, question, reference):
     for asked, answer in history:
         conversation.ask(asked)
         if answer is not None:
-            conversation.hear(answer)
+            conversation.add_answer(answer)
     assert conversation.ask(question).refers == (Reference(*reference),)
 
 
