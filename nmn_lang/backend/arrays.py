@@ -7,24 +7,27 @@ Index = NDArray[np.int64]
 
 
 def starts(lengths: Index) -> Index:
-    """Where each of these runs begins, if they are laid end to end."""
+    """The offset of each run, if runs of these lengths are concatenated: [2, 3, 1] -> [0, 2, 5]."""
     return np.cumsum(lengths) - lengths
 
 
 def spans(first: Index, lengths: Index) -> tuple[Index, Index]:
-    """The ranges of these starts and lengths, end to end; and the range that each item is of."""
+    """Concatenate the ranges with these starts and lengths. Also returns each item's range.
+
+    spans([5, 0], [2, 1]) gives [5, 6, 0] and [0, 0, 1].
+    """
     owner = np.repeat(np.arange(len(lengths)), lengths)
     return np.arange(len(owner)) + (first - starts(lengths))[owner], owner
 
 
 def places_in_runs(keys: Index) -> Index:
-    """For each of the sorted keys, how many equal ones come before it."""
+    """For each sorted key, how many equal ones come before it: [4, 4, 7] -> [0, 1, 0]."""
     places = np.arange(len(keys))
     return places - np.maximum.accumulate(places * (np.diff(keys, prepend=keys[:1]) != 0))
 
 
 def order_of(keys: Index) -> Index:
-    """The stable order of keys that are not negative. Up to 16 bits, numpy takes linear time."""
+    """A stable argsort of non-negative keys. NumPy takes linear time if they fit 16 bits."""
     return np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
 
 
@@ -37,7 +40,11 @@ def ranks(keys: Index) -> Index:
 
 
 def numbered(keys: Index) -> tuple[Index, Index]:
-    """Where each distinct key first stands, in the keys' order; and each key's place among them."""
+    """The index and the inverse of `np.unique`, for non-negative keys.
+
+    These are where each distinct key first occurs, in ascending order of key, and each key's index
+    among the distinct ones.
+    """
     order = order_of(keys)
     is_new = np.diff(keys[order], prepend=-1) != 0
     number = np.empty_like(order)

@@ -1,4 +1,4 @@
-"""Nested tuples of host tensors as one buffer, which reaches a device or a process in one copy."""
+"""Packs nested tuples of CPU tensors into one buffer, to reach a device or process in one copy."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ _ALIGNMENT = 16  # bytes
 
 @dataclass(frozen=True)
 class _Place:
+    """Where one tensor lies in the buffer."""
+
     start: int
     end: int
     dtype: torch.dtype
@@ -22,6 +24,8 @@ class _Place:
 
 @dataclass(frozen=True)
 class Packed(Generic[T]):
+    """A nested tuple of tensors, as one byte buffer and the layout that restores it."""
+
     layout: object  # all but the tensors' values; equal layouts make the same kernels run
     buffer: Tensor  # of bytes
 
@@ -29,7 +33,7 @@ class Packed(Generic[T]):
         return Packed(self.layout, staged(self.buffer, device).to(device, non_blocking=True))
 
     def unpacked(self) -> T:
-        """Its tensors are views of the buffer."""
+        """The original structure, whose tensors are now views of the buffer."""
 
         def view(place: _Place) -> Tensor:
             return self.buffer[place.start : place.end].view(place.dtype).view(place.shape)
@@ -38,6 +42,7 @@ class Packed(Generic[T]):
 
 
 def pack(value: T) -> Packed[T]:
+    """Pack nested tuples and NamedTuples of CPU tensors. Other values stay in the layout."""
     parts: list[np.ndarray[Any, np.dtype[np.uint8]]] = [np.zeros(0, np.uint8)]
     size = 0
 
@@ -53,15 +58,17 @@ def pack(value: T) -> Packed[T]:
 
 
 def moved(value: T, device: torch.device) -> T:
+    """Move every CPU tensor in nested tuples to `device`, in one copy."""
     return value if device.type == "cpu" else pack(value).to(device).unpacked()
 
 
 def staged(buffer: Tensor, device: torch.device) -> Tensor:
-    """A copy from pinned memory does not make the host wait for the GPU."""
+    """Pin a buffer that is bound for a GPU, so that its copy does not make the host wait."""
     return buffer.pin_memory() if device.type == "cuda" else buffer
 
 
 def _mapped(value: object, kind: type, change: Callable[[Any], object]) -> object:
+    """Apply `change` to each leaf of type `kind` in nested tuples."""
     if isinstance(value, kind):
         return change(value)
     if not isinstance(value, tuple):

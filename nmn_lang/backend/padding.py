@@ -1,4 +1,4 @@
-"""Fixed sizes for the parts of a batch, so that one batch has the shapes of the next."""
+"""Pads the parts of a batch to fixed sizes, since a CUDA graph needs the same shapes each step."""
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -14,9 +14,10 @@ _DEVIATIONS = 4.5  # a batch has hundreds of sizes, and each must fit
 
 
 class Padding:
-    """Sizes by name. With none, it pads nothing.
+    """The size to pad each named part of a batch to. With no sizes, it pads nothing.
 
-    What does not fit keeps its own size. Such a batch is as correct as any, but of other shapes.
+    A part that is too large keeps its own size. Such a batch is still correct, but has other
+    shapes.
     """
 
     def __init__(self, sizes: Mapping[Hashable, int] | None = None) -> None:
@@ -24,22 +25,30 @@ class Padding:
 
     @property
     def spare(self) -> int:
-        """How many rows to set aside for padding to write to: 1, or 0."""
+        """How many extra rows a table needs for padded calls to write to: 1, or 0 if unpadded."""
         return int(bool(self.sizes))
 
     def size(self, name: Hashable, needed: int) -> int:
+        """The padded size of the part `name`, which is at least `needed`."""
         return max(int(needed), self.sizes.get(name, 0))
 
     def expected(self, likely: Iterable[Hashable]) -> Iterable[Hashable]:
-        """The parts to make room for, though a batch lacks them. While measuring, the `likely`."""
+        """The names of the parts to allocate even if a batch lacks them.
+
+        While `covering` measures batches, these are the `likely` ones.
+        """
         return self.sizes
 
     def rows(self, name: Hashable, array: NDArray[Any], fill: float = 0) -> Tensor:
+        """`array` as a tensor, with its rows padded to the size of the part `name`."""
         return lengthened(array, self.size(name, len(array)), fill)
 
     @staticmethod
     def covering(build: Callable[[int, "Padding"], object]) -> "Padding":
-        """Sizes for the first few batches of `build(number, padding)`, and nearly all like them."""
+        """Measure the first few batches of `build(number, padding)`, and choose sizes for them.
+
+        The sizes have a margin, so that nearly all later batches fit too.
+        """
         samples = [_Measuring() for _ in range(_SAMPLES)]
         for number, sample in enumerate(samples):
             build(number, sample)
@@ -52,6 +61,8 @@ class Padding:
 
 
 class _Measuring(Padding):
+    """Pads nothing, and records the size that each part needs."""
+
     def __init__(self) -> None:
         super().__init__()
         self.needed: dict[Hashable, int] = {}
@@ -72,6 +83,7 @@ UNPADDED = Padding()
 
 
 def lengthened(array: NDArray[Any], length: int, fill: float = 0) -> Tensor:
+    """`array` as a tensor, with rows of `fill` appended until it has `length` rows."""
     if length > len(array):
         more = np.full((length - len(array), *array.shape[1:]), fill, array.dtype)
         array = np.concatenate([array, more])

@@ -11,16 +11,18 @@ from nmn_lang.backend.packing import Packed, staged
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
-_REHEARSALS = 3  # eager steps, in which libraries and the optimizer make what they make only once
+_REHEARSALS = 3  # eager warm-up steps, in which libraries and the optimizer allocate their state
 
 
 class CudaGraph:
+    """A `torch.cuda.CUDAGraph`, with the side stream that warms it up and captures it."""
+
     def __init__(self, device: torch.device) -> None:
         self._device, self._stream = device, torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
         self._graph = torch.cuda.CUDAGraph()
 
     def rehearse(self, run: Callable[[], Tensor]) -> Tensor:
-        """Run on the stream that will record."""
+        """Call `run` on the capture stream, as a warm-up step must be."""
         main = torch.cuda.current_stream(self._device)
         self._stream.wait_stream(main)
         try:
@@ -30,7 +32,7 @@ class CudaGraph:
             main.wait_stream(self._stream)
 
     def record(self, run: Callable[[], Tensor]) -> Tensor:
-        """Nothing is computed. The result is where each replay will leave its own."""
+        """Capture `run` without computing it. Each replay writes to the tensor that is returned."""
 
         def recorded() -> Tensor:
             with torch.cuda.graph(self._graph, None, self._stream, "thread_local"):

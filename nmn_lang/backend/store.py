@@ -15,7 +15,10 @@ from nmn_lang.backend.plan import SPARE_MAPS
 
 
 class Store:
-    """Each row is written once, and before any read that counts."""
+    """The attention maps of a plan's steps, one to a row.
+
+    Each row is written once, and before any read whose result is used.
+    """
 
     def __init__(self, steps: int, positions: int, like: Tensor, done: Tensor | None) -> None:
         self._table = like.new_zeros(steps + SPARE_MAPS, positions)
@@ -24,22 +27,29 @@ class Store:
             self._table[: len(done)] = done
 
     def read(self, *rows: Tensor) -> Sequence[Tensor]:  # each [n] -> [n, N]
+        """Gather the maps at each tensor of row indices, after applying any pending write."""
         written, self._waiting = self._waiting or (None, None), None
         self._table, *maps = _Exchange.apply(self._table, *written, rows)  # type: ignore[no-untyped-call]
         return tuple(maps)
 
     def write(self, rows: Tensor, maps: Tensor) -> None:
+        """Store `maps` [n, N] at `rows` [n]. The write is applied with the next read."""
         if self._waiting is not None:
             self.read()
         self._waiting = rows, maps.to(self._table.dtype)  # under autocast, they may be narrower
 
     def maps(self) -> Tensor:
-        """The gradient of a slice is a new tensor, so a caller's own is never changed."""
+        """All steps' maps, [steps, N].
+
+        The gradient of a slice is a new tensor, so the backward pass never changes a caller's own.
+        """
         self.read()
         return self._table[:-SPARE_MAPS]
 
 
 class _Exchange(Function):
+    """One in-place write to the table and several reads, as a single autograd node."""
+
     @staticmethod
     def forward(
         context: Any, table: Tensor, written: Tensor | None, maps: Tensor, read: tuple[Tensor, ...]
