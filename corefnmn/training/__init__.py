@@ -1,4 +1,5 @@
-"""The trainer, for any family: one loop, one folder of checkpoints, one or many processes.
+"""The trainer that all model families share, on one process or on several.
 
-A family gives it a `TrainingTask`, and `trainer.py` is where a run starts.
+A family supplies a `TrainingTask` (`task.py`). A run starts in `trainer.py`, loops in `loop.py`,
+takes its optimizer steps in `updates.py`, and is saved by `checkpoints.py`.
 """

@@ -1,4 +1,4 @@
-"""A training folder: the best model and the last, the state to resume from, and the records."""
+"""A training run's folder: the best and last models, the checkpoint, and the logs."""
 
 import json
 import os
@@ -27,6 +27,8 @@ _KEPT = "any earlier checkpoint is kept, and --resume goes on from it"
 
 @dataclass
 class State:
+    """How far a run has come, and its best validation so far."""
+
     step: int = 0
     seconds: float = 0.0
     best_step: int = 0
@@ -34,7 +36,10 @@ class State:
 
 
 class TrainingFolder:
-    """`settings` is all that decides the run; it is resumed only under the same."""
+    """The `--out` folder of a run, which saves and restores its checkpoints.
+
+    `settings` is everything that determines the run. It can be resumed only with the same settings.
+    """
 
     def __init__(self, path: Path, settings: dict[str, Any]) -> None:
         self.path = path
@@ -42,8 +47,8 @@ class TrainingFolder:
 
     @contextmanager
     def claimed(self, resume: bool) -> Iterator[None]:
-        """Refuse a folder that is in use or is another's, and keep other runs out of it."""
-        if not os.path.exists(self.path / LOCK):  # none is to be left in another's folder
+        """Lock the folder for this run. Refuses one that is in use or holds other files."""
+        if not os.path.exists(self.path / LOCK):  # leave no lock file in a refused folder
             self._require_free(resume)
         with locked(self.path):
             self._require_free(resume)
@@ -53,14 +58,15 @@ class TrainingFolder:
             yield
 
     def start(self, network: Network, optimizer: Optimizer) -> State:
-        """From the checkpoint, if there is one."""
-        is_begun = (self.path / CHECKPOINT).is_file()
-        state = self._restore(network, optimizer) if is_begun else State()
+        """Restore the checkpoint if there is one, and return the state to continue from."""
+        has_checkpoint = (self.path / CHECKPOINT).is_file()
+        state = self._restore(network, optimizer) if has_checkpoint else State()
         files.write(self.path / RECORD, self._record(state))
         self._trim_metrics(state.step)
         return state
 
     def log(self, step: int, **metrics: float) -> None:
+        """Append one line to metrics.jsonl."""
         line = {"step": step} | {name: float(f"{value:.6g}") for name, value in metrics.items()}
         try:
             with (self.path / METRICS).open("a", encoding="utf-8") as file:
@@ -69,7 +75,11 @@ class TrainingFolder:
             raise files.cannot("write", self.path / METRICS, error, _KEPT) from None
 
     def save(self, network: Network, optimizer: Optimizer, state: State) -> None:
-        """The models go before the checkpoint, so what a kill leaves out is made again."""
+        """Write the last model, the best model if this is it, and the checkpoint.
+
+        The checkpoint is written after the models, so that a resumed run writes again any model
+        that a killed process left out.
+        """
         is_best = state.best_step in (0, state.step)  # until one is validated, the last stands in
         written: dict[Path, str | bytes] = {}
         for path in [self.path / LAST, self.path] if is_best else [self.path / LAST]:
@@ -95,7 +105,9 @@ class TrainingFolder:
         recorded = formats.read_json(path / RECORD) if resume and path / RECORD in held else {}
         if "data_sha256" not in recorded:
             may_resume = path / RECORD in held and not resume
-            hint = "choose another --out" + ", or go on with --resume" * may_resume
+            hint = "choose another --out"
+            if may_resume:
+                hint += ", or go on with --resume"
             raise NmnError(f"{path} already exists and is not empty", hint=hint)
         if recorded.get("step"):
             raise NmnError(f"{path} holds a trained model, but no {CHECKPOINT} to resume from")
@@ -116,8 +128,10 @@ class TrainingFolder:
                 hint="repeat the first run's data and options, such as --preset, --config and "
                 "--max-steps; or choose another --out",
             )
-        own = {k.removeprefix("model."): v for k, v in tensors.items() if k.startswith("model.")}
-        weights.load_state(network, own, path)
+        model_state = {
+            k.removeprefix("model."): v for k, v in tensors.items() if k.startswith("model.")
+        }
+        weights.load_state(network, model_state, path)
         stored = optimizer.state_dict()
         for key, tensor in tensors.items():
             if key.startswith("optimizer."):
@@ -134,13 +148,14 @@ class TrainingFolder:
         path, kept = self.path / METRICS, []
         for origin, line in formats.numbered_lines(path) if path.is_file() else ():
             with suppress(NmnError):
-                kept += [line + b"\n"] * (formats.parse_json(line, origin).get("step", 0) <= step)
+                if formats.parse_json(line, origin).get("step", 0) <= step:
+                    kept.append(line + b"\n")
         files.write(path, b"".join(kept))
 
 
 def _differences(old: object, new: object, key: str = "settings") -> list[str]:
-    """A setting that only `new` has came with a later release."""
+    """Describe each changed setting. One that only `new` has is from a later release: no change."""
     if isinstance(old, dict) and isinstance(new, dict) and key != "modules":
         return [d for k in old if k not in _FREE for d in _differences(old[k], new.get(k), k)]
-    said = "the data has changed" if key == "data_sha256" else f"{key} was {old} and is now {new}"
-    return [] if old == new else [said]
+    change = "the data has changed" if key == "data_sha256" else f"{key} was {old} and is now {new}"
+    return [] if old == new else [change]

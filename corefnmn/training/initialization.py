@@ -1,4 +1,4 @@
-"""The model that a training run starts with: what it takes from another, and what may learn."""
+"""Builds the network that a run starts with, following `--init` and `--train-only`."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ _ENCODER_SIZES = ("channels", "feature_size")
 _LIBRARY_SIZES = ("text_size", "hidden_size")
 _GENERATOR_SIZES = ("generator_size", "generator_layers")
 
-# Rows that stand after those of the words or tokens, and so move to the new end.
+# How many special rows follow those of the words or tokens. They stay last as a table grows.
 _TAILS = {
     "embedding.weight": 1,  # for no word
     "generator.previous.weight": 1 + len(Start),
@@ -81,18 +81,22 @@ def _shared_parts(old: Network | None, config: ModelConfig, encoder_only: bool) 
     """The prefixes of the state-dict keys that are taken from the initial network."""
     if old is None:
         return ()
-    was = old.config
-    same = (was.library, was.refer, was.baseline) == (config.library, config.refer, config.baseline)
+    old_config = old.config
+    same = (old_config.library, old_config.refer, old_config.baseline) == (
+        config.library,
+        config.refer,
+        config.baseline,
+    )
     shared: tuple[str, ...] = ()
     if same and not encoder_only:
         shared += "embedding.", "library.", "generator.", "baseline."
-    if (was.encoder, was.cell_pixels) == (config.encoder, config.cell_pixels):
+    if (old_config.encoder, old_config.cell_pixels) == (config.encoder, config.cell_pixels):
         shared += ("encoder.",)
     return shared
 
 
 def _take_weights(network: Network, old: Network, shared: tuple[str, ...]) -> dict[str, int]:
-    """For each tensor that is taken over, how many of its leading rows are old."""
+    """Copy the shared weights from `old`. Returns how many leading rows of each were copied."""
     changed = tuple(
         f"library.own.{module}."
         for module, name in network.config.modules.items()
@@ -118,14 +122,14 @@ def _copy_rows(name: str, old: Tensor, new: Tensor) -> int | None:
         return None
     kept = len(old) - _TAILS.get(name, 0)
     if not name.endswith(("embedding.weight", "previous.weight")):
-        new.zero_()  # a new answer or token starts with no claim on any input
+        new.zero_()  # the output rows of new answers and tokens start at 0
     new[:kept] = old[:kept]
     new[kept + len(new) - len(old) :] = old[kept:]
     return kept
 
 
 def _free_new_weights(network: Network, old: Network, kept: dict[str, int]) -> None:
-    """New rows always learn, even in a part that is fixed. A whole new part must be named."""
+    """Unfreeze the rows of new words, even in a frozen part. Refuses a frozen part that is new."""
     unused = network.module_names - old.module_names  # the old data never trained these
     new: dict[str, None] = {}
     for name, weight in network.named_parameters():
@@ -146,6 +150,7 @@ def _free_new_weights(network: Network, old: Network, kept: dict[str, int]) -> N
 
 
 def _part_of(name: str) -> str:
+    """The part that a parameter belongs to, under the name that `--train-only` takes."""
     part, *rest = name.split(".")
     if rest[0] in ("nets", "own"):
         return rest[1]
@@ -153,7 +158,7 @@ def _part_of(name: str) -> str:
 
 
 def _keep_new_rows(rows: int, gradient: Tensor) -> Tensor:
-    """AdamW leaves a weight exactly as it is while its gradient is 0."""
+    """Zero the gradient of the first `rows` rows, so that AdamW leaves them exactly as they are."""
     return torch.cat([torch.zeros_like(gradient[:rows]), gradient[rows:]])
 
 

@@ -1,4 +1,4 @@
-"""Batches made ahead of need in other processes, so that a GPU does not wait for Python."""
+"""Loads batches ahead in worker processes, so that a GPU does not wait for Python."""
 
 import os
 from collections.abc import Callable, Generator
@@ -17,7 +17,11 @@ MakeBatch = Callable[[int, Padding], Any]  # from a step to nested tuples of ten
 
 
 def workers_for(device: torch.device) -> int:
-    """None on a CPU, whose cores are busy. They are forked, which is safe on Linux alone."""
+    """How many DataLoader workers to start.
+
+    There are none when training on a CPU, whose cores are busy. Workers are forked, which is safe
+    only on Linux.
+    """
     if device.type == "cpu" or not hasattr(os, "sched_getaffinity"):
         return 0
     cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
@@ -27,6 +31,7 @@ def workers_for(device: torch.device) -> int:
 def feed(
     batches: MakeBatch, steps: range, padding: Padding, workers: int
 ) -> Generator[Packed[Any], None, None]:
+    """Yield the packed batch of each step, in order."""
     loader = DataLoader(
         _Steps(batches, padding),
         batch_size=None,
@@ -43,7 +48,7 @@ def feed(
                 raise batch
             yield batch
     finally:
-        if workers:  # a traceback would keep them until exit, and they outlast its SIGTERM
+        if workers:  # a traceback would keep them alive until exit, whose SIGTERM they survive
             loading._shutdown_workers()
 
 

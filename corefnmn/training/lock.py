@@ -1,4 +1,4 @@
-"""One run to a folder. The system drops the lock when its process dies, however that happens."""
+"""A lock that allows one run in a folder. The system drops it however its process dies."""
 
 import errno
 import logging
@@ -18,7 +18,8 @@ _log = logging.getLogger(__name__)
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    lock = FileLock(folder / LOCK, fallback_to_soft=False)  # which would outlive a killed job
+    """Create and lock `folder`. On a file system without locks, warn and go on."""
+    lock = FileLock(folder / LOCK, fallback_to_soft=False)  # a soft lock would outlive a killed job
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire(blocking=False)

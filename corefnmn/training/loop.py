@@ -1,4 +1,4 @@
-"""The training loop: updates, and between them the log, validation and checkpoints."""
+"""The training loop: optimizer steps, with logging, validation and checkpoints between them."""
 
 import logging
 import math
@@ -21,7 +21,7 @@ from corefnmn.training.world import World
 from nmn_lang.backend.padding import UNPADDED
 from nmn_lang.errors import NmnError
 
-_STEPS_BETWEEN_POLLS = 5  # of several processes, which must wait for their GPUs to agree
+_STEPS_BETWEEN_POLLS = 5  # in a distributed run, where each poll synchronizes the GPUs
 _log = logging.getLogger(__name__)
 
 
@@ -44,7 +44,7 @@ class Trainer:
         self._started = self._saved_at - state.seconds
 
     def fit(self, show_progress: bool) -> None:
-        """Ctrl-C and SIGTERM take effect once the step under way is done and saved."""
+        """Train to the last step. Ctrl-C and SIGTERM wait until the current step is saved."""
         recipe, state, world = self._recipe, self._state, self._world
         if self._is_good_enough():
             return
@@ -52,7 +52,7 @@ class Trainer:
             _log.info("going on from step %d", state.step)
         batches, self._logged_at = self._task.batches, time.monotonic()
         updates = Updates(self._task.objective, self._optimizer, recipe, world, self._seed)
-        if world.size > 1:  # what is wrong with every batch is then reported once
+        if world.size > 1:  # build a trial batch, so that a fault common to all is reported once
             with world.sharing_errors():
                 batches(state.step, UNPADDED)
         with (
@@ -64,9 +64,12 @@ class Trainer:
                 _log.info("stopped and saved at step %d; --resume goes on from there", state.step)
 
     def _run_steps(self, steps: Iterator[Tensor], received: list[int], advance: Advance) -> bool:
-        """Says whether a signal stopped it. A lone GPU is waited for only to log or to save."""
+        """Run the loop, and return whether a signal stopped it.
+
+        A single GPU is synchronized with only to log or to save.
+        """
         recipe, state = self._recipe, self._state
-        window: list[Tensor] = []  # the figures of each step since the last log line
+        window: list[Tensor] = []  # the metrics of each step since the last log line
         for metrics in steps:
             window.append(metrics)
             state.step += 1
@@ -84,7 +87,7 @@ class Trainer:
         return False
 
     def _poll(self, received: list[int]) -> tuple[bool, bool]:
-        """Whether to stop, and whether the timer has run out. All processes must agree."""
+        """Whether to stop, and whether a timed checkpoint is due. All ranks get one answer."""
         is_due = time.monotonic() - self._saved_at >= 60 * self._recipe.save_minutes
         if self._world.size == 1:
             return bool(received), is_due
@@ -104,7 +107,7 @@ class Trainer:
         return reached
 
     def _record(self, window: list[Tensor], validating: bool) -> str:
-        """Log a line, and return a note for the progress bar."""
+        """Log the mean metrics, validating if asked. Returns a note for the progress bar."""
         state, world = self._state, self._world
         means = world.all_reduce(torch.stack(window).mean(0)).tolist()
         metrics = dict(zip(self._task.objective.metric_names, means, strict=True))
@@ -136,16 +139,16 @@ class Trainer:
     def _validate(self) -> float:
         with self._world.sharing_errors():
             counts = torch.tensor(self._task.validate(), dtype=torch.float64)
-        right, asked = self._world.all_reduce(counts.to(self._network.device)).tolist()
-        return float(right / asked)
+        score, count = self._world.all_reduce(counts.to(self._network.device)).tolist()
+        return float(score / count)
 
 
 def _require_finite(network: Network, step: int, loss: float = 0) -> None:
     finite = torch.stack([tensor.isfinite().all() for tensor in network.state_dict().values()])
     if not (math.isfinite(loss) and finite.all()):
-        own = " or ".join(network.config.modules.values())
+        plugin_names = " or ".join(network.config.modules.values())
         raise NmnError(
             f"the loss or the weights are not finite at step {step}; any checkpoint is kept",
             hint="lower training.learning_rate, with a new --out and perhaps --init from this one"
-            + (f", or look for a NaN gradient in {own}" if own else ""),
+            + (f", or look for a NaN gradient in {plugin_names}" if plugin_names else ""),
         )

@@ -6,7 +6,7 @@ import numpy as np
 
 
 def step_indices(count: int, batch_size: int, seed: int, step: int) -> list[int]:
-    """A step's examples, from one shuffled pass over the data after another."""
+    """The indices of a step's examples. Each epoch is shuffled anew, from the seed alone."""
     places = range(step * batch_size, (step + 1) * batch_size)
     return [_shuffled(count, seed, place // count)[place % count] for place in places]
 

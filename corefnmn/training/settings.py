@@ -1,4 +1,4 @@
-"""A run's settings: a preset, under those of the initial model, a config file and the options."""
+"""Merges a run's settings: a preset, then the initial model's, a config file and the options."""
 
 import re
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from corefnmn.io.formats import read_json
 from corefnmn.io.validation import validated
 from nmn_lang.errors import NmnError, nearest
 
-_INHERITED = ("logic", "grid", "cell_pixels", "encoder", "modules")  # whatever the preset
+_INHERITED = ("logic", "grid", "cell_pixels", "encoder", "modules")  # from --init, always
 
 
 def configure(
@@ -28,8 +28,12 @@ def configure(
     With no preset named, the `initial` model gives the model settings, and the `default` preset the
     rest. `options` are model settings that go over all others, unless they are None.
     """
-    was = asdict(initial) if initial else {}
-    kept = {name: was[name] for name in was if preset is None or name in _INHERITED}
+    initial_settings = asdict(initial) if initial else {}
+    kept = {
+        name: initial_settings[name]
+        for name in initial_settings
+        if preset is None or name in _INHERITED
+    }
     preset = default if preset is None else preset
     if preset not in presets:
         hint = f"for this data, the presets are {', '.join(presets)}"
@@ -46,7 +50,7 @@ def configure(
         raise NmnError(error.message, hint=_suggest_key(error.message)) from None
     given = {key: value for key, value in (options or {}).items() if value is not None}
     model = validated(ModelConfig, asdict(config.model) | given, "the options")
-    modules = was.get("modules", {}) | config.model.modules | model.modules
+    modules = initial_settings.get("modules", {}) | config.model.modules | model.modules
     return Config(replace(model, modules=modules), config.training)
 
 

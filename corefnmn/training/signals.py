@@ -1,4 +1,4 @@
-"""Ctrl-C, SIGTERM and SIGHUP, held back until the weights are whole and have been saved."""
+"""Defers Ctrl-C, SIGTERM and SIGHUP until the current step has finished and been saved."""
 
 import signal
 import threading
@@ -12,7 +12,7 @@ _GRACE_SECONDS = 120
 
 @contextmanager
 def deferred() -> Iterator[list[int]]:
-    """Yields the signals that have come. The first takes effect at the end.
+    """Defer the stop signals, yielding a list of those received. The first is raised on exit.
 
     A second Ctrl-C acts at once. A second SIGTERM does not: a scheduler and torchrun each send one.
     """
@@ -39,7 +39,10 @@ def deferred() -> Iterator[list[int]]:
 
 
 def outlast(worker: int) -> None:
-    """For a process that makes batches. If it died with the trainer's signal, so would the save."""
+    """A DataLoader's `worker_init_fn`, which lets the worker survive the trainer's stop signal.
+
+    If a worker died at once, the trainer would fail before it had saved.
+    """
     for number in STOPS:
         signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: signal.alarm(_GRACE_SECONDS))

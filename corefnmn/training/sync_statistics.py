@@ -1,4 +1,4 @@
-"""Running statistics taken over all processes' batches, as one process would take them."""
+"""Synchronizes batch normalization and whitening, so that several ranks train as one would."""
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,10 @@ from corefnmn.training.world import World
 
 
 def synchronize_statistics(network: Network, world: World) -> None:
-    """The weights and buffers keep their names, so the model is saved as any other is."""
+    """Make the network's running statistics cover the batches of all ranks.
+
+    The weights and buffers keep their names, so the model is saved as any other is.
+    """
     for parent in list(network.modules()):
         if isinstance(parent, Whitening):
             parent.all_reduce = world.all_reduce
@@ -20,7 +23,7 @@ def synchronize_statistics(network: Network, world: World) -> None:
 
 
 class _SyncBatchNorm(nn.Module):
-    """As `nn.SyncBatchNorm`, which does not run on a CPU and makes the host wait for a GPU."""
+    """Replaces `nn.SyncBatchNorm`, which cannot run on a CPU and makes the host wait for a GPU."""
 
     running_mean: Tensor
     running_var: Tensor

@@ -1,4 +1,4 @@
-"""What a family gives the trainer, and what it is told in order to make that."""
+"""The interface between a family and the trainer: a request in, a `TrainingTask` out."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from nmn_lang.errors import NmnError
 
 
 class Objective(nn.Module):
-    """From a batch to a vector of this process's share of each metric.
+    """A family's loss: maps a batch to a vector that holds this rank's share of each metric.
 
     The first metric is the `loss` to minimise, and one is the number of `questions`.
     """
@@ -28,14 +28,14 @@ class Objective(nn.Module):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingTask:
-    """All that differs between one kind of data and another."""
+    """What the trainer needs from a family: a network, its batches, its loss and its validation."""
 
     network: Network
     recipe: TrainingConfig
     digest: str  # a hash of the data, so that a run is resumed only on the same
     objective: Objective
     batches: MakeBatch
-    validate: Callable[[], tuple[float, float]]  # this process's summed score, and of how many
+    validate: Callable[[], tuple[float, float]]  # this rank's summed score, and its count
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""A training run from its start to its end: the task, the folder and the loop."""
+"""The entry to training: builds the task, locks the output folder and runs the loop."""
 
 from collections.abc import Callable
 from contextlib import ExitStack

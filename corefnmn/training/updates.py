@@ -1,4 +1,4 @@
-"""One update of the weights after another: eagerly, across processes, or as a CUDA graph."""
+"""Optimizer steps: eager, under DistributedDataParallel, or replayed as a CUDA graph."""
 
 import logging
 import math
@@ -26,12 +26,13 @@ _log = logging.getLogger(__name__)
 
 
 def learning_rate(recipe: TrainingConfig, step: int) -> float:
-    """A linear warm-up under a cosine decay."""
+    """The learning rate at `step`: a linear warm-up times a cosine decay."""
     warm = min(1.0, (step + 1) / max(1.0, recipe.warmup * recipe.steps))
     return recipe.learning_rate * warm * (1 + math.cos(math.pi * step / recipe.steps)) / 2
 
 
 def optimizer_for(network: Network, recipe: TrainingConfig) -> Optimizer:
+    """AdamW, with weight decay only on the encoder's matrices and the weights the library names."""
     matrices = [p for p in network.encoder.parameters() if p.dim() > 1]
     named = network.library.decayed_weights()
     decayed = {*matrices, *named}
@@ -44,7 +45,10 @@ def optimizer_for(network: Network, recipe: TrainingConfig) -> Optimizer:
 
 
 class Updates:
-    """A weight that a batch does not use has a gradient of 0, as it would under padding."""
+    """Takes the optimizer steps of a run.
+
+    A weight that a batch does not use gets a gradient of 0, as it would in a padded batch.
+    """
 
     def __init__(
         self,
@@ -55,12 +59,12 @@ class Updates:
         seed: int,
     ) -> None:
         self._optimizer, self._recipe, self._world, self._seed = optimizer, recipe, world, seed
-        self._device, self._own = objective.network.device, list(objective.network.library.own)
-        self._learning = [p for p in objective.parameters() if p.requires_grad]
+        self._device, self._plugins = objective.network.device, list(objective.network.library.own)
+        self._trainable = [p for p in objective.parameters() if p.requires_grad]
         self._objective: nn.Module = objective
         if world.size > 1:
             self._objective = shared = DistributedDataParallel(
-                _TouchAllWeights(objective, self._learning)
+                _TouchAllWeights(objective, self._trainable)
             )
             shared.broadcast_buffers = False  # they have been sent once, and now stay equal
         self._rate = torch.zeros((), device=self._device)  # a number would be fixed in a graph
@@ -68,7 +72,7 @@ class Updates:
             group["lr"] = self._rate
 
     def run(self, batches: loader.MakeBatch, steps: range) -> Generator[Tensor, None, None]:
-        """Each step's figures, still on the device."""
+        """Take these steps, and yield each one's metrics, still on the device."""
         padding, replay, device = UNPADDED, None, self._device
         if steps and self._uses_graph():
             padding = Padding.covering(batches)
@@ -77,7 +81,7 @@ class Updates:
         try:
             for step, packed in zip(steps, fed, strict=True):
                 self._rate.fill_(learning_rate(self._recipe, step))
-                if self._own:  # which may draw random numbers, as dropout does
+                if self._plugins:  # they may draw random numbers, as dropout does
                     drawn = np.random.SeedSequence([self._seed, 2, step, self._world.rank])
                     torch.manual_seed(int(drawn.generate_state(1)[0]))
                 yield replay(packed) if replay else self._update(packed.to(device).unpacked())
@@ -90,20 +94,20 @@ class Updates:
         wanted = self._recipe.cuda_graph and has_graphs(self._device)
         if wanted and self._world.size > 1:
             _log.info("over several processes, steps run eagerly and not as a CUDA graph")
-        elif wanted and self._own:  # their checks read values back, as their code may
+        elif wanted and self._plugins:  # their checks, and perhaps their code, synchronize
             _log.info("with modules of one's own, steps run eagerly and not as a CUDA graph")
-        return wanted and self._world.size == 1 and not self._own
+        return wanted and self._world.size == 1 and not self._plugins
 
     def _update(self, batch: object) -> Tensor:
         self._optimizer.zero_grad()
         metrics: Tensor = self._objective(batch)
         if metrics.requires_grad:  # a batch may not use the one module that learns
             self._backward(metrics[0] * self._world.size)  # DDP takes the mean
-        for weight in self._learning:
+        for weight in self._trainable:
             if weight.grad is None:
                 weight.grad = torch.zeros_like(weight)
-        clip_grad_norm_(self._learning, self._recipe.max_gradient_norm)
-        # Fused AdamW does the same either way, but objects if it is told wrongly.
+        clip_grad_norm_(self._trainable, self._recipe.max_gradient_norm)
+        # Fused AdamW computes the same either way, but complains if `capturable` is wrong.
         recording = self._device.type == "cuda" and torch.cuda.is_current_stream_capturing()
         for group in self._optimizer.param_groups:
             group["capturable"] = recording
@@ -114,14 +118,17 @@ class Updates:
         try:
             torch.autograd.backward(loss)
         except RuntimeError as error:
-            if not self._own or isinstance(error, torch.OutOfMemoryError):
+            if not self._plugins or isinstance(error, torch.OutOfMemoryError):
                 raise
-            hint = f"look in {' or '.join(self._own)} for an operation in place, such as *="
+            hint = f"look in {' or '.join(self._plugins)} for an operation in place, such as *="
             raise NmnError(f"the backward pass failed: {error}", hint=hint) from error
 
 
 class _TouchAllWeights(nn.Module):
-    """DDP waits for every weight's gradient, and a process's batch may use few weights or none."""
+    """Adds an empty term in every weight to the metrics, so that each gets a gradient.
+
+    DDP waits for every weight's gradient, and a process's batch may use few weights or none.
+    """
 
     def __init__(self, objective: Objective, weights: list[nn.Parameter]) -> None:
         super().__init__()

@@ -20,7 +20,10 @@ from nmn_lang.errors import NmnError
 
 @dataclass(frozen=True)
 class World:
-    """Every process must make the same calls, in the same order."""
+    """The processes of one training run.
+
+    Collective: all ranks must call each method in the same order.
+    """
 
     rank: int = 0
     size: int = 1
@@ -31,6 +34,7 @@ class World:
         return self.rank == 0
 
     def shard(self, count: int) -> slice:
+        """This rank's slice of `count` items."""
         return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
     def all_reduce(self, tensor: Tensor) -> Tensor:
@@ -38,7 +42,7 @@ class World:
         return _AllReduce.apply(tensor) if self.size > 1 else tensor  # type: ignore[no-untyped-call]
 
     def broadcast(self, value: Any) -> Any:
-        """The leader's value, of tensors and plain data. The others get its tensors on the CPU."""
+        """Send rank 0's value, of tensors and plain data, to all. Tensors arrive on the CPU."""
         stream = io.BytesIO()
         torch.save(value if self.is_main else None, stream)
         sent = [stream.getvalue()]
@@ -47,7 +51,10 @@ class World:
 
     @contextmanager
     def sharing_errors(self) -> Iterator[None]:
-        """If any process meets bad input in here, all raise it. None may wait for another here."""
+        """If any rank raises an `NmnError` in this block, all ranks do.
+
+        The block must make no collective call, since a rank that has failed would not join it.
+        """
         errors: list[NmnError | None] = [None] * self.size
         try:
             yield
@@ -82,7 +89,10 @@ class _AllReduce(torch.autograd.Function):
 
 @contextmanager
 def process_group(device: str | torch.device) -> Iterator[tuple[World, torch.device]]:
-    """This process's team and device. Only the leader's log is heard meanwhile."""
+    """Join torchrun's process group, if any, and yield the `World` and this rank's device.
+
+    Inside the block, ranks other than 0 log only errors.
+    """
     chosen, launched = choose_device(device), {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= {*os.environ}
     if launched and chosen.type == "cuda" and chosen.index is None:
         chosen = choose_device(f"cuda:{os.environ.get('LOCAL_RANK', '0')}")
@@ -108,6 +118,7 @@ def _destroy_process_group() -> None:
 
 
 def current() -> World:
+    """The `World` of the initialized process group, or else that of a single process."""
     if distributed.is_available() and distributed.is_initialized():
         return World(distributed.get_rank(), distributed.get_world_size())
     return SINGLE_PROCESS
