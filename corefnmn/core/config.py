@@ -36,13 +36,13 @@ class ModelConfig:
     refer: bool = True  # without Refer, the model is a plain NMN
     baseline: Literal["question", "image"] | None = None  # answers from that alone, by no module
     modules: dict[str, str] = field(default_factory=dict)  # module -> the user's network for it
-    digit_grids: bool = True  # whether its training images were; other images then get a warning
-    # VisDial's. The last four follow from its feature files.
+    digit_grids: bool = True  # trained on grids of digits, so other images get a warning
+    # For VisDial only. The last four follow from its feature files.
     decoder: Literal["classes", "discriminative", "generative"] = "classes"
     word_path: bool = True  # whether the discriminative decoder also matches bags of words
-    backbone: str | None = None  # that gives a new image's features
-    backbone_weights: str | None = None  # a hash of them
-    image_pixels: Size | None = None  # the side of the square that it takes
+    backbone: str | None = None  # the pretrained network that encodes a new image
+    backbone_weights: str | None = None  # a hash of the backbone's weights
+    image_pixels: Size | None = None  # the side of the backbone's square input
     regions: Size | None = None  # how many, if positions are regions and not the grid's cells
 
     def __post_init__(self) -> None:
@@ -51,11 +51,12 @@ class ModelConfig:
 
     @property
     def positions(self) -> int:
+        """N, the length of an attention map: the number of regions or of grid cells."""
         return self.regions or self.grid[0] * self.grid[1]
 
     @property
     def image_size(self) -> tuple[int, int]:
-        """Height and width."""
+        """The height and width that an image is scaled to."""
         if self.image_pixels:
             return self.image_pixels, self.image_pixels
         return self.grid[0] * self.cell_pixels, self.grid[1] * self.cell_pixels
@@ -72,21 +73,21 @@ class TrainingConfig:
     weight_decay: Annotated[float, Field(ge=0)] = 0.05
     library_decay: Annotated[float, Field(ge=0)] = 0.5  # on the weights that a library names
     max_gradient_norm: Annotated[float, Field(gt=0)] = 1.0
-    warp: Fraction = 0.85  # of the digits are rotated, scaled, shifted and bent
-    degrade: Fraction = 0.5  # of the images are resampled or JPEG-compressed
+    warp: Fraction = 0.85  # the share of digits that are rotated, scaled, shifted and bent
+    degrade: Fraction = 0.5  # the share of images that are resampled or JPEG-compressed
     practice: bool = True  # whether to train on the practice dialogs as well
     wordings: Annotated[int, Field(ge=0)] = 96  # questions in other wordings, added to each step
     word_supervision: bool = True  # whether attention is drawn to the words of the gold texts
-    written: Fraction = 0.25  # of the dialogs run on their gold texts, and not on word attention
+    written: Fraction = 0.25  # the share of dialogs run on gold texts, and not on word attention
     init_encoder_only: bool = False  # whether to take only the CNN from a model to start from
-    bf16: bool = True  # whether the CNN computes in it, on a GPU that can
+    bf16: bool = True  # whether the CNN computes in bfloat16, on a GPU that has it
     cuda_graph: bool = True  # whether a lone GPU's step is recorded once and replayed
     validate_every: Positive = 1_000  # steps; a checkpoint is saved each time
     save_minutes: Annotated[float, Field(ge=0)] = 10  # the longest time between checkpoints
     validation_images: Positive = 2_000
     stop_at: Fraction | None = None  # a validation accuracy that ends the run
     log_every: Positive = 100  # steps
-    # VisDial's. Its batches and validations count dialogs, and its accuracy is the MRR.
+    # For VisDial only. Its batches and validations count dialogs, and its accuracy is the MRR.
     alignment: bool = True  # whether the caption's auxiliary loss counts
     negatives: Annotated[int, Field(ge=0)] = 1  # drawn for a round, if the data lists no options
     least_count: Positive = 5  # of a word in the train split; a rarer one is unknown
@@ -95,5 +96,7 @@ class TrainingConfig:
 
 @dataclass(frozen=True, config=STRICT)
 class Config:
+    """The `model` and `training` sections of a preset or a `--config` file."""
+
     model: ModelConfig = ModelConfig()
     training: TrainingConfig = TrainingConfig()

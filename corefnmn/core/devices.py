@@ -1,4 +1,4 @@
-"""Where a model runs."""
+"""Chooses the device that a model runs on, and says what it supports."""
 
 import torch
 
@@ -6,7 +6,7 @@ from nmn_lang.errors import NmnError, shortened
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
-    """`auto` is CUDA where there is one, and else the CPU."""
+    """The device of this name, checked to exist. `auto` is CUDA if available, else the CPU."""
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     hint = "use cpu, cuda, cuda:N or auto"
@@ -23,9 +23,10 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
 
 
 def has_graphs(device: torch.device) -> bool:
+    """Whether the device can run CUDA graphs."""
     return device.type == "cuda"
 
 
 def has_bf16(device: torch.device) -> bool:
-    """In hardware: where it is emulated, it is slower."""
+    """Whether the device has bfloat16 in hardware. Emulated bfloat16 is slower than float32."""
     return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)

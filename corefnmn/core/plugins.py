@@ -1,4 +1,4 @@
-"""Modules of one's own: their registry, and the files that fill it. This needs no torch.
+"""Plugins: the registry of users' modules, and the loading of their files. This needs no torch.
 
 A model folder names its modules and holds their weights. Their code comes only from what the user
 imports, or gives to `load_plugin`.
@@ -32,7 +32,7 @@ class Implementation:
     signature: Signature
     net: "type[nn.Module]"
     answers: tuple[str, ...]  # what a context's columns score; if none, it is the library's context
-    file: str  # that registered it
+    file: str  # the Python file that registered it
 
 
 _registry: dict[str, Implementation] = {}
@@ -95,6 +95,7 @@ def load_plugin(path: str | Path) -> None:
 
 
 def implementation(name: str) -> Implementation | None:
+    """The network that is registered under this name, if any."""
     return _registry.get(folded(name))
 
 
@@ -129,10 +130,12 @@ def chosen(modules: Mapping[str, str]) -> dict[str, Implementation]:
 
 
 def _kind(signature: Signature) -> object:
+    """The parts of a signature that a replacement must share with the module that it replaces."""
     return signature.arity, signature.output, signature.reads_text, signature.reads_pool
 
 
 def _replaceable(name: str) -> Signature:
+    """The signature of the module `name`, or an error if its network cannot be replaced."""
     signature = lookup(name)
     if signature is None:
         close = nearest(name, [s.name for s in nmn_lang.registered()])

@@ -49,7 +49,10 @@ class Step:
 
     @property
     def pool(self) -> tuple[Candidate, ...] | None:
-        """A Refer's entries. Made on demand, since a long dialog has very many in all."""
+        """The pool entries that a Refer read, with its weights; None for other modules.
+
+        They are made on demand, since a long dialog has very many in all.
+        """
         return None if self.weights is None else self._weighted(range(len(self.weights)))
 
     def referents(self, least: float) -> tuple[Candidate, ...]:
@@ -115,6 +118,8 @@ class Round:
 
 @dataclass(frozen=True, eq=False)
 class Result:
+    """The answers and steps of a program or a dialog on one image, as `run` and `ask` return."""
+
     image: str | None  # its path, if it came from a file
     model: str
     warnings: list[str]

@@ -14,6 +14,8 @@ _HUES = 32
 
 
 class Encoder(nn.Module):
+    """The base of the encoders. `boxes` [1, N, 4] holds each cell's corners, from 0 to 1."""
+
     boxes: Tensor
 
     def __init__(self, config: ModelConfig) -> None:
@@ -69,7 +71,9 @@ class WholeEncoder(Encoder):
         self.convolutions = nn.Sequential(
             *(layer for i, o, (k, stride, _) in sizes for layer in _block(i, o, k, stride, 1))
         )
-        self.cells = nn.Sequential(*_block(config.channels[-1], config.feature_size, 1, 1, 0))
+        self.cells = nn.Sequential(
+            *_block(config.channels[-1], config.feature_size, kernel=1, stride=1, padding=0)
+        )
 
     def forward(self, pixels: Tensor) -> Images:  # [B, H, W, 3] uint8 -> [B, N, D]
         hidden = self.convolutions(pixels.permute(0, 3, 1, 2).to(self.boxes.dtype) / 127.5 - 1)

@@ -1,7 +1,8 @@
 """The `paper` library: Table 1 of Kottur et al., where a map is a distribution over the cells.
 
-The authors' release goes before the table: a ReLU on each projection, their product L2-normalised,
-And renormalised, Not of a / max(a), and Exist from min, mean and max.
+Where the authors' released code differs from the table, this follows the code: a ReLU on each
+projection, their product L2-normalised, And renormalised, Not of a / max(a), and Exist from min,
+mean and max.
 Shapes are named as in `nmn_lang.backend.calls`; H is the hidden size, A the answers.
 """
 
@@ -21,8 +22,8 @@ _TINY = 1e-12  # keeps quotients of empty maps finite
 _MAX_GAIN = 16.0  # a map's values are about 1 / N, and counts differ by far less
 _MIN_GAIN = 64.0
 _UNIT_GAIN = 8.0  # a unit vector's entries are about 1 / sqrt(H)
-_PLACE_GAIN = 4.0  # where a cell is, which Relocate must learn from
-_CONTENT_GAIN = 0.03  # what is in it, which there is only noise
+_PLACE_GAIN = 4.0  # for a cell's position, which Relocate must learn from
+_CONTENT_GAIN = 0.03  # for a cell's content, which to Relocate is only noise
 
 
 def _projection(inputs: int, config: ModelConfig) -> nn.Module:
@@ -30,7 +31,10 @@ def _projection(inputs: int, config: ModelConfig) -> nn.Module:
 
 
 def _l1(a: Tensor) -> Tensor:
-    """An empty map becomes flat. It gets no gradient, which each such step would scale by 1e11."""
+    """norm_L1 of maps [n, N].
+
+    An empty map becomes flat. It gets no gradient, which each such step would scale by 1e11.
+    """
     total = (a + _TINY).sum(1, keepdim=True)
     spread = (a + _TINY) / total
     return spread.where(total > 100 * _TINY * a.shape[1], spread.detach())
@@ -56,7 +60,7 @@ class Find(nn.Module):
         self.conv1 = _projection(config.feature_size, config)
         self.text = _projection(config.text_size, config)
         self.conv2 = nn.Linear(config.hidden_size, 1, bias=False)  # a bias would cancel
-        # Counts alone do not say whether a word's cells should be high or low. This does.
+        # Counts alone do not say whether a word's cells should be high or low. This favours high.
         nn.init.constant_(self.conv2.weight, 0.05)
 
     def project(self, images: Images) -> tuple[Tensor, Tensor]:  # [B, N, H]
@@ -68,7 +72,7 @@ class Find(nn.Module):
 
 
 class _Placed(nn.Module):
-    """A projection of a cell's features joined with its place, which the encoder does not see."""
+    """A projection of a cell's features and its position, which the encoder does not see."""
 
     def __init__(self, config: ModelConfig, positions: int) -> None:
         super().__init__()
@@ -100,8 +104,8 @@ class Relocate(nn.Module):
         return calls.read(self.text)
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, N]
-        seen = self.seen(calls.weighted_sum(calls.images.features, a), a)
-        return _attend(calls, seen * calls.hoisted, self.conv2)
+        attended = self.seen(calls.weighted_sum(calls.images.features, a), a)
+        return _attend(calls, attended * calls.hoisted, self.conv2)
 
 
 class Refer(nn.Module):
@@ -190,14 +194,14 @@ class Describe(nn.Module):
         self.out = nn.Linear(config.hidden_size, config.hidden_size)
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, C]
-        seen = self.seen(calls.weighted_sum(calls.images.features, a))
-        product = seen * calls.read(self.text)
+        attended = self.seen(calls.weighted_sum(calls.images.features, a))
+        product = attended * calls.read(self.text)
         context: Tensor = self.out(product * _unit(product.square().sum(1, keepdim=True)))
         return context
 
 
 class Distributions(ModuleLibrary):
-    """The modules alone, without pool keys or a decoder."""
+    """The modules of Table 1, without pool keys or a decoder. Each family adds its own."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(
@@ -220,7 +224,7 @@ class Distributions(ModuleLibrary):
 
 
 class PaperLibrary(Distributions):
-    """As for MNIST Dialog, where an answer is one of a few words."""
+    """The paper's modules as used on MNIST Dialog, where an answer is one of a few words."""
 
     def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config)
@@ -232,12 +236,16 @@ class PaperLibrary(Distributions):
         return replace(images, features=self.whitening(images.features))
 
     def membership(self, maps: Tensor) -> Tensor:
-        """A distribution's high cells. One that is nearly flat has found nothing."""
+        """Maps as fuzzy sets of their high cells. A nearly flat map has found nothing."""
         low, high = maps.amin(1, keepdim=True), maps.amax(1, keepdim=True)
         return (maps - low) / (high - low).clamp(min=_TINY) * (high > 3 * low)
 
     def decayed_weights(self) -> list[nn.Parameter]:
-        """Count reads max(a), so a Find must be equally high on all its cells, however written."""
+        """Find's image projection, which gets a weight decay of its own.
+
+        Count reads max(a), so a Find must be equally high on all its cells, whatever the
+        handwriting.
+        """
         return [self.get_parameter("nets.Find.conv1.0.weight")]
 
     def encode_questions(self, words: Tensor, lengths: Tensor) -> Tensor:
@@ -258,8 +266,10 @@ class PaperLibrary(Distributions):
         state = self.encode_questions(words, lengths)
         if entries.question is not None:
             state = torch.where(entries.question.any(1, keepdim=True), entries.question, state)
-        heard, _ = self.lstm(entries.answers.index_select(0, entries.answer), state.chunk(2, 1))
-        return torch.where(entries.is_subject[:, None], heard, words.sum(1))
+        with_answer, _ = self.lstm(
+            entries.answers.index_select(0, entries.answer), state.chunk(2, 1)
+        )
+        return torch.where(entries.is_subject[:, None], with_answer, words.sum(1))
 
     def answer(self, contexts: Tensor) -> Tensor:  # [n, C] -> log-probabilities [n, A]
         scores: Tensor = self.decoder(contexts)

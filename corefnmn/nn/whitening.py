@@ -1,4 +1,4 @@
-"""Features made uncorrelated and of like size, from their running statistics."""
+"""Whitens image features, from their running mean and covariance."""
 
 from collections.abc import Callable
 from typing import cast
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 _FLOOR = 0.03  # added to each direction's variance, so that noise is not blown up
-_FORGETTING = 0.01  # of the statistics in each step, while the encoder itself is learning
+_FORGETTING = 0.01  # the statistics' least momentum, while the encoder itself is learning
 _ITERATIONS = 20  # enough for variances up to 100,000 times the floor
 
 
@@ -26,9 +26,8 @@ class Whitening(nn.Module):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.all_reduce: Callable[[Tensor], Tensor] = (
-            torch.clone
-        )  # or the sum over several processes
+        # A distributed run replaces this with the sum over its ranks.
+        self.all_reduce: Callable[[Tensor], Tensor] = torch.clone
         self.register_buffer("batches", torch.zeros(()))
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("moment", torch.eye(size))
@@ -40,10 +39,10 @@ class Whitening(nn.Module):
         return (features - self.mean) @ self.matrix.clone()  # the next batch changes it in place
 
     def _observe(self, rows: Tensor, forgetting: float) -> None:
+        """Update the running statistics and the whitening matrix from feature rows [n, D]."""
         rows = pad(rows, (0, 1), value=1)
-        sums = self.all_reduce(
-            rows.T @ rows
-        )  # of products, of the rows in the last column, and of 1
+        # With a column of ones, one product gives the second moments, the sums and the count.
+        sums = self.all_reduce(rows.T @ rows)
         means = sums[:-1] / sums[-1, -1]
         self.batches += 1
         share = (1 / self.batches).clamp(min=forgetting)
