@@ -1,4 +1,4 @@
-"""Augmentation: other handwriting, and what screenshots and JPEG do to an image.
+"""Data augmentation: warped handwriting, and the damage that screenshots and JPEG do.
 
 The host draws the random numbers, and the pixels' own device applies them in fixed shapes.
 """
@@ -23,12 +23,14 @@ _WARP = (1, 1, 1, 4, 2, 2 * _KNOTS**2, 1)  # chosen or not, angle, scale, shear,
 
 
 class Noise(NamedTuple):
+    """The random parameters of one batch's augmentation. None turns that part off."""
+
     warps: Tensor | None  # [B, 16, 60] for `warp`
     faults: Tensor | None  # [B, 2] for `degrade`: a resampling and a JPEG quality, or 0 for none
 
 
 def draw(config: TrainingConfig, count: int, rng: np.random.Generator, kept: slice) -> Noise:
-    """For `count` images, of which one process keeps its own."""
+    """Draw the noise for a whole batch of `count` images, and return this rank's slice, `kept`."""
     warps = 2 * rng.random((count, CELLS, sum(_WARP)), np.float32)[kept] - 1
     warps[..., 0] = warps[..., 0] < 2 * config.warp - 1
     faults = rng.integers((1, 45), (_RESAMPLINGS + 1, 96), (count, 2))
@@ -71,7 +73,9 @@ def degrade(pixels: Tensor, faults: Tensor) -> Tensor:
 @cache
 def _spread(side: int, device: torch.device) -> Tensor:
     """[side, knots]: linear interpolation as a matrix, which suits many tiny images."""
-    return interpolate(torch.eye(_KNOTS)[None], side, None, "linear", True)[0].T.to(device)
+    return interpolate(torch.eye(_KNOTS)[None], side, mode="linear", align_corners=True)[0].T.to(
+        device
+    )
 
 
 @cache

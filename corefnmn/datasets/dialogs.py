@@ -16,7 +16,7 @@ _infix = lru_cache(maxsize=4096)(infix)
 
 
 class Wording(NamedTuple):
-    """A question or a caption without an image, to teach the generator."""
+    """A question or a caption with its program and no image, to train the program generator."""
 
     text: str
     program: Node | None  # None if no program means it
@@ -34,10 +34,13 @@ class Line(NamedTuple):
 
 
 class Columns(NamedTuple):
-    """One item for each statement, dialog after dialog. The first four are -1 for none."""
+    """A batch's statements as parallel arrays, dialog after dialog.
+
+    The first four index the tables of `Dialogs`, and are -1 where a statement has none.
+    """
 
     program: Index
-    answer: Index  # as later rounds are to hear it
+    answer: Index  # as it goes into the history of later rounds
     question: Index
     type: Index
     distance: Index  # rounds back to the referent, or 0
@@ -59,6 +62,7 @@ class Dialogs:
 
     @staticmethod
     def of(dialogs: Sequence[Sequence[Line]], images: Sequence[int]) -> "Dialogs":
+        """Collate dialogs. `images` gives each one's index in the batch of images."""
         lines = [line for dialog in dialogs for line in dialog]
         columns, tables = [], []
         for values in zip(*lines, strict=True):
@@ -73,34 +77,37 @@ class Dialogs:
 
     @property
     def rounds(self) -> Index:
-        """The statements that are rounds."""
+        """The indices of the statements that are rounds, and not captions."""
         return np.flatnonzero(self.columns.is_round)
 
     @property
     def place(self) -> Index:
-        """Of each statement in its dialog, from 0."""
+        """Each statement's position in its dialog, from 0."""
         return places_in_runs(self.dialog)
 
     def answer_ids(self, known: Sequence[str]) -> Index:
-        """Each round's answer as a place in a model's `known` answers; -1 if it lacks it."""
+        """Each round's answer as an index into a model's `known` answers, or -1 if absent."""
         places = {answer: place for place, answer in enumerate(known)}
         table = np.array([places.get(answer, -1) for answer in self.answers])
         ids: Index = table[self.columns.answer[self.rounds]]
         return ids
 
     def only(self, kept: NDArray[np.bool_]) -> "Dialogs":
-        """These statements, in the dialogs that have any."""
+        """Keep the statements that `kept` marks, and drop the dialogs that are left empty."""
         dialog = self.dialog[kept]
         first, number = numbered(dialog)
         columns = Columns(*(column[kept] for column in self.columns))
         return replace(self, image=self.image[dialog[first]], dialog=number, columns=columns)
 
     def without_refer(self) -> "Dialogs":
-        """For a plain NMN, which looks in the image for whatever is spoken of."""
+        """The same dialogs with Find in place of each Refer, for a plain NMN."""
         return replace(self, statement=lambda number: without_refer(self.statement(number)))
 
     def records(self, indices: Sequence[int]) -> Iterator[dict[str, object]]:
-        """What reports say of each round of scored dialogs about the images `indices`."""
+        """Yield each round's fields for reports. `indices` are the images' indices in the split.
+
+        It is for the dialogs that are scored, and not for practice dialogs.
+        """
         where = self.image[self.dialog], places_in_runs(self.image)[self.dialog], self.place + 1
         rows = np.stack([*where, *self.columns[:5]], 1).tolist()
         for image, dialog, number, program, answer, question, kind, distance in rows:
@@ -118,6 +125,7 @@ class Dialogs:
 
 @lru_cache(maxsize=65536)
 def without_refer(statement: Statement) -> Statement:
+    """The statement with Find in place of each Refer."""
     if isinstance(statement, Caption):
         return statement
     assert isinstance(statement, Node)

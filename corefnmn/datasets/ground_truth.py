@@ -20,6 +20,8 @@ _ALGEBRA: dict[str, Callable[..., Cells]] = {
 
 @dataclass(frozen=True)
 class GroundTruth:
+    """A dialog's program and answers, with the true map of each step that has one."""
+
     program: Program  # of rounds alone
     dag: Dag
     answers: tuple[str, ...]
@@ -28,7 +30,7 @@ class GroundTruth:
 
 
 def trees(dag: Dag) -> list[Node]:
-    """Each step, with all that feeds it."""
+    """For each step of the DAG, the expression tree that computes it."""
     nodes: list[Node] = []
     for step in dag.steps:
         nodes.append(Node(step.module, tuple(nodes[i] for i in step.inputs), step.text))
@@ -36,7 +38,7 @@ def trees(dag: Dag) -> list[Node]:
 
 
 def lowered(tree: Node) -> list[Node]:
-    """The `trees` of one expression. Its own is the last."""
+    """The `trees` of one expression after lowering. The last is the whole expression."""
     return trees(lower(Program([tree])))
 
 
@@ -46,9 +48,11 @@ def derive_ground_truth(
     truth: Callable[[int, Node], Cells | None],
     distances: Sequence[int] | None = None,
 ) -> GroundTruth:
-    """`truth` gives a lowered tree's cells in a round. Not, And and Or follow from their inputs.
+    """Work out the true map of each step of a dialog.
 
-    Without each round's distance, a referent is the latest entry of the pool with the same cells.
+    `truth(round, tree)` gives a lowered tree's cells, or None. Not, And and Or follow from their
+    inputs. Without each round's distance, a referent is the latest entry of the pool with the same
+    cells.
     """
     program = Program(rounds)
     dag = lower(program)

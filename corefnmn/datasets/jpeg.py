@@ -1,4 +1,4 @@
-"""What JPEG loses of an image, in tensor operations: a codec would take each image to the host."""
+"""JPEG's loss, simulated in tensor operations: a codec would take each image to the host."""
 
 import io
 from functools import cache
@@ -16,7 +16,7 @@ _TO_YCC = ((0.299, 0.587, 0.114), (-0.168736, -0.331264, 0.5), (0.5, -0.418688, 
 
 
 def compressed(planes: Tensor, quality: Tensor) -> Tensor:
-    """RGB [B, 3, H, W] from 0 to 255, each at its quality [B]."""
+    """RGB images [B, 3, H, W], from 0 to 255, after JPEG compression at `quality` [B]."""
     height, width = planes.shape[2:]
     if height % _UNIT or width % _UNIT:
         whole = pad(planes, (0, -width % _UNIT, 0, -height % _UNIT), "replicate")
@@ -52,7 +52,7 @@ def _cosines(side: int, device: torch.device) -> Tensor:
 
 @cache
 def _tables(device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
-    """The colour transforms, and Pillow's steps [quality, luma or chroma, 8, 8]."""
+    """The colour transforms, and Pillow's quantisation tables [quality, luma or chroma, 8, 8]."""
     steps = []
     for quality in range(101):
         encoded = io.BytesIO()

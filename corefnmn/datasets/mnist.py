@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Digits:
+    """The images and labels of one MNIST split."""
+
     images: NDArray[np.uint8]  # [n, 28, 28]
     labels: NDArray[np.uint8]  # [n]
 
@@ -96,7 +98,7 @@ def _read(folder: Path, name: str) -> bytes:
 
 
 def _verified(name: str, data: bytes) -> bytes | None:
-    """The uncompressed bytes, if they are the right ones."""
+    """The file's uncompressed bytes, or None if their checksum is wrong."""
     try:
         data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
     except (gzip.BadGzipFile, EOFError, zlib.error):

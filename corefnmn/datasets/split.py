@@ -22,44 +22,45 @@ class Split(ABC):
     @property
     @abstractmethod
     def digest(self) -> str:
-        """A hash of the whole data set, but for its `image_files`."""
+        """A hash of the whole data set, except for its `image_files`."""
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
     def fetch(self, indices: Sequence[int]) -> Tensor:
-        """The least that a device must be sent to render these images: [B, ...], on the host."""
+        """These images in the compact form that `render` takes: [B, ...], on the host."""
 
     def render(self, fetched: Tensor, warps: Tensor | None = None) -> Tensor:
-        """[B, H, W, 3] uint8, on the device of `fetched`. `warps` is `augment.Noise.warps`.
+        """Turn what `fetch` gave into pixels, [B, H, W, 3] uint8, on the same device.
 
-        Images that are already drawn cannot be warped.
+        `warps` is `augment.Noise.warps`. Images that are stored as pixels cannot be warped.
         """
         return fetched
 
     @abstractmethod
     def dialogs(self, indices: Sequence[int], practice: bool = False) -> Dialogs:
-        """The dialogs that are scored; with `practice`, any others to learn from too."""
+        """These images' scored dialogs; with `practice`, also any that are only for training."""
 
     @abstractmethod
     def wording(self, rng: Random) -> Wording | None:
-        """One more question to learn from, which has no image."""
+        """Sample an extra question without an image, for the generator; None if there are none."""
 
     def ground_truth(self, index: int) -> list[GroundTruth]:
         """An image's dialogs with their true maps; none if the data has no truth about it."""
         return []
 
     def image_files(self) -> Sequence[str | Path]:
-        """Each image's, if they are files of their own."""
+        """The path of each image, if the images are separate files."""
         return ()
 
     def image_name(self, index: int) -> str:
+        """What messages call an image."""
         return f"image {index}"
 
     @property
     def has_questions(self) -> bool:
-        """Whether every round has one."""
+        """Whether every round has a question in English."""
         return True
 
     @abstractmethod

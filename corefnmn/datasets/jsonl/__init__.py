@@ -1,1 +1,5 @@
-"""Data of one's own, as JSON Lines. docs/own-data.md gives the format."""
+"""A user's own data set, in a JSON Lines file. docs/own-data.md gives the format.
+
+`records.py` reads the file, `split.py` serves it as a `Split`, and `words.py` derives its
+vocabulary.
+"""

@@ -1,4 +1,4 @@
-"""Reads and checks the file. A fault is named by its line."""
+"""Reads and validates a JSON Lines data set. Each error names its line."""
 
 import hashlib
 import logging
@@ -49,7 +49,9 @@ class _Record(TypedDict):
 
 @dataclass(frozen=True)
 class Round:
-    program: Node | None  # with the values of its names in their places
+    """One validated round of a dialog."""
+
+    program: Node | None  # with its let names inlined
     question: str | None
     answer: str
     type: str
@@ -58,23 +60,28 @@ class Round:
 
 @dataclass(frozen=True)
 class Record:
+    """One line of the file: a dialog about an image."""
+
     origin: str  # the file and the line
     image: str
     rounds: tuple[Round, ...]
 
     def place(self, number: int) -> str:
+        """The file, line and round, for an error message."""
         return f"{self.origin}: round {number}"
 
 
 @dataclass(frozen=True)
 class Stored:
+    """What `read` found in the file."""
+
     records: list[Record]  # of one split
     splits: tuple[str, ...]  # all that the file has
     digest: str
 
 
 def read(path: Path, split: str, grid: tuple[int, int]) -> Stored:
-    """Every line's keys are checked, and the programs and images of one split."""
+    """Read one split. Every line's keys are checked, but only this split's programs and images."""
     records, splits, digest = [], dict[str, None](), hashlib.sha256()
     ignored: dict[str, None] = {}
     for origin, line in formats.numbered_lines(path):
@@ -124,7 +131,7 @@ def _rounds(stored: list[_Round], origin: str, grid: tuple[int, int]) -> tuple[R
 
 @lru_cache(maxsize=65536)
 def _program(source: str, lets: tuple[Let, ...], has_pool: bool) -> tuple[Node, tuple[Let, ...]]:
-    """A round, and the dialog's names after it."""
+    """Parse a round's program. Returns it with names inlined, and the dialog's lets so far."""
     *new, last = statements = parse(source, after=Program(lets)).statements
     raise_errors(diagnose([*lets, *statements], need_pool=False))
     if not (is_context(last) and all(isinstance(statement, Let) for statement in new)):
@@ -185,6 +192,7 @@ def _maps(
 
 @lru_cache(maxsize=65536)
 def _part(key: str, program: Node, lets: tuple[Let, ...]) -> Node:
+    """The lowered subtree of `program` that a key of `maps` names."""
     try:
         value, *more = parse(key, after=Program(lets)).statements
     except NmnError as error:
@@ -200,6 +208,7 @@ def _part(key: str, program: Node, lets: tuple[Let, ...]) -> Node:
 
 
 def _answer(stored: object, module: str | None, cells: int) -> str:
+    """Normalize an answer to the model's words, and check that `module` can give it."""
     if isinstance(stored, float) and stored.is_integer():  # as pandas writes a count
         stored = int(stored)
     if isinstance(stored, bool):

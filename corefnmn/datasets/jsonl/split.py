@@ -34,7 +34,10 @@ def is_json_lines(data: str | Path) -> bool:
 
 
 class JsonLines(Split):
-    """Its images are scaled to `image_size`, and its true maps must have the shape `grid`."""
+    """A split of a JSON Lines data set.
+
+    Its images are scaled to `image_size`, and its true maps must have the shape `grid`.
+    """
 
     def __init__(
         self, path: Path, split: str, *, grid: tuple[int, int], image_size: tuple[int, int]
@@ -47,7 +50,7 @@ class JsonLines(Split):
         self._path, self._grid, self._image_size, self._stored = path, grid, image_size, stored
         self._pixels: dict[str, NDArray[np.uint8]] = {}
         self._swaps: Swaps | None = None
-        self._about = _by_image(stored.records)
+        self._image_records = _by_image(stored.records)
 
     @property
     def digest(self) -> str:
@@ -62,19 +65,21 @@ class JsonLines(Split):
         return all(round_.question is not None for round_ in self.rounds())
 
     def __len__(self) -> int:
-        return len(self._about)
+        return len(self._image_records)
 
     def image_name(self, index: int) -> str:
-        return self._about[index][0].image
+        return self._image_records[index][0].image
 
     def image_files(self) -> list[str]:
-        return [about[0].image for about in self._about]
+        return [about[0].image for about in self._image_records]
 
     def fetch(self, indices: Sequence[int]) -> Tensor:
-        return torch.from_numpy(np.stack([self._read(self._about[i][0]) for i in indices]))
+        return torch.from_numpy(np.stack([self._read(self._image_records[i][0]) for i in indices]))
 
     def dialogs(self, indices: Sequence[int], practice: bool = False) -> Dialogs:
-        about = [(row, record) for row, i in enumerate(indices) for record in self._about[i]]
+        about = [
+            (row, record) for row, i in enumerate(indices) for record in self._image_records[i]
+        ]
         lines = [
             [Line(r.program, r.answer, r.question, r.type) for r in d.rounds] for _, d in about
         ]
@@ -85,11 +90,13 @@ class JsonLines(Split):
 
     def ground_truth(self, index: int) -> list[GroundTruth]:
         return [
-            _ground_truth(d.rounds) for d in self._about[index] if any(r.maps for r in d.rounds)
+            _ground_truth(d.rounds)
+            for d in self._image_records[index]
+            if any(r.maps for r in d.rounds)
         ]
 
     def valid_split(self) -> "JsonLines":
-        """Itself, if the file has no valid lines."""
+        """The file's valid split; or this split, with a warning, if the file has none."""
         if "valid" not in self._stored.splits:
             _log.warning("%s has no valid split, so training images stand in for it", self._path)
             return self
@@ -98,13 +105,13 @@ class JsonLines(Split):
     @property
     def records(self) -> list[Record]:
         """Its dialogs, image by image."""
-        return [record for about in self._about for record in about]
+        return [record for about in self._image_records for record in about]
 
     def rounds(self) -> list[Round]:
         return [round_ for record in self.records for round_ in record.rounds]
 
     def placed_rounds(self) -> Iterator[tuple[str, Round]]:
-        """Each round, after its place in the file for messages."""
+        """Yield each round as (its location for error messages, the round)."""
         for record in self.records:
             for number, round_ in enumerate(record.rounds, 1):
                 yield record.place(number), round_
@@ -112,7 +119,7 @@ class JsonLines(Split):
     def with_records(self, kept: list[Record], swaps: Swaps | None = None) -> "JsonLines":
         """A view with other dialogs, and with `swaps` as its source of further wordings."""
         other = copy(self)
-        other._about, other._swaps = _by_image(kept), swaps
+        other._image_records, other._swaps = _by_image(kept), swaps
         return other
 
     def _read(self, record: Record) -> NDArray[np.uint8]:

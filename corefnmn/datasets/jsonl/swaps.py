@@ -1,4 +1,4 @@
-"""New questions from a data set's own, by swapping the words that give texts.
+"""Augments a data set's questions by swapping the words that become modules' text arguments.
 
 "is a circle above a square" also teaches "is a triangle below a circle", so a generator learns
 which word goes to which module from far fewer questions.
@@ -8,7 +8,7 @@ from collections import defaultdict
 from random import Random
 
 from corefnmn.datasets.dialogs import Wording
-from corefnmn.datasets.jsonl.words import Asked, texts
+from corefnmn.datasets.jsonl.words import QuestionCounts, texts
 from corefnmn.text.lexicon import Lexicon, text_module
 from nmn_lang.syntax.program import Program
 from nmn_lang.syntax.tree import Node, rewritten
@@ -17,22 +17,27 @@ Role = frozenset[str]  # the modules that a word gives a text in one question
 
 
 class Swaps:
-    def __init__(self, asked: Asked, lexicon: Lexicon) -> None:
+    """Samples new questions with their programs, using a data set's questions as templates."""
+
+    def __init__(self, asked: QuestionCounts, lexicon: Lexicon) -> None:
         self._lexicon = lexicon
         self._patterns: list[tuple[list[str], Node, dict[str, Role]]] = []
-        players: dict[Role, dict[str, None]] = defaultdict(dict)
+        words_by_role: dict[Role, dict[str, None]] = defaultdict(dict)
         for question, program in asked:
             words = lexicon.spelled(question)
             roles = self._roles(words, program)
             self._patterns.append((words, program, roles))
             for word, role in roles.items():
-                players[role][word] = None
-        self._players = {role: list(words) for role, words in players.items()}
+                words_by_role[role][word] = None
+        self._words_by_role = {role: list(words) for role, words in words_by_role.items()}
 
     def draw(self, rng: Random) -> Wording:
-        """At any place in a dialog. A question that refers back has no program in round 1."""
+        """Sample a question, as a first or a later round.
+
+        One that refers back has no program in round 1.
+        """
         words, program, roles = rng.choice(self._patterns)
-        new = {word: rng.choice(self._players[role]) for word, role in roles.items()}
+        new = {word: rng.choice(self._words_by_role[role]) for word, role in roles.items()}
         sense = self._lexicon.sense
         meant = {(m, sense(m, word)): sense(m, new[word]) for word in roles for m in roles[word]}
         swapped = rewritten(
@@ -44,7 +49,7 @@ class Swaps:
         return Wording(text, swapped if has_pool or not refers else None, has_pool=has_pool)
 
     def _roles(self, words: list[str], program: Node) -> dict[str, Role]:
-        """Of the words that alone give their texts."""
+        """The role of each word that is the only one in its question to mean a text argument."""
         roles: dict[str, Role] = defaultdict(frozenset)
         shared: set[str] = set()
         for module, text in texts(program):

@@ -14,13 +14,14 @@ from nmn_lang.syntax.program import Program
 from nmn_lang.syntax.tree import Node
 
 Text = tuple[str, str]  # a module that reads text, and a word of the vocabulary
-Asked = Counter[tuple[str, Node]]  # how often each question has each program
+QuestionCounts = Counter[tuple[str, Node]]  # how often each question has each program
 
 _LEAST_ROUNDS = 5  # before another word of the questions is taken to stand for a text
 _LEAST_SHARE = 0.95  # of the rounds with that word, which must have the text
 
 
 def vocabulary(rounds: Sequence[Round], cells: int) -> ClosedVocabulary:
+    """Build the vocabulary of these rounds, with counts from 0 to the grid's `cells`."""
     phrases: dict[str, dict[str, str]] = defaultdict(dict)
     for program in dict.fromkeys(r.program for r in rounds if r.program is not None):
         for module, text in texts(program):
@@ -42,18 +43,24 @@ def vocabulary(rounds: Sequence[Round], cells: int) -> ClosedVocabulary:
     )
 
 
-def questions(rounds: Sequence[Round]) -> Asked:
+def questions(rounds: Sequence[Round]) -> QuestionCounts:
+    """Count each pair of a question and its program."""
     return Counter((r.question, r.program) for r in rounds if r.question and r.program is not None)
 
 
 def texts(program: Node) -> Iterator[Text]:
+    """Yield the program's text arguments, each with the module that reads it."""
     for node in Program([program]).nodes():
         if node.signature.reads_text:
             yield text_module(node.module), " ".join(plain_words(node.argument or ""))
 
 
-def found(asked: Asked, lexicon: Lexicon) -> tuple[int, int, Counter[Text]]:
-    """How many text arguments some word of their question means, of how many; and the others."""
+def found(asked: QuestionCounts, lexicon: Lexicon) -> tuple[int, int, Counter[Text]]:
+    """Measure how well the lexicon explains the programs' text arguments.
+
+    Returns how many of them some word of their question means, their total, and a count of the
+    others.
+    """
     total, missed = 0, Counter[Text]()
     for (question, program), count in asked.items():
         words = lexicon.spelled(question)
@@ -64,8 +71,8 @@ def found(asked: Asked, lexicon: Lexicon) -> tuple[int, int, Counter[Text]]:
     return total - missed.total(), total, missed
 
 
-def _lexicon(asked: Asked, answers: tuple[str, ...]) -> Lexicon:
-    """A text is meant by its own words, as one compound, and by their plural."""
+def _lexicon(asked: QuestionCounts, answers: tuple[str, ...]) -> Lexicon:
+    """Build the questions' lexicon. A text is meant by its words as one compound, or its plural."""
     used = {node.module for _, program in asked for node in Program([program]).nodes()}
     modules = tuple(signature.name for signature in registered() if signature.name in used)
     forms = [
@@ -75,7 +82,15 @@ def _lexicon(asked: Asked, answers: tuple[str, ...]) -> Lexicon:
     ]
     forms.sort(key=lambda form: len(form[1]) - len(form[2]))  # a word itself beats a plural
     compounds = tuple(dict.fromkeys(form for _, form, _ in forms if " " in form))
-    lexicon = Lexicon(modules, (UNKNOWN,), {}, {}, (), {}, compounds)
+    lexicon = Lexicon(
+        modules=modules,
+        words=(UNKNOWN,),
+        spellings={},
+        senses={},
+        idle=(),
+        cues={},
+        compounds=compounds,
+    )
     seen = {word for question, _ in asked for word in lexicon.spelled(question)}
     senses: dict[str, dict[str, str]] = defaultdict(dict)
     for module, form, text in forms:
@@ -88,7 +103,7 @@ def _lexicon(asked: Asked, answers: tuple[str, ...]) -> Lexicon:
     return replace(lexicon, idle=_idle(asked, lexicon))
 
 
-def _stand_ins(asked: Asked, lexicon: Lexicon) -> Iterator[tuple[str, Text]]:
+def _stand_ins(asked: QuestionCounts, lexicon: Lexicon) -> Iterator[tuple[str, Text]]:
     """Words that nearly always come with a text that is not in their question: crimson for red."""
     rounds, together = Counter[str](), Counter[tuple[str, Text]]()
     lacking: dict[Text, list[tuple[list[str], int]]] = defaultdict(list)
@@ -112,8 +127,8 @@ def _stand_ins(asked: Asked, lexicon: Lexicon) -> Iterator[tuple[str, Text]]:
             cases = [case for case in cases if best not in case[0]]
 
 
-def _idle(asked: Asked, lexicon: Lexicon) -> tuple[str, ...]:
-    """Words with a sense that some program passes over."""
+def _idle(asked: QuestionCounts, lexicon: Lexicon) -> tuple[str, ...]:
+    """The words that can mean a text argument, but that some question's program does not use."""
     idle: dict[str, None] = {}
     for question, program in asked:
         used = set(texts(program))

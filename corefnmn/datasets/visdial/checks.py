@@ -1,4 +1,4 @@
-"""The faults of a whole VisDial file. They are looked for first, since labelling takes long."""
+"""Validates a whole VisDial file before it is labelled, since labelling takes long."""
 
 import logging
 from collections import Counter
@@ -14,7 +14,11 @@ Dense = dict[tuple[int, int], NDArray[Any]]  # by image and round
 _log = logging.getLogger(__name__)
 
 
-def check(file: DialogFile, seen: FeatureFiles | None, dense: Dense, trains: bool) -> None:
+def check(file: DialogFile, features: FeatureFiles | None, dense: Dense, trains: bool) -> None:
+    """Raise an error if the file is unusable or does not match its features and dense labels.
+
+    `trains` says whether it is the train split, which needs answers. Lesser faults are logged.
+    """
     widths, first_of_width = Counter[int](), dict[int, str]()
     unmatched, has_rounds, has_answers = set(dense), False, False
     empty, odd_truths, first_odd_truth = 0, 0, ""
@@ -22,7 +26,7 @@ def check(file: DialogFile, seen: FeatureFiles | None, dense: Dense, trains: boo
         place = file.place(index, dialog.image_id)
         has_rounds |= bool(dialog.rounds)
         empty += not dialog.rounds
-        if seen is not None and dialog.rounds and dialog.image_id not in seen:
+        if features is not None and dialog.rounds and dialog.image_id not in features:
             raise NmnError(f"{place} has no features", hint="nmn features makes them")
         for number, round_ in enumerate(dialog.rounds, 1):
             here, options = f"{place}, round {number}", round_.options

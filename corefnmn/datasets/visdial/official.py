@@ -15,6 +15,8 @@ from nmn_lang.errors import NmnError, shortened
 
 @dataclass(frozen=True)
 class Round:
+    """One round of an official file. The test split hides some fields, which are then None."""
+
     question: int  # an index into the file's questions
     answer: int | None  # into its answers
     options: NDArray[np.int32] | None
@@ -29,7 +31,10 @@ class Dialog:
 
 
 class DialogFile:
-    """Iterating gives its dialogs, each checked. A fault is named by its dialog and round."""
+    """An official VisDial file. Iterating yields its dialogs, each validated.
+
+    An error names its dialog and round.
+    """
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
@@ -45,6 +50,7 @@ class DialogFile:
             raise NmnError(f"{self.path} has no dialogs under data.dialogs")
 
     def place(self, number: int, image_id: int) -> str:
+        """The file and dialog, for an error message."""
         return f"{self.path}: dialog {number} (image {image_id})"
 
     def _items(self, prefix: str) -> Any:

@@ -40,9 +40,10 @@ def prepare(
     force: bool = False,
     show_progress: bool = False,
 ) -> dict[str, int]:
-    """Returns each split's number of dialogs. Without `features`, every image is blank.
+    """Write the prepared data set into `out`, and return each split's number of dialogs.
 
-    The programs come from the files of `labels`, or else from what `labeller` loads.
+    Without `features`, every image is blank. The programs come from the files of `labels`, or else
+    from what `labeller` loads.
     """
     path = out / store.FILE_NAME
     files.refuse_as_output(path, features)
@@ -53,10 +54,10 @@ def prepare(
     if dense is not None and "valid" not in splits:
         raise NmnError("--dense labels the rounds of --val, which is not given")
     relevance = read_dense(dense) if dense else {}
-    seen = FeatureFiles(features) if features else None
+    feature_files = FeatureFiles(features) if features else None
     dialog_files = {name: DialogFile(given) for name, given in splits.items()}
     for name, official in dialog_files.items():
-        checks.check(official, seen, relevance if name == "valid" else {}, name == "train")
+        checks.check(official, feature_files, relevance if name == "valid" else {}, name == "train")
     if glove is not None:
         vectors.check(glove)
     source = programs.LabelFiles(labels) if labels or labeller is None else labeller()
@@ -121,9 +122,13 @@ class _Tables:
 
 
 class _Split:
+    """Writes one split's columns, a dialog at a time."""
+
     def __init__(self, name: str, file: DialogFile, tables: _Tables, dense: checks.Dense) -> None:
         self._name, self._file, self._tables = name, file, tables
-        self._answers = np.array([tables.sentence(a, True) for a in file.answers], np.int32)
+        self._answers = np.array(
+            [tables.sentence(a, is_answer=True) for a in file.answers], np.int32
+        )
         self._columns: dict[str, array[int]] = defaultdict(lambda: array("i"))
         self._images, self._spans = array("q"), array("I")
         self._options: list[NDArray[np.int32]] = []
@@ -135,7 +140,7 @@ class _Split:
             return
         self._images.append(dialog.image_id)
         self._columns["first"].append(len(self._columns["text"]))
-        self._line(dialog.caption, labels[0], -1, -1, -1)
+        self._line(dialog.caption, labels[0], answer=-1, row=-1, truth=-1)
         for number, (round_, label) in enumerate(zip(dialog.rounds, labels[1:], strict=True), 1):
             row = self._listed(round_)
             if (relevance := self._dense.pop((dialog.image_id, number), None)) is not None:
@@ -165,7 +170,7 @@ class _Split:
         self._spans.extend(spans)
 
     def _listed(self, round_: Round) -> int:
-        """The row that its options get, or -1."""
+        """Store a round's options, and return their row, or -1 if it has none."""
         if round_.options is None:
             return -1
         self._options.append(self._answers[round_.options])

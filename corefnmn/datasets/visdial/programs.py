@@ -21,12 +21,14 @@ Programs = Iterator[tuple[Dialog, list[Node]]]  # the caption's, and then the ro
 
 
 class ProgramSource(Protocol):
+    """Where the dialogs' programs come from: the labeller, or `LabelFiles`."""
+
     def programs(self, file: DialogFile) -> Programs:
         """Each dialog of the file, with its programs."""
 
 
 class LabelFiles:
-    """Files as `nmn label --json` prints, with one line for each dialog, in order."""
+    """Programs read from the output of `nmn label --json`: one line for each dialog, in order."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._lines = (line for path in paths for line in formats.numbered_lines(path))
@@ -55,6 +57,7 @@ class LabelFiles:
             yield dialog, programs
 
     def require_end(self) -> None:
+        """Raise an error if any label is left over."""
         for origin, _ in self._lines:
             raise NmnError(f"{origin} is a label for no dialog: the files' dialogs end before it")
 
@@ -73,14 +76,16 @@ def _parsed(source: str, is_caption: bool) -> Node:
 
 @lru_cache(maxsize=65536)
 def spelled_out(program: Node, sentence: str) -> tuple[str, tuple[int, ...]]:
-    """Its layout in RPN; and for each token, the sentence's words in its text, as bits."""
+    """A program's layout in RPN, and for each token a bit mask of its words in the sentence."""
     words, nodes = bare_words(sentence)[:MAX_WORDS], list(Program([program]).nodes())
-    spans = [_span(bare_words(n.argument or ""), words) * n.signature.reads_text for n in nodes]
+    spans = [
+        _span(bare_words(n.argument or ""), words) if n.signature.reads_text else 0 for n in nodes
+    ]
     return " ".join(node.module for node in nodes), (*spans, *[0] * (MAX_MODULES - len(spans)))
 
 
 def _span(text: list[str], words: list[str]) -> int:
-    """The text's first run in the words; failing that, each of its words where it first stands."""
+    """A bit mask of the text's first run in `words`, or else of each word's first occurrence."""
     for start in range(len(words) - len(text) + 1):
         if words[start : start + len(text)] == text:
             return (1 << len(text)) - 1 << start

@@ -17,7 +17,10 @@ _log = logging.getLogger(__name__)
 
 
 def read_dense(path: str | Path) -> dict[RoundId, NDArray[np.float64]]:
-    """Each option's relevance. A round in which none is relevant has no NDCG, and is left out."""
+    """Read dense annotations: the relevance of each option, by image and round.
+
+    A round in which none is relevant has no NDCG, and is left out.
+    """
     labels = {}
     for key, record, place in round_records(Path(path)):
         given = record.get("gt_relevance", record.get("relevance"))  # as val and train name it
@@ -31,7 +34,7 @@ def read_dense(path: str | Path) -> dict[RoundId, NDArray[np.float64]]:
 
 
 def round_records(path: Path) -> Iterator[tuple[RoundId, dict[str, Any], str]]:
-    """Each record of a list, with its round and its name for messages."""
+    """Yield each record of a JSON list, as (its round, the record, its location for errors)."""
     seen: dict[RoundId, int] = {}
     for number, (record, _) in enumerate(json_items(path, "item"), 1):
         place = f"{path}: record {number}"

@@ -29,22 +29,26 @@ _NONE = -100
 
 
 class Lines(NamedTuple):
-    """Some dialogs' captions and rounds, in order."""
+    """The lines of a batch of dialogs, in order. A line is a caption or a round."""
 
-    number: Index  # in the split
-    dialog: Index  # from 0
-    place: Index  # 0 for a caption
-    answer: Index  # a sentence, or -1
+    number: Index  # the line's index in the split
+    dialog: Index  # its dialog's index in the batch
+    place: Index  # its round, or 0 for a caption
+    answer: Index  # a sentence id, or -1
     text: Sentences
-    heard: Sentences  # with the answer, or else one unknown word
+    with_answer: Sentences  # the text, then its answer or else one unknown word
 
 
 class FeatureBatch(NamedTuple):
+    """A batch of images' stored features, with their boxes if the positions are regions."""
+
     features: Tensor  # [B, N, D] float16
     boxes: Tensor | None
 
 
 class VisDial:
+    """One split of prepared VisDial. Call `use_lexicon` before asking for word ids or layouts."""
+
     def __init__(self, data: str | Path, split: str) -> None:
         self.path, self.name = store.path_of(data), split_named(split)
         with store.opened(self.path) as file:
@@ -72,7 +76,10 @@ class VisDial:
 
     @cached_property
     def features(self) -> FeatureFiles | None:
-        """They are looked for beside the data first, so that the two can be moved together."""
+        """The feature files, or None if the images are blank.
+
+        They are looked for beside the data first, so that the two can be moved together.
+        """
         pairs = ((self.path.parent / near, Path(far)) for near, far in self._feature_paths)
         paths = [near if near.is_file() else far for near, far in pairs]
         found = FeatureFiles(paths) if paths else None
@@ -89,28 +96,34 @@ class VisDial:
 
     @cached_property
     def modules(self) -> set[str]:
+        """The names of the modules in this split's programs."""
         return {name for i in np.unique(self._layout) for name in self._layouts[i].split()}
 
     def use_lexicon(self, lexicon: Lexicon, refer: bool) -> None:
-        """From now on, words and modules are numbered as a model numbers them."""
+        """Number words and modules as a model does. Without `refer`, Find replaces Refer."""
         self._ids = np.array([lexicon.word_ids.get(word, 0) for word in self.words])
         self._lexicon, self._refer = lexicon, refer
         vars(self).pop("_trees", None)
         vars(self).pop("_programs", None)
 
     def word_counts(self) -> Index:
-        said = np.concatenate([self.text, self.answer[self.answer >= 0]])
-        uses = np.bincount(said, minlength=len(self._ends) - 1).repeat(np.diff(self._ends))
+        """How often each of `words` occurs in this split's captions, questions and answers."""
+        sentences = np.concatenate([self.text, self.answer[self.answer >= 0]])
+        uses = np.bincount(sentences, minlength=len(self._ends) - 1).repeat(np.diff(self._ends))
         return np.bincount(self._tokens, uses, len(self.words)).astype(np.int64)
 
     def strings(self, sentences: Sequence[int] | Index) -> list[str]:
+        """The text of these sentence ids."""
         distinct, places = np.unique(sentences, return_inverse=True)
         with store.opened(self.path) as file:
             found: list[str] = file["sentences"].asstr()[distinct][places].tolist()
         return found
 
     def sentences(self, sentences: Index, then: Index | None = None) -> Sentences:
-        """With `then`, each is followed by that sentence, or for -1 by the unknown word."""
+        """The padded word ids of these sentence ids.
+
+        With `then`, each is followed by that sentence, or for -1 by the unknown word.
+        """
         parts = [sentences] if then is None else [sentences, then]
         sizes = [np.where(p < 0, 1, self._ends[p + 1] - self._ends[p]) for p in parts]
         lengths, before = np.sum(sizes, axis=0), np.zeros_like(sizes[0])
@@ -122,25 +135,29 @@ class VisDial:
         return Sentences(torch.from_numpy(items), torch.from_numpy(lengths))
 
     def lines(self, dialogs: Index) -> Lines:
+        """Collate the captions and rounds of these dialogs."""
         index, dialog = self.lines_of(dialogs)
         text, answer = self.text[index], self.answer[index]
-        said = self.sentences(text), self.sentences(text, answer)
-        return Lines(index, dialog, places_in_runs(dialog), answer, *said)
+        sentences = self.sentences(text), self.sentences(text, answer)
+        return Lines(index, dialog, places_in_runs(dialog), answer, *sentences)
 
     def rounds_of(self, dialogs: Index) -> Index:
-        """Their lines, without the captions."""
+        """The line numbers of these dialogs' rounds, without their captions."""
         index, dialog = self.lines_of(dialogs)
         return index[places_in_runs(dialog) > 0]
 
     def plausible_answers(self, rounds: Index, each: int, rng: np.random.Generator) -> Index:
-        """To questions like theirs, as half of VisDial's own options are."""
+        """Sample `each` negatives for each round, from the answers to similar questions.
+
+        Half of VisDial's own options are chosen in that way.
+        """
         order, place = self._by_question
         near = place[rounds].repeat(each) + rng.integers(-_NEAR, _NEAR + 1, len(rounds) * each)
         answers: Index = self.answer[order[near % len(order)]]
         return answers
 
     def options(self, lines: Lines, rounds: Index) -> tuple[Index, Index]:
-        """The listed options of these lines [n, K], and the true one's place or -1."""
+        """The listed options of these rounds [n, K], and the true one's index or -1."""
         index = lines.number[rounds]
         rows, places = np.unique(self.row[index].clip(min=0), return_inverse=True)
         runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
@@ -150,7 +167,10 @@ class VisDial:
         return options[places].astype(np.int64), self._truth[index]
 
     def sampled_options(self, lines: Lines, rounds: Index) -> tuple[Index, Index]:
-        """In their place: the true answer and others of the split, the same on every call."""
+        """Like `options`, for a split that lists none: the true answer, then others of the split.
+
+        A round gets the same ones on every call.
+        """
         distinct, rows = self._distinct, []
         for line in lines.number[rounds].tolist():
             rng, answer = np.random.default_rng(line), self.answer[line]
@@ -158,8 +178,8 @@ class VisDial:
             rows.append([answer, *others[others != answer][: len(others) - 1]])
         return np.array(rows), np.zeros(len(rows), np.int64)
 
-    def seen(self, image_ids: Index) -> tuple[FeatureBatch, Index]:
-        """The distinct images among these, and each one's place among them."""
+    def image_features(self, image_ids: Index) -> tuple[FeatureBatch, Index]:
+        """The features of the distinct images among these, and each id's row in them."""
         distinct, places = np.unique(image_ids, return_inverse=True)
         features, boxes = torch.zeros(len(distinct), BLANK_GRID[1], 1, dtype=torch.half), None
         if self.features is not None:
@@ -169,27 +189,28 @@ class VisDial:
         return FeatureBatch(features, boxes), places.reshape(image_ids.shape)
 
     def layouts(self, lines: Lines) -> list[Node]:
+        """Each line's labelled program, without its texts."""
         return [self._trees[number] for number in self._layout[lines.number].tolist()]
 
     def programs(self, lines: Lines, rows: Index) -> tuple[Tensor, Tensor]:
-        """These lines' tokens [q, S] with one END, and even weights on their words [q, S, L]."""
+        """The generator's targets: tokens [q, S] with one END, and `word_weights` [q, S, L]."""
         tokens = self._programs[self._layout[lines.number[rows]]]
         tokens = tokens[:, : (tokens >= 0).sum(1).max()]
         return torch.from_numpy(tokens.copy()), self.word_weights(lines, rows, tokens.shape[1])
 
     def word_weights(self, lines: Lines, rows: Index, tokens: int = store.MAX_MODULES) -> Tensor:
-        """Even over each token's words, [q, tokens, L]."""
+        """The labelled word attention, uniform over each token's span: [q, tokens, L]."""
         bits = np.pad(self._spans[lines.number[rows]], ((0, 0), (0, 1)))[:, :tokens, None]
         words = (bits >> np.arange(int(lines.text.lengths[rows].max())) & 1).astype(np.float32)
         words /= words.sum(2, keepdims=True).clip(min=1)
         return torch.from_numpy(words)
 
     def label(self, line: int) -> tuple[Node, list[int]]:
-        """Its layout, and each token's words as bits."""
+        """A line's layout, and each token's words as a bit mask."""
         return _tree(self._layouts[self._layout[line]]), self._spans[line].tolist()
 
     def lines_of(self, dialogs: Index) -> tuple[Index, Index]:
-        """Their lines, and which of them each is of."""
+        """The line numbers of these dialogs, and for each line its index into `dialogs`."""
         return spans(self._first[dialogs], self._first[dialogs + 1] - self._first[dialogs])
 
     @cached_property

@@ -18,8 +18,10 @@ def path_of(data: str | Path) -> Path:
 
 
 def is_at(data: str | Path) -> bool:
+    """Whether `data` is prepared VisDial: its file, or the folder that holds it."""
     return path_of(data).is_file()
 
 
 def opened(path: Path) -> AbstractContextManager[h5py.File]:
+    """Open the file to read, after checking its format and version."""
     return hdf5.reading(path, FORMAT, VERSION)

@@ -14,14 +14,17 @@ _NUMBER = re.compile(rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def check(path: Path) -> None:
-    """Refuses a truncated file, or one of another kind, such as the archive that GloVe comes in."""
+    """Refuse a truncated file, or one of another kind, such as the archive that GloVe comes in."""
     for number, (origin, _, fields) in enumerate(_entries(path)):
         if number < 2:
             _vector(fields, origin)
 
 
 def read(path: Path, ids: Mapping[str, int]) -> NDArray[np.float32]:
-    """[words, size], with NaN for the words that the file lacks. It is read line by line."""
+    """The vectors of the words in `ids`, [words, size], with NaN for those that the file lacks.
+
+    The file is read line by line.
+    """
     table = np.empty((0, 0), np.float32)
     for origin, word, fields in _entries(path):
         if not table.size:
@@ -34,7 +37,10 @@ def read(path: Path, ids: Mapping[str, int]) -> NDArray[np.float32]:
 
 
 def _entries(path: Path) -> Iterator[tuple[str, str, list[bytes]]]:
-    """Each line's name, word and numbers. The first sets the size; a later word may hold spaces."""
+    """Yield each line's location, word and numbers.
+
+    The first line sets the size, so a later word may hold spaces.
+    """
     size = 0
     for origin, line in numbered_lines(path):
         fields = line.split()

@@ -1,4 +1,4 @@
-"""Each training step's batch. As for the digits, it depends on the seed and the step alone."""
+"""Collates VisDial's training batches. A batch depends only on the seed and the step."""
 
 from typing import NamedTuple
 
@@ -20,25 +20,28 @@ from nmn_lang.backend.padding import UNPADDED, Padding
 
 
 class Gold(NamedTuple):
-    """The programs of one group of lines."""
+    """The program generator's targets, for a batch's captions or for its questions."""
 
     tokens: Tensor  # [q, S], each with one END, then -100
-    words: Tensor  # [q, S, L] even over each text's words; 0 where it has none
+    words: Tensor  # [q, S, L] uniform over each text's words; 0 where it has none
     written: Tensor  # [q] bool: whether it runs on those, and not on the generator's attention
-    share: Tensor  # [] of one line in its loss, over all processes
+    share: Tensor  # [] one line's weight in the loss: 1 / the lines of all ranks
 
 
 class Answers(NamedTuple):
-    candidates: (
-        LengthBuckets | Sentences
-    )  # distinct ones; for a generative decoder, each round's own
+    """The answer decoder's targets for each round of a batch."""
+
+    # The distinct answers; for a generative decoder, each round's true one.
+    candidates: LengthBuckets | Sentences
     options: Tensor | None  # [rounds, K] rows of those; None if every round has them all
     truth: Tensor  # [rounds] a place among its options
-    share: Tensor  # [rounds] in the loss; 0 without an answer
+    share: Tensor  # [rounds] weights in the loss; 0 without an answer
 
 
 class Batch(NamedTuple):
-    seen: FeatureBatch
+    """Everything that `VisDialObjective` reads in one training step."""
+
+    features: FeatureBatch
     text: compiled_batch.DialogText
     gold: tuple[Gold, ...]
     compiled: compiled_batch.CompiledBatch
@@ -47,6 +50,8 @@ class Batch(NamedTuple):
 
 
 class Batches:
+    """Makes the batch of any training step."""
+
     def __init__(
         self,
         network: VisDialNetwork,
@@ -55,11 +60,11 @@ class Batches:
         seed: int,
         world: World = SINGLE_PROCESS,
     ) -> None:
-        self._model, self._examples, self._recipe = network, examples, recipe
+        self._network, self._examples, self._recipe = network, examples, recipe
         self._seed, self._world = seed, world
 
     def __call__(self, step: int, padding: Padding = UNPADDED) -> Batch:
-        """This process's part. It is never padded."""
+        """This rank's shard of the step's batch. It is never padded."""
         examples, recipe = self._examples, self._recipe
         rng = np.random.default_rng([self._seed, 0, step])
         whole = np.array(step_indices(len(examples), recipe.batch_size, self._seed, step))
@@ -72,7 +77,7 @@ class Batches:
         if len(whole) == 1:
             others = np.array(step_indices(len(examples), 1, self._seed, step + 1))
         ids = examples.image_ids[np.stack([whole, others])]
-        seen, images = examples.seen(ids[:, part])
+        features, images = examples.image_features(ids[:, part])
         counts = len(whole), len(all_rounds)
         gold = tuple(
             self._gold(lines, rows, written[part], count)
@@ -80,12 +85,12 @@ class Batches:
         )
         widths = [group.tokens.shape[1] for group in gold]
         return Batch(
-            seen,
-            compiled_batch.collate_text(lines),
-            gold,
-            compiled_batch.compile_batch(lines, examples.layouts(lines), widths, images),
-            self._answers(lines, all_rounds, rng),
-            torch.from_numpy(((ids[0] != ids[1])[part] / len(whole)).astype(np.float32)),
+            features=features,
+            text=compiled_batch.collate_text(lines),
+            gold=gold,
+            compiled=compiled_batch.compile_batch(lines, examples.layouts(lines), widths, images),
+            answers=self._answers(lines, all_rounds, rng),
+            aligned=torch.from_numpy(((ids[0] != ids[1])[part] / len(whole)).astype(np.float32)),
         )
 
     def _gold(self, lines: Lines, rows: Index, written: NDArray[np.bool_], count: int) -> Gold:
@@ -98,7 +103,7 @@ class Batches:
         answer, all_rounds = lines.answer[rounds], all_rounds[examples.answer[all_rounds] >= 0]
         share = torch.from_numpy(((answer >= 0) / max(1, len(all_rounds))).astype(np.float32))
         answer, options = answer.clip(min=0), None
-        if self._model.config.decoder == "generative":
+        if self._network.config.decoder == "generative":
             return Answers(examples.sentences(answer), None, torch.from_numpy(answer), share)
         if examples.has_options:
             listed, truth = examples.options(lines, rounds)

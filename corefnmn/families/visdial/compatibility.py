@@ -11,6 +11,7 @@ from nmn_lang.errors import NmnError
 
 
 def feature_settings(split: VisDial) -> dict[str, Any]:
+    """The `ModelConfig` fields that a split's feature files determine."""
     found = split.features
     return {
         "feature_size": BOX + (found.dim if found else 1),
@@ -23,27 +24,27 @@ def feature_settings(split: VisDial) -> dict[str, Any]:
 
 
 def modules_in(split: VisDial, config: ModelConfig) -> set[str]:
-    """Those of its programs. Without Refer, a Find stands in its place."""
+    """The modules that the split's programs need. Without Refer, a Find stands in its place."""
     return {"Find" if name == "Refer" and not config.refer else name for name in split.modules}
 
 
 def require_fit(network: VisDialNetwork, split: VisDial) -> None:
-    """Refuses other features than the model's; then the split speaks in the model's numbers."""
-    mine, theirs = network.config, replace(network.config, **feature_settings(split))
+    """Check that the split's features fit the network, then give the split its lexicon."""
+    expected, found = network.config, replace(network.config, **feature_settings(split))
     misfit = f"the features of {split.path} do not fit the model"
-    if _shape(mine) != _shape(theirs):
-        raise NmnError(f"{misfit}: they are {_shape(theirs)}, and its are {_shape(mine)}")
-    if _differ(mine.backbone_weights, theirs.backbone_weights):  # not names: a backbone may move
+    if _shape(expected) != _shape(found):
+        raise NmnError(f"{misfit}: they are {_shape(found)}, and its are {_shape(expected)}")
+    if _differ(expected.backbone_weights, found.backbone_weights):  # not names: a backbone may move
         raise NmnError(
-            f"{misfit}: they come from {theirs.backbone}, "
-            f"and its from other weights, those of {mine.backbone}"
+            f"{misfit}: they come from {found.backbone}, "
+            f"and its from other weights, those of {expected.backbone}"
         )
-    if _differ(mine.image_pixels, theirs.image_pixels):
+    if _differ(expected.image_pixels, found.image_pixels):
         raise NmnError(
-            f"{misfit}: they were made at {theirs.image_pixels} pixels, "
-            f"and its at {mine.image_pixels}"
+            f"{misfit}: they were made at {found.image_pixels} pixels, "
+            f"and its at {expected.image_pixels}"
         )
-    split.use_lexicon(network.generator.lexicon, mine.refer)
+    split.use_lexicon(network.generator.lexicon, expected.refer)
 
 
 def _shape(config: ModelConfig) -> str:
@@ -56,5 +57,5 @@ def _shape(config: ModelConfig) -> str:
 
 
 def _differ(one: object, other: object) -> bool:
-    """Files from elsewhere do not say how they were made."""
+    """Whether both are known and unequal. Files from elsewhere do not say how they were made."""
     return None not in (one, other) and one != other

@@ -1,4 +1,4 @@
-"""A batch of dialogs as tensors on the host, and its way through the network to the contexts.
+"""Collates and compiles a batch of dialogs, and runs it through the network to the contexts.
 
 A dialog's *lines* are its caption and its rounds. Captions are far longer than questions, so the
 generator reads the two as separate groups.
@@ -30,7 +30,7 @@ from nmn_lang.syntax.tree import Node
 
 
 class DialogText(NamedTuple):
-    """What the generator reads."""
+    """A batch's captions, questions and histories, as the program generator reads them."""
 
     prompts: tuple[Prompts, Prompts]  # the captions, and the questions
     history: LengthBuckets  # a blank, and then each line with its answer
@@ -38,7 +38,10 @@ class DialogText(NamedTuple):
 
 
 class CompiledBatch(NamedTuple):
-    """What the modules run. Each caption runs again, as a dialog of its own, on another image."""
+    """A batch's programs, compiled to a plan and the indices of its text arguments.
+
+    For the alignment loss, each caption runs again on another image, as a dialog of its own.
+    """
 
     plan: Plan
     sources: Tensor  # [arguments] a line's token, as a row of the texts; 0 for no text
@@ -55,19 +58,24 @@ class EncodedText(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """The network's outputs for a batch, before the answer decoder."""
+
     contexts: Tensor  # [rounds, C]
     alignment: Tensor  # [2, dialogs] logits that the image is the caption's
 
 
 def groups(lines: Lines) -> tuple[Index, Index]:
-    """The places of the captions, and of the rounds."""
+    """The indices of the captions, and of the rounds, among the lines."""
     return np.flatnonzero(lines.place == 0), np.flatnonzero(lines.place > 0)
 
 
 def collate_text(lines: Lines) -> DialogText:
-    text, heard = lines.text, lines.heard
+    """Build the generator's inputs for the captions and the questions, on the true history."""
+    text, with_answer = lines.text, lines.with_answer
     blank = Sentences(torch.zeros(1, 1, dtype=torch.long), torch.ones(1, dtype=torch.long))
-    history = Sentences(pad(heard.items, (0, 0, 1, 0)), pad(heard.lengths, (1, 0), value=1))
+    history = Sentences(
+        pad(with_answer.items, (0, 0, 1, 0)), pad(with_answer.lengths, (1, 0), value=1)
+    )
     prompts = []
     for rows, start in zip(groups(lines), (Start.CAPTION, Start.LATER_ROUND), strict=True):
         place, lengths = lines.place[rows], text.lengths[rows]
@@ -83,7 +91,11 @@ def collate_text(lines: Lines) -> DialogText:
 def compile_batch(
     lines: Lines, layouts: Sequence[Node], widths: Sequence[int], images: Index
 ) -> CompiledBatch:
-    """`layouts` are the lines'; `widths` the tokens in a row of each group's attention."""
+    """Compile the lines' `layouts` into one plan.
+
+    `widths` are the numbers of tokens in the captions' and the questions' word attention. `images`
+    [2, dialogs] gives each dialog's own image, and the other one for the alignment loss.
+    """
     captions, rounds = groups(lines)
     first = np.empty(len(layouts), np.int64)  # each line's first row of the texts
     first[captions] = 1 + widths[0] * np.arange(len(captions))
@@ -104,6 +116,7 @@ def compile_batch(
 
 
 def encode_text(network: VisDialNetwork, text: DialogText) -> EncodedText:
+    """Encode the captions, the questions and their history, and make the pool's keys."""
     history, words = network.encode_history(text.history)
     encodings = [network.generator.encode(prompts, history) for prompts in text.prompts]
     keys = network.library.key(history.index_select(0, text.rounds))
@@ -117,7 +130,11 @@ def run(
     encoded_text: EncodedText,
     attention: Sequence[Tensor],
 ) -> Outcome:
-    """`attention` is each group's α, [lines, tokens, words]."""
+    """Run the modules, and join each round's output with its question.
+
+    `attention` is the word attention α of the captions and of the questions, each [lines, tokens,
+    words].
+    """
     embedding, library, (encodings, keys, earlier) = (
         network.generator.embedding,
         network.library,
@@ -128,9 +145,9 @@ def run(
         for weights, encoded in zip(attention, encodings, strict=True)
     ]
     arguments = pad(torch.cat(texts), (0, 0, 1, 0)).index_select(0, batch.sources)
-    heard = AnswerHistory(keys, torch.arange(len(keys), device=keys.device))
+    history = AnswerHistory(keys, torch.arange(len(keys), device=keys.device))
     modules = (group.signature.name for stage in batch.plan.stages for group in stage.groups)
-    trace = network.executor(modules).run_plan(batch.plan, images, arguments, history=heard)
+    trace = network.executor(modules).run_plan(batch.plan, images, arguments, history=history)
     maps = trace.maps.index_select(0, batch.captions.flatten())
     attended = (maps[:, None] @ images.features.index_select(0, batch.images.flatten()))[:, 0]
     alignment = library.alignment(attended, encodings[0].summary.repeat(2, 1)).view(2, -1)

@@ -20,18 +20,22 @@ _LOGITS_AT_ONCE = 2**25
 
 
 class Decoder(nn.Module, Generic[Known]):
+    """The interface of an answer decoder. `Known` is the type of its encoded candidates."""
+
     def encode_candidates(self, answers: Sentences, embedding: nn.Embedding) -> Known:
-        """All that `scores` needs of these answers, which are on the host."""
+        """Encode candidate answers, which are on the host, into the form that `scores` takes."""
         raise NotImplementedError
 
     def scores(
         self, contexts: Tensor, known: Known, options: Tensor | None, embedding: nn.Embedding
     ) -> Tensor:
-        """[n, K], for options that are rows of the answers; without any, [n, A]."""
+        """Score each round's `options` [n, K], which are rows of `known`; or else all, [n, A]."""
         raise NotImplementedError
 
 
 class WordPath(nn.Module):
+    """Adds gated bags of the question's and the history's words to a context."""
+
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.space = nn.Linear(config.text_size, config.hidden_size, bias=False)
@@ -61,6 +65,7 @@ class Discriminative(Decoder[Tensor]):
         self.words = WordPath(config) if config.word_path else None
 
     def encode(self, answers: LengthBuckets, embedding: nn.Embedding) -> Tensor:  # [A, C]
+        """Encode answers that are already on the device."""
         states, words = encode_sentences(answers, embedding, self.lstm)
         result: Tensor = self.out(states)
         return result if self.words is None else result + self.words.space(words)
@@ -111,7 +116,7 @@ class Generative(Decoder[Sentences]):
         return scores.view(options.shape)
 
     def likelihood(self, contexts: Tensor, answers: Sentences, embedding: nn.Embedding) -> Tensor:
-        """Of each context's own answer, as a logarithm: [n]."""
+        """The log-likelihood of each context's own answer, [n]."""
         words, lengths = answers
         start = self.start(contexts).view(len(contexts), 2, self.lstm.num_layers, -1)
         hidden, cell = start.permute(1, 2, 0, 3).contiguous()
@@ -119,5 +124,5 @@ class Generative(Decoder[Sentences]):
         states, _ = self.lstm(inputs, (hidden.tanh(), cell))
         targets = pad(words, (0, 1)).scatter(1, lengths[:, None], self.word.out_features - 1)
         losses = cross_entropy(self.word(states).flatten(0, 1), targets.flatten(), reduction="none")
-        is_said = torch.arange(targets.shape[1], device=words.device) <= lengths[:, None]
-        return -(losses.view(targets.shape) * is_said).sum(1)
+        is_token = torch.arange(targets.shape[1], device=words.device) <= lengths[:, None]
+        return -(losses.view(targets.shape) * is_token).sum(1)

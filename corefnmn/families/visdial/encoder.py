@@ -19,6 +19,8 @@ _backbone = lru_cache(maxsize=1)(Backbone)  # no part of the model: it is neithe
 
 
 class FeatureEncoder(Encoder):
+    """Makes x_vis from a frozen backbone's features: layer-normalized, with each box appended."""
+
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
         self._config = config
@@ -40,7 +42,7 @@ class FeatureEncoder(Encoder):
         return self.stored(features.flatten(1, 2).half())  # rounded as in the file
 
     def stored(self, features: Tensor, boxes: Tensor | None = None) -> Images:
-        """[B, N, D - 4], with the boxes of regions; a grid's are known."""
+        """x_vis from precomputed features [B, N, D - 4]. Only regions need their `boxes`."""
         if boxes is None:
             boxes = self.boxes if self._config.regions is None else features.new_ones(1, 1, BOX) / 2
         features, boxes = features.to(self.boxes.dtype), boxes.to(self.boxes.dtype)

@@ -1,4 +1,4 @@
-"""`nmn eval` on VisDial: the challenge's figures, and its file."""
+"""`nmn eval` on VisDial: the challenge's metrics, and its ranks file."""
 
 import json
 import logging
@@ -14,7 +14,7 @@ from corefnmn.evaluation.ranking.report import Ranking
 from corefnmn.evaluation.request import EvaluationRequest
 from corefnmn.families.visdial.compatibility import modules_in, require_fit
 from corefnmn.families.visdial.network import VisDialNetwork
-from corefnmn.families.visdial.scoring import Scored, of_truth, scored
+from corefnmn.families.visdial.scoring import ScoredBatch, scored, true_ranks_of
 from corefnmn.io import files
 from corefnmn.io.progress import progress
 from nmn_lang.errors import NmnError
@@ -24,6 +24,7 @@ _log = logging.getLogger(__name__)
 
 
 def rank(split: VisDial, network: VisDialNetwork, request: EvaluationRequest) -> Ranking:
+    """Rank every round's options, write the files that are requested, and return the metrics."""
     programs, ranks_out = request.programs or "predicted", request.ranks_out
     count = min(len(split), request.max_images or len(split))
     require_fit(network, split)
@@ -39,19 +40,19 @@ def rank(split: VisDial, network: VisDialNetwork, request: EvaluationRequest) ->
         _log.warning(
             "the split lists no options, so sampled ones stand in: this is not VisDial's MRR"
         )
-    true: list[int] = []
+    true_ranks: list[int] = []
     ndcgs: list[float] = []
-    alike: list[bool] = []
-    verdicts: list[bool] = []
+    layout_matches: list[bool] = []
+    alignment_correct: list[bool] = []
     ranked = []
 
     def rounds(file: TextIO | None) -> Iterator[tuple[int, int, Any]]:
         with progress("evaluating", count, shown=request.show_progress) as advance:
             for batch in scored(network, split, np.arange(count), programs):
-                true.extend(of_truth(batch).tolist())
-                verdicts.extend(batch.alignment.tolist())
+                true_ranks.extend(true_ranks_of(batch).tolist())
+                alignment_correct.extend(batch.alignment.tolist())
                 pairs = zip(batch.layouts, split.layouts(batch.lines), strict=True)
-                alike.extend(run == labelled for run, labelled in pairs)
+                layout_matches.extend(run == labelled for run, labelled in pairs)
                 ranked.append(len(batch.rounds))
                 for line, ranks in zip(batch.lines.number[batch.rounds], batch.ranks, strict=True):
                     if line in split.dense:
@@ -71,19 +72,20 @@ def rank(split: VisDial, network: VisDialNetwork, request: EvaluationRequest) ->
         programs=programs,
         options="listed" if is_listed else "sampled",
         questions=sum(ranked),
-        metrics=ranking.metrics(true, ndcgs) if true else None,
-        layout_accuracy=float(np.mean(alike)),
-        caption_accuracy=float(np.mean(verdicts)) if verdicts else None,
+        metrics=ranking.metrics(true_ranks, ndcgs) if true_ranks else None,
+        layout_accuracy=float(np.mean(layout_matches)),
+        caption_accuracy=float(np.mean(alignment_correct)) if alignment_correct else None,
     )
 
 
-def _names(split: VisDial, batch: Scored) -> tuple[list[int], list[int]]:
+def _names(split: VisDial, batch: ScoredBatch) -> tuple[list[int], list[int]]:
     """The image and the number of each round that was ranked."""
     dialogs = batch.dialogs[batch.lines.dialog[batch.rounds]]
     return split.image_ids[dialogs].tolist(), batch.lines.place[batch.rounds].tolist()
 
 
-def _records(split: VisDial, batch: Scored) -> Iterator[dict[str, object]]:
+def _records(split: VisDial, batch: ScoredBatch) -> Iterator[dict[str, object]]:
+    """The lines of `--predictions` for one batch."""
     if not len(batch.rounds):
         return
     rows, lines = np.arange(len(batch.rounds)), batch.lines.number[batch.rounds]

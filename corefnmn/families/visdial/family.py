@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class VisDialFamily(Family):
-    """Its folders have the classifier's format, and are told from those by their decoder."""
+    """VisDial models. Their folders have the classifier's format, but name another decoder."""
 
     def owns_folder(self, folder: ModelFolder) -> bool:
         settings = folder.stored.get("model")

@@ -24,6 +24,8 @@ class Alignment(nn.Module):
 
 
 class VisDialLibrary(paper.Distributions):
+    """The paper's modules, with the pool's keys, the alignment classifier and the decoder."""
+
     def __init__(self, config: ModelConfig, words: int) -> None:
         super().__init__(config)
         size, hidden = config.generator_size, config.hidden_size
@@ -45,10 +47,10 @@ class VisDialLibrary(paper.Distributions):
         self.decoder = Generative(config, words) if is_generative else Discriminative(config)
 
     def pool_keys(self, entries: Entries) -> Tensor:  # [e, T]
-        """A round's h_ref, which it is given as the answer; else the mean of the entry's texts."""
-        heard = entries.answers.index_select(0, entries.answer)
-        return heard.where(entries.answer[:, None] > 0, mean_text_keys(entries))
+        """A round's key is its h_ref, passed in as its answer. Others take their texts' mean."""
+        round_keys = entries.answers.index_select(0, entries.answer)
+        return round_keys.where(entries.answer[:, None] > 0, mean_text_keys(entries))
 
     def membership(self, maps: Tensor) -> Tensor:
-        """Against the highest cell. A photograph's maps are seldom near 0 anywhere."""
+        """Maps divided by their maxima, since a photograph's maps are seldom near 0 anywhere."""
         return maps / maps.amax(1, keepdim=True).clamp(min=1e-12)

@@ -44,7 +44,10 @@ class _AnswerCache:
 
 
 class VisDialNetwork(Network):
-    """One word embedding, the generator's, serves all parts. A text is the mean of its words."""
+    """CorefNMN for VisDial: the feature encoder, the program generator, the modules and a decoder.
+
+    One word embedding, the generator's, serves all parts. A text is the mean of its words.
+    """
 
     title = "VisDial"
     vocabulary: OpenVocabulary
@@ -70,7 +73,7 @@ class VisDialNetwork(Network):
         return [ImageEncoding(one, self.config.grid) for one in split_images(images)]
 
     def run(self, batch: ProgramBatch) -> Trace:
-        """The trace's contexts are joined with their questions, as the decoder takes them."""
+        """Run the programs, and join the trace's contexts with their questions for the decoder."""
         lexicon = self.generator.lexicon
         texts = pad_sentences([lexicon.ids(text or "") for _, text in batch.arguments])
         texts = moved(texts, self.device)
@@ -80,7 +83,7 @@ class VisDialNetwork(Network):
         return replace(trace, contexts=answerer.contexts)
 
     def score_answers(self, contexts: Tensor) -> Tensor:
-        """Over the vocabulary's answers, which are the commonest in training."""
+        """Log-probabilities over the vocabulary's answers, which are the commonest in training."""
         decoder, embedding, cache = self.decoder, self.generator.embedding, self._answers
         versions = [(w.data_ptr(), w._version) for w in (embedding.weight, *decoder.parameters())]
         with torch.no_grad():
@@ -94,7 +97,7 @@ class VisDialNetwork(Network):
         return super().trainable_parts() | {"generator": [self.generator]}
 
     def encode_history(self, rounds: LengthBuckets) -> tuple[Tensor, Tensor]:
-        """Eq. 5, of captions and of questions with their answers: [n, G]; and their bags."""
+        """Encode captions and question-answer pairs (eq. 5): states [n, G], and bags of words."""
         memory = self.generator.memory
         lstm = self.library.history if memory is None else memory.lstm
         assert lstm is not None
@@ -160,7 +163,7 @@ class _RoundAnswerer:
 
 
 def _turn_words(table: Table, asked: Sequence[str | None], lexicon: Lexicon) -> list[Sentence]:
-    """The words of the caption and of each round. One that was written gets a stand-in."""
+    """The word ids of the caption and of each round. One given as a program gets a stand-in."""
     turns = []
     subjects = table.entries[:, EntryColumn.IS_SUBJECT].nonzero()[0].tolist()
     for entry, question in zip(subjects, asked, strict=True):

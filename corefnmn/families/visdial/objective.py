@@ -16,36 +16,45 @@ from corefnmn.training.task import Objective
 
 
 class VisDialObjective(Objective):
+    """The training loss: answers, question and caption programs, alignment and word attention."""
+
     network: VisDialNetwork
 
     def __init__(self, network: VisDialNetwork, recipe: TrainingConfig) -> None:
         super().__init__()
         self.network = network
         self._losses = ["answer", "program", "caption_program"]
-        self._losses += ["alignment"] * recipe.alignment + ["words"] * recipe.word_supervision
+        if recipe.alignment:
+            self._losses.append("alignment")
+        if recipe.word_supervision:
+            self._losses.append("words")
         self.metric_names = ["loss", *(f"{name}_loss" for name in self._losses), "questions"]
 
     def forward(self, batch: Batch) -> Tensor:
         network = self.network
-        read = compiled_batch.encode_text(network, batch.text)
+        encoded = compiled_batch.encode_text(network, batch.text)
         attention, programs, words = zip(
-            *map(self._taught, read.encodings, batch.gold), strict=True
+            *map(self._generator_losses, encoded.encodings, batch.gold), strict=True
         )
-        images = network.encoder.stored(*batch.seen)
-        outcome = compiled_batch.run(network, batch.compiled, images, read, attention)
+        images = network.encoder.stored(*batch.features)
+        outcome = compiled_batch.run(network, batch.compiled, images, encoded, attention)
         own, other = outcome.alignment
         losses = {
-            "answer": (self._answered(outcome.contexts, batch.answers) * batch.answers.share).sum(),
+            "answer": (
+                self._answer_losses(outcome.contexts, batch.answers) * batch.answers.share
+            ).sum(),
             "program": programs[1],
             "caption_program": programs[0],
             "alignment": ((softplus(-own) + softplus(other)) / 2 * batch.aligned).sum(),
             "words": words[0] + words[1],
         }
         counted = [losses[name] for name in self._losses]
-        return torch.stack([torch.stack(counted).sum(), *counted, own.new_full((), len(read.keys))])
+        return torch.stack(
+            [torch.stack(counted).sum(), *counted, own.new_full((), len(encoded.keys))]
+        )
 
-    def _taught(self, encoded: Encoded, gold: Gold) -> tuple[Tensor, Tensor, Tensor]:
-        """The attention to run on, the loss of the tokens, and that of the attention."""
+    def _generator_losses(self, encoded: Encoded, gold: Gold) -> tuple[Tensor, Tensor, Tensor]:
+        """Teacher forcing: the word attention to run on, the program loss and the word loss."""
         generator, tokens = self.network.generator, gold.tokens
         logits, log_attention = generator(encoded, tokens.masked_fill(tokens < 0, generator.end))
         program = cross_entropy(logits.transpose(1, 2), tokens, reduction="sum")
@@ -56,7 +65,7 @@ class VisDialObjective(Objective):
         attention = spans.where(is_written, log_attention.exp())
         return attention, program * gold.share, words.sum() * gold.share
 
-    def _answered(self, contexts: Tensor, answers: Answers) -> Tensor:
+    def _answer_losses(self, contexts: Tensor, answers: Answers) -> Tensor:
         """Each round's negative log-likelihood."""
         decoder, embedding = self.network.library.decoder, self.network.generator.embedding
         if isinstance(decoder, Generative):

@@ -1,4 +1,4 @@
-"""Dialogs through the network on their true history, to the ranks of each round's options."""
+"""Runs dialogs on their true history, and ranks each round's answer options."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -25,13 +25,13 @@ _VALUES = 2**25  # of the features in one batch
 _MOST_DIALOGS = 128
 
 
-class Scored(NamedTuple):
-    """One batch. Only rounds with options are ranked."""
+class ScoredBatch(NamedTuple):
+    """The ranks and layouts of one batch of dialogs. Only rounds with options are ranked."""
 
     dialogs: Index
     lines: Lines
     layouts: list[Node]  # [lines] that were run
-    alignment: NDArray[np.bool_]  # the caption classifier's verdicts, each right or wrong
+    alignment: NDArray[np.bool_]  # whether the alignment classifier was right, for each pair
     rounds: Index  # [n] places among the lines
     options: Index  # [n, K] sentences
     ranks: Index  # [n, K]
@@ -40,24 +40,27 @@ class Scored(NamedTuple):
 
 def scored(
     network: VisDialNetwork, split: VisDial, dialogs: Index, programs: str
-) -> Iterator[Scored]:
-    """`programs` is predicted, soft or gold. Each distinct answer is encoded once."""
+) -> Iterator[ScoredBatch]:
+    """Rank the options of these dialogs, a batch at a time.
+
+    `programs` is predicted, soft or gold. Each distinct answer is encoded once.
+    """
     config, embedding = network.config, network.generator.embedding
     size = max(1, min(_MOST_DIALOGS, _VALUES // (config.positions * config.feature_size)))
     batches = [dialogs[start : start + size] for start in range(0, len(dialogs), size)]
     answers = np.zeros(0, np.int64)
-    for some in batches:
-        answers = np.union1d(answers, _options(split, split.lines(some))[1])
+    for batch in batches:
+        answers = np.union1d(answers, _options(split, split.lines(batch))[1])
     with evaluating(network):
         known = (
             network.decoder.encode_candidates(split.sentences(answers), embedding)
             if len(answers)
             else None
         )
-    for some in batches:
-        lines = split.lines(some)
+    for batch in batches:
+        lines = split.lines(batch)
         rounds, options, truth = _options(split, lines)
-        ids = split.image_ids[np.stack([some, (some + 1) % len(split)])]
+        ids = split.image_ids[np.stack([batch, (batch + 1) % len(split)])]
         with evaluating(network):
             layouts, outcome = forward(network, split, lines, ids, programs)
             ranks = options
@@ -71,16 +74,27 @@ def scored(
                 require_numbers(scores)
                 ranks = ranking.ranks(scores.float().cpu().numpy(), lines.number[rounds])
         own, other = outcome.alignment.cpu().numpy()[:, ids[0] != ids[1]]
-        verdicts = np.concatenate([own > 0, other <= 0])
-        yield Scored(some, lines, layouts, verdicts, rounds, options, ranks, truth)
+        is_correct = np.concatenate([own > 0, other <= 0])
+        yield ScoredBatch(
+            dialogs=batch,
+            lines=lines,
+            layouts=layouts,
+            alignment=is_correct,
+            rounds=rounds,
+            options=options,
+            ranks=ranks,
+            truth=truth,
+        )
 
 
 def true_ranks(network: VisDialNetwork, split: VisDial, dialogs: Index, programs: str) -> Index:
-    found = (of_truth(batch) for batch in scored(network, split, dialogs, programs))
+    """The true answer's rank, in each round of these dialogs that has one."""
+    found = (true_ranks_of(batch) for batch in scored(network, split, dialogs, programs))
     return np.concatenate([np.zeros(0, np.int64), *found])
 
 
-def of_truth(batch: Scored) -> Index:
+def true_ranks_of(batch: ScoredBatch) -> Index:
+    """The true answer's rank, in each round of the batch that has one."""
     known = np.flatnonzero(batch.truth >= 0)
     return batch.ranks[known, batch.truth[known]]
 
@@ -96,27 +110,33 @@ def _options(split: VisDial, lines: Lines) -> tuple[Index, Index, Index]:
 def forward(
     network: VisDialNetwork, split: VisDial, lines: Lines, image_ids: Index, programs: str
 ) -> tuple[list[Node], compiled_batch.Outcome]:
-    seen, places = split.seen(image_ids)
-    seen, said = moved((seen, compiled_batch.collate_text(lines)), network.device)
-    read = compiled_batch.encode_text(network, said)
+    """Run one batch, and return the layouts that ran and the network's outputs.
+
+    `image_ids` [2, dialogs] are each dialog's own image, and another for the alignment classifier.
+    """
+    features, places = split.image_features(image_ids)
+    features, text = moved((features, compiled_batch.collate_text(lines)), network.device)
+    encoded = compiled_batch.encode_text(network, text)
     if programs == "gold":
         layouts = split.layouts(lines)
         attention = [
-            split.word_weights(lines, rows).to(read.keys) for rows in compiled_batch.groups(lines)
+            split.word_weights(lines, rows).to(encoded.keys)
+            for rows in compiled_batch.groups(lines)
         ]
     else:
-        layouts, attention = _predicted(network, lines, read.encodings)
+        layouts, attention = _predicted(network, lines, encoded.encodings)
         attention = attention if programs == "soft" else list(map(hardened, attention))
     widths = [weights.shape[1] for weights in attention]
     planned = moved(compiled_batch.compile_batch(lines, layouts, widths, places), network.device)
     return layouts, compiled_batch.run(
-        network, planned, network.encoder.stored(*seen), read, attention
+        network, planned, network.encoder.stored(*features), encoded, attention
     )
 
 
 def _predicted(
     network: VisDialNetwork, lines: Lines, encodings: list[Encoded]
 ) -> tuple[list[Node], list[Tensor]]:
+    """Generate each line's layout, and the word attention of the captions and the questions."""
     generator, layouts, attention = network.generator, dict[int, Node | None](), []
     starts = Start.CAPTION, Start.LATER_ROUND
     for rows, encoded, start in zip(compiled_batch.groups(lines), encodings, starts, strict=True):

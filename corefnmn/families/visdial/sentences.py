@@ -24,7 +24,7 @@ class LengthBuckets(NamedTuple):
 
 
 def by_length(sentences: Sentences) -> LengthBuckets:
-    """On the host."""
+    """Bucket sentences, which must be on the host, by their length."""
     items, lengths = (tensor.numpy() for tensor in sentences)
     members = (
         np.flatnonzero((low < lengths) & (lengths <= high)) for low, high in pairwise(_EDGES)
@@ -38,7 +38,7 @@ def by_length(sentences: Sentences) -> LengthBuckets:
 
 
 def bags(sentences: Sentences, vectors: Tensor) -> Tensor:
-    """Each one's sum of `vectors` [n, L, T], over the root of its length: [n, T]."""
+    """Bags of words [n, T]: each sentence's sum of `vectors` [n, L, T], over √length."""
     roots = sentences.lengths[:, None].to(vectors.dtype).sqrt()
     return (vectors * sentences.mask[..., None]).sum(1) / roots
 
@@ -46,7 +46,7 @@ def bags(sentences: Sentences, vectors: Tensor) -> Tensor:
 def encode_sentences(
     sentences: LengthBuckets, embedding: nn.Module, lstm: nn.LSTM
 ) -> tuple[Tensor, Tensor]:
-    """Each one's last state [n, G], and its bag of words [n, T]."""
+    """Each sentence's last LSTM state [n, G], and its bag of words [n, T]."""
     states, sums = [], []
     for group in sentences.groups:
         vectors = embedding(group.items)
@@ -57,13 +57,13 @@ def encode_sentences(
 
 
 def _last(lstm: nn.LSTM, vectors: Tensor, lengths: Tensor) -> Tensor:
-    """A batch's options at the paper's sizes would leave 6 GB of gates for the backward pass.
+    """The LSTM's last states. On a CPU, a large batch is split and gradient-checkpointed.
 
-    A CPU takes so many in parts, and computes each part again when its gradient is wanted.
+    At the paper's sizes, a batch's options would leave 6 GB of gates for the backward pass.
     """
 
-    def run(some: Tensor, their: Tensor) -> Tensor:
-        return last_states(lstm(some)[0], their)
+    def run(inputs: Tensor, input_lengths: Tensor) -> Tensor:
+        return last_states(lstm(inputs)[0], input_lengths)
 
     rows = max(1, _STATES_KEPT // (vectors.shape[1] * lstm.hidden_size * lstm.num_layers))
     if len(vectors) <= rows or not (vectors.is_cpu and torch.is_grad_enabled()):

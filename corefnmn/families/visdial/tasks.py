@@ -33,6 +33,7 @@ _log = logging.getLogger(__name__)
 
 
 def build_task(request: TrainingRequest) -> TrainingTask:
+    """Open the data, and build the network, batches, loss and validation of a training run."""
     data, old, world = request.data, request.initial, request.world
     if not isinstance(old, VisDialNetwork | None):
         raise NmnError(f"{old.name} is not a VisDial model, so it cannot start this")
@@ -81,10 +82,12 @@ def build_task(request: TrainingRequest) -> TrainingTask:
 
 
 def describe_validation(score: float) -> str:
+    """A validation score in words, for the last line of `nmn train`."""
     return f"MRR {score:.4f} on the validation dialogs"
 
 
 def evaluate(network: Network, request: EvaluationRequest) -> Ranking:
+    """Rank the answer options of the requested split."""
     if not isinstance(network, VisDialNetwork):
         raise NmnError(f"{network.name} is not a VisDial model", hint="name one with --model")
     if request.own_history or not request.mask:
@@ -93,16 +96,18 @@ def evaluate(network: Network, request: EvaluationRequest) -> Ranking:
 
 
 def open_for_probe(network: Network, data: str | Path, split: str) -> NoReturn:
+    """Always refuses: the probe needs true maps."""
     raise NmnError(f"{data} is VisDial, which has no scenes and no true maps")
 
 
 def _digest(train: VisDial) -> str:
-    """The features are too large to read for it, so some images' stand for them all."""
-    seen, _ = train.seen(train.image_ids[:: 1 + len(train) // _SAMPLED_IMAGES])
-    return hashlib.sha256(train.digest.encode() + seen.features.numpy().tobytes()).hexdigest()
+    """A hash of the data. The features are too large to read, so a sample stands for them."""
+    sample, _ = train.image_features(train.image_ids[:: 1 + len(train) // _SAMPLED_IMAGES])
+    return hashlib.sha256(train.digest.encode() + sample.features.numpy().tobytes()).hexdigest()
 
 
 def _fitted(config: ModelConfig, train: VisDial, old: Network | None) -> ModelConfig:
+    """The model settings, adapted to the data's features, word vectors and plugin modules."""
     if config.decoder == "classes" or config.baseline or config.library != "paper":
         hint = "it takes the paper library, no baseline, and a discriminative or generative decoder"
         raise NmnError("these settings, or this model, are not for VisDial", hint=hint)
@@ -113,7 +118,7 @@ def _fitted(config: ModelConfig, train: VisDial, old: Network | None) -> ModelCo
 
 
 def _vocabulary(train: VisDial, recipe: TrainingConfig) -> OpenVocabulary:
-    """Of the train split alone."""
+    """Build the vocabulary from the common words and answers of the train split alone."""
     counts = train.word_counts()
     common = (train.words[i] for i in np.flatnonzero(counts >= recipe.least_count))
     words = tuple(dict.fromkeys([UNKNOWN, *common]))
@@ -134,17 +139,20 @@ def _vocabulary(train: VisDial, recipe: TrainingConfig) -> OpenVocabulary:
 
 
 def _with_modules(vocabulary: OpenVocabulary, used: set[str]) -> OpenVocabulary:
-    """New ones follow the old, which so keep their rows in the generator."""
+    """Add the `used` modules to the lexicon. They go last, so old ones keep their token ids."""
     lexicon = vocabulary.lexicon
     assert lexicon is not None
     new = [s for s in registered() if s.name in used and s.name not in lexicon.modules]
     lexicon = replace(lexicon, modules=(*lexicon.modules, *(s.name for s in new)))
-    readers: dict[str, dict[str, str]] = {text_module(s.name): {} for s in new if s.reads_text}
-    return replace(vocabulary, lexicon=lexicon, phrases=vocabulary.phrases | readers)
+    text_modules: dict[str, dict[str, str]] = {text_module(s.name): {} for s in new if s.reads_text}
+    return replace(vocabulary, lexicon=lexicon, phrases=vocabulary.phrases | text_modules)
 
 
 def _take_vectors(network: VisDialNetwork, train: VisDial) -> None:
-    """Words that the file lacks start at random, at the scale of those that it has."""
+    """Initialize the word embedding from the data's pretrained vectors.
+
+    Words that the file lacks start at random, at the scale of those that it has.
+    """
     assert train.vectors is not None
     rows = {word: row for row, word in enumerate(train.words)}
     given = torch.from_numpy(train.vectors[[rows[w] for w in network.generator.lexicon.words]])

@@ -11,7 +11,10 @@ from nmn_lang.errors import Span
 
 @dataclass(frozen=True, config=STRICT)
 class OpenVocabulary(StoredVocabulary):
-    """A text's vector is the mean of its words'. `phrases` only names the modules that read one."""
+    """A vocabulary that takes any words as a text, whose vector is the mean of its words'.
+
+    `phrases` only names the modules that read a text.
+    """
 
     def __post_init__(self) -> None:
         if not self.is_open:
