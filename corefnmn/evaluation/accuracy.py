@@ -35,15 +35,18 @@ def score(total: Tally, dialogs: Dialogs, predicted: Predictions, vocabulary: Vo
 
 
 def _are_right(predicted: Index, dialogs: Dialogs, vocabulary: Vocabulary) -> NDArray[np.bool_]:
-    """Without a program, the data cannot tell a count from a digit: six is then 6."""
+    """Whether each answer is right.
+
+    Without a program, the data cannot tell a count from a digit, so "six" then matches "6".
+    """
     numerals = {word: str(n) for n, word in enumerate(vocabulary.counts)}
-    ours, theirs = (
+    model_answers, data_answers = (
         np.array([numerals.get(answer, answer) for answer in answers])
         for answers in (vocabulary.answers, dialogs.answers)
     )
     right: NDArray[np.bool_] = predicted == dialogs.answer_ids(vocabulary.answers)
     loose = np.flatnonzero(dialogs.columns.program < 0)
-    right[loose] = ours[predicted[loose]] == theirs[dialogs.columns.answer[loose]]
+    right[loose] = model_answers[predicted[loose]] == data_answers[dialogs.columns.answer[loose]]
     return right
 
 

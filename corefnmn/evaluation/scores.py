@@ -13,7 +13,10 @@ from nmn_lang.backend.arrays import Index
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Accuracies are fractions. Those of programs are None where no program was predicted."""
+    """What `evaluate` gives for a model that classifies its answers.
+
+    Accuracies are fractions. Those of programs are None where no program was predicted.
+    """
 
     questions: int
     accuracy: float
@@ -31,6 +34,8 @@ class Evaluation:
 
 
 class Tally:
+    """Counts right answers and programs over batches, to make an `Evaluation`."""
+
     def __init__(self) -> None:
         self._asked: Counter[tuple[str, Any]] = Counter()
         self._right: Counter[tuple[str, Any]] = Counter()
@@ -38,7 +43,7 @@ class Tally:
     def add(
         self, kind: str, right: NDArray[np.bool_], group: Index, names: Sequence[Any] | None = None
     ) -> None:
-        """Count rounds by their group: a number, or the place of one of `names`."""
+        """Count rounds by their `group`, which is a number or an index into `names`."""
         asked, good = np.bincount(group), np.bincount(group, right)
         for number in np.flatnonzero(asked).tolist():
             key = kind, number if names is None else names[number]
@@ -46,6 +51,7 @@ class Tally:
             self._right[key] += int(good[number])
 
     def check(self, kind: str, holds: NDArray[np.bool_]) -> None:
+        """Count the rounds for which the ungrouped measure `kind` holds."""
         self._asked[kind, None] += len(holds)
         self._right[kind, None] += int(holds.sum())
 
@@ -54,21 +60,23 @@ class Tally:
         return self._right["all", None], self._asked["all", None]
 
     def evaluation(self, programs: str, history: str) -> Evaluation:
+        """The accuracies so far. The arguments say which programs and history were used."""
+
         def shares(kind: str) -> dict[Any, float]:
             keys = sorted(key for key in self._asked if key[0] == kind)
             return {key[1]: self._right[key] / self._asked[key] for key in keys}
 
         return Evaluation(
-            self._asked["all", None],
-            shares("all")[None],
-            shares("type"),
-            shares("round"),
-            shares("distance"),
-            shares("distant").get(None),
-            shares("program").get(None),
-            shares("layout").get(None),
-            self._right["invalid", None],
-            self._right["unread", None],
-            programs,
-            history,
+            questions=self._asked["all", None],
+            accuracy=shares("all")[None],
+            by_type=shares("type"),
+            by_round=shares("round"),
+            by_distance=shares("distance"),
+            distant_accuracy=shares("distant").get(None),
+            program_accuracy=shares("program").get(None),
+            layout_accuracy=shares("layout").get(None),
+            invalid=self._right["invalid", None],
+            unread=self._right["unread", None],
+            programs=programs,
+            history=history,
         )

@@ -61,7 +61,7 @@ def score(
 
 
 def _rounds(dialogs: DialogFile) -> dict[RoundId, tuple[int, int | None]]:
-    """For each round with options: how many, and which is true."""
+    """For each round that has options: their number, and the true one's index."""
     found: dict[RoundId, tuple[int, int | None]] = {}
     for dialog in dialogs:
         for number, turn in enumerate(dialog.rounds, 1):

@@ -1,4 +1,4 @@
-"""From scores to ranks, and from ranks to VisDial's six figures."""
+"""From scores to ranks, and from ranks to VisDial's six metrics."""
 
 from dataclasses import dataclass
 
@@ -22,8 +22,8 @@ def ranks(scores: ArrayLike, keys: ArrayLike | None = None) -> NDArray[np.int64]
     rows = np.asarray(range(count) if keys is None else keys).astype(np.uint64)
     if rows.shape != (count,):
         raise NmnError(f"keys have shape [{count}], one for each round, not {list(rows.shape)}")
-    lots = _mixed(np.add.outer(_mixed(rows), np.arange(options, dtype=np.uint64)))
-    return np.lexsort((lots, -values)).argsort(axis=1).astype(np.int64) + 1
+    tie_breaks = _mixed(np.add.outer(_mixed(rows), np.arange(options, dtype=np.uint64)))
+    return np.lexsort((tie_breaks, -values)).argsort(axis=1).astype(np.int64) + 1
 
 
 def _mixed(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -47,6 +47,8 @@ def ndcg(ranks: ArrayLike, relevance: ArrayLike) -> float:
 
 @dataclass(frozen=True)
 class Metrics:
+    """VisDial's retrieval metrics: MRR, recall at 1, 5 and 10, mean rank, and NDCG."""
+
     mrr: float
     r1: float
     r5: float
@@ -75,7 +77,7 @@ class Metrics:
 
 
 def metrics(true_ranks: ArrayLike, ndcgs: ArrayLike | None = None) -> Metrics:
-    """From the true answer's rank in each round, and the NDCG of those with dense labels."""
+    """Compute `Metrics` from each round's true rank, and the NDCG of those with dense labels."""
     found = np.asarray(true_ranks, np.float64)
     gains = np.asarray([] if ndcgs is None else ndcgs, np.float64)
     if not found.size:
@@ -84,4 +86,13 @@ def metrics(true_ranks: ArrayLike, ndcgs: ArrayLike | None = None) -> Metrics:
         raise NmnError(f"ranks count from 1, but one is {found.min():g}")
     r1, r5, r10 = (float(np.mean(found <= top)) for top in (1, 5, 10))
     mrr, dense = float(np.mean(1 / found)), float(gains.mean()) if gains.size else None
-    return Metrics(mrr, r1, r5, r10, float(found.mean()), dense, found.size, gains.size)
+    return Metrics(
+        mrr=mrr,
+        r1=r1,
+        r5=r5,
+        r10=r10,
+        mean=float(found.mean()),
+        ndcg=dense,
+        rounds=found.size,
+        dense_rounds=gains.size,
+    )

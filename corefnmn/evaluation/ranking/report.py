@@ -5,7 +5,7 @@ from typing import Any
 
 from corefnmn.evaluation.ranking.measures import Metrics
 
-_FIGURES = ("mrr", "r@1", "r@5", "r@10", "mean", "ndcg")
+_METRIC_NAMES = ("mrr", "r@1", "r@5", "r@10", "mean", "ndcg")
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,8 @@ class Ranking:
     caption_accuracy: float | None  # of the classifier, on own and other images alike
 
     def to_json(self) -> dict[str, Any]:
-        figures = self.metrics.to_json() if self.metrics else dict.fromkeys(_FIGURES)
-        return figures | {key: value for key, value in vars(self).items() if key != "metrics"}
+        metrics = self.metrics.to_json() if self.metrics else dict.fromkeys(_METRIC_NAMES)
+        return metrics | {key: value for key, value in vars(self).items() if key != "metrics"}
 
     def as_text(self, title: str) -> str:
         rounds = f"{self.questions:,} round{'' if self.questions == 1 else 's'}"

@@ -26,6 +26,7 @@ class BaselineBatch(NamedTuple):
 def baseline_batch(
     dialogs: Dialogs, vocabulary: ClosedVocabulary, padding: Padding = UNPADDED
 ) -> BaselineBatch:
+    """Collate a batch of dialogs for a baseline."""
     rounds, lexicon = dialogs.rounds, vocabulary.lexicon
     distinct, question = np.unique(dialogs.columns.question[rounds], return_inverse=True)
     words = [lexicon.ids(dialogs.questions[i]) if lexicon else () for i in distinct.tolist()]
@@ -39,7 +40,7 @@ def baseline_batch(
 
 
 class QuestionOnly(nn.Module):
-    """Q: an LSTM over the question, without its history."""
+    """The paper's Q baseline: an LSTM over the question, without its history."""
 
     def __init__(self, config: ModelConfig, vocabulary: ClosedVocabulary) -> None:
         super().__init__()
@@ -59,7 +60,7 @@ class QuestionOnly(nn.Module):
 
 
 class ImageOnly(nn.Module):
-    """I: an MLP over all cells' features."""
+    """The paper's I baseline: an MLP over all cells' features."""
 
     def __init__(self, config: ModelConfig, vocabulary: ClosedVocabulary) -> None:
         super().__init__()

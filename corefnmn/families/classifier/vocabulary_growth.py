@@ -16,7 +16,10 @@ def _union(*parts: Iterable[str]) -> tuple[str, ...]:
 
 
 def grown(old: ClosedVocabulary, new: ClosedVocabulary, questions: bool) -> ClosedVocabulary:
-    """A text that `old` can read keeps its meaning. The lexicon grows only with `questions`."""
+    """The `old` vocabulary, extended with the words of `new`.
+
+    A text that `old` can read keeps its meaning. The lexicon grows only with `questions`.
+    """
     phrases = {module: dict(known) for module, known in old.phrases.items()}
     for module, wanted in new.phrases.items():
         for phrase, word in wanted.items():
@@ -47,7 +50,7 @@ def _word(vocabulary: ClosedVocabulary, module: str, text: str) -> str | None:
 
 
 def _without_known_compounds(old: Lexicon, new: Lexicon) -> Lexicon:
-    """A run such as "red digits" stays two words if one of them already gives its text."""
+    """Drop each new compound, such as "red digits", whose text one of its words already means."""
 
     def is_known(run: str) -> bool:
         meant = ((m, given.get(new.spell(run))) for m, given in new.senses.items())
@@ -64,7 +67,7 @@ def _without_known_compounds(old: Lexicon, new: Lexicon) -> Lexicon:
 
 
 def _merged(old: Lexicon, new: Lexicon) -> Lexicon:
-    """Where the two disagree about a word, the new data is right."""
+    """Merge two lexicons. Where they disagree about a word, the new one wins."""
     new = _without_known_compounds(old, new)
     other = {
         word
@@ -77,11 +80,11 @@ def _merged(old: Lexicon, new: Lexicon) -> Lexicon:
     for module, given in new.senses.items():
         senses.setdefault(module, {}).update({w: given[w] for w in given if w in other})
     return Lexicon(
-        _union(old.modules, new.modules),
-        _union(old.words, (word for word in new.words if word not in spellings)),
-        spellings,
-        senses,
-        _union(old.idle, new.idle),
-        {word: needs for word, needs in old.cues.items() if word not in new.words} | new.cues,
-        _union(old.compounds, new.compounds),
+        modules=_union(old.modules, new.modules),
+        words=_union(old.words, (word for word in new.words if word not in spellings)),
+        spellings=spellings,
+        senses=senses,
+        idle=_union(old.idle, new.idle),
+        cues={word: needs for word, needs in old.cues.items() if word not in new.words} | new.cues,
+        compounds=_union(old.compounds, new.compounds),
     )
