@@ -1,4 +1,4 @@
-"""A weak label made into a program that means what was asked, or else a reason why there is none.
+"""Rewrites the labeller's program into one that the photo modules can run, or declines it.
 
 The labeller gives every sentence a program, with any words in its brackets and some left out. A
 trained model learns to make do with that. The photo modules take their texts literally.
@@ -36,6 +36,8 @@ _WORN = {*nouns.covered("clothing"), *nouns.covered("glasses")}
 
 
 class UnanswerableError(Exception):
+    """No program of the photo modules means this sentence. The message says why."""
+
     pass
 
 
@@ -52,7 +54,10 @@ def _any_of(nodes: Sequence[Node]) -> Node:
 
 
 def caption(label: Node, words: Sequence[str]) -> Node:
-    """a | a & (b | c) is a, the first thing, and brings the others into the pool."""
+    """A caption's program: it attends to the first thing named, and puts all in the pool.
+
+    For things a, b and c it is `a | a & (b | c)`, which equals a.
+    """
     denied = {nouns.phrase(b) for a, b in pairwise(words) if a in _NEGATIONS}
     texts = (node.text or "" for node in Program([label]).nodes() if node.module == "Find")
     plain = (" ".join(w for w in text.split() if not is_number(w)) for text in texts)
@@ -65,7 +70,7 @@ def caption(label: Node, words: Sequence[str]) -> Node:
 
 
 class Adapter:
-    """For one question. `found` are the nouns that the dialog has looked for."""
+    """Rewrites one question's weak label. `found` are the nouns that the dialog has looked for."""
 
     def __init__(self, words: Sequence[str], found: Sequence[str], has_pool: bool) -> None:
         self._words, self._found, self._has_pool = words, [*dict.fromkeys(found)], has_pool
@@ -73,6 +78,7 @@ class Adapter:
         self.notes: list[str] = []
 
     def round(self, label: Node) -> Node:
+        """The program to run for this label. Raises `UnanswerableError` if there is none."""
         self._require_known_kind(label)
         (subject,), left_out = _inputs(label), self._left_out(label)
         if subject.module == "Find" and "else" in self._words and self._found:
@@ -102,6 +108,7 @@ class Adapter:
             raise UnanswerableError(f"no module checks '{word}', so ask how many there are")
 
     def _left_out(self, label: Node) -> list[str]:
+        """The question's content words that the label's texts do not have."""
         kept = " ".join(node.text or "" for node in Program([label]).nodes())
         known = _IDLE | {*kept.replace("-", " ").split()}
         bare = (word.partition("'")[0] for word in self._words if not word.endswith("n't"))
@@ -124,9 +131,11 @@ class Adapter:
             raise UnanswerableError(f"Describe cannot tell '{text}'")
         if text == "what" and subject.module == "Refer" and subject.text in self._words[1:2]:
             subject = _node("Find", text=subject.text)  # "what animal is in the picture"
-        said = text.removeprefix("what").strip().replace(" or ", ", ")
-        said = asked.attribute.name if asked == attributes.question(asked.attribute.name) else said
-        return _node("Describe", self._attention(subject), text=said)
+        argument = text.removeprefix("what").strip().replace(" or ", ", ")
+        argument = (
+            asked.attribute.name if asked == attributes.question(asked.attribute.name) else argument
+        )
+        return _node("Describe", self._attention(subject), text=argument)
 
     def _attention(self, node: Node) -> Node:
         text, inputs = node.text or "", _inputs(node)
@@ -147,42 +156,45 @@ class Adapter:
         if not _is_thing(text):
             raise UnanswerableError(f"'{text}' is no thing that could be found")
         head = nouns.phrase(text).rpartition(" ")[2]
-        is_spoken = self._spoken(text) or any(noun.endswith(f" {head}") for noun in self._found)
-        return _node(module if is_spoken else "Find", text=text)
+        is_mentioned = self._mentioned(text) or any(
+            noun.endswith(f" {head}") for noun in self._found
+        )
+        return _node(module if is_mentioned else "Find", text=text)
 
-    def _spoken(self, text: str) -> list[str]:
+    def _mentioned(self, text: str) -> list[str]:
         """The things of this kind that have been looked for."""
         kind = nouns.phrase(text)
         return [n for n in self._found if kind == nouns.ANYTHING or n in nouns.covered(kind)]
 
     def _others(self, text: str, known: Node) -> Node:
-        """Other animals are none of the animals that have been spoken of."""
+        """The program for "other animals": those that the dialog has not yet mentioned."""
         if known.text != text:
             return _node("Exclude", self._attention(known), text=text)
-        spoken = self._spoken(text)
-        sorts = [noun for noun in spoken if noun != nouns.phrase(text)] or spoken  # if asked again
+        mentioned = self._mentioned(text)
+        # The kind itself is used only if it is all there is, as when the question is asked again.
+        sorts = [noun for noun in mentioned if noun != nouns.phrase(text)] or mentioned
         # "The animal" would be only the latest of them.
         kinds = {a for a in sorts for b in sorts if a != b and b in nouns.covered(a)}
         refers = [_node("Find" if noun in kinds else "Refer", text=noun) for noun in sorts]
         return _node("Exclude", _any_of(refers or [known]), text=text)
 
     def _relocated(self, text: str, anchor: Node) -> Node:
-        said = [word for word in text.split() if word not in ("who", "which", "that")]
-        if said in (["not"], ["without"]) and said[0] in self._negations:
-            self._negations.remove(said[0])
-            return ~anchor if said == ["not"] else ~self._related("with", anchor)
-        if self._is_owned(said) and _is_thing(text):  # "his shirt"
+        link_words = [word for word in text.split() if word not in ("who", "which", "that")]
+        if link_words in (["not"], ["without"]) and link_words[0] in self._negations:
+            self._negations.remove(link_words[0])
+            return ~anchor if link_words == ["not"] else ~self._related("with", anchor)
+        if self._is_owned(link_words) and _is_thing(text):  # "his shirt"
             return _node("Find", text=text) & self._related("with", anchor)
-        if len(said) > 1 and said[0] in _PLACINGS:
-            self.notes.append(f"'{said.pop(0)}' is not checked")
-        if said == ["in"] and nouns.phrase(anchor.text or "").rpartition(" ")[2] in _WORN:
+        if len(link_words) > 1 and link_words[0] in _PLACINGS:
+            self.notes.append(f"'{link_words.pop(0)}' is not checked")
+        if link_words == ["in"] and nouns.phrase(anchor.text or "").rpartition(" ")[2] in _WORN:
             return self._related("with", anchor)  # "a man in a blue shirt"
-        if not relations.relation(link := " ".join(said)):
+        if not relations.relation(link := " ".join(link_words)):
             raise UnanswerableError(f"no module relates things by '{text}'")
         return self._related(link, anchor)
 
-    def _is_owned(self, said: list[str]) -> bool:
-        owners = (before for before, word in pairwise(self._words) if [word] == said[:1])
+    def _is_owned(self, link_words: list[str]) -> bool:
+        owners = (before for before, word in pairwise(self._words) if [word] == link_words[:1])
         return any(word in english.POSSESSIVES or word.endswith("'s") for word in owners)
 
     def _related(self, link: str, anchor: Node) -> Node:

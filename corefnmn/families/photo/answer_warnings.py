@@ -13,6 +13,7 @@ from nmn_lang.syntax.printers import spelled
 
 
 def about_rounds(rounds: Sequence[Round], scene: Scene) -> Iterator[str]:
+    """Yield a warning for each doubtful Find, Refer or Describe in these rounds."""
     if not len(scene.regions):
         yield "the detector sees no thing in this image"
         return
@@ -30,7 +31,7 @@ def about_rounds(rounds: Sequence[Round], scene: Scene) -> Iterator[str]:
 
 
 def _fits(refer: Step, scene: Scene) -> bool:
-    """A person may be called "it", which is no cause for a warning."""
+    """Whether a Refer's result agrees with its text. "It" may be a person, without a warning."""
     text = refer.text or "it"
     text = "them" if referring.pronoun(text) == "it" else text
     a = torch.tensor(refer.membership, device=scene.boxes.device)
@@ -38,7 +39,10 @@ def _fits(refer: Step, scene: Scene) -> bool:
 
 
 def _passed_over(text: str) -> str | None:
-    """The first word, if it is a posture, or stands before a listed noun and is no color."""
+    """The word of a Find's text that the detector is likely to ignore, if any.
+
+    That is the first word, if it is a posture, or stands before a listed noun and is no color.
+    """
     words = nouns.phrase(text).split()
     words = words[1:] if words[0] in attributes.COLOR.values and words[1:] else words
     if nouns.is_listed(" ".join(words)):
@@ -48,6 +52,7 @@ def _passed_over(text: str) -> str | None:
 
 
 def _doubt(given: Step, scene: Scene) -> str | None:
+    """What is wrong with a Describe's input, or None if it holds exactly one region."""
     a = torch.tensor(given.membership)
     count, region = int((a > 0.5).sum()), attended(a)
     if region is None:

@@ -12,6 +12,8 @@ MAX_CHOICES = 20
 
 @dataclass(frozen=True)
 class Attribute:
+    """A property that Describe can name, such as color, with its possible values."""
+
     name: str
     values: tuple[str, ...]
     prompt: str  # for the describer, with {} for a value; empty if the detector ranks the values
@@ -19,6 +21,8 @@ class Attribute:
 
 @dataclass(frozen=True)
 class Question:
+    """A Describe's text, parsed into an attribute and the candidate values to rank."""
+
     attribute: Attribute
     candidates: tuple[str, ...]
     supposed: str | None = None  # the candidate that a yes/no question is about
@@ -79,12 +83,13 @@ _FEWEST_SORTS = 3
 
 
 def value(text: str) -> str:
-    said = " ".join(word for word in plain_words(text) if word not in _IDLE)
-    return _VALUES.get(said, said)
+    """Normalize the wording of a value: "the grey" is "gray"."""
+    words = " ".join(word for word in plain_words(text) if word not in _IDLE)
+    return _VALUES.get(words, words)
 
 
 def question(text: str) -> Question | None:
-    """None if it is no question that Describe can answer."""
+    """Parse a Describe's text. Returns None if Describe cannot answer it."""
     if len(choices := _choices(text)) > 1:
         names = (choice.partition(" of ")[0] for choice in choices)
         if any(_NAMES.get(n, n) in ATTRIBUTES or relations.relation(n) in _SIDES for n in names):
@@ -92,14 +97,14 @@ def question(text: str) -> Question | None:
         owner = next((a for a in _DESCRIBED if {*choices} <= {*a.values}), None)
         named = all(nouns.is_listed(nouns.phrase(choice)) for choice in choices)
         return Question(owner or (KIND if named else CHOICE), choices, is_choice=True)
-    said = "".join(choices)
-    if attribute := ATTRIBUTES.get(_NAMES.get(said, said)):
+    phrase = "".join(choices)
+    if attribute := ATTRIBUTES.get(_NAMES.get(phrase, phrase)):
         return Question(attribute, attribute.values)
-    if owner := next((a for a in _DESCRIBED if said in a.values), None):
-        return Question(owner, owner.values, said)
-    name, of, kind = said.partition(" of ")
+    if owner := next((a for a in _DESCRIBED if phrase in a.values), None):
+        return Question(owner, owner.values, phrase)
+    name, of, kind = phrase.partition(" of ")
     if not of:
-        return _sort_of(nouns.phrase(said)) if nouns.is_listed(nouns.phrase(said)) else None
+        return _sort_of(nouns.phrase(phrase)) if nouns.is_listed(nouns.phrase(phrase)) else None
     asked = ATTRIBUTES.get(_NAMES.get(name, name))  # "kind of animal", "color of car"
     if asked is KIND:
         return _sort_of(nouns.phrase(kind))
@@ -111,6 +116,7 @@ def _choices(text: str) -> tuple[str, ...]:
 
 
 def _sort_of(kind: str) -> Question | None:
+    """The question "which kind of `kind`?", if enough of its sorts are listed."""
     if kind in ("dog", "cat"):
         breed = ATTRIBUTES["breed"]
         breeds = tuple(v for v in breed.values if v.endswith(" cat") == (kind == "cat"))

@@ -15,7 +15,10 @@ _TIED = 0.1
 
 
 def attended(a: Tensor) -> int | None:
-    """Of the regions that tie for the highest value, the one that the detector is surest of."""
+    """The region that the map `a` picks, or None if the map is nearly empty.
+
+    Of the regions that tie for the highest value, it is the one that the detector is surest of.
+    """
     return int((a >= a.max() * (1 - _TIED)).int().argmax()) if a.max() >= LEAST else None
 
 
@@ -24,10 +27,10 @@ class Describe(nn.Module):
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, C]
         scene, texts = scene_of(calls)
-        return torch.stack([_chances(scene, *call) for call in zip(texts, a, strict=True)])
+        return torch.stack([_probabilities(scene, *call) for call in zip(texts, a, strict=True)])
 
 
-def _chances(scene: Scene, text: str, a: Tensor) -> Tensor:
+def _probabilities(scene: Scene, text: str, a: Tensor) -> Tensor:
     asked, region = attributes.question(text), attended(a)
     assert asked is not None
     if region is None:
@@ -48,14 +51,14 @@ def _logits(scene: Scene, asked: Question, region: int) -> Tensor:
             return scene.regions.nouns[region, [*map(nouns.NOUNS.index, candidates)]]
         found = (scene.finder.evidence(scene.regions, nouns.phrase(c)) for c in candidates)
         return torch.stack([evidence.logits[region] for evidence in found])
-    describer, seen = scene.describer(), scene.crop(region)
+    describer, crop = scene.describer(), scene.crop(region)
     if attribute is CHOICE:  # "open door"
         name = scene.names[region]
         return (
             describer.embed_texts([attribute.prompt.format(f"{c} {name}") for c in candidates])
-            @ seen
+            @ crop
         )
-    logits = describer.embed_texts_cached([*map(attribute.prompt.format, attribute.values)]) @ seen
+    logits = describer.embed_texts_cached([*map(attribute.prompt.format, attribute.values)]) @ crop
     if attribute is COLOR:  # the detector's opinion leaves out the box's background
         logits = logits + scene.finder.colors(scene.regions)[region]
     return logits[[*map(attribute.values.index, candidates)]]

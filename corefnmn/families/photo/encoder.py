@@ -16,7 +16,10 @@ from corefnmn.io.images import Picture
 
 
 class PhotoEncoder(nn.Module):
-    """The pretrained networks are no submodules: nothing trains them, and nothing saves them."""
+    """Encodes a photograph as a `Scene`.
+
+    The pretrained networks are not submodules, so that nothing trains or saves them.
+    """
 
     queries: Tensor  # the detector's, for the listed nouns
 
@@ -42,6 +45,7 @@ class PhotoEncoder(nn.Module):
         )
 
     def describer(self) -> Describer:
+        """The network that Describe uses, which is loaded on first use."""
         if not self._describers:
             describer = Describer(self.settings.describer)
             describer.net.to(self.queries.device)

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class PhotoFamily(Family):
+    """The family of photo models, which run on pretrained networks and cannot be trained."""
+
     def owns_folder(self, folder: ModelFolder) -> bool:
         return folder.stored.get("format") == settings.FORMAT
 

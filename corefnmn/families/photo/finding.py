@@ -17,9 +17,8 @@ _CONTRAST_SLOPE, _COLOR_SLOPE, _COLOR_BIAS = 1.7, 3.2, 7.3
 _MALE, _FEMALE = ("man", "boy"), ("woman", "girl")
 _YOUNG, _GROWN = nouns.covered("child"), ("man", "woman")
 _Nouns = tuple[str, ...]
-_PEOPLE: dict[
-    str, list[tuple[_Nouns, _Nouns]]
-] = {  # each has the nouns on the left, and not those on the right
+# In each pair, the word means the nouns on the left, and not those on the right.
+_PEOPLE: dict[str, list[tuple[_Nouns, _Nouns]]] = {
     "man": [(_MALE, _FEMALE)],
     "woman": [(_FEMALE, _MALE)],
     "child": [(_YOUNG, _GROWN)],
@@ -38,11 +37,13 @@ class Evidence(NamedTuple):
 
 
 class Finder:
+    """Scores a photo's regions against noun phrases, with calibrated detector logits."""
+
     def __init__(self, detector: Detector, settings: Settings) -> None:
         self._detector, self._settings = detector, settings
 
     def find(self, regions: Regions, phrase: str) -> Tensor:
-        """[N], for a phrase as `nouns.phrase` gives it."""
+        """Each region's probability [N] of being `phrase`, as normalized by `nouns.phrase`."""
         color, _, rest = phrase.partition(" ")
         if phrase == nouns.ANYTHING or not len(regions):
             return torch.ones_like(regions.ground)
@@ -59,10 +60,11 @@ class Finder:
         return _regression(found.present, self._settings.present) * further
 
     def colors(self, regions: Regions) -> Tensor:
-        """Log-probabilities [N, colors]."""
+        """Each region's log-probability of each color, [N, colors]."""
         return regions.logits(self._detector.queries(_COLOR_NOUNS)).log_softmax(1)
 
     def evidence(self, regions: Regions, phrase: str) -> Evidence:
+        """The detector's logits for `phrase`, and the features that calibrate them."""
         own = regions.logits(self._detector.queries([phrase]))
         logits = torch.cat([own, regions.nouns[:, nouns.places(phrase)]], 1).amax(1)
         best, area = logits.argmax(), geometry.areas(regions.boxes)

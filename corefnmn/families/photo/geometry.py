@@ -1,4 +1,4 @@
-"""How boxes stand to each other. A box is x0, y0, x1, y1, as fractions of the image."""
+"""Spatial relations between boxes. A box is x0, y0, x1, y1, as fractions of the image."""
 
 import torch
 from torch import Tensor
@@ -20,6 +20,7 @@ def _overlaps(a: Tensor, b: Tensor) -> Tensor:
 
 
 def shared(a: Tensor, b: Tensor) -> Tensor:  # [A, B] areas
+    """The area of each pair's intersection."""
     return _overlaps(a, b).clamp(min=0).prod(2)
 
 
@@ -29,7 +30,10 @@ def iou(a: Tensor, b: Tensor) -> Tensor:  # [A, B]
 
 
 def holds(relation: str, boxes: Tensor) -> Tensor:
-    """[from, to], from 0 to 1: whether `to` is left of `from`, on it, and so on. None is itself."""
+    """How well `relation` holds for each pair of boxes: [from, to], from 0 to 1.
+
+    For "left", that is whether `to` is left of `from`. No box is related to itself.
+    """
     centres, sides, area = (
         (boxes[:, :2] + boxes[:, 2:]) / 2,
         boxes[:, 2:] - boxes[:, :2],
@@ -57,4 +61,5 @@ def holds(relation: str, boxes: Tensor) -> Tensor:
 
 
 def _over(distance: Tensor) -> Tensor:
+    """A soft step from 0 to 1, where `distance` passes 0."""
     return (0.5 + distance / (2 * _BLUR)).clamp(0, 1)

@@ -1,4 +1,4 @@
-"""The `photo` library: a map is a fuzzy set of regions, and a context is its answers' chances."""
+"""The photo modules. A map is a fuzzy set of regions; a context holds answers' probabilities."""
 
 import torch
 from torch import Tensor, nn
@@ -53,6 +53,8 @@ class Count(nn.Module):
 
 
 class _Placing(nn.Module):
+    """Turns a plugin's scores into probabilities, in its answers' columns of the context."""
+
     def __init__(self, places: list[int]) -> None:
         super().__init__()
         self._places = places
@@ -64,6 +66,8 @@ class _Placing(nn.Module):
 
 
 class PhotoLibrary(ModuleLibrary):
+    """The photo model's modules, none of which has weights of its own."""
+
     def __init__(self, text_size: int) -> None:
         super().__init__(
             fuzzy_sets()
@@ -79,7 +83,7 @@ class PhotoLibrary(ModuleLibrary):
         self.key_size, self.context_size = text_size, ANSWERS
 
     def pool_keys(self, entries: Entries) -> Tensor:  # [e, T]
-        """A Find's query. A subject is known by its map, so its key is 0."""
+        """A Find's key is its detector query. A subject is known by its map, so its key is 0."""
         return mean_text_keys(entries) * ~entries.is_subject[:, None]
 
     def context_layer(self, answers: tuple[str, ...], vocabulary: Vocabulary) -> nn.Module:

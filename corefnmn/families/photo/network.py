@@ -27,6 +27,8 @@ _WITHOUT_NOUNS = {"Relocate", "Describe", "Exist", "Count"}
 
 
 class PhotoNetwork(Network):
+    """Runs programs over the regions that the detector finds in one photograph."""
+
     title = "photo"
     batch_size = 1  # each photograph has its own number of regions
     encoder: PhotoEncoder
@@ -47,7 +49,7 @@ class PhotoNetwork(Network):
         return [ImageEncoding(scene, (len(boxes),), regions=boxes, region_names=scene.names)]
 
     def run(self, batch: ProgramBatch) -> Trace:
-        """The pool hears no answers: a subject's map says all that Refer needs."""
+        """Run the programs. The pool gets no answers: a subject's map is all that Refer needs."""
         phrases = [
             nouns.phrase(text) if text and signature.name not in _WITHOUT_NOUNS else nouns.ANYTHING
             for signature, text in batch.arguments

@@ -47,11 +47,12 @@ _SPELLINGS = {
 
 
 def is_listed(noun: str) -> bool:
+    """Whether nouns.txt has this noun."""
     return noun in _PLACES or noun in SORTS
 
 
 def phrase(text: str) -> str:
-    """Without its determiners, and in the singular: "the other Dogs" is "dog"."""
+    """Normalize a noun phrase to the singular, without determiners: "the other Dogs" is "dog"."""
     words = plain_words(text)
     while len(words) > 1 and words[0] in _OPENERS:
         del words[0]
@@ -79,13 +80,13 @@ def covered(noun: str) -> tuple[str, ...]:
 
 
 def places(noun: str) -> list[int]:
-    """Those in `NOUNS` of the noun and all its sorts."""
+    """The indices in `NOUNS` of the noun and all its sorts."""
     return [_PLACES[name] for name in covered(noun) if name in _PLACES]
 
 
 @cache
 def families() -> tuple[int, ...]:
-    """For each of `NOUNS`, the place of the widest that covers it: a puppy's is the dog's."""
+    """For each of `NOUNS`, the index of the widest noun that covers it: for puppy, that of dog."""
     widest: dict[str, int] = {}
     for noun in sorted(NOUNS, key=lambda noun: len(covered(noun))):
         widest |= dict.fromkeys(covered(noun), _PLACES[noun])

@@ -35,7 +35,10 @@ History = tuple[EarlierTurn, ...]
 
 
 class RuleParser(QuestionParser[History, Utterance]):
-    """Needs spaCy. A question that the modules cannot answer is declined, with the cause."""
+    """Parses English by rules, with spaCy.
+
+    A question that the modules cannot answer is declined, with the cause.
+    """
 
     def __init__(self) -> None:
         self._labeller = _load_labeller()
@@ -100,7 +103,7 @@ class RuleParser(QuestionParser[History, Utterance]):
 def _utterance(
     text: str, program: Node | None, warnings: Sequence[str] = (), *, is_caption: bool = False
 ) -> Utterance:
-    """Each module attends evenly to the words that its own text has."""
+    """Wrap a parsed sentence. Each module attends evenly to the words of its own text."""
     words, rows = split(text), []
     for node in Program([] if program is None else [program]).nodes():
         own = (node.text or "").replace(",", " ").split()

@@ -61,7 +61,7 @@ class _ImageTextNetwork:
         return torch.stack([self._text_vectors[text] for text in texts]).to(self.net.device)
 
     def embed_texts_cached(self, texts: Sequence[str]) -> Tensor:
-        """Like `texts`, with a cache on disk as well. It is for long lists that never change."""
+        """Like `embed_texts`, with a cache on disk as well, for long lists that never change."""
         if all(text in self._text_vectors for text in texts):
             return self.embed_texts(texts)
         stored = sorted(path.resolve() for path in self._folder.glob("model*.safetensors"))

@@ -18,12 +18,12 @@ _SUBJECT = 0.25  # and being a round's subject, rather than one of its Finds
 
 
 def pronoun(text: str) -> str | None:
-    """it, they, he or she."""
+    """The pronoun that the text is a form of (it, they, he or she), or None."""
     return _PRONOUNS.get(" ".join(plain_words(text)))
 
 
 def agreeing(scene: Scene, text: str, maps: Tensor) -> Tensor:
-    """Whether the text could stand for most of what each map [E, N] holds. An empty one, never."""
+    """Whether the text could name most of the regions in each map [E, N]; never an empty map's."""
     form = pronoun(text)
     if form == "they":
         fitting = torch.ones_like(maps[0])
@@ -52,7 +52,7 @@ class Refer(nn.Module):
 def _scores(
     scene: Scene, text: str, query: Tensor, keys: Tensor, maps: Tensor, distance: Tensor
 ) -> Tensor:
-    """[E]. A Find's key is its query, and a subject's is 0."""
+    """Score each pool entry as the referent, [E]. A Find's key is its query; a subject's is 0."""
     form, count = pronoun(text), (maps > 0.5).sum(1)
     fits = agreeing(scene, text, maps)
     if form is None:  # even if it found nothing: "the cat" is not the dog
@@ -61,5 +61,5 @@ def _scores(
     if form in _SEXES:  # the detector is surer of a person than of their sex
         tier += 2 * agreeing(scene, "person", maps)
     is_plural = form == "they" if form else nouns.is_plural(text)
-    liking = _NUMBER * ((count > 1) == is_plural) + _SUBJECT * ~keys.any(1) - distance
-    return liking.masked_fill((distance == 0) | (tier < tier[distance > 0].max()), -torch.inf)
+    preference = _NUMBER * ((count > 1) == is_plural) + _SUBJECT * ~keys.any(1) - distance
+    return preference.masked_fill((distance == 0) | (tier < tier[distance > 0].max()), -torch.inf)

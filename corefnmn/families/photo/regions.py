@@ -22,7 +22,7 @@ _NESTED, _WEAKER = 0.7, 1.5  # a much weaker "dog" inside or around a dog is a p
 
 @dataclass(frozen=True)
 class Regions:
-    """The most certain comes first."""
+    """A photo's regions, the most certain first. Each is a group of the detector's boxes."""
 
     boxes: Tensor  # [N, 4] that of each one's best member
     looks: Tensor  # [N, T] and its features, as a unit vector
@@ -35,14 +35,15 @@ class Regions:
         return len(self.boxes)
 
     def logits(self, queries: Tensor) -> Tensor:
-        """[q, T] -> [N, q], each by the member that fits best."""
+        """Each region's logit for each query, by its best member box: [q, T] -> [N, q]."""
         return _best(self.members @ queries.T, self.owner, len(self))
 
 
 def group(features: Tensor, boxes: Tensor, nouns: Tensor, settings: Settings) -> Regions:
-    """The box that best fits any of the `nouns` [V, T] takes its likes, and so on down.
+    """Group the detector's boxes into regions, greedily, as non-maximum suppression does.
 
-    The detector has no score for "a thing", and the list of nouns stands in for one.
+    The box that best fits any of the `nouns` [V, T] takes the boxes like it, and so on down. The
+    detector has no score for "a thing", and the list of nouns stands in for one.
     """
     logits, looks = features @ nouns.T, normalize(features[:, :-1])
     (best, name), overlap = logits.max(1), geometry.iou(boxes, boxes)
@@ -66,10 +67,16 @@ def group(features: Tensor, boxes: Tensor, nouns: Tensor, settings: Settings) ->
     features, logits, owner = features[owner >= 0], logits[owner >= 0], owner[owner >= 0]
     ground = _best(logits.mean(1, keepdim=True), owner, len(heads))[:, 0]
     return Regions(
-        boxes[heads], looks[heads], features, owner, _best(logits, owner, len(heads)), ground
+        boxes=boxes[heads],
+        looks=looks[heads],
+        members=features,
+        owner=owner,
+        nouns=_best(logits, owner, len(heads)),
+        ground=ground,
     )
 
 
 def _best(values: Tensor, owner: Tensor, count: int) -> Tensor:
+    """The maximum of `values` over each region's members."""
     lowest = values.new_full((count, values.shape[1]), -torch.inf)
     return lowest.scatter_reduce(0, owner[:, None].expand_as(values), values, "amax")

@@ -23,7 +23,10 @@ _IDLE = {"to", "the", "of", "its", "it", "side", "hand", "just", "directly", "im
 
 
 def relation(text: str) -> str | None:
-    """`to the left of`, `on top of` and `right next to` are left, on and near."""
+    """The relation that a text names, or None.
+
+    `to the left of`, `on top of` and `right next to` are left, on and near.
+    """
     words = [word for word in plain_words(text) if word not in _IDLE]
     if len(words) == 2 and (words[1] in ("left", "right", "top") or words[0] in ("right", "close")):
         words = words[1:] if words[0] in ("on", "at", "right", "close") else words

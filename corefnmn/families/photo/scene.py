@@ -16,7 +16,10 @@ from nmn_lang.backend.calls import Calls, Images
 
 @dataclass(frozen=True, kw_only=True)
 class Scene(Images):
-    """A batch of one. A photograph with no regions has one position, of padding."""
+    """An encoded photograph, as a batch of one. It caches its Finds and its crops.
+
+    A photograph with no regions has one position, of padding.
+    """
 
     photo: Image.Image
     regions: Regions
@@ -27,11 +30,12 @@ class Scene(Images):
 
     @property
     def names(self) -> tuple[str, ...]:
-        """By family, since "cup" is more often right than "paper cup"."""
+        """Each region's noun, at its widest: "cup" is more often right than "paper cup"."""
         best = self.regions.nouns.argmax(1).tolist()
         return tuple(nouns.NOUNS[nouns.families()[i]] for i in best)
 
     def find(self, text: str) -> Tensor:  # [N]
+        """Each region's probability of being what the text names."""
         if (phrase := nouns.phrase(text)) not in self._found:
             chances = self.finder.find(self.regions, phrase)
             self._found[phrase] = pad(chances, (0, self.features.shape[1] - len(chances)))

@@ -19,6 +19,8 @@ _BUILT_IN = BUILT_IN / "photo" / CONFIG
 
 @dataclass(frozen=True, config=STRICT)
 class Settings:
+    """A photo model's pretrained networks, and how their outputs are calibrated."""
+
     detector: str  # a hub name or a folder
     describer: str
     least_logit: float  # of a box's best noun, plus half its log area, for it to be a region
@@ -29,6 +31,7 @@ class Settings:
 
 
 def read(folder: ModelFolder) -> Settings:
+    """The folder's settings, laid over the built-in ones."""
     path, stored = folder.path / CONFIG, folder.stored
     formats.check_format(path, (stored.get("format"), stored.get("version")), FORMAT, VERSION)
     given = validated(dict[str, Any], stored.get("model", {}), path)

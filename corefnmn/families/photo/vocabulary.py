@@ -20,7 +20,7 @@ _UNITS = """zero one two three four five six seven eight nine ten eleven twelve 
     fifteen sixteen seventeen eighteen nineteen"""
 _TENS = "twenty", "thirty", "forty", "fifty", "sixty"
 _SMALL = _UNITS.split()
-COUNTS = (*_SMALL, *(t + f"-{u}" * (u != "zero") for t in _TENS for u in _SMALL[:10]))[
+COUNTS = (*_SMALL, *(t if u == "zero" else f"{t}-{u}" for t in _TENS for u in _SMALL[:10]))[
     : MAX_REGIONS + 1
 ]
 _RULES = {
@@ -54,7 +54,7 @@ class PhotoVocabulary(Vocabulary):
         return True
 
     def takes(self, module: str) -> list[str]:
-        """For completion. Most modules take far more."""
+        """The words to offer in tab completion. Most modules take far more."""
         return [
             *{
                 "Find": sorted({*nouns.NOUNS, *nouns.SORTS}),
@@ -94,9 +94,9 @@ class PhotoVocabulary(Vocabulary):
         return sense
 
     def _refuse_misreadings(self, module: str, text: str, span: Span | None) -> None:
-        """The detector would look for the nouns, and pass over "not", "or" and "two"."""
-        words, said = plain_words(text), " ".join(plain_words(text.replace(",", " and ")))
-        rest, (left, _, right) = " ".join(words[1:]), said.partition(" and ")
+        """Refuse "not", "or" and numbers in a text: the detector would see only its nouns."""
+        words, joined = plain_words(text), " ".join(plain_words(text.replace(",", " and ")))
+        rest, (left, _, right) = " ".join(words[1:]), joined.partition(" and ")
         if is_number(words[0] if words else "") and nouns.is_plural(rest):
             hint = f"write Count({spelled('Find', rest)})"
             raise NmnError(f"{module} cannot count", span, hint)
@@ -105,13 +105,9 @@ class PhotoVocabulary(Vocabulary):
             raise NmnError(
                 f"{spelled(module, shortened(text))} names more than one thing", span, hint
             )
-        refused = {
-            "not",
-            "non",
-            "without",
-            "or",
-            *["no"] * (words[:1] == ["no"] and _is_listed(rest)),
-        }
+        refused = {"not", "non", "without", "or"}
+        if words[:1] == ["no"] and _is_listed(rest):
+            refused.add("no")
         if word := next((word for word in words if word in refused), None):
             formula = re.sub(r"\b(not|non|no)\b", "~", re.sub(r"\bor\b", "|", " ".join(words)))
             hint = operator_hint(module, formula, _has_words)
