@@ -1,1 +1,4 @@
-"""The `nmn` command. Each command imports what is heavy only when it runs."""
+"""The `nmn` command line. A command parses its options, calls the library and prints.
+
+`app.py` lists the commands. Each imports heavy libraries only when it runs.
+"""

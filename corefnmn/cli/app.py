@@ -58,11 +58,12 @@ def _nmn(
 
 class _Messages(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return "warning: " * (record.levelno == logging.WARNING) + record.getMessage()
+        prefix = "warning: " if record.levelno == logging.WARNING else ""
+        return prefix + record.getMessage()
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Exits with 0 on success, 1 on bad input and 2 on bad usage."""
+    """Run `nmn`. It exits with 0 on success, 1 on bad input and 2 on bad usage."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()

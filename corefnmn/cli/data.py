@@ -36,8 +36,8 @@ def mnist_dialog(
     print(printable(f"{path}: {sum(sizes):,} images, {path.stat().st_size / 1e6:.1f} MB"))
 
 
-def _file(name: str, says: str) -> Any:
-    return typer.Option(name, metavar="FILE", help=says)
+def _file(name: str, help_text: str) -> Any:
+    return typer.Option(name, metavar="FILE", help=help_text)
 
 
 @app.command()

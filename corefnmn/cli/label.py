@@ -31,4 +31,4 @@ def label(
             print(json.dumps(labelled.to_json()) if as_json else as_text(file, dialog, labelled))
             advance(file.megabytes_read - read)
             count, read = count + 1, file.megabytes_read
-    print(f"{count:,} model-labelled dialog{'s' * (count != 1)}", file=sys.stderr)
+    print(f"{count:,} model-labelled dialog{'' if count == 1 else 's'}", file=sys.stderr)

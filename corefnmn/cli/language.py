@@ -59,7 +59,10 @@ def fmt(
 
     def format_one(source: Source) -> bool:
         text = nmn_lang.format_source(source.text, to.value if to else None, name=source.name)
-        same = text == source.text.replace("\r\n", "\n") + "\n" * (inline is not None)
+        original = source.text.replace("\r\n", "\n")
+        if inline is not None:
+            original += "\n"
+        same = text == original
         if verify and not same:
             print(f"{printable(source.name)}: would be reformatted", file=sys.stderr)
         elif write and not same:
@@ -115,7 +118,7 @@ def modules(
 
 
 def _for_each(paths: list[str], inline: list[str] | None, action: Callable[[Source], bool]) -> None:
-    """A bad file does not stop the others, but makes the exit status 1."""
+    """Run `action` on each program. A bad one does not stop the rest, but the exit status is 1."""
     passed = True
     for path in paths:
         try:

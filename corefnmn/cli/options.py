@@ -65,6 +65,7 @@ Modules = Annotated[
 
 
 def pairs(modules: list[str] | None) -> dict[str, str]:
+    """Parse the `--module NAME=OWN` options into a dict."""
     found = [re.fullmatch(r"\s*(\w+)\s*=\s*(\w+)\s*", pair) for pair in modules or ()]
     if not all(found):
         raise typer.BadParameter("--module takes two names, as in Find=MyFind")
@@ -72,6 +73,7 @@ def pairs(modules: list[str] | None) -> dict[str, str]:
 
 
 def grid(text: str | None) -> tuple[int, int] | None:
+    """Parse `--grid` into rows and columns. One number stands for both."""
     if text is None:
         return None
     if not (match := re.fullmatch(r"(\d{1,4})(?:[xX](\d{1,4}))?", text)):
@@ -88,6 +90,7 @@ def program_paths(paths: list[str] | str | None, inline: list[str] | None) -> li
 
 
 def read_source(path: str, inline: list[str] | None) -> Source:
+    """Read a program from the `-e` options if there are any, else from a file or stdin."""
     if inline is not None:
         return Source("\n".join(inline))
     name = "<stdin>" if path == "-" else path
@@ -104,4 +107,5 @@ def read_source(path: str, inline: list[str] | None) -> Source:
 
 
 def one_source(path: str | None, inline: list[str] | None) -> Source:
+    """The program of a command that takes one FILE or `-e`."""
     return read_source(program_paths(path, inline)[0], inline)

@@ -57,16 +57,22 @@ def run(
     source = options.one_source(paths[0] if paths else None, inline)
     family, folder = find_model(model)
     program = bind(source.text, *family.read_folder(folder), name=source.name)
-    images, own = _image_files(images, trace, force), options.pairs(modules)
+    images, replacements = _image_files(images, trace, force), options.pairs(modules)
     for warning in program.warnings:
         print(warning, file=sys.stderr)
 
-    # torch is imported only now, so that a slip in the program is reported at once.
+    # torch is imported only now, so that a mistake in the program is reported at once.
     from corefnmn.api.model import load
 
-    loaded = load(model, device, modules=own)
-    shown = len(program.warnings)
-    _show(loaded, images, partial(loaded.run_many, program), as_json, trace, shown)
+    loaded = load(model, device, modules=replacements)
+    _show(
+        loaded,
+        images,
+        partial(loaded.run_many, program),
+        as_json=as_json,
+        trace=trace,
+        warnings_shown=len(program.warnings),
+    )
 
 
 def ask(
@@ -93,12 +99,18 @@ def ask(
     lengths = [len(checked_words(question)) for question in questions]
     if len(lengths) > 2 and max(lengths) == 1:
         raise typer.BadParameter('put each question in quotes, as in "how many 4\'s are there?"')
-    images, own = _image_files(images, trace, force), options.pairs(modules)
+    images, replacements = _image_files(images, trace, force), options.pairs(modules)
 
     from corefnmn.api.model import load
 
-    loaded = load(model, device, modules=own)
-    _show(loaded, images, partial(loaded.ask_many, questions, caption=caption), as_json, trace)
+    loaded = load(model, device, modules=replacements)
+    _show(
+        loaded,
+        images,
+        partial(loaded.ask_many, questions, caption=caption),
+        as_json=as_json,
+        trace=trace,
+    )
 
 
 def repl(
@@ -112,16 +124,17 @@ def repl(
     modules: options.Modules = None,
 ) -> None:
     """Programs and questions, line by line, over one pool. :help lists its commands."""
-    own = options.pairs(modules)
+    replacements = options.pairs(modules)
 
     from corefnmn.api.model import load
     from corefnmn.cli.repl import lines
     from corefnmn.cli.repl.session import Session
 
-    lines.converse(Session(load(model, device, modules=own), image, as_json))
+    lines.converse(Session(load(model, device, modules=replacements), image, as_json))
 
 
 def _image_files(images: list[str], trace: Path | None, force: bool) -> list[str]:
+    """Expand folders into image files, and check that the trace can be written."""
     from corefnmn.io.images import image_files
     from corefnmn.views import traces
 
@@ -140,7 +153,10 @@ def _show(
     trace: Path | None,
     warnings_shown: int = 0,
 ) -> None:
-    """An image that cannot be read is named, the others still run, and the status is 1."""
+    """Print each image's result, and write the trace.
+
+    An image that cannot be read is named, the others still run, and the exit status is 1.
+    """
     from corefnmn.io.images import read_image
     from corefnmn.views import terminal, traces
 

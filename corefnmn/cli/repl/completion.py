@@ -13,6 +13,8 @@ from nmn_lang.syntax.tree import Let
 
 
 class Completions(Completer):
+    """The REPL's completer for prompt_toolkit."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
 
@@ -23,7 +25,7 @@ class Completions(Completer):
         if file := re.fullmatch(r":(?:image|trace|save)!?\s+(.*)", typed):
             paths = PathCompleter(expanduser=True)
             for found in paths.get_completions(Document(file[1]), complete_event):
-                slash = "/" * found.display_text.endswith("/")
+                slash = "/" if found.display_text.endswith("/") else ""
                 yield Completion(found.text + slash, found.start_position, found.display)
         elif re.fullmatch(r":\w*", typed):
             yield from _matching(typed, ((name, does) for name, (_, does) in COMMANDS.items()))

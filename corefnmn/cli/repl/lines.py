@@ -21,8 +21,9 @@ Read = Callable[[str], str]  # takes a prompt; raises EOFError at the end
 
 
 def converse(session: Session) -> None:
-    is_typed = sys.stdin is not None and sys.stdin.isatty()
-    read = _terminal(session) if is_typed else _pipe
+    """Read and run statements until the input ends or the user quits."""
+    is_terminal = sys.stdin is not None and sys.stdin.isatty()
+    read = _terminal(session) if is_terminal else _pipe
     statements = _Statements(read)
     while not session.is_over:
         try:
@@ -30,7 +31,7 @@ def converse(session: Session) -> None:
         except EOFError:
             return
         except KeyboardInterrupt:  # it drops the line
-            if not is_typed:
+            if not is_terminal:
                 raise
         except BrokenPipeError:
             raise
@@ -39,7 +40,9 @@ def converse(session: Session) -> None:
 
 
 class _Statements:
-    """A line that ends in `(` or an operator inside parentheses runs on until they close.
+    """Joins input lines into statements.
+
+    A line that ends in `(` or an operator inside parentheses runs on until they close.
 
     If a blank line, a command or the end comes first, each line counts by itself after all. So a
     forgotten `)` costs one line.
@@ -96,7 +99,7 @@ def _terminal(session: Session) -> Read:
 
 
 def _history() -> "History":
-    """Kept between sessions, if there is a place to write it."""
+    """The prompt's history. It is kept in a file between runs, if one can be written."""
     from prompt_toolkit.history import FileHistory, InMemoryHistory
 
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")

@@ -1,4 +1,4 @@
-"""What each line does. Results go to stdout, and all else to stderr."""
+"""Runs the REPL's programs, questions and commands. Results go to stdout, all else to stderr."""
 
 import os
 import re
@@ -32,16 +32,20 @@ COMMANDS = {
 
 @dataclass(frozen=True)
 class _Change:
+    """One entry of the undo stack."""
+
     dialog: Dialog
     lines: tuple[str, ...] = ()  # for :save; none if it opened the dialog
 
 
 class Session:
+    """The state of one `nmn repl`: its model, its dialog, and the changes that can be undone."""
+
     def __init__(self, model: Model, image: str | None, as_json: bool = False) -> None:
         self.model, self.is_over, self._as_json = model, False, as_json
         self._changes: list[_Change] = []
         self._written: set[Path] = set()
-        self._warned: set[str] = set()  # of images, which is said only as one is opened
+        self._warned: set[str] = set()  # warnings about images, shown only as one is opened
         if image is not None:
             self._image(image)
 
@@ -50,7 +54,7 @@ class Session:
         return self._changes[-1].dialog if self._changes else None
 
     def enter(self, line: str) -> None:
-        """An error is printed, and changes nothing."""
+        """Run one line. If it fails, the error is printed and nothing changes."""
         try:
             if (text := line.strip()).startswith(":"):
                 self._command(*[*text.split(maxsplit=1), ""][:2])
@@ -73,7 +77,7 @@ class Session:
             self._change(lambda: dialog.ask(line), line)
 
     def _is_program(self, line: str) -> bool:
-        """One with a slip counts too, if it starts as no question does."""
+        """Whether a line is a program. A faulty one counts too, if no question looks like it."""
         call = re.match(r"\s*~?(\w+)\(", line)
         if "[" in line or re.match(r"\s*let\s+\w+\s*=", line) or (call and lookup(call[1])):
             return True
@@ -84,6 +88,7 @@ class Session:
         return True
 
     def _change(self, act: Callable[[], Result], english: str | None) -> None:
+        """Run `act` on the dialog, record it for :undo and :save, and show its result."""
         dialog = self._open()
         before = len(dialog.program.statements)
         result = act()
@@ -142,7 +147,7 @@ class Session:
                 self.is_over = True
 
     def _tell(self, text: str) -> None:
-        """With --json, stdout holds nothing else."""
+        """Print a command's output: to stderr under --json, so that stdout holds only JSON."""
         print(text, file=sys.stderr if self._as_json else sys.stdout)
 
     def _caption(self, text: str) -> None:
@@ -173,6 +178,7 @@ class Session:
         _say(f"took back {undone}")
 
     def _script(self) -> str:
+        """The dialog as a program that replays it, for :save."""
         dialog = self._open()
         image, model = dialog.result.image, self.model.name
         lines = [line for c in self._changes if c.dialog is dialog for line in c.lines]
@@ -181,7 +187,7 @@ class Session:
         )
 
     def _write(self, word: str, argument: str, force: bool, write: Callable[[Path], None]) -> None:
-        """A file that this session wrote may be written again."""
+        """Write a command's file. Replacing one needs `force`, unless this session wrote it."""
         path = _path(argument)
         if not self._open().program.statements:
             raise NmnError("nothing has been run yet")
@@ -193,7 +199,7 @@ class Session:
 
 
 def _path(argument: str) -> Path:
-    """The rest of the line, with or without quotes."""
+    """A command's argument as a path, with or without quotes."""
     is_quoted = len(argument) > 1 and argument[0] == argument[-1] in "'\""
     if "\0" in argument:
         raise NmnError("a file's name cannot hold a null character")
