@@ -32,7 +32,15 @@ settings.load_profile("seeded")
 gc.set_threshold(200_000)  # as nmn does; else searching for cycles takes a tenth of the time
 
 ROOT = Path(__file__).parent.parent
-LONG = ("test_training", "test_shapes", "test_team", "test_docs", "test_benchmarks", "test_manual")
+LONG = (
+    "test_training",
+    "test_shapes",
+    "test_faults",
+    "test_distributed",
+    "test_docs",
+    "test_benchmarks",
+    "test_manual",
+)
 
 
 def pytest_collection_modifyitems(items):
@@ -77,7 +85,7 @@ def in_float64():
     """Given a monkeypatch, for runs that are compared: AdamW makes a full step even of rounding."""
     build = initialization.build
     return lambda patch: patch.setattr(
-        initialization, "build", lambda *given: build(*given).double()
+        initialization, "build", lambda *given, **options: build(*given, **options).double()
     )
 
 

@@ -10,7 +10,8 @@ import pytest
 
 import corefnmn
 from corefnmn import NmnError
-from corefnmn.core.model_folder import open_folder
+from corefnmn.core.model_folder import find_folder
+from corefnmn.families.photo import settings
 from corefnmn.io.features.store import FeatureFiles
 from corefnmn.training.checkpoints import TrainingFolder
 
@@ -49,11 +50,16 @@ def resumed(folder):
     return restored + [json.loads(line)["step"] for line in log]
 
 
+def photo_settings():
+    stored = settings.read(find_folder(ONE / "photo"))
+    return [stored.detector, *stored.present, *stored.further]
+
+
 CASES = {
     "sets": lambda _: ran("sets"),
     "paper": lambda _: ran("paper"),
     "checkpoint": resumed,
-    "photo": lambda _: [(s := open_folder(ONE / "photo").photo).detector, *s.present, *s.further],
+    "photo": lambda _: photo_settings(),
     "mnist-dialog": lambda f: scored("mnist-dialog.h5", "sets", "confidence", f, programs="soft"),
     "dialogs": lambda f: scored("dialogs.jsonl", "paper", "confidence", f, programs="gold"),
     "features": lambda _: FeatureFiles([ONE / "features.h5"]).read([2, 1]).ravel()[::7].tolist(),

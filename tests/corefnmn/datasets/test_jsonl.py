@@ -12,6 +12,7 @@ import torch
 import corefnmn
 from corefnmn import NmnError
 from corefnmn.core.config import ModelConfig
+from corefnmn.families.classifier.own_data import for_training
 from corefnmn.families.classifier.tasks import open_split
 from corefnmn.training.checkpoints import TrainingFolder
 
@@ -79,7 +80,7 @@ def test_a_fault_is_named_by_its_line_before_training(write_lines, train, tmp_pa
 def test_lets_that_double_are_refused_quickly(write_lines):
     lets = "let a0 = Find[a]\n" + "".join(f"let a{i + 1} = a{i} & a{i}\n" for i in range(90))
     with pytest.raises(NmnError, match="10,000 modules"):
-        open_split(write_lines([round_(lets + "Exist(a90)")]), "train")
+        open_split(write_lines([round_(lets + "Exist(a90)")]), "train", ModelConfig())
 
 
 def test_what_a_file_may_look_like(write_lines, caplog):
@@ -104,7 +105,7 @@ def test_what_a_file_may_look_like(write_lines, caplog):
     assert "ignoring the keys ['id']" in caplog.text
     assert len(open_split(path, "valid", ModelConfig(grid=(5, 6)))) == 1
     with pytest.raises(NmnError, match="no line of the split test") as raised:
-        open_split(path, "test")
+        open_split(path, "test", ModelConfig())
     assert raised.value.hint == "it has train and valid"
 
 
@@ -117,7 +118,7 @@ def test_the_grid_and_the_encoder_are_options(nmn, write_lines, tmp_path, tiny, 
     options = "--grid", "2x3", "--encoder", encoder, "--config", config
     assert nmn("train", data, *options, "--out", tmp_path / "run").status == 0
     model = corefnmn.load(tmp_path / "run")
-    assert (model.config.encoder, model.generator) == (encoder, None)
+    assert (model.config.encoder, model.network.generator) == (encoder, None)
     result = model.run("Count(Find[DOG])", tmp_path / "0.png")
     assert result.rounds[0].steps[0].attention.shape == (2, 3)
     assert (result.pixels.shape, result.warnings) == ((18, 27, 3), [])
@@ -155,7 +156,7 @@ def test_a_word_that_always_comes_with_a_text_stands_for_it(write_lines):
         for t, w in [("red", "crimson"), ("blue", "blue")] * 5
     ]
     lines += [[round_("Exist(Find[green])", question="any emerald one?")]]
-    lexicon = open_split(write_lines(*lines), "train").vocabulary.lexicon
+    lexicon = open_split(write_lines(*lines), "train", ModelConfig()).vocabulary.lexicon
     assert lexicon.senses["Find"] == {"blue": "blue", "crimson": "red"}
 
 
@@ -165,7 +166,7 @@ def test_swapped_questions_keep_their_meaning(write_lines, train):
     rounds = [round_(template[0].format(*t), question=template[1].format(*t)) for t in texts]
     data = write_lines(rounds)
     model = train(data, max_steps=1).train()
-    split, _ = open_split(data, "train").for_training(model)
+    split, _ = for_training(open_split(data, "train", model.config), model.network)
     drawn = {(w.text, w.program) for w in map(split.wording, map(Random, range(300)))}
     assert len(drawn) == 3 * 2 * 3
     for text, program in drawn:

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 import corefnmn
+from corefnmn.core.config import ModelConfig
 from corefnmn.datasets.mnist_dialog.split import MnistDialog
 from corefnmn.families.classifier.tasks import open_split
 from nmn_lang import NmnError, parse
@@ -42,7 +43,10 @@ def original(data, tmp_path_factory):
 
 @pytest.mark.parametrize("name", ["train", "valid", "test"])
 def test_gold_programs_follow_from_types_and_words(data, original, name):
-    ours, theirs = MnistDialog(data, name), open_split(original / "dataset.json", name)
+    ours, theirs = (
+        MnistDialog(data, name),
+        open_split(original / "dataset.json", name, ModelConfig()),
+    )
     assert len(theirs) == COUNT
     assert (theirs.render(theirs.fetch([3])).float() - ours.pixels([3])).abs().mean() < 8
     keys = itemgetter("image", "dialog", "round", "answer")
@@ -84,4 +88,4 @@ def test_a_faulty_record_is_named(original, tmp_path, change, message):
     (folder / "dataset.json").write_text(json.dumps(contents))
     (folder / "imgs/test/00007.jpg").unlink()
     with pytest.raises(NmnError, match=message):
-        open_split(folder, "test")
+        open_split(folder, "test", ModelConfig())

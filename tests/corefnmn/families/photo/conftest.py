@@ -38,10 +38,10 @@ def staged(tiny_photo, tmp_path, monkeypatch):
 
     def stage(*things):
         things = [(*thing, 0.0)[:3] for thing in (*things, ("rock", (0, 0, 1, 1), -30.0))]
-        features = 20 * model.detector.queries([noun for noun, _, _ in things])
+        features = 20 * model.encoder.detector.queries([noun for noun, _, _ in things])
         features[:, -1] = torch.tensor([logit - 20 for *_, logit in things])
         boxes = torch.tensor([box for _, box, _ in things], dtype=torch.float32)
-        monkeypatch.setattr(model.detector, "detect", lambda _: (features, boxes))
+        monkeypatch.setattr(model.encoder.detector, "detect", lambda _: (features, boxes))
         return model.dialog(np.zeros((100, 200, 3), np.uint8))
 
     return stage

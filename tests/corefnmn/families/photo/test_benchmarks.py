@@ -30,7 +30,9 @@ def test_one_half_is_fitted_and_the_other_scored(tiny_photo, coffee, tmp_path, c
     (tmp_path / "questions.jsonl").write_text("\n".join(map(json.dumps, lines)))
     (tmp_path / "0.jpg").symlink_to(coffee)
     photo_fit.main([str(tmp_path), "--model", str(tiny_photo), "--out", str(tmp_path / "m")])
-    assert corefnmn.load(tmp_path / "m").settings != corefnmn.load(tiny_photo).settings
+    assert (
+        corefnmn.load(tmp_path / "m").encoder.settings != corefnmn.load(tiny_photo).encoder.settings
+    )
     (tmp_path / "0.jpg").rename(tmp_path / "1.jpg")
     capsys.readouterr()
     photo.main([str(tmp_path), "--model", str(tmp_path / "m")])

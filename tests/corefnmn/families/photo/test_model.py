@@ -56,7 +56,7 @@ def test_a_dialog_agrees_with_a_whole_run_and_encodes_once(tiny_photo, coffee, m
     pytest.importorskip("en_core_web_sm")
     model, calls = corefnmn.load(tiny_photo), []
     whole = model.run(PROGRAM, coffee)
-    for kind, name in ((Detector, "detect"), (Describer, "look")):
+    for kind, name in ((Detector, "detect"), (Describer, "embed_image")):
         method = getattr(kind, name)
         monkeypatch.setattr(kind, name, lambda *a, m=method: calls.append(m.__name__) or m(*a))
     dialog = model.dialog(coffee)
@@ -65,7 +65,7 @@ def test_a_dialog_agrees_with_a_whole_run_and_encodes_once(tiny_photo, coffee, m
     dialog.run("Describe[material](Find[thing])")
     asked = model.ask(["is there a cup?", "who made it?", "how many are there?"], coffee)
     assert [r.number for r in asked.rounds] == [1, None, 2]
-    assert calls == ["detect", "look", "detect"]
+    assert calls == ["detect", "embed_image", "detect"]
 
 
 def test_the_repl_and_a_plugin(nmn, tiny_photo, coffee, root, monkeypatch):
@@ -105,15 +105,15 @@ def test_a_copy_has_its_own_networks_and_they_move_with_it(tiny_photo, coffee):
     said, copied = model.run(PROGRAM, coffee).to_json(), pickle.loads(pickle.dumps(model))
     assert copied.run(PROGRAM, coffee).to_json() == said
     copied.to("meta")
-    networks = model.detector, copied.detector, copied._describer
+    networks = model.encoder.detector, copied.encoder.detector, *copied.encoder._describers
     assert [network.net.device.type for network in networks] == ["cpu", "meta", "meta"]
 
 
 def test_it_saves_its_settings(tiny_photo, tmp_path):
     model = corefnmn.load(tiny_photo)
     model.save(tmp_path / "m")
-    assert corefnmn.load(tmp_path / "m").settings == model.settings
-    with pytest.raises(NmnError, match="already exists"):
+    assert corefnmn.load(tmp_path / "m").encoder.settings == model.encoder.settings
+    with pytest.raises(NmnError, match=r"already holds a config\.json"):
         model.save(tmp_path / "m")
 
 
@@ -178,7 +178,7 @@ def test_without_a_network(coffee, tmp_path):
 
 
 def test_a_download_is_announced_with_its_size(monkeypatch, capsys, tmp_path):
-    library = hub.optional("huggingface_hub")
+    library = hub.import_optional("huggingface_hub")
     (tmp_path / "config.json").write_text("{}")
     monkeypatch.setattr(library, "snapshot_download", lambda *_, **__: tmp_path)
     monkeypatch.setattr(library, "get_hf_file_metadata", lambda _: type("", (), {"size": 613e6}))

@@ -12,18 +12,18 @@ from torch import nn
 
 import corefnmn
 from corefnmn import NmnError
-from corefnmn.api import new_model
-from corefnmn.core.config import VISDIAL_PRESETS
 from corefnmn.datasets.visdial import programs, vectors
 from corefnmn.datasets.visdial.official import DialogFile
 from corefnmn.datasets.visdial.prepare import prepare
 from corefnmn.datasets.visdial.split import VisDial
 from corefnmn.families.visdial.batches import Batches
 from corefnmn.families.visdial.compatibility import require_fit
-from corefnmn.families.visdial.objective import Objective
+from corefnmn.families.visdial.network import VisDialNetwork
+from corefnmn.families.visdial.objective import VisDialObjective
+from corefnmn.families.visdial.presets import PRESETS
 from nmn_lang.backend.packing import pack
 
-RECIPE = replace(VISDIAL_PRESETS["small"].training, batch_size=1)
+RECIPE = replace(PRESETS["small"].training, batch_size=1)
 
 
 @pytest.fixture
@@ -55,11 +55,11 @@ def starting_with(program):
 
 
 def losses(data, model, step):
-    split, model = VisDial(data, "train"), deepcopy(model)
-    require_fit(model, split)
-    objective = Objective(model, RECIPE)
-    figures = objective(Batches(model, split, RECIPE, 0)(step)).tolist()
-    return dict(zip(objective.figures, figures, strict=True))
+    split, network = VisDial(data, "train"), deepcopy(model.network)
+    require_fit(network, split)
+    objective = VisDialObjective(network, RECIPE)
+    figures = objective(Batches(network, split, RECIPE, 0)(step)).tolist()
+    return dict(zip(objective.metric_names, figures, strict=True))
 
 
 def test_dialogs_of_no_one_and_twenty_rounds(cut, fit, caplog):
@@ -148,10 +148,10 @@ def test_no_gradient_passes_an_lstm_in_evaluation_mode(cut, fit, trained, tmp_pa
 @pytest.mark.parametrize("decoder", ["discriminative", "generative"])
 def test_a_step_leaves_no_tensor_on_the_host(world, trained, decoder):
     config = replace(trained.config, decoder=decoder)
-    model, split = new_model(config, trained.vocabulary), VisDial(world.data, "train")
-    require_fit(model, split)
-    batch = pack(Batches(model, split, RECIPE, 0)(0)).to(torch.device("meta")).unpacked()
-    assert Objective(model.to("meta"), RECIPE)(batch).is_meta
+    network, split = VisDialNetwork(config, trained.vocabulary), VisDial(world.data, "train")
+    require_fit(network, split)
+    batch = pack(Batches(network, split, RECIPE, 0)(0)).to(torch.device("meta")).unpacked()
+    assert VisDialObjective(network.to("meta"), RECIPE)(batch).is_meta
 
 
 def test_faulty_labels_and_truths_are_named(cut, tmp_path, caplog):

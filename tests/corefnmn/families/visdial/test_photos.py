@@ -9,11 +9,12 @@ import torch
 from PIL import Image
 
 import corefnmn
-from corefnmn.api import new_model
 from corefnmn.cli.app import main
 from corefnmn.datasets.visdial.prepare import prepare
 from corefnmn.datasets.visdial.split import VisDial
 from corefnmn.families.visdial import scoring
+from corefnmn.families.visdial.network import VisDialNetwork
+from corefnmn.nn.modes import evaluating
 from corefnmn.parsing import span_parser
 
 CAPTION = "a dog in a field"
@@ -52,12 +53,14 @@ def test_ask_on_the_photo_equals_eval_on_its_stored_features(photos, tmp_path):
     prepare(tmp_path, {"valid": tmp_path / "one.json"}, **given)
     split = VisDial(tmp_path, "valid")
     split.use_lexicon(model.generator.lexicon, True)
-    with model.inference_mode():
+    with evaluating(model.network):
         lines = split.lines(np.array([0]))
-        _, outcome = scoring.forward(model, split, lines, np.array([[7], [7]]), "predicted")
+        _, outcome = scoring.forward(model.network, split, lines, np.array([[7], [7]]), "predicted")
     chances = [[round_.distribution[answer] for answer in answers] for round_ in asked.rounds]
     assert asked.rounds[0].program == "Describe[color](Refer[it])"
-    np.testing.assert_allclose(chances, model.answer(outcome.contexts).exp(), atol=1e-4)
+    np.testing.assert_allclose(
+        chances, model.network.score_answers(outcome.contexts).exp(), atol=1e-4
+    )
 
 
 def test_a_batch_a_lone_image_and_a_dialog_agree(photos):
@@ -112,15 +115,16 @@ def test_a_text_shows_unknown_words_as_they_were_typed(photos, monkeypatch):
 def test_a_backbone_with_other_weights_is_refused(photos, make_vgg, tmp_path):
     model = corefnmn.load(photos / "model")
     other = replace(model.config, backbone=str(make_vgg(tmp_path / "vgg", seed=1)))
+    changed = corefnmn.Model(model.family, VisDialNetwork(other, model.vocabulary))
     with pytest.raises(corefnmn.NmnError, match="no longer the backbone"):
-        new_model(other, model.vocabulary).run("Find[dog]", photos / "images" / "3.png")
+        changed.run("Find[dog]", photos / "images" / "3.png")
 
 
 def test_answers_are_encoded_anew_once_the_weights_change(photos):
     model, image = corefnmn.load(photos / "model"), photos / "images" / "3.png"
     assert model.run("Count(Find[animals])", image).rounds[0].confidence > 0.5
     with torch.no_grad():
-        for weight in model.decoder.parameters():
+        for weight in model.network.decoder.parameters():
             weight.zero_()
     chances = model.run("Count(Find[animals])", image).rounds[0].distribution
     assert len(set(chances.values())) == 1

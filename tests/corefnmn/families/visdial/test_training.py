@@ -12,17 +12,18 @@ from torch.testing import assert_close
 
 import corefnmn
 from corefnmn import NmnError
-from corefnmn.core.config import VISDIAL_PRESETS
-from corefnmn.core.sentences import sentences
+from corefnmn.core.sentences import pad_sentences
 from corefnmn.datasets.visdial.split import VisDial
 from corefnmn.families.visdial import scoring
 from corefnmn.families.visdial.batches import Batches
-from corefnmn.families.visdial.objective import Objective
+from corefnmn.families.visdial.objective import VisDialObjective
+from corefnmn.families.visdial.presets import PRESETS
+from corefnmn.io.weights import read_tensors
+from corefnmn.nn.modes import evaluating
 from corefnmn.training.checkpoints import TrainingFolder
 from corefnmn.training.world import World
-from nmn_lang.backend.padding import UNPADDED
 
-RECIPE = replace(VISDIAL_PRESETS["small"].training, batch_size=5, negatives=3)
+RECIPE = replace(PRESETS["small"].training, batch_size=5, negatives=3)
 
 
 def without_options(round_):
@@ -80,7 +81,7 @@ def test_a_constant_scorer_gains_nothing_from_where_the_truth_stands(variant, tr
         options.insert(0, options.pop(round_.pop("gt_index")))
 
     constant = deepcopy(trained)
-    for weight in constant.decoder.parameters():
+    for weight in constant.network.decoder.parameters():
         weight.data.zero_()
     mean = corefnmn.evaluate(variant(truth_first), constant, split="train").metrics.mean
     assert mean == pytest.approx(4.5, abs=0.2)
@@ -89,9 +90,11 @@ def test_a_constant_scorer_gains_nothing_from_where_the_truth_stands(variant, tr
 def test_a_round_hears_neither_its_own_answer_nor_its_label(world, trained):
     def contexts(split):
         lines = split.lines(np.arange(4))
-        with trained.inference_mode():
+        with evaluating(trained.network):
             ids = split.image_ids[[range(4), range(1, 5)]]
-            return scoring.forward(trained, split, lines, ids, "predicted")[1].contexts, lines
+            return scoring.forward(trained.network, split, lines, ids, "predicted")[
+                1
+            ].contexts, lines
 
     split = opened(world.data, "valid", trained)
     before, lines = contexts(split)
@@ -103,20 +106,27 @@ def test_a_round_hears_neither_its_own_answer_nor_its_label(world, trained):
 
 def test_each_distinct_answer_is_encoded_once(world, trained, monkeypatch):
     model, rows = deepcopy(trained), []
-    model.decoder.lstm.register_forward_hook(lambda _, given, __: rows.append(len(given[0])))
+    model.network.decoder.lstm.register_forward_hook(
+        lambda _, given, __: rows.append(len(given[0]))
+    )
     monkeypatch.setattr(scoring, "_MOST_DIALOGS", 7)
     corefnmn.evaluate(world.data, model, split="val")
     assert sum(rows) == 8
-    Objective(model, RECIPE)(Batches(model, opened(world.data, "train", model), RECIPE, 0)(0))
+    VisDialObjective(model.network, RECIPE)(
+        Batches(model.network, opened(world.data, "train", model), RECIPE, 0)(0)
+    )
     assert sum(rows) == 16
 
 
 @pytest.mark.parametrize("change", [None, without_options])
 def test_the_parts_of_two_processes_add_up_to_one_batch(variant, trained, change):
     model = deepcopy(trained).double()
-    split, objective = opened(variant(change), "train", model), Objective(model, RECIPE)
+    split, objective = (
+        opened(variant(change), "train", model),
+        VisDialObjective(model.network, RECIPE),
+    )
     whole, *parts = (
-        objective(Batches(model, split, RECIPE, 0, world)(3))
+        objective(Batches(model.network, split, RECIPE, 0, world)(3))
         for world in (World(), World(0, 2), World(1, 2))
     )
     assert_close(sum(parts), whole)
@@ -126,9 +136,11 @@ def test_answers_encoded_in_parts_give_the_same_gradients(world, trained, monkey
     def gradients():
         model, rows = deepcopy(trained).train(), []
         model.zero_grad()
-        model.decoder.lstm.register_forward_hook(lambda _, given, __: rows.append(len(given[0])))
-        batch = Batches(model, opened(world.data, "train", model), RECIPE, 0)(0)
-        Objective(model, RECIPE)(batch)[0].backward()
+        model.network.decoder.lstm.register_forward_hook(
+            lambda _, given, __: rows.append(len(given[0]))
+        )
+        batch = Batches(model.network, opened(world.data, "train", model), RECIPE, 0)(0)
+        VisDialObjective(model.network, RECIPE)(batch)[0].backward()
         return [weight.grad for weight in model.parameters()], max(rows)
 
     whole, most = gradients()
@@ -140,9 +152,11 @@ def test_answers_encoded_in_parts_give_the_same_gradients(world, trained, monkey
 
 def test_every_weight_learns_but_for_modules_that_no_program_has(world, trained):
     model = deepcopy(trained).train()
-    batch = Batches(model, opened(world.data, "train", model), replace(RECIPE, batch_size=32), 0)(0)
+    batch = Batches(
+        model.network, opened(world.data, "train", model), replace(RECIPE, batch_size=32), 0
+    )(0)
     model.zero_grad()
-    Objective(model, RECIPE)(batch)[0].backward()
+    VisDialObjective(model.network, RECIPE)(batch)[0].backward()
     idle = {name for name, weight in model.named_parameters() if weight.grad is None}
     assert {name.split(".")[2] for name in idle} == {"Relocate"}
 
@@ -170,10 +184,10 @@ def test_ablations(fit, tmp_path, model, training, lacks):
 
 def test_the_generative_score_is_the_answers_log_likelihood(fit):
     model = fit(model={"decoder": "generative"})
-    decoder, embedding = model.decoder, model.generator.embedding
+    decoder, embedding = model.network.decoder, model.generator.embedding
     contexts, answers = torch.randn(2, 32), [(3, 4, 5), (6,)]
     with torch.no_grad():
-        known = decoder.encode_candidates(sentences(answers, 0, UNPADDED, ""), embedding)
+        known = decoder.encode_candidates(pad_sentences(answers), embedding)
         scores = decoder.scores(contexts, known, None, embedding)
         for (row, column), score in np.ndenumerate(scores.numpy()):
             hidden, cell = decoder.start(contexts[row]).view(2, 1, -1)
@@ -199,8 +213,7 @@ def test_a_resumed_run_equals_an_unbroken_one(fit, tmp_path, monkeypatch):
             fit(out=tmp_path / "broken", **options)
     fit(out=tmp_path / "broken", resume=True, **options)
     whole, broken = (
-        corefnmn.weights.read_tensors(tmp_path / name / "checkpoint.safetensors")[0]
-        for name in ("whole", "broken")
+        read_tensors(tmp_path / name / "checkpoint.safetensors")[0] for name in ("whole", "broken")
     )
     assert_close(broken, whole, rtol=0, atol=0)
 

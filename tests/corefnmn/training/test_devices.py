@@ -20,7 +20,9 @@ from corefnmn.core.config import TrainingConfig
 from corefnmn.datasets.mnist_dialog.split import MnistDialog
 from corefnmn.families.classifier import objective
 from corefnmn.families.classifier.batches import Batches
-from corefnmn.families.classifier.objective import Objective
+from corefnmn.families.classifier.compiled_batch import compile_batch
+from corefnmn.families.classifier.network import ClassifierNetwork
+from corefnmn.families.classifier.objective import ClassifierObjective
 from corefnmn.training import loader, updates
 from corefnmn.training.world import SINGLE_PROCESS
 from nmn_lang import NmnError
@@ -44,9 +46,9 @@ class OnDeviceOnly(TorchDispatchMode):
 
 @pytest.mark.parametrize("changes", MODELS, ids=str)
 def test_a_step_copies_nothing_to_its_device_and_reads_nothing_back(data, model, changes):
-    model = corefnmn.Model(replace(model.config, **changes), model.vocabulary).to(META)
+    network = ClassifierNetwork(replace(model.config, **changes), model.vocabulary).to(META)
     recipe, split = TrainingConfig(batch_size=2, wordings=8), MnistDialog(data, "train")
-    batches, step = Batches(model, split, recipe, 0), Objective(model, split, recipe)
+    batches, step = Batches(network, split, recipe, 0), ClassifierObjective(network, split, recipe)
     batch = moved(batches(0, Padding.covering(batches)), META)
     # Fused AdamW has no kernel for this device.
     update = updates.Updates(step, Mock(param_groups=[]), recipe, SINGLE_PROCESS, 0)._update
@@ -54,16 +56,16 @@ def test_a_step_copies_nothing_to_its_device_and_reads_nothing_back(data, model,
         step(batch)  # the digits and the constants go over once
     with OnDeviceOnly():
         update(batch)
-    assert all(parameter.grad.is_meta for parameter in model.parameters())
+    assert all(parameter.grad.is_meta for parameter in network.parameters())
 
 
 def test_dialogs_on_their_own_history_stay_on_the_device(data, model):
-    model = corefnmn.Model(model.config, model.vocabulary).to(META)
+    network = ClassifierNetwork(model.config, model.vocabulary).to(META)
     split = MnistDialog(data, "valid")
-    images, work = model.see(split.pixels([0, 1])), model.prepare(split.dialogs([0, 1]), True)
-    work = moved(work, META)
+    images = network.encode_pixels(split.pixels([0, 1]))
+    batch = moved(compile_batch(split.dialogs([0, 1]), network.vocabulary, own_history=True), META)
     with OnDeviceOnly():
-        assert model(images, work).shape == (60, len(model.vocabulary.answers))
+        assert network(images, batch).shape == (60, len(model.vocabulary.answers))
 
 
 class Tape(TorchDispatchMode):
@@ -137,7 +139,7 @@ def test_a_replayed_step_trains_as_the_eager_one_does(data, tmp_path, tiny, grap
 @pytest.mark.parametrize("batch_size", [3, 8])
 def test_most_new_batches_fit_the_padding(data, model, batch_size):
     recipe = TrainingConfig(batch_size=batch_size, wordings=0)
-    batches = Batches(model, MnistDialog(data, "train"), recipe, 0)
+    batches = Batches(model.network, MnistDialog(data, "train"), recipe, 0)
     padding = Padding.covering(batches)
     sample, *new = (pack(batches(step, padding)).layout for step in (0, *range(100, 120)))
     assert new.count(sample) >= 15
@@ -145,8 +147,8 @@ def test_most_new_batches_fit_the_padding(data, model, batch_size):
 
 def test_what_no_batch_has_gets_no_padding(data, model):
     recipe = TrainingConfig(batch_size=2, wordings=0)
-    batches = Batches(model, MnistDialog(data, "train"), recipe, 0)
-    assert len(batches(0, Padding.covering(batches)).lessons) == 1
+    batches = Batches(model.network, MnistDialog(data, "train"), recipe, 0)
+    assert len(batches(0, Padding.covering(batches)).targets) == 1
 
 
 def test_a_batch_that_does_not_fit_runs_eagerly(data, tmp_path, tiny, graphs, monkeypatch, caplog):
@@ -193,8 +195,11 @@ def test_batches_from_other_processes_are_the_same(data, tmp_path, tiny, monkeyp
 def test_bf16_barely_changes_a_trained_models_loss(data, model, monkeypatch):
     monkeypatch.setattr(objective, "has_bf16", lambda device: True)
     split, recipe = MnistDialog(data, "train"), TrainingConfig(batch_size=2, wordings=0)
-    batch = Batches(model, split, recipe, 0)(0)
-    narrow, wide = (Objective(model, split, replace(recipe, bf16=b))(batch) for b in (True, False))
+    batch = Batches(model.network, split, recipe, 0)(0)
+    narrow, wide = (
+        ClassifierObjective(model.network, split, replace(recipe, bf16=b))(batch)
+        for b in (True, False)
+    )
     assert narrow[0] != wide[0]
     assert_close(narrow, wide, rtol=0.05, atol=0.01)
 

@@ -7,13 +7,12 @@ import pytest
 
 import corefnmn
 from benchmarks import english
-from corefnmn.api.model import Model
 from corefnmn.core.config import ModelConfig
 from corefnmn.datasets.mnist_dialog import wordings
 from corefnmn.datasets.mnist_dialog.split import MnistDialog
-from corefnmn.parsing.word_parser import Reader
 from corefnmn.text.lexicon import split
 from nmn_lang import NmnError
+from tests.networks import new_classifier
 
 DIALOG = (
     "How many red digits are there?",
@@ -226,11 +225,11 @@ def test_a_question_stays_text_in_the_terminal(nmn, grid1):
 
 def test_a_model_without_a_generator_says_so(model, grid1):
     with pytest.raises(NmnError, match="no program generator"):
-        Model(ModelConfig(), model.vocabulary).ask("is there a 4?", grid1)
+        new_classifier(ModelConfig(), model.vocabulary).ask("is there a 4?", grid1)
 
 
 def test_fresh_wordings_are_read_or_declined(model):
     cases = [w for w in wordings.draw(600, Random("test")) if not w.is_caption]
-    good, bad = english.measure(Reader(model), cases, show=False).values()
+    good, bad = english.measure(model.network.build_parser(), cases, show=False).values()
     assert good["right"] > 0.97 * sum(good.values())
     assert bad["declined"] > 0.97 * sum(bad.values())

@@ -2,20 +2,22 @@
 
 import pytest
 import torch
-from corefnmn.families.classifier.program_targets import LOSSES, Lesson, Teacher
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import nmn_lang
-from corefnmn.api.model import Model
 from corefnmn.core.config import ModelConfig
 from corefnmn.datasets.dialogs import Dialogs, Line
 from corefnmn.datasets.mnist_dialog import english, wordings
-from corefnmn.parsing.mentions import History
-from corefnmn.parsing.prompts import Prompt, Start, batched
-from corefnmn.parsing.word_parser import Reader
+from corefnmn.families.classifier.compiled_batch import compile_batch
+from corefnmn.families.classifier.network import ClassifierNetwork
+from corefnmn.parsing.generator_parser import History
+from corefnmn.parsing.program_loss import ProgramLoss, TeacherForced
+from corefnmn.parsing.program_targets import ProgramCollator, ProgramTarget
+from corefnmn.parsing.prompts import Prompt, Start, collate_prompts
 from nmn_lang import NmnError, Node, Program, parse, strategies
+from tests.networks import random_image
 
 VOCABULARY = english.vocabulary(wordings.texts())
 IDS = VOCABULARY.lexicon.ids
@@ -25,10 +27,10 @@ SIZES = {"channels": (2,) * 5, "feature_size": 6, "text_size": 5, "hidden_size":
 def untrained(seed=0, **changes):
     torch.manual_seed(seed)
     config = ModelConfig(**SIZES, generator=True, generator_size=7, **changes)
-    model = Model(config, VOCABULARY).eval()
-    for weight in model.generator.parameters():  # large, so that the outputs vary
+    network = ClassifierNetwork(config, VOCABULARY).eval()
+    for weight in network.generator.parameters():  # large, so that the outputs vary
         torch.nn.init.normal_(weight)
-    return model
+    return network
 
 
 def names(generator, tokens):
@@ -82,11 +84,11 @@ def test_without_the_masks_invalid_outputs_are_kept_and_marked():
     texts = [f"how many {word}" for word in VOCABULARY.lexicon.words]
     for seed in range(3):
         masked, free = (
-            Reader(untrained(seed), masked=masked).read(texts, [History()] * len(texts))
+            untrained(seed).build_parser(masked=masked).parse(texts, [History()] * len(texts))
             for masked in (True, False)
         )
-        assert all(reading.layout is not None for reading in masked)
-        assert sum(reading.layout is None for reading in free) > len(texts) / 2
+        assert all(parsed.layout is not None for parsed in masked)
+        assert sum(parsed.layout is None for parsed in free) > len(texts) / 2
 
 
 @settings(max_examples=25)
@@ -117,14 +119,15 @@ def test_the_equations():
     alpha = torch.stack(u).softmax(0)
     expected = g.token(torch.cat([alpha @ w, d]))  # eq. 8-9
 
-    encoded = g.encode(batched([Prompt(words, Start.LATER_ROUND, history)]))
+    encoded = g.encode(collate_prompts([Prompt(words, Start.LATER_ROUND, history)]))
     logits, log_attention = g(encoded, torch.tensor([[0, 8]]))
     assert_close(log_attention[0, 1].exp(), alpha)
     assert_close(logits[0, 1], expected)
 
 
-def lesson(question, source):
-    return Lesson(Prompt(IDS(question), Start.LATER_ROUND), parse(source).statements[0])
+def collated(generator, question, source):
+    target = ProgramTarget(Prompt(IDS(question), Start.LATER_ROUND), parse(source).statements[0])
+    return ProgramCollator(generator, VOCABULARY).collate([target])
 
 
 @pytest.mark.parametrize(
@@ -137,38 +140,36 @@ def lesson(question, source):
     ],
 )
 def test_word_supervision_comes_from_the_questions_own_words(question, source, places):
-    teacher = Teacher(untrained())
-    taught = teacher.teach(teacher.batched([lesson(question, source)]))
-    attention = taught.log_attention[0].exp()
+    generator = untrained().generator
+    forced = TeacherForced.run(generator, collated(generator, question, source))
+    attention = forced.log_attention[0].exp()
     expected = -sum(attention[token, words].sum().log() for token, words in places.items())
-    assert_close(teacher.losses(taught)[LOSSES.index("words")], expected)
+    assert_close(ProgramLoss(generator)(forced)[ProgramLoss.NAMES.index("words")], expected)
 
 
 def test_attention_on_the_right_words_equals_the_written_program():
-    model = untrained()
+    network = untrained()
     source = "Count(Find[red]); Exist(Refer[them] & Find[4]); Describe[color](Refer[4])"
     questions = "how many red", "any fours among those", "colour of the 4"
     lines = list(map(Line, parse(source).statements, ("two", "yes", "red"), questions))
-    dialogs, teacher = (
-        Dialogs.of([[Line(lines[0].statement, "one")], lines], [0, 0]),
-        Teacher(model),
-    )
-    lessons, rows = teacher.lessons(dialogs)
-    taught, work = teacher.teach(teacher.batched(lessons)), model.prepare(dialogs, lesson=rows)
-    images = model.see(torch.randint(256, (1, 112, 112, 3), dtype=torch.uint8))
+    dialogs = Dialogs.of([[Line(lines[0].statement, "one")], lines], [0, 0])
+    collator = ProgramCollator(network.generator, VOCABULARY)
+    targets, rows = collator.targets(dialogs)
+    forced = TeacherForced.run(network.generator, collator.collate(targets))
+    images, batch = random_image(network), compile_batch(dialogs, VOCABULARY, target=rows)
 
-    def scores(taught):
-        return model(images, work, teacher.speak(taught, work))
+    def scores(forced):
+        return network(images, batch, forced)
 
     places = torch.tensor([[2, 0, 0, 0, 0], [3, 1, 0, 0, 0], [3, 0, 0, 0, 0]])
-    exact = taught._replace(log_attention=torch.eye(4)[places].log())
-    assert_close(scores(exact), model(images, model.prepare(dialogs)))
-    assert not torch.allclose(scores(taught), scores(exact))
-    scores(taught)[:, 0].exp().sum().backward()  # the answer's loss reaches the attention
-    assert model.generator.score.weight.grad.any()
+    exact = forced._replace(log_attention=torch.eye(4)[places].log())
+    assert_close(scores(exact), network(images, compile_batch(dialogs, VOCABULARY)))
+    assert not torch.allclose(scores(forced), scores(exact))
+    scores(forced)[:, 0].exp().sum().backward()  # the answer's loss reaches the attention
+    assert network.generator.score.weight.grad.any()
 
 
 def test_a_gold_program_over_the_limit_is_named():
-    teacher = Teacher(untrained(max_modules=3))
+    generator = untrained(max_modules=3).generator
     with pytest.raises(NmnError, match=r"cannot write Count\(~~Find\[4\]\).*max_modules is 3"):
-        teacher.batched([lesson("how many 4s", "Count(~~Find[4])")])
+        collated(generator, "how many 4s", "Count(~~Find[4])")

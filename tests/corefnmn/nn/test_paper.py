@@ -4,15 +4,14 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from corefnmn.api.model import Model
 from corefnmn.core.config import ModelConfig
 from corefnmn.nn import paper
 from corefnmn.nn.whitening import Whitening
 from corefnmn.text import digits
 from nmn_lang import parse
 from nmn_lang.backend.calls import Calls, Entries, Images, Pool
-from nmn_lang.backend.table import tabulate
 from nmn_lang.compiler.lowering import lower
+from tests.networks import new_classifier, random_image, trace_of
 
 SIZES = {"channels": (4,) * 5, "feature_size": 7, "text_size": 5, "hidden_size": 6}
 ZERO = torch.zeros(1, dtype=torch.long)
@@ -20,7 +19,7 @@ ZERO = torch.zeros(1, dtype=torch.long)
 
 def untrained(**changes):
     torch.manual_seed(0)
-    model = Model(ModelConfig(library="paper", **SIZES, **changes), digits.vocabulary())
+    model = new_classifier(ModelConfig(library="paper", **SIZES, **changes), digits.vocabulary())
     for weight in model.library.parameters():
         torch.nn.init.normal_(weight, std=0.5)
     return model
@@ -86,8 +85,8 @@ def test_and_or_not(case):
 def test_exclude():
     model = untrained()
     dag = lower(parse("Find[4]; Find[red]; Exclude[red](Find[4])"))
-    images = model.see(torch.randint(256, (1, 112, 112, 3), dtype=torch.uint8))
-    a, found, excluded = model.trace([tabulate(dag)], images).maps[[t.step for t in dag.turns]]
+    images = random_image(model.network)
+    a, found, excluded = trace_of(model.network, dag, images).maps[[t.step for t in dag.turns]]
     rest = 1 - a / a.max()
     raw = found.minimum(rest / rest.sum())
     assert_close(excluded, raw / raw.sum())
@@ -182,8 +181,8 @@ def test_flat_and_disjoint_maps_stay_distributions_with_finite_gradients(scale):
         model.library.nets.Find.conv2.weight *= scale
     source = "Count(Find[red] & ~Find[red]); Exist(~Refer | Find[4] & Find[5])"
     dag = lower(parse(f"{source}; Describe[color](Relocate[left](Refer))"))
-    images = model.see(torch.randint(256, (1, 112, 112, 3), dtype=torch.uint8))
-    trace = model.trace([tabulate(dag)], images)
+    images = random_image(model.network)
+    trace = trace_of(model.network, dag, images)
     model.library.answer(trace.contexts).sum().backward()
     gives_map = [step.signature.output == "attention" for step in dag.steps]
     assert_close(trace.maps.sum(1), torch.tensor(gives_map).float())

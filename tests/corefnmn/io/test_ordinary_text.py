@@ -8,6 +8,7 @@ import pytest
 import corefnmn
 import nmn_lang
 from corefnmn import NmnError
+from corefnmn.core.config import ModelConfig
 from corefnmn.families.classifier.tasks import open_split
 from corefnmn.io import formats
 
@@ -79,9 +80,9 @@ def windows(path, line_end=b"\r\n"):
 
 def test_json_lines_with_a_bom_crlf_and_blank_lines(write_lines):
     path = write_lines(*[[{"program": f"Exist(Find[{w}])", "answer": "no"}] for w in "abc"])
-    clean = open_split(path, "train")
+    clean = open_split(path, "train", ModelConfig())
     windows(path, b"\r\n \r\n")
-    again = open_split(path, "train")
+    again = open_split(path, "train", ModelConfig())
     assert (len(again), again.digest, again.vocabulary) == (3, clean.digest, clean.vocabulary)
 
 
@@ -106,4 +107,6 @@ def test_json_that_is_cut_anywhere_is_called_truncated(tmp_path, read):
 
 def test_a_count_may_be_written_as_a_float(write_lines):
     path = write_lines([{"program": "Count(Find[a])", "answer": 2.0}])
-    assert next(open_split(path, "train").dialogs([0]).records([0]))["answer"] == "two"
+    assert (
+        next(open_split(path, "train", ModelConfig()).dialogs([0]).records([0]))["answer"] == "two"
+    )

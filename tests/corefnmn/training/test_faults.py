@@ -28,11 +28,11 @@ KILLED = """
 import itertools, json, os, signal, sys
 import torch, torch._dynamo
 from corefnmn import load, train
-from corefnmn.training.loop import Run
+from corefnmn.training.loop import Trainer
 
 torch.set_num_threads(1)
 options, rename = json.loads(sys.argv[1]), os.replace
-Run._validate = lambda run: run._state.step / 10  # so that each save has a new best
+Trainer._validate = lambda self: self._state.step / 10  # so that each save has a new best
 train(out="whole", **options)
 attempt, had_checkpoint = 0, False
 while True:

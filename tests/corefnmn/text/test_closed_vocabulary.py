@@ -1,6 +1,7 @@
 import pytest
 
-from corefnmn.core.bound_program import prepare
+from corefnmn.core.bound_program import bind
+from corefnmn.core.config import ModelConfig
 from corefnmn.text import digits
 from nmn_lang import NmnError
 
@@ -58,13 +59,13 @@ def test_phrasings(module, text, word):
 )
 def test_text_that_cannot_be_read(source, message, hint):
     with pytest.raises(NmnError) as raised:
-        prepare(source, VOCABULARY)
+        bind(source, ModelConfig(), VOCABULARY)
     assert message in raised.value.message
     assert hint in raised.value.hint
 
 
 def test_every_bad_word_is_underlined():
     with pytest.raises(NmnError) as raised:
-        prepare("Describe[size](Find[dog])\nFind[red] Relocate", VOCABULARY)
+        bind("Describe[size](Find[dog])\nFind[red] Relocate", ModelConfig(), VOCABULARY)
     spans = [d.span.text for d in raised.value.diagnostics]
     assert spans == ["Find[dog]", "Describe[size]", "Relocate"]

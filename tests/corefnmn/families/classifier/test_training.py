@@ -87,7 +87,7 @@ def test_a_model_without_a_generator_is_given_one(tiny, data, tmp_path, grid1):
     new = corefnmn.train(data, tmp_path / "new", config=tiny, **options)
     assert changed_parts(old, new) == {"generator"}
     options["train_only"] = "Find"
-    assert corefnmn.train(data, tmp_path / "find", config=tiny, **options).generator is None
+    assert corefnmn.train(data, tmp_path / "find", config=tiny, **options).network.generator is None
     with pytest.raises(NmnError, match="generator has new, random weights"):
         corefnmn.train(data, tmp_path / "stuck", preset="small", config=tiny, **options)
 
@@ -113,13 +113,13 @@ def test_an_option_trains_and_does_what_it_says(tiny, data, tmp_path, grid1, lib
     model = corefnmn.train(data, tmp_path, config=config, max_steps=2)
     source = "Count(Find[4]); Count(Find[4]); Count(Refer)"
     if "refer" in option:
-        assert "Refer" not in model.generator.lexicon.modules
+        assert "Refer" not in model.network.generator.lexicon.modules
         with pytest.raises(NmnError, match="no Refer module"):
             model.run(source, grid1)
         return
     _, earlier, later = model.run(source, grid1).rounds[2].steps[0].weights
     assert (earlier == pytest.approx(later, abs=1e-7)) == ("recency" in option)
-    assert (model.generator.memory is not None) == ("memory" in option)
+    assert (model.network.generator.memory is not None) == ("memory" in option)
 
 
 def test_word_supervision_is_one_of_the_summed_losses(tiny, data, tmp_path):

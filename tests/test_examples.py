@@ -11,7 +11,7 @@ from corefnmn.datasets.mnist_dialog.truth import Scene, Truth
 from corefnmn.text.digits import ATTRIBUTES
 from nmn_lang import Caption, Let, check, format_source, parse
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[1] / "examples"
 PROGRAMS = sorted(EXAMPLES.glob("*.nmn"))
 SCENES = json.loads((EXAMPLES / "images" / "truth.json").read_text())
 

@@ -13,15 +13,16 @@ from torch.testing import assert_close
 import corefnmn
 from corefnmn import NmnError
 from corefnmn.training.checkpoints import TrainingFolder
+from corefnmn.training.errors import ReportedByMainRankError
 
 # Each process names a folder of its own, as if on a machine of its own.
 SCRIPT = """
 import json, os, sys
 import corefnmn
-from corefnmn.training import parts
+from corefnmn.training import initialization
 
-rank, build = os.environ["RANK"], parts.build
-parts.build = lambda *arguments: build(*arguments).double()
+rank, build = os.environ["RANK"], initialization.build
+initialization.build = lambda *given, **options: build(*given, **options).double()
 for name, options in json.loads(sys.argv[1]).items():
     try:
         model = corefnmn.train(out=f"{name}-{rank}", device="cpu", **options)
@@ -61,7 +62,7 @@ def lopsided_data(folder, root):
 @pytest.fixture(scope="module")
 def runs(in_float64, data, root, tiny, tmp_path_factory):
     """The folder of the two processes' runs, and each run's options."""
-    folder = tmp_path_factory.mktemp("team")
+    folder = tmp_path_factory.mktemp("distributed")
     lopsided = lopsided_data(folder / "lopsided", root)
 
     def options(data, model=(), **training):
@@ -135,7 +136,10 @@ def test_only_the_first_process_saves_and_both_return_its_model(runs):
 )
 def test_an_error_stops_every_process(runs, name, message):
     first, second = ((runs[0] / f"{name}-error-{rank}").read_text() for rank in (0, 1))
-    assert (first.split()[0], second.split()[0]) == (NmnError.__name__, "Echo")
+    assert (first.split()[0], second.split()[0]) == (
+        NmnError.__name__,
+        ReportedByMainRankError.__name__,
+    )
     assert message in first
 
 

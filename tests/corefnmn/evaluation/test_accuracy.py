@@ -6,10 +6,10 @@ import pytest
 import torch
 
 import corefnmn
-from corefnmn.api.model import Model
 from corefnmn.core.config import ModelConfig
 from corefnmn.datasets.mnist_dialog.split import MnistDialog
 from nmn_lang import NmnError
+from tests.networks import new_classifier
 
 SIZES = {"channels": (2,) * 5, "feature_size": 6, "text_size": 5, "hidden_size": 4}
 
@@ -17,7 +17,7 @@ SIZES = {"channels": (2,) * 5, "feature_size": 6, "text_size": 5, "hidden_size":
 def untrained(model, seed=0, **changes):
     torch.manual_seed(seed)
     config = ModelConfig(**SIZES, generator=True, generator_size=7, **changes)
-    return Model(config, model.vocabulary).eval()
+    return new_classifier(config, model.vocabulary).eval()
 
 
 def read(path):

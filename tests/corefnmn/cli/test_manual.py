@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These install, or are benchmarks with tests of their own. .ci/run covers make.
 OTHERS = ("make", "pip", ".venv/bin/pip", "python", "python3", "chromium", "cp")

@@ -4,14 +4,15 @@ import pytest
 import torch
 
 import nmn_lang
-from corefnmn.api import new_model
 from corefnmn.core.config import ModelConfig
+from corefnmn.families.classifier.network import ClassifierNetwork
+from corefnmn.families.visdial.network import VisDialNetwork
+from corefnmn.families.visdial.vocabulary import OpenVocabulary
 from corefnmn.text import digits
 from corefnmn.text.lexicon import Lexicon
-from corefnmn.text.vocabulary import Vocabulary
 from nmn_lang.backend.calls import Images
-from nmn_lang.backend.table import tabulate
 from nmn_lang.compiler.lowering import lower
+from tests.networks import trace_of
 
 SOURCE = """
 let none = Find[red] & ~Find[red]
@@ -34,7 +35,9 @@ LIBRARIES = {
 def open_vocabulary():
     modules = ("Find", "Refer", "Relocate", "Describe")
     lexicon = Lexicon(modules, ("_", "red", "left", "color"), {}, {}, (), {})
-    return Vocabulary((), ("red", "left"), (), {m: {} for m in modules}, (), {}, {}, lexicon, True)
+    return OpenVocabulary(
+        (), ("red", "left"), (), {m: {} for m in modules}, (), {}, {}, lexicon, True
+    )
 
 
 # Find's scores are all equal, ordinary, or so far apart that its map is of exact 0s and 1s.
@@ -43,18 +46,20 @@ def open_vocabulary():
 def test_values_and_gradients_are_finite(library, sharpness):
     torch.manual_seed(0)
     config = ModelConfig(**SIZES, **LIBRARIES[library])
-    vocabulary = digits.vocabulary() if config.decoder == "classes" else open_vocabulary()
-    model = new_model(config, vocabulary).eval()
-    find = model.library.nets["Find"]
+    if config.decoder == "classes":
+        network = ClassifierNetwork(config, digits.vocabulary()).eval()
+    else:
+        network = VisDialNetwork(config, open_vocabulary()).eval()
+    find = network.library.nets["Find"]
     with torch.no_grad():
         last = find.conv2 if config.library == "paper" else find.text
         for weight in last.parameters():
             weight.copy_(sharpness * torch.randn_like(weight))
     features = torch.randn(1, 16, 8, requires_grad=True)
-    table = tabulate(lower(nmn_lang.parse(SOURCE)))
-    trace = model.trace([table], Images(features, model.encoder.boxes))
-    scores = model.answer(trace.contexts)
+    dag = lower(nmn_lang.parse(SOURCE))
+    trace = trace_of(network, dag, Images(features, network.encoder.boxes))
+    scores = network.score_answers(trace.contexts)
     (scores if scores.requires_grad else trace.contexts)[:, 0].sum().backward()
-    gradients = [features.grad, *(w.grad for w in model.parameters() if w.grad is not None)]
+    gradients = [features.grad, *(w.grad for w in network.parameters() if w.grad is not None)]
     assert last.weight.grad is not None
     assert all(tensor.isfinite().all() for tensor in (trace.maps, scores, *gradients))

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from corefnmn import Model, NmnError
+from corefnmn import NmnError
 from corefnmn.core.config import ModelConfig
 from corefnmn.text import digits
+from tests.networks import new_classifier
 
 DIALOG = "let red = Find[red]; Count(red); Describe[number](Relocate[below](Refer[them]))"
 CORNER = np.eye(16)[0].reshape(4, 4)  # above a green 0
@@ -53,7 +54,7 @@ def test_a_dialog_reruns_goes_on_and_undoes(model, grid1):
 
 
 def test_a_set_becomes_a_distribution_in_the_paper_library(grid1):
-    paper = Model(ModelConfig(library="paper", channels=(4,) * 5), digits.vocabulary())
+    paper = new_classifier(ModelConfig(library="paper", channels=(4,) * 5), digits.vocabulary())
     (round_,) = paper.run("Count(Find[4])", grid1, maps={0: np.eye(4)}).rounds
     np.testing.assert_allclose(round_.steps[0].attention, np.eye(4) / 4, atol=1e-6)
     assert np.isfinite(round_.confidence)

@@ -8,9 +8,7 @@ from hypothesis import given, settings
 from PIL import Image
 
 import corefnmn
-from corefnmn.core.bound_program import prepare
-from corefnmn.core.model_folder import open_folder
-from corefnmn.families.photo.vocabulary import PhotoVocabulary
+from corefnmn.core.model_folder import find_folder
 from corefnmn.text import digits
 from nmn_lang import Count, Find, NmnError, Program, parse, registered
 from nmn_lang.strategies import programs
@@ -176,7 +174,7 @@ def test_running_leaves_a_training_model_as_it_was(model, grid1):
 
 
 def test_the_shipped_model_is_small_and_saves_whole(model, grid1, tmp_path):
-    assert sum(path.stat().st_size for path in open_folder("digits").path.iterdir()) < 5_000_000
+    assert sum(path.stat().st_size for path in find_folder("digits").path.iterdir()) < 5_000_000
     model.save(tmp_path / "copy")
     copy = corefnmn.load(tmp_path / "copy", "cpu")
     assert (
@@ -216,15 +214,7 @@ def truncate(folder):
     ],
 )
 def test_a_damaged_model_is_named(tmp_path, damage, message):
-    folder = shutil.copytree(open_folder("digits").path, tmp_path / "model")
+    folder = shutil.copytree(find_folder("digits").path, tmp_path / "model")
     damage(folder)
     with pytest.raises(NmnError, match=message):
         corefnmn.load(folder)
-
-
-def test_a_dialog_warns_of_a_new_slip_once_and_of_no_unused_name():
-    vocabulary = PhotoVocabulary()
-    start = prepare("Count(Find[dog])", vocabulary)
-    slipped = prepare("let a = Find[dog]; Count(Find[dog Find[cat])", vocabulary, after=start)
-    assert [w.hint for w in slipped.warnings] == ["is a ] missing?"]
-    assert prepare("Count(Find[cat])", vocabulary, after=slipped).warnings == ()

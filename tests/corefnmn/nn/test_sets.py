@@ -6,28 +6,27 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from corefnmn.api.model import Model
 from corefnmn.core.config import ModelConfig
+from corefnmn.families.classifier.network import ClassifierNetwork
 from corefnmn.text import digits
 from nmn_lang import parse
-from nmn_lang.backend.table import tabulate
 from nmn_lang.compiler.lowering import lower
+from tests.networks import random_image, trace_of
 
 
 @pytest.fixture
 def untrained():
     torch.manual_seed(0)
-    return Model(ModelConfig(channels=(4, 4, 4, 4, 4)), digits.vocabulary())
+    return ClassifierNetwork(ModelConfig(channels=(4, 4, 4, 4, 4)), digits.vocabulary())
 
 
-def ids(model, answers):
-    return [model.vocabulary.answer_ids[answer] for answer in answers]
+def ids(network, answers):
+    return [network.vocabulary.answer_ids[answer] for answer in answers]
 
 
-def run(model, source):
+def run(network, source):
     dag = lower(parse(source))
-    pixels = torch.randint(256, (1, 112, 112, 3), dtype=torch.uint8)
-    return dag, model.trace([tabulate(dag)], model.encoder(pixels))
+    return dag, trace_of(network, dag, random_image(network))
 
 
 @pytest.mark.parametrize(
@@ -82,7 +81,9 @@ def test_empty_and_full_maps_give_finite_values_and_gradients(untrained, bias):
 
 
 def test_product_logic_agrees_with_count_and_has_a_gradient_on_a_large_grid():
-    nets = Model(ModelConfig(logic="product", channels=(4,) * 5), digits.vocabulary()).library.nets
+    nets = ClassifierNetwork(
+        ModelConfig(logic="product", channels=(4,) * 5), digits.vocabulary()
+    ).library.nets
     a, b = torch.rand(2, 5, 16, generator=torch.Generator().manual_seed(0)) ** 4
     no, zero = (digits.ANSWERS.index(word) for word in ("no", "zero"))
     assert_close(nets.Exist(None, a)[:, no], nets.Count(None, a)[:, zero], atol=1e-3, rtol=0)
