@@ -101,7 +101,7 @@ def test_the_odd_option_count_is_named_even_in_the_first_round(variant):
 
 
 def test_nothing_is_labelled_until_every_file_is_checked(variant, tmp_path, monkeypatch):
-    monkeypatch.setattr(programs.Given, "of", lambda *_: pytest.fail("labelled"))
+    monkeypatch.setattr(programs.LabelFiles, "programs", lambda *_: pytest.fail("labelled"))
     glove, dense = tmp_path / "glove.txt", tmp_path / "dense.json"
     glove.write_text("a 1 2\nb 1 2\nc 1 2\nd 1")
     with pytest.raises(NmnError, match=r"(?s)glove.txt:4 .*truncated"):

@@ -12,7 +12,7 @@ from torch import nn
 
 import corefnmn
 from corefnmn import NmnError
-from corefnmn.datasets.visdial import programs, vectors
+from corefnmn.datasets.visdial import vectors
 from corefnmn.datasets.visdial.official import DialogFile
 from corefnmn.datasets.visdial.prepare import prepare
 from corefnmn.datasets.visdial.split import VisDial
@@ -167,15 +167,15 @@ def test_faulty_labels_and_truths_are_named(cut, tmp_path, caplog):
             cut(dense=tmp_path / "dense")
 
 
-def test_faults_of_later_files_are_found_before_any_labelling(cut, tmp_path, monkeypatch):
-    monkeypatch.delattr(programs, "Labelled")
+def test_faults_of_later_files_are_found_before_any_labelling(cut, tmp_path):
+    unlabelled = {"labels": [], "labeller": lambda: pytest.fail("the labeller was loaded")}
     with h5py.File(tmp_path / "few.h5", "w") as file:
         file["features"], file["image_id"] = np.zeros((4, 3, 4)), range(4)
     with pytest.raises(NmnError, match=r"valid\.json: dialog 1 \(image 400\) has no features"):
-        cut(labels=[], features=[tmp_path / "few.h5"])
+        cut(features=[tmp_path / "few.h5"], **unlabelled)
     (tmp_path / "glove.zip").write_bytes(b"PK\3\4 \xff\xfe \0\n")
     with pytest.raises(NmnError, match=r"glove\.zip:1"):
-        cut(labels=[], glove=tmp_path / "glove.zip")
+        cut(glove=tmp_path / "glove.zip", **unlabelled)
 
 
 def test_word_vectors_may_be_set_off_by_any_space_but_have_one_size(tmp_path):
