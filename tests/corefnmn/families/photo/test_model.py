@@ -197,13 +197,24 @@ def test_a_slip_is_told_without_torch_or_a_download(coffee):
     assert (ran.stdout, ":1:1: error: this model cannot read" in ran.stderr) == ("False\n", True)
 
 
-@pytest.mark.pretrained
-def test_the_example_on_the_real_networks(coffee):
-    source = coffee.with_suffix(".nmn").read_text()
+def check_on_the_real_networks(source, image):
+    """Each round's answer is in its comment. It skips if a network cannot be downloaded."""
     try:
-        result = corefnmn.load("photo").run(source, coffee)
+        result = corefnmn.load("photo").run(source, image)
     except NmnError as error:
-        if "cannot be downloaded" not in str(error):
+        if "cannot be downloaded" not in error.message:
             raise
-        pytest.skip(str(error))
+        pytest.skip(error.message)
     assert [r.answer for r in result.rounds] == re.findall(r"(?m)\) +# (.+)$", source)
+
+
+@pytest.mark.pretrained
+def test_the_examples_rounds_that_need_only_the_real_detector(coffee, monkeypatch):
+    monkeypatch.setattr(Describer, "__init__", lambda *_: pytest.fail("the describer was loaded"))
+    source = coffee.with_suffix(".nmn").read_text()
+    check_on_the_real_networks(re.sub(r"(?m)^Describe\[(?!kind\]).*\n", "", source), coffee)
+
+
+@pytest.mark.pretrained
+def test_the_whole_example_on_the_real_detector_and_describer(coffee):
+    check_on_the_real_networks(coffee.with_suffix(".nmn").read_text(), coffee)
