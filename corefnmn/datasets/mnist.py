@@ -45,15 +45,11 @@ class Mnist:
 
 def load(folder: Path | None = None) -> Mnist:
     """Read the four IDX files, gzipped or not. With no folder, download them to the cache."""
-    folder = folder or download(cache_folder())
+    folder = folder or download(files.cache_folder("mnist"))
     if not folder.is_dir():
         raise NmnError(f"there is no folder {folder}")
     arrays = [_array(_read(folder, name)) for name in CHECKSUMS]
     return Mnist(Digits(*arrays[:2]), Digits(*arrays[2:]))
-
-
-def cache_folder() -> Path:
-    return files.cache_folder("mnist")
 
 
 def download(folder: Path) -> Path:
@@ -88,10 +84,8 @@ def _read(folder: Path, name: str) -> bytes:
     path = next((folder / s for s in spellings if (folder / s).is_file()), None)
     if path is None:
         raise NmnError(f"{folder} has no {name} or {name}.gz", hint="it needs MNIST's four files")
-    try:
+    with files.os_errors("read", path):
         data = _verified(name, path.read_bytes())
-    except OSError as error:
-        raise files.cannot("read", path, error) from None
     if data is None:
         raise NmnError(f"{path} is damaged or is not MNIST: its checksum is wrong")
     return data

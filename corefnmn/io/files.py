@@ -18,6 +18,15 @@ def cannot(verb: str, path: Path | str, error: OSError, hint: str | None = None)
     return NmnError(f"cannot {verb} {path}: {reason[:1].lower()}{reason[1:]}", hint=hint)
 
 
+@contextmanager
+def os_errors(verb: str, path: Path | str, hint: str | None = None) -> Iterator[None]:
+    """Turn an `OSError` in the block into the error that `cannot` makes of it."""
+    try:
+        yield
+    except OSError as error:
+        raise cannot(verb, path, error, hint) from None
+
+
 def refuse_to_overwrite(path: Path, force: bool) -> None:
     """Raise if `path` is a folder, or an existing file while `force` is off."""
     if os.path.isdir(path):
@@ -37,7 +46,7 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which takes the place of `path` once it is written whole."""
     target = Path(os.path.realpath(path))
     partial = target.with_name(f".{target.name[:100]}.{os.getpid()}.partial")
-    try:
+    with os_errors("write", path):
         if path.exists() and not path.is_file():  # a pipe or a device is written to, not replaced
             yield path
             return
@@ -54,8 +63,6 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.unlink(missing_ok=True)
         with suppress(OSError):  # not every system can sync a folder
             _sync(target.parent, os.O_RDONLY)
-    except OSError as error:
-        raise cannot("write", path, error) from None
 
 
 def _sync(path: Path, mode: int) -> None:
@@ -92,10 +99,6 @@ def text_file(path: str | Path | None) -> Iterator[TextIO | None]:
 
 def as_json(value: object) -> str:
     return json.dumps(value, indent=2) + "\n"
-
-
-def write_json(path: Path, value: object) -> None:
-    write(path, as_json(value))
 
 
 def cache_folder(name: str) -> Path:

@@ -9,15 +9,13 @@ from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
-from corefnmn.io.files import cannot
+from corefnmn.io.files import os_errors
 from nmn_lang.errors import NmnError, shortened
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    try:
+    with os_errors("read", path):
         return parse_json(path.read_bytes(), path)
-    except OSError as error:
-        raise cannot("read", path, error) from None
 
 
 def parse_json(text: str | bytes, origin: Path | str) -> dict[str, Any]:
@@ -61,16 +59,13 @@ def numbered_lines(path: Path) -> Iterator[tuple[str, bytes]]:
 @contextmanager
 def _opened(path: Path) -> Iterator[BufferedReader]:
     """Open a UTF-8 file as bytes, past its byte order mark if it has one."""
-    try:
-        with path.open("rb") as file:
-            start = file.peek(3)
-            if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                raise NmnError(f"{path} is UTF-16", hint="save it as UTF-8")
-            if start.startswith(codecs.BOM_UTF8):
-                file.read(len(codecs.BOM_UTF8))
-            yield file
-    except OSError as error:
-        raise cannot("read", path, error) from None
+    with os_errors("read", path), path.open("rb") as file:
+        start = file.peek(3)
+        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise NmnError(f"{path} is UTF-16", hint="save it as UTF-8")
+        if start.startswith(codecs.BOM_UTF8):
+            file.read(len(codecs.BOM_UTF8))
+        yield file
 
 
 @contextmanager

@@ -53,10 +53,8 @@ def image_files(paths: Iterable[str]) -> list[str]:
         if not os.path.isdir(path):
             found.append(path)
             continue
-        try:
+        with files.os_errors("read", path):
             names = sorted(os.listdir(path))
-        except OSError as error:
-            raise files.cannot("read", path, error) from None
         inside = [
             os.path.join(path, n) for n in names if n.lower().endswith(SUFFIXES) and n[0] != "."
         ]

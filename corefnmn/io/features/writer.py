@@ -83,7 +83,7 @@ def writing(
     path: Path, sources: Sequence[Source], shape: tuple[int, ...], settings: Settings, force: bool
 ) -> Iterator[Writer]:
     """Create the feature file, or resume it. `shape` is that of one image's features."""
-    try:
+    with files.os_errors("write", path, hint="the same command goes on from here"):
         if force or not path.exists():
             _check_space(path, len(sources), shape)
             _create(path, sources, shape, settings)
@@ -97,8 +97,6 @@ def writing(
             if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
                 hint = "give each shard an --out of its own"
                 raise NmnError(f"another run replaced {path} while it was written", hint=hint)
-    except OSError as error:
-        raise files.cannot("write", path, error, "the same command goes on from here") from None
 
 
 def refuse_other_file(path: Path, force: bool) -> None:

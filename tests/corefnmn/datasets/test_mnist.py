@@ -7,6 +7,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from corefnmn.datasets import mnist
+from corefnmn.io.files import cache_folder
 from nmn_lang import NmnError
 
 LABELS = "t10k-labels-idx1-ubyte"
@@ -60,7 +61,7 @@ def test_a_failed_download_says_why_and_keeps_nothing_damaged(mirror):
     mirror("missing", "bad")
     with pytest.raises(NmnError, match=r"(?s)404.*checksum is wrong.*--mnist DIR"):
         mnist.load()
-    assert not (mnist.cache_folder() / f"{LABELS}.gz").exists()
+    assert not (cache_folder("mnist") / f"{LABELS}.gz").exists()
 
 
 def test_a_folder_may_be_uncompressed_but_not_altered(mnist_folder, tmp_path):
