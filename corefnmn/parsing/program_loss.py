@@ -1,5 +1,6 @@
 """The program generator's losses under teacher forcing."""
 
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import torch
@@ -25,6 +26,7 @@ class TeacherForced(NamedTuple):
         return cls(targets, encoded, logits, log_attention)
 
 
+@dataclass(frozen=True)
 class ProgramLoss:
     """Three weighted sums over a batch of targets, in the order of `NAMES`.
 
@@ -34,11 +36,10 @@ class ProgramLoss:
 
     NAMES = ("program", "words", "readable")
 
-    def __init__(self, generator: ProgramGenerator) -> None:
-        self._generator = generator
+    generator: ProgramGenerator
 
     def __call__(self, outputs: TeacherForced) -> Tensor:
-        generator, encoded = self._generator, outputs.encoded
+        generator, encoded = self.generator, outputs.encoded
         _, tokens, texts, weight = outputs.targets
         program = cross_entropy(outputs.logits.transpose(1, 2), tokens, reduction="none").sum(1)
         has_program = (tokens[:, 0] >= 0).to(encoded.readable.dtype)

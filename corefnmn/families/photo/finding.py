@@ -1,5 +1,6 @@
 """From the detector's logits to the probability that each region is what a phrase names."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -36,11 +37,12 @@ class Evidence(NamedTuple):
     further: Tensor  # [N, 5] if so, is this region another?
 
 
+@dataclass(frozen=True)
 class Finder:
     """Scores a photo's regions against noun phrases, with calibrated detector logits."""
 
-    def __init__(self, detector: Detector, settings: Settings) -> None:
-        self._detector, self._settings = detector, settings
+    detector: Detector
+    settings: Settings
 
     def find(self, regions: Regions, phrase: str) -> Tensor:
         """Each region's probability [N] of being `phrase`, as normalized by `nouns.phrase`."""
@@ -55,17 +57,17 @@ class Finder:
             contrasts = [_contrast(regions, *sides) for sides in _PEOPLE[phrase]]
             return torch.stack([self.find(regions, "person"), *contrasts]).amin(0)
         found = self.evidence(regions, phrase)
-        further = _regression(found.further, self._settings.further)
+        further = _regression(found.further, self.settings.further)
         further[found.logits.argmax()] = 1
-        return _regression(found.present, self._settings.present) * further
+        return _regression(found.present, self.settings.present) * further
 
     def colors(self, regions: Regions) -> Tensor:
         """Each region's log-probability of each color, [N, colors]."""
-        return regions.logits(self._detector.queries(_COLOR_NOUNS)).log_softmax(1)
+        return regions.logits(self.detector.queries(_COLOR_NOUNS)).log_softmax(1)
 
     def evidence(self, regions: Regions, phrase: str) -> Evidence:
         """The detector's logits for `phrase`, and the features that calibrate them."""
-        own = regions.logits(self._detector.queries([phrase]))
+        own = regions.logits(self.detector.queries([phrase]))
         logits = torch.cat([own, regions.nouns[:, nouns.places(phrase)]], 1).amax(1)
         best, area = logits.argmax(), geometry.areas(regions.boxes)
         margin = (logits - regions.nouns.amax(1)).clamp(max=0)  # does another noun fit better?

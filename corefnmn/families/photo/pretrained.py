@@ -1,6 +1,7 @@
 """The photo model's detector and describer. Both are frozen, and neither is saved with a model."""
 
 import hashlib
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
@@ -22,7 +23,7 @@ _TEXTS_AT_ONCE = 64
 _MOST_CACHED_TEXTS = 10_000
 
 
-class _ImageTextNetwork:
+class _ImageTextNetwork(ABC):
     """A pretrained image encoder and text encoder, loaded by hub name or absolute path."""
 
     role: ClassVar[str]
@@ -91,8 +92,9 @@ class _ImageTextNetwork:
         )
         return tokens.to(self.net.device)
 
+    @abstractmethod
     def _encode(self, texts: list[str]) -> Tensor:
-        raise NotImplementedError
+        """The texts' vectors [n, T], before they are normalized."""
 
 
 class Detector(_ImageTextNetwork):

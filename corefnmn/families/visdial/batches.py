@@ -1,5 +1,6 @@
 """Collates VisDial's training batches. A batch depends only on the seed and the step."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -49,33 +50,29 @@ class Batch(NamedTuple):
     aligned: Tensor  # [dialogs] each one's share in the alignment loss
 
 
+@dataclass(frozen=True)
 class Batches:
     """Makes the batch of any training step."""
 
-    def __init__(
-        self,
-        network: VisDialNetwork,
-        examples: VisDial,
-        recipe: TrainingConfig,
-        seed: int,
-        world: World = SINGLE_PROCESS,
-    ) -> None:
-        self._network, self._examples, self._recipe = network, examples, recipe
-        self._seed, self._world = seed, world
+    network: VisDialNetwork
+    examples: VisDial
+    recipe: TrainingConfig
+    seed: int
+    world: World = SINGLE_PROCESS
 
     def __call__(self, step: int, padding: Padding = UNPADDED) -> Batch:
         """This rank's shard of the step's batch. It is never padded."""
-        examples, recipe = self._examples, self._recipe
-        rng = np.random.default_rng([self._seed, 0, step])
-        whole = np.array(step_indices(len(examples), recipe.batch_size, self._seed, step))
-        part = self._world.shard(len(whole))
+        examples, recipe = self.examples, self.recipe
+        rng = np.random.default_rng([self.seed, 0, step])
+        whole = np.array(step_indices(len(examples), recipe.batch_size, self.seed, step))
+        part = self.world.shard(len(whole))
         lines, written = examples.lines(whole[part]), rng.random(len(whole)) < recipe.written
         all_rounds = examples.rounds_of(whole)
 
         # The order is random, so the next dialog's image is a random one, and is already at hand.
         others = np.roll(whole, -1)
         if len(whole) == 1:
-            others = np.array(step_indices(len(examples), 1, self._seed, step + 1))
+            others = np.array(step_indices(len(examples), 1, self.seed, step + 1))
         ids = examples.image_ids[np.stack([whole, others])]
         features, images = examples.image_features(ids[:, part])
         counts = len(whole), len(all_rounds)
@@ -94,23 +91,23 @@ class Batches:
         )
 
     def _gold(self, lines: Lines, rows: Index, written: NDArray[np.bool_], count: int) -> Gold:
-        tokens, words = self._examples.programs(lines, rows)
+        tokens, words = self.examples.programs(lines, rows)
         is_written = torch.from_numpy(written[lines.dialog[rows]])
         return Gold(tokens, words, is_written, torch.tensor(1 / count))
 
     def _answers(self, lines: Lines, all_rounds: Index, rng: np.random.Generator) -> Answers:
-        examples, rounds = self._examples, compiled_batch.groups(lines)[1]
+        examples, rounds = self.examples, compiled_batch.groups(lines)[1]
         answer, all_rounds = lines.answer[rounds], all_rounds[examples.answer[all_rounds] >= 0]
         share = torch.from_numpy(((answer >= 0) / max(1, len(all_rounds))).astype(np.float32))
         answer, options = answer.clip(min=0), None
-        if self._network.config.decoder == "generative":
+        if self.network.config.decoder == "generative":
             return Answers(examples.sentences(answer), None, torch.from_numpy(answer), share)
         if examples.has_options:
             listed, truth = examples.options(lines, rounds)
             distinct, rows = np.unique(listed, return_inverse=True)
             options, truth = torch.from_numpy(rows.reshape(listed.shape)), truth.clip(min=0)
         else:  # every round competes with the batch's answers, and with plausible others
-            drawn = examples.plausible_answers(all_rounds, self._recipe.negatives, rng)
+            drawn = examples.plausible_answers(all_rounds, self.recipe.negatives, rng)
             distinct = np.unique(np.concatenate([examples.answer[all_rounds], drawn]))
             distinct = distinct if len(distinct) else answer[:1]  # none is answered, so none counts
             truth = np.searchsorted(distinct, answer).clip(max=len(distinct) - 1)

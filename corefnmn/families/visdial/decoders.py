@@ -3,6 +3,7 @@
 Shapes: n rounds, C context features, A distinct answers, K options in a round, G the LSTMs' size.
 """
 
+from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
 
 import torch
@@ -19,18 +20,18 @@ _ANSWERS_AT_ONCE = 8192
 _LOGITS_AT_ONCE = 2**25
 
 
-class Decoder(nn.Module, Generic[Known]):
+class Decoder(nn.Module, ABC, Generic[Known]):
     """The interface of an answer decoder. `Known` is the type of its encoded candidates."""
 
+    @abstractmethod
     def encode_candidates(self, answers: Sentences, embedding: nn.Embedding) -> Known:
         """Encode candidate answers, which are on the host, into the form that `scores` takes."""
-        raise NotImplementedError
 
+    @abstractmethod
     def scores(
         self, contexts: Tensor, known: Known, options: Tensor | None, embedding: nn.Embedding
     ) -> Tensor:
         """Score each round's `options` [n, K], which are rows of `known`; or else all, [n, A]."""
-        raise NotImplementedError
 
 
 class WordPath(nn.Module):

@@ -12,7 +12,7 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -40,14 +40,15 @@ class Settings:
     shard: str
 
 
+@dataclass
 class Writer:
     """Writes rows into a feature file that is already laid out. `writing` opens one."""
 
-    def __init__(self, file: BinaryIO, offsets: dict[str, int], pending: list[int]) -> None:
-        self.pending = pending  # the rows that had no features when the file was opened
-        self._file, self._offsets = file, offsets
-        self._unsaved: dict[int, int] = {}  # rows and their ids
-        self._saved_at = time.monotonic()
+    file: BinaryIO
+    offsets: dict[str, int]  # where each dataset starts, in bytes
+    pending: list[int]  # the rows that had no features when the file was opened
+    _unsaved: dict[int, int] = field(default_factory=dict)  # rows and their ids
+    _saved_at: float = field(default_factory=time.monotonic)
 
     def write(self, row: int, source: Source, features: NDArray[np.float16]) -> None:
         self._put("features", row, features)
@@ -70,12 +71,12 @@ class Writer:
 
     def _put(self, name: str, row: int, value: Any) -> None:
         data = np.asarray(value, _DTYPES[name]).tobytes()
-        self._file.seek(self._offsets[name] + row * len(data))
-        self._file.write(data)
+        self.file.seek(self.offsets[name] + row * len(data))
+        self.file.write(data)
 
     def _sync(self) -> None:
-        self._file.flush()
-        os.fsync(self._file.fileno())
+        self.file.flush()
+        os.fsync(self.file.fileno())
 
 
 @contextmanager
