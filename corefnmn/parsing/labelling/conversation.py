@@ -17,7 +17,7 @@ _LASTING_SHARE = 0.15  # the share of a caption entity's salience that never fad
 
 
 class Conversation:
-    """Labels one dialog. Call `ask` for each question, and `hear` for each known answer.
+    """Labels one dialog. Call `ask` for each question, and `add_answer` for each known answer.
 
     `read(text, is_question)` parses a text. Without a caption the pool is empty in round 1, so that
     round's program has no Refer.

@@ -1,6 +1,6 @@
 """The labeller's output: programs, and the words that they came from. It needs no spaCy."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from nmn_lang import Node
@@ -21,7 +21,7 @@ class Reference:
 
 @dataclass(frozen=True)
 class Label:
-    """The program of one caption or question."""
+    """The program of one caption or question, or a part of it while it is being built."""
 
     program: Node
     refers: tuple[Reference, ...]
@@ -31,9 +31,7 @@ class Label:
         modules = (node for node in postorder(self.program) if isinstance(node, Node))
         return {
             "program": printers.infix(self.program),
-            "refers": [
-                {"text": r.text, "round": r.round, "antecedent": r.antecedent} for r in self.refers
-            ],
+            "refers": [asdict(reference) for reference in self.refers],
             "spans": [
                 {"module": node.module, "text": node.text, "words": [list(w) for w in words]}
                 for node, words in zip(modules, self.spans, strict=True)

@@ -8,11 +8,12 @@ caption   Find, and up to three times: & Relocate(Find)
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from corefnmn.parsing.labelling import words
 from corefnmn.parsing.labelling.labels import Label
-from corefnmn.parsing.labelling.modules import Antecedent, Tree, find_or_refer, module, related
+from corefnmn.parsing.labelling.modules import Antecedent, find_or_refer, module, related
 from corefnmn.parsing.labelling.phrases import Phrase, Sentence
 from corefnmn.parsing.labelling.tagging import Token
 
@@ -26,13 +27,13 @@ def caption(sentence: Sentence) -> Label:
     nouns = [p for p in sentence.phrases if not p.is_pronoun]
     things = ([p for p in nouns if p.is_thing] or nouns)[:_CAPTION_PHRASES]
     if not things:
-        return module("Find", _content_words(sentence) or _all_words(sentence)).label()
+        return module("Find", _content_words(sentence) or _all_words(sentence))
     tree = module("Find", things[0].words)
     for last, phrase in pairwise(things):
         tree = related(
             tree, _content_words(sentence, last.end, phrase.start), module("Find", phrase.words)
         )
-    return tree.label()
+    return tree
 
 
 def question(
@@ -47,7 +48,7 @@ def question(
     about, for a question without a subject, such as "what color?".
     """
     if not things or _is_bare_choice(sentence, things):
-        return _without_things(sentence, topic).label()
+        return _without_things(sentence, topic)
     terms = _terms(sentence, things)
     tree, rest = _subject(sentence, terms, antecedents)
     if sentence.is_counting or (sentence.is_existential and not _asks_attribute(sentence, things)):
@@ -62,7 +63,7 @@ def question(
     # A pronoun that is said twice is one module, and two references.
     made = {reference.text: reference for reference in tree.refers}
     again = [(p.owner or p).words[0].word for p in things if p not in terms and _has_pronoun(p)]
-    return tree._replace(refers=tree.refers + tuple(made[w] for w in again if w in made)).label()
+    return replace(tree, refers=tree.refers + tuple(made[w] for w in again if w in made))
 
 
 def _asks_attribute(sentence: Sentence, things: Sequence[Phrase]) -> bool:
@@ -101,7 +102,7 @@ def _terms(sentence: Sentence, things: Sequence[Phrase]) -> list[Phrase]:
 
 def _subject(
     sentence: Sentence, terms: Sequence[Phrase], antecedents: Mapping[Phrase, Antecedent]
-) -> tuple[Tree, list[Token]]:
+) -> tuple[Label, list[Token]]:
     """The modules that attend to what the question is about, and the words that they leave over."""
     first = terms[0]
     tree = _term(first, antecedents)
@@ -128,7 +129,7 @@ def _subject(
     return tree, rest
 
 
-def _term(phrase: Phrase, antecedents: Mapping[Phrase, Antecedent]) -> Tree:
+def _term(phrase: Phrase, antecedents: Mapping[Phrase, Antecedent]) -> Label:
     """The modules for one noun phrase: "his hat" is Relocate[hat](Refer[his])."""
     if (owner := phrase.owner) and (owner in antecedents or not owner.is_pronoun):
         return module("Relocate", phrase.words, find_or_refer(owner.words, antecedents.get(owner)))
@@ -136,7 +137,7 @@ def _term(phrase: Phrase, antecedents: Mapping[Phrase, Antecedent]) -> Tree:
     return module("Exclude", phrase.words, tree) if phrase.is_other and tree.refers else tree
 
 
-def _without_things(sentence: Sentence, topic: Antecedent | None) -> Tree:
+def _without_things(sentence: Sentence, topic: Antecedent | None) -> Label:
     """The program of a question about the whole picture ("is it sunny"), or without a subject."""
     text_tokens = _content_words(sentence, of_picture=True) or _all_words(sentence)
     wholes = [p for p in sentence.phrases if not p.is_thing]
