@@ -38,8 +38,6 @@ _WORN = {*nouns.covered("clothing"), *nouns.covered("glasses")}
 class UnanswerableError(Exception):
     """No program of the photo modules means this sentence. The message says why."""
 
-    pass
-
 
 def _node(module: str, *inputs: Node, text: str | None = None) -> Node:
     return Node(module, inputs, text)

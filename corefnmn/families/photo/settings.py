@@ -42,11 +42,11 @@ def read(folder: ModelFolder) -> Settings:
         beside = path.parent / os.path.expanduser(name)
         return hub.full_name(beside if os.path.isdir(beside) else name, role)
 
-    detector, describer = (
-        found(settings.detector, "detector"),
-        found(settings.describer, "describer"),
+    return replace(
+        settings,
+        detector=found(settings.detector, "detector"),
+        describer=found(settings.describer, "describer"),
     )
-    return replace(settings, detector=detector, describer=describer)
 
 
 def as_json(settings: Settings) -> str:

@@ -135,13 +135,9 @@ def run(
     `attention` is the word attention α of the captions and of the questions, each [lines, tokens,
     words].
     """
-    embedding, library, (encodings, keys, earlier) = (
-        network.generator.embedding,
-        network.library,
-        encoded_text,
-    )
+    encodings, keys, earlier = encoded_text
     texts = [
-        (weights @ embedding(encoded.words)).flatten(0, 1)  # x_txt = Σ α w
+        (weights @ network.generator.embedding(encoded.words)).flatten(0, 1)  # x_txt = Σ α w
         for weights, encoded in zip(attention, encodings, strict=True)
     ]
     arguments = pad(torch.cat(texts), (0, 0, 1, 0)).index_select(0, batch.sources)
@@ -150,5 +146,5 @@ def run(
     trace = network.executor(modules).run_plan(batch.plan, images, arguments, history=history)
     maps = trace.maps.index_select(0, batch.captions.flatten())
     attended = (maps[:, None] @ images.features.index_select(0, batch.images.flatten()))[:, 0]
-    alignment = library.alignment(attended, encodings[0].summary.repeat(2, 1)).view(2, -1)
+    alignment = network.library.alignment(attended, encodings[0].summary.repeat(2, 1)).view(2, -1)
     return Outcome(network.join_question(trace.contexts, encodings[1], earlier), alignment)

@@ -33,10 +33,9 @@ def rank(split: VisDial, network: VisDialNetwork, request: EvaluationRequest) ->
         if missing := needed - network.module_names:
             raise missing_module(min(missing))
         network.require_plugins(needed)
-    is_listed = split.lists_any
-    if not is_listed and (ranks_out is not None or not len(split.with_truths)):
+    if not split.lists_any and (ranks_out is not None or not len(split.with_truths)):
         raise NmnError(f"the {split.name} split lists no answer_options to rank")
-    if not is_listed:
+    if not split.lists_any:
         _log.warning(
             "the split lists no options, so sampled ones stand in: this is not VisDial's MRR"
         )
@@ -70,7 +69,7 @@ def rank(split: VisDial, network: VisDialNetwork, request: EvaluationRequest) ->
                 pass
     return Ranking(
         programs=programs,
-        options="listed" if is_listed else "sampled",
+        options="listed" if split.lists_any else "sampled",
         questions=sum(ranked),
         metrics=ranking.metrics(true_ranks, ndcgs) if true_ranks else None,
         layout_accuracy=float(np.mean(layout_matches)),
