@@ -29,14 +29,12 @@ def _checksum(tensors: Mapping[str, Tensor]) -> str:
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     """Read a safetensors file's tensors, onto the CPU, and its metadata. Checks its checksum."""
     try:
-        with safe_open(path, framework="pt") as file:
+        with files.os_errors("read", path), safe_open(path, framework="pt") as file:
             names = file.keys()
             tensors = {name: file.get_tensor(name).clone() for name in names}
             metadata = file.metadata() or {}
     except SafetensorError as error:
         raise NmnError(f"{path} is truncated or is not a safetensors file ({error})") from None
-    except OSError as error:
-        raise files.cannot("read", path, error) from None
     if "crc32" in metadata and metadata["crc32"] != _checksum(tensors):
         raise NmnError(f"{path} is damaged: its checksum is wrong")
     return tensors, metadata
