@@ -163,9 +163,14 @@ class _Split:
 
     def _line(self, text: str, program: Node, answer: int, row: int, truth: int) -> None:
         layouts, (layout, spans) = self._tables.layouts, programs.spelled_out(program, text)
-        numbers = self._tables.sentence(text), layouts.setdefault(layout, len(layouts))
-        values = zip(("text", "layout"), numbers, strict=True)
-        for column, value in (*values, ("answer", answer), ("row", row), ("truth", truth)):
+        values = {
+            "text": self._tables.sentence(text),
+            "layout": layouts.setdefault(layout, len(layouts)),
+            "answer": answer,
+            "row": row,
+            "truth": truth,
+        }
+        for column, value in values.items():
             self._columns[column].append(value)
         self._spans.extend(spans)
 
