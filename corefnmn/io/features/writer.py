@@ -12,7 +12,7 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -40,14 +40,15 @@ class Settings:
     shard: str
 
 
+@dataclass
 class Writer:
     """Writes rows into a feature file that is already laid out. `writing` opens one."""
 
-    def __init__(self, file: BinaryIO, offsets: dict[str, int], pending: list[int]) -> None:
-        self.pending = pending  # the rows that had no features when the file was opened
-        self._file, self._offsets = file, offsets
-        self._unsaved: dict[int, int] = {}  # rows and their ids
-        self._saved_at = time.monotonic()
+    file: BinaryIO
+    offsets: dict[str, int]  # where each dataset starts, in bytes
+    pending: list[int]  # the rows that had no features when the file was opened
+    _unsaved: dict[int, int] = field(default_factory=dict)  # rows and their ids
+    _saved_at: float = field(default_factory=time.monotonic)
 
     def write(self, row: int, source: Source, features: NDArray[np.float16]) -> None:
         self._put("features", row, features)
@@ -70,12 +71,12 @@ class Writer:
 
     def _put(self, name: str, row: int, value: Any) -> None:
         data = np.asarray(value, _DTYPES[name]).tobytes()
-        self._file.seek(self._offsets[name] + row * len(data))
-        self._file.write(data)
+        self.file.seek(self.offsets[name] + row * len(data))
+        self.file.write(data)
 
     def _sync(self) -> None:
-        self._file.flush()
-        os.fsync(self._file.fileno())
+        self.file.flush()
+        os.fsync(self.file.fileno())
 
 
 @contextmanager
@@ -83,7 +84,7 @@ def writing(
     path: Path, sources: Sequence[Source], shape: tuple[int, ...], settings: Settings, force: bool
 ) -> Iterator[Writer]:
     """Create the feature file, or resume it. `shape` is that of one image's features."""
-    try:
+    with files.os_errors("write", path, hint="the same command goes on from here"):
         if force or not path.exists():
             _check_space(path, len(sources), shape)
             _create(path, sources, shape, settings)
@@ -97,8 +98,6 @@ def writing(
             if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
                 hint = "give each shard an --out of its own"
                 raise NmnError(f"another run replaced {path} while it was written", hint=hint)
-    except OSError as error:
-        raise files.cannot("write", path, error, "the same command goes on from here") from None
 
 
 def refuse_other_file(path: Path, force: bool) -> None:
