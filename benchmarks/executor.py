@@ -112,7 +112,7 @@ class Compiled:
 
     def counts(self) -> dict[str, int]:
         replay = self._replay
-        return {"replayed": replay.replayed, "misfits": replay.misfits} if replay else {}
+        return {"replayed": replay.replayed, "misfits": replay.eager_batches} if replay else {}
 
 
 def timed(step: Step, dialogs: Dialogs) -> tuple[float, Tensor]:

@@ -38,7 +38,7 @@ def feed(
         sampler=steps,
         num_workers=workers,
         multiprocessing_context="fork" if workers else None,
-        worker_init_fn=signals.outlast,
+        worker_init_fn=signals.survive_stop_signals,
         generator=torch.Generator(),  # or it would draw from the caller's random numbers
     )
     loading: Any = iter(loader)

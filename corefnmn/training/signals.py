@@ -38,7 +38,7 @@ def deferred() -> Iterator[list[int]]:
         raise SystemExit(128 + received[0])  # the caller's handler has returned
 
 
-def outlast(worker: int) -> None:
+def survive_stop_signals(worker: int) -> None:
     """A DataLoader's `worker_init_fn`, which lets the worker survive the trainer's stop signal.
 
     If a worker died at once, the trainer would fail before it had saved.

@@ -87,8 +87,10 @@ class Updates:
                 yield replay(packed) if replay else self._update(packed.to(device).unpacked())
         finally:
             fed.close()
-            if replay and replay.misfits:
-                _log.info("batches that outgrew the padding, and ran eagerly: %d", replay.misfits)
+            if replay and replay.eager_batches:
+                _log.info(
+                    "batches that outgrew the padding, and ran eagerly: %d", replay.eager_batches
+                )
 
     def _uses_graph(self) -> bool:
         wanted = self._recipe.cuda_graph and has_graphs(self._device)

@@ -2,7 +2,7 @@
 
 `Executor` is the entry: give it a `torch.nn.Module` for each module that your programs use.
 `fuzzy_sets` supplies those that need no weights. This is the only part of `nmn_lang` that imports
-torch. docs/executor.md is the manual, and docs/architecture.md explains the batching.
+torch. docs/executor.md is the manual, and docs/batching.md explains the batching.
 """
 
 from nmn_lang.backend.calls import Calls, Images

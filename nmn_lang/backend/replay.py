@@ -11,7 +11,7 @@ from nmn_lang.backend.packing import Packed, staged
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
-_REHEARSALS = 3  # eager warm-up steps, in which libraries and the optimizer allocate their state
+_WARM_UPS = 3  # eager steps, in which libraries and the optimizer allocate their state
 
 
 class CudaGraph:
@@ -21,7 +21,7 @@ class CudaGraph:
         self._device, self._stream = device, torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
         self._graph = torch.cuda.CUDAGraph()
 
-    def rehearse(self, run: Callable[[], Tensor]) -> Tensor:
+    def warm_up(self, run: Callable[[], Tensor]) -> Tensor:
         """Call `run` on the capture stream, as a warm-up step must be."""
         main = torch.cuda.current_stream(self._device)
         self._stream.wait_stream(main)
@@ -38,7 +38,7 @@ class CudaGraph:
             with torch.cuda.graph(self._graph, None, self._stream, "thread_local"):
                 return run()
 
-        return self.rehearse(recorded)  # which leaves the stream even if the recording fails
+        return self.warm_up(recorded)  # which leaves the stream even if the recording fails
 
     def replay(self) -> None:
         with torch.cuda.device(self._device):
@@ -59,7 +59,7 @@ class Replay(Generic[T]):
         self._inputs: Packed[T] = Packed(sample.layout, sample.buffer.to(device, copy=True))
         self._graph: CudaGraph | None = CudaGraph(device)
         self._output: Tensor | None = None
-        self._rehearsals = self.replayed = self.misfits = 0
+        self._warm_ups = self.replayed = self.eager_batches = 0
 
     @property
     def is_preparing(self) -> bool:
@@ -69,12 +69,12 @@ class Replay(Generic[T]):
     def __call__(self, batch: Packed[T]) -> Tensor:
         graph = self._graph
         if graph is not None and batch.layout != self._inputs.layout:
-            self.misfits += 1
+            self.eager_batches += 1
         elif graph is not None:
             self._inputs.buffer.copy_(staged(batch.buffer, self._device), non_blocking=True)
-            if self._rehearsals < _REHEARSALS:
-                self._rehearsals += 1
-                return graph.rehearse(self._run).clone()
+            if self._warm_ups < _WARM_UPS:
+                self._warm_ups += 1
+                return graph.warm_up(self._run).clone()
             if self.is_preparing:
                 self._record(graph)
             if self._output is not None:

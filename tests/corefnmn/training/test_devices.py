@@ -86,7 +86,7 @@ class Tape(TorchDispatchMode):
             )
         return result
 
-    def rehearse(self, run):
+    def warm_up(self, run):
         return run()
 
     def record(self, run):
