@@ -19,7 +19,7 @@ from corefnmn.families.interface import Family
 from corefnmn.families.registry import find_model
 from corefnmn.inference import asking, intervention
 from corefnmn.inference.dialog import Dialog
-from corefnmn.inference.encoded_images import AnyImage, EncodedImage, encode, encode_distinct
+from corefnmn.inference.encoded_images import AnyImage, EncodedImage, encode, map_images
 from corefnmn.inference.execution import run_states
 from corefnmn.inference.intervention import Maps
 from corefnmn.inference.network import Network
@@ -94,21 +94,19 @@ class Model(nn.Module):
 
     def run_batch(self, pairs: Iterable[tuple[AnyImage, ProgramLike]]) -> list[Result]:
         """Each (image, program), in batches. An image that repeats is encoded once."""
-        given, bind_text = (
-            _tuples(pairs, "run_batch takes (image, program) pairs"),
-            cache(self._bind),
-        )
-        programs = []
+        given = _tuples(pairs, "run_batch takes (image, program) pairs")
+        programs, bind_text = [], cache(self._bind)
         for place, (_, program) in enumerate(given):
             with errors_at(f"pair {place}"):
                 programs.append(
                     bind_text(program) if isinstance(program, str) else self._bind(program)
                 )
-        results: dict[int, Result] = {}
-        for batch in encode_distinct(self.network, [image for image, _ in given]):
-            ran = run_states([DialogState(image, programs[place]) for place, image in batch])
-            results |= {place: result for (place, _), (_, result) in zip(batch, ran, strict=True)}
-        return [results[place] for place in range(len(given))]
+
+        def run(batch: dict[int, EncodedImage]) -> list[Result]:
+            states = [DialogState(image, programs[place]) for place, image in batch.items()]
+            return [result for _, result in run_states(states)]
+
+        return map_images(self.network, [pair[0] for pair in given], run)
 
     def ask(self, questions: Questions, image: AnyImage, *, caption: str | None = None) -> Result:
         """Hold one dialog in English: predict each question's program, and run just that."""
@@ -139,12 +137,12 @@ class Model(nn.Module):
             with errors_at(f"pair {place}"):
                 asked.append(_checked(questions))
                 starts.append(asking.opening(self.network, parser, *caption))
-        results: dict[int, Result] = {}
-        for batch in encode_distinct(self.network, [pair[0] for pair in given]):
-            places, states = [place for place, _ in batch], [starts[i](image) for i, image in batch]
-            answered = asking.ask_batch(parser, states, [asked[place] for place in places])
-            results |= dict(zip(places, answered, strict=True))
-        return [results[place] for place in range(len(given))]
+
+        def ask(batch: dict[int, EncodedImage]) -> list[Result]:
+            states = [starts[place](image) for place, image in batch.items()]
+            return asking.ask_batch(parser, states, [asked[place] for place in batch])
+
+        return map_images(self.network, [pair[0] for pair in given], ask)
 
     def dialog(self, image: AnyImage) -> Dialog:
         """Start a dialog about an image, to be run a round at a time over one pool."""

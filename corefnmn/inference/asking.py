@@ -69,9 +69,9 @@ def opening(
     network: Network, parser: Parser, caption: str | None = None
 ) -> Callable[[EncodedImage], DialogState]:
     """From an image to a new dialog with this caption, which is read and checked just once."""
-    turn = None if caption is None else read_caption(caption, lambda: parser)
-    if turn is None:
+    if caption is None:
         return DialogState
+    turn = read_caption(caption, lambda: parser)
     if not isinstance(turn, Utterance):
         return partial(DialogState, program=bind(turn, network.config, network.vocabulary))
     program = bind_parsed(network, EMPTY, turn.statements)

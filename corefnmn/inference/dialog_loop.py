@@ -56,18 +56,16 @@ def _parse(
     """Round by round, each over all dialogs at once. A declined question leaves no history."""
     parsed: list[list[Parsed]] = [[] for _ in dialogs]
     histories = [history for _, history, _ in dialogs]
-    rows, place = [row for row, (questions, _, _) in enumerate(dialogs) if questions], 0
-    while rows:
+    lengths = [len(questions) for questions, _, _ in dialogs]
+    for place in range(max(lengths, default=0)):
+        rows = [row for row, length in enumerate(lengths) if place < length]
         texts = [dialogs[row][0][place] for row in rows]
-        utterances, going_on = parser.parse(texts, [histories[row] for row in rows]), []
+        utterances = parser.parse(texts, [histories[row] for row in rows])
         for row, utterance in zip(rows, utterances, strict=True):
             parsed[row].append(utterance)
-            answers = dialogs[row][2]
-            if place + 1 < len(answers):
-                going_on.append(row)
-                if utterance.program is not None:
-                    histories[row] = parser.remember(histories[row], utterance, answers[place])
-        rows, place = going_on, place + 1
+            if place + 1 < lengths[row] and utterance.program is not None:
+                answer = dialogs[row][2][place]
+                histories[row] = parser.remember(histories[row], utterance, answer)
     return parsed
 
 

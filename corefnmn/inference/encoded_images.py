@@ -1,7 +1,7 @@
 """Users' images, encoded once for all that is asked of them."""
 
 import os
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -60,17 +60,24 @@ def encode(network: Network, images: Iterable[AnyImage]) -> Iterator[list[Encode
         ]
 
 
-def encode_distinct(
-    network: Network, images: Sequence[AnyImage]
-) -> Iterator[list[tuple[int, EncodedImage]]]:
-    """Batches of places in `images`, each with its image. One that repeats is encoded once."""
+def map_images(
+    network: Network,
+    images: Sequence[AnyImage],
+    run: Callable[[dict[int, EncodedImage]], list[Result]],
+) -> list[Result]:
+    """A result for each image, in order. An image that repeats is encoded once.
+
+    `run` gets a batch of encoded images by their places in `images`, and gives a result for each.
+    """
     places: dict[Hashable, list[int]] = {}
     for place, image in enumerate(images):
         key = os.fspath(image) if isinstance(image, str | os.PathLike) else id(image)
         places.setdefault(key, []).append(place)
-    groups = iter(places.values())
-    for batch in encode(network, (images[group[0]] for group in places.values())):
-        yield [(place, image) for image in batch for place in next(groups)]
+    groups, results = iter(places.values()), dict[int, Result]()
+    for encoded in encode(network, (images[group[0]] for group in places.values())):
+        batch = {place: image for image in encoded for place in next(groups)}
+        results.update(zip(batch, run(batch), strict=True))
+    return [results[place] for place in range(len(images))]
 
 
 def split_images(images: Images) -> list[Images]:

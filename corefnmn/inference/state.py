@@ -60,10 +60,12 @@ class DialogState:
         done = len(self.done.program.program.statements)
         return [utterance for place, utterance in self.utterances.items() if place >= done]
 
-    def with_program(self, program: ProgramLike) -> Self:
-        """With these statements added, but not yet run."""
+    def with_turn(self, turn: ProgramLike | Utterance) -> Self:
+        """With a written program or a parsed utterance added, but not yet run."""
+        if isinstance(turn, Utterance):
+            return self.with_utterances([turn])
         network = self.image.network
-        whole = bind(program, network.config, network.vocabulary, after=self.program)
+        whole = bind(turn, network.config, network.vocabulary, after=self.program)
         return replace(self, program=whole)
 
     def with_utterances(
@@ -82,11 +84,6 @@ class DialogState:
             self,
             program=binder(self.image.network, self.program, program),
             utterances={**self.utterances, **dict(enumerate(parsed, first))},
-        )
-
-    def with_turn(self, turn: ProgramLike | Utterance) -> Self:
-        return (
-            self.with_utterances([turn]) if isinstance(turn, Utterance) else self.with_program(turn)
         )
 
     def history(self, parser: QuestionParser[Any, Any]) -> Any:
