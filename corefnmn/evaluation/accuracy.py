@@ -29,9 +29,15 @@ class Predictions(NamedTuple):
 
 def score(total: Tally, dialogs: Dialogs, predicted: Predictions, vocabulary: Vocabulary) -> None:
     """Add a batch to the tally."""
-    right = _are_right(predicted.answer, dialogs, vocabulary)
-    _count_answers(total, dialogs, right & (predicted.answer >= 0))
-    _count_programs(total, dialogs, predicted)
+    right = _are_right(predicted.answer, dialogs, vocabulary) & (predicted.answer >= 0)
+    distance = dialogs.columns.distance
+    total.check("all", right)
+    total.add("type", right, dialogs.columns.type, dialogs.types)
+    total.add("round", right, dialogs.place + 1)
+    total.add("distance", right[distance > 0], distance[distance > 0])
+    total.check("distant", right[distance > 1])
+    if predicted.parse is not None:
+        _count_programs(total, dialogs, predicted.parse, predicted.parses)
 
 
 def _are_right(predicted: Index, dialogs: Dialogs, vocabulary: Vocabulary) -> NDArray[np.bool_]:
@@ -50,22 +56,13 @@ def _are_right(predicted: Index, dialogs: Dialogs, vocabulary: Vocabulary) -> ND
     return right
 
 
-def _count_answers(total: Tally, dialogs: Dialogs, right: NDArray[np.bool_]) -> None:
-    distance = dialogs.columns.distance
-    total.check("all", right)
-    total.add("type", right, dialogs.columns.type, dialogs.types)
-    total.add("round", right, dialogs.place + 1)
-    total.add("distance", right[distance > 0], distance[distance > 0])
-    if (distance > 1).any():
-        total.check("distant", right[distance > 1])
-
-
-def _count_programs(total: Tally, dialogs: Dialogs, predicted: Predictions) -> None:
-    if predicted.parse is None:
-        return
+def _count_programs(
+    total: Tally, dialogs: Dialogs, places: Index, parses: Sequence[Generated]
+) -> None:
+    """Compare each round's parse, `parses[places[round]]`, with its gold program."""
 
     def checks(program: int, number: int) -> tuple[bool, ...]:
-        gold, parse = dialogs.statement(program) if program >= 0 else None, predicted.parses[number]
+        gold, parse = dialogs.statement(program) if program >= 0 else None, parses[number]
         run = parse.program
         return (
             _written(parse.worded) == _written(gold),
@@ -75,12 +72,13 @@ def _count_programs(total: Tally, dialogs: Dialogs, predicted: Predictions) -> N
         )
 
     program = dialogs.columns.program
-    first, which = numbered((program + 1) * len(predicted.parses) + predicted.parse)
-    held = np.array(list(map(checks, program[first].tolist(), predicted.parse[first].tolist())))
-    for name, holds in zip(("program", "layout", "invalid", "unread"), held[which].T, strict=True):
-        holds = holds[program >= 0] if name in ("program", "layout") else holds
-        if len(holds):
-            total.check(name, holds)
+    first, which = numbered((program + 1) * len(parses) + places)
+    held = np.array(list(map(checks, program[first].tolist(), places[first].tolist())))
+    same_program, same_layout, invalid, unread = held[which].T
+    total.check("program", same_program[program >= 0])
+    total.check("layout", same_layout[program >= 0])
+    total.check("invalid", invalid)
+    total.check("unread", unread)
 
 
 def write_predictions(

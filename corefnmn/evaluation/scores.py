@@ -52,8 +52,7 @@ class Tally:
 
     def check(self, kind: str, holds: NDArray[np.bool_]) -> None:
         """Count the rounds for which the ungrouped measure `kind` holds."""
-        self._asked[kind, None] += len(holds)
-        self._right[kind, None] += int(holds.sum())
+        self.add(kind, holds, np.zeros(len(holds), np.int64), names=[None])
 
     def counts(self) -> tuple[int, int]:
         """How many answers were right, and of how many."""
