@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -22,17 +23,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(run.run)
-app.command()(run.ask)
-app.command()(run.repl)
-for command in (language.check, language.fmt, language.graph, language.modules):
-    app.command()(command)
-app.command()(experiments.train)
-app.command("eval")(experiments.evaluate)
-app.command()(experiments.probe)
-app.command()(label.label)
-app.command()(features.features)
-app.command()(score.score)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "run": run.run,
+    "ask": run.ask,
+    "repl": run.repl,
+    "check": language.check,
+    "fmt": language.fmt,
+    "graph": language.graph,
+    "modules": language.modules,
+    "train": experiments.train,
+    "eval": experiments.evaluate,
+    "probe": experiments.probe,
+    "label": label.label,
+    "features": features.features,
+    "score": score.score,
+}
+for name, command in _COMMANDS.items():
+    app.command(name)(command)
 app.add_typer(data.app, name="data")
 
 
