@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Generator
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -52,12 +53,15 @@ def feed(
             loading._shutdown_workers()
 
 
+@dataclass(frozen=True)
 class _Steps(Dataset[Packed[Any] | NmnError]):
-    def __init__(self, batches: MakeBatch, padding: Padding) -> None:
-        self._batches, self._padding = batches, padding
+    """A run's packed batches by step, as a `DataLoader` takes them."""
+
+    batches: MakeBatch
+    padding: Padding
 
     def __getitem__(self, step: int) -> Packed[Any] | NmnError:
         try:
-            return pack(self._batches(step, self._padding))
+            return pack(self.batches(step, self.padding))
         except NmnError as error:  # a worker's own exception would come wrapped in a traceback
             return error

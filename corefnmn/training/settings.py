@@ -30,8 +30,8 @@ def configure(
     """
     initial_settings = asdict(initial) if initial else {}
     kept = {
-        name: initial_settings[name]
-        for name in initial_settings
+        name: value
+        for name, value in initial_settings.items()
         if preset is None or name in _INHERITED
     }
     preset = default if preset is None else preset

@@ -59,8 +59,6 @@ class World:
         try:
             yield
         except NmnError as error:
-            if self.size == 1:
-                raise
             errors[self.rank] = error
         if self.size > 1:
             distributed.all_gather_object(errors, errors[self.rank])
