@@ -74,10 +74,10 @@ class Find(nn.Module):
 class _Placed(nn.Module):
     """A projection of a cell's features and its position, which the encoder does not see."""
 
-    def __init__(self, config: ModelConfig, positions: int) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.content = nn.Linear(config.feature_size, config.hidden_size)
-        self.place = nn.Parameter(torch.randn(positions, config.hidden_size) / _PLACE_GAIN)
+        self.place = nn.Parameter(torch.randn(config.positions, config.hidden_size) / _PLACE_GAIN)
         nn.init.zeros_(self.content.weight)
 
     def forward(self, features: Tensor, places: Tensor) -> Tensor:  # [.., D], [.., N] -> [.., H]
@@ -88,9 +88,9 @@ class _Placed(nn.Module):
 class Relocate(nn.Module):
     """What is to the left of it? y = conv2(conv1(x_vis) ⊙ W1 sum(a ⊙ x_vis) ⊙ W2 x_txt)."""
 
-    def __init__(self, config: ModelConfig, positions: int) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.conv1, self.seen = _Placed(config, positions), _Placed(config, positions)
+        self.conv1, self.seen = _Placed(config), _Placed(config)
         self.text = _projection(config.text_size, config)
         self.conv2 = nn.Linear(config.hidden_size, 1, bias=False)
         nn.init.normal_(self.conv2.weight, std=0.1)
@@ -174,9 +174,9 @@ class Exist(nn.Module):
 class Count(nn.Module):
     """How many digits are red? y = W [vec(a), max(a), min(a)]."""
 
-    def __init__(self, config: ModelConfig, positions: int) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.out = nn.Linear(positions + 2, config.hidden_size)
+        self.out = nn.Linear(config.positions + 2, config.hidden_size)
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, C]
         extremes = torch.stack([_MAX_GAIN * a.amax(1), _MIN_GAIN * a.amin(1)], 1)
@@ -208,12 +208,12 @@ class Distributions(ModuleLibrary):
             {
                 "Find": Find(config),
                 "Refer": Refer(config),
-                "Relocate": Relocate(config, config.positions),
+                "Relocate": Relocate(config),
                 "Not": Not(),
                 "And": And(),
                 "Or": Or(),
                 "Exist": Exist(config),
-                "Count": Count(config, config.positions),
+                "Count": Count(config),
                 "Describe": Describe(config),
             }
         )

@@ -41,9 +41,13 @@ class _Tile:
     height: int
     column: int  # the width of a step, with its label
     row: int  # the height of a step, with its label
-    last_row: int  # the height of the lowest row, which leaves room for the answers
     outlet: int  # how far from a step's left side its edges start
     summary: bool = False  # whether a line of text stands under each map
+
+    @property
+    def last_row(self) -> int:
+        """The height of the lowest row, which leaves room for the answers."""
+        return max(self.row, _LABEL + _TILE)
 
 
 def document(results: Sequence[Result], focus: Focus | None = None) -> str:
@@ -121,21 +125,11 @@ def _tile(result: Result) -> _Tile:
     if result.regions is None:
         width, height = boxes.fitted(result, _TILE)
         row = _LABEL + max(height, _TILE * 3 // 4)
-        return _Tile(
-            width, height, column=_TILE, row=row, last_row=max(row, _LABEL + _TILE), outlet=_TILE
-        )
+        return _Tile(width, height, column=_TILE, row=row, outlet=_TILE)
     width, height = boxes.fitted(result, _PHOTO_TILE)
     row = _LABEL + height + _SUMMARY
     column = max(width, _NARROWEST)
-    return _Tile(
-        width,
-        height,
-        column=column,
-        row=row,
-        last_row=max(row, _LABEL + _TILE),
-        outlet=width,
-        summary=True,
-    )
+    return _Tile(width, height, column=column, row=row, outlet=width, summary=True)
 
 
 def _round_context(round_: Round, anchor: str, tile: _Tile) -> dict[str, Any]:
