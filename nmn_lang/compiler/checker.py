@@ -2,21 +2,20 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from nmn_lang.errors import Diagnostic, NmnError, Source, Span, raise_errors, shortened
-from nmn_lang.signatures import folded, lookup
+from nmn_lang.compiler import type_errors
+from nmn_lang.errors import Diagnostic, NmnError, Source, Span, raise_errors
+from nmn_lang.signatures import Type, folded, is_identifier, lookup
 from nmn_lang.syntax import limits
 from nmn_lang.syntax.parser import Unreadable, read
-from nmn_lang.syntax.printers import infix
 from nmn_lang.syntax.program import Program
 from nmn_lang.syntax.tree import (
     Caption,
-    Expression,
     Let,
     Name,
     Node,
     Statement,
-    is_context,
     pop_inputs,
     postorder,
     value_of,
@@ -80,6 +79,17 @@ def diagnose(
     return [*checker.errors, *checker.warnings, *unused]
 
 
+class _Value(NamedTuple):
+    """What the checker knows of an expression."""
+
+    type: Type | None  # None after an error, so that it causes no more
+    depth: int
+    has_map: bool  # whether any part of it is an attention; only then has a round a subject
+
+
+_UNKNOWN = _Value(None, 0, True)
+
+
 class _Checker:
     """Checks statements in order, and keeps what later ones depend on."""
 
@@ -87,7 +97,8 @@ class _Checker:
         self.errors: list[Diagnostic] = []
         self.warnings: list[Diagnostic] = []
         self.unused: dict[str, Let] = {}
-        self._depths: dict[str, int] = {}  # of each name's value
+        self._names: dict[str, _Value] = {}
+        self._types: dict[str, Type | None] = {}
         self._hidden: set[str] = set()
         self._modules = 0
         self._need_pool = need_pool
@@ -98,7 +109,7 @@ class _Checker:
             self.errors += statement.errors
             self._has_caption |= statement.is_caption
             if statement.name:
-                self._depths[statement.name] = 0
+                self._names[statement.name] = _UNKNOWN
             else:  # it may have been a round, so blame no later Refer
                 self._has_pool = True
             return
@@ -106,22 +117,23 @@ class _Checker:
         self._modules += value.size
         if self._modules > limits.MAX_MODULES:
             raise limits.too_many_modules(value.span)
-        if isinstance(statement, Let) and statement.name in self._depths:
+        if isinstance(statement, Let) and statement.name in self._names:
             message = f"'{statement.name}' is already defined"
             self._error(message, statement.span, "a name is given once; choose another")
         if isinstance(statement, Caption):
             self._place_caption(statement)
-        depth = self._expression(value)
+        known = self._expression(statement)
         if isinstance(statement, Let):
-            self._needs_attention("let", value, statement)
-            self._depths[statement.name] = depth
+            self._names[statement.name], self._types[statement.name] = known, known.type
             self._hidden.add(folded(statement.name))
             self.unused[statement.name] = statement
         elif isinstance(statement, Caption):
-            self._needs_attention("caption", value, statement)
+            if known.type not in (None, "attention"):
+                self.errors.append(type_errors.not_a_caption(statement, self._types))
             self._has_pool = self._has_caption = True
-        elif any(map(is_context, postorder(value))):
-            self._has_pool = self._has_round = True
+        elif known.type != "attention":
+            self._has_pool |= known.has_map
+            self._has_round |= known.type is not None
 
     def _place_caption(self, caption: Caption) -> None:
         if self._has_round:
@@ -130,72 +142,47 @@ class _Checker:
         elif self._has_caption:
             self._error("a dialog has only one caption", caption.span, "join the two with |")
 
-    def _expression(self, root: Expression) -> int:
-        """Check every node, and return the tree's depth."""
-        depths: list[int] = []
-        for node in postorder(root):
+    def _expression(self, statement: Statement) -> _Value:
+        """Check every node of a statement's expression."""
+        stack: list[_Value] = []
+        for node in postorder(value_of(statement)):
             if isinstance(node, Name):
-                if node.name not in self._depths:
+                if node.name not in self._names:
                     self._error(f"'{node.name}' is used before its let", node.span)
                 self.unused.pop(node.name, None)
-                depths.append(self._depths.get(node.name, 0))
+                stack.append(self._names.get(node.name, _UNKNOWN))
                 continue
-            depths.append(1 + max(pop_inputs(depths, len(node.inputs)), default=0))
-            if depths[-1] == limits.MAX_DEPTH + 1:
+            inputs = pop_inputs(stack, len(node.inputs))
+            given, depths, maps = zip(*inputs, strict=True) if inputs else ((), (0,), ())
+            depth = 1 + max(depths)
+            if depth == limits.MAX_DEPTH + 1:
                 self.errors += limits.too_deep(node.span).diagnostics
-                return depths[-1]
-            if any(map(lookup, re.findall(r"\b(\w+)\[", node.text or ""))):
-                message = f"the text of {node.module} seems to run on into another module"
-                self.warnings.append(
-                    Diagnostic(message, node.word_span, "is a ] missing?", "warning")
-                )
-            if folded(node.module) in self._hidden:
-                self._error(f"a let hides the module {node.module}", node.span)
-            if node.signature.reads_pool and self._need_pool and not self._has_pool:
-                self._error(
-                    f"{node.module} has nothing to refer to: the pool is empty until a round ends",
-                    node.span,
-                    "first ask a round, such as Count(Find[red]), or give a caption; "
-                    "a Find alone is a peek, and does not fill the pool",
-                )
-            for operand in node.inputs:
-                self._needs_attention(node.module, operand, root)
-        return depths[0]
+                return _Value(None, depth, True)
+            self._module(node)
+            type_: Type | None = node.signature.type
+            if given != node.signature.inputs:  # an overload, or an error
+                type_ = node.signature.type_for(given)
+                if not node.signature.forms_for(given):
+                    self.errors += type_errors.wrong_inputs(node, given, statement, self._types)
+            stack.append(_Value(type_, depth, type_ in (None, "attention") or any(maps)))
+        return stack[0]
 
-    def _needs_attention(self, taker: str, operand: Expression, whole: Statement) -> None:
-        if isinstance(operand, Node) and is_context(operand):
-            meant = _repaired(whole)
-            hint = f"{operand.module} ends a round" + (f"; did you mean {meant}?" if meant else "")
-            message = f"{taker} needs an attention here, but {operand.module} gives a context"
-            self._error(message, operand.span, hint)
+    def _module(self, node: Node) -> None:
+        """Check that a module can stand here, whatever its inputs."""
+        if any(map(lookup, re.findall(r"\b([^\W\d]\w*)\[", node.text or ""))):
+            message = f"the text of {node.module} seems to run on into another module"
+            self.warnings.append(Diagnostic(message, node.word_span, "is a ] missing?", "warning"))
+        # An operator or a number can be written whatever the lets are called.
+        if folded(node.module) in self._hidden and is_identifier(node.signature.spelling):
+            self._error(f"a let hides the module {node.module}", node.span)
+        if node.signature.reads_pool and self._need_pool and not self._has_pool:
+            until = "a round reads an attention" if self._has_round else "a round ends"
+            self._error(
+                f"{node.module} has nothing to refer to: the pool is empty until {until}",
+                node.span,
+                "first ask a round, such as Count(Find[red]), or give a caption; "
+                "a Find alone is a peek, and does not fill the pool",
+            )
 
     def _error(self, message: str, span: Span | None, hint: str | None = None) -> None:
         self.errors.append(Diagnostic(message, span, hint))
-
-
-def _repaired(statement: Statement) -> str | None:
-    """A short statement with one context module left, the outermost, and that at its root."""
-    if value_of(statement).size > 30:
-        return None
-    stack: list[Expression] = []
-    last = None
-    for node in postorder(value_of(statement)):
-        inputs = pop_inputs(stack, len(node.inputs))
-        if isinstance(node, Name):
-            stack.append(node)
-        elif is_context(node):
-            if len(inputs) > 1:
-                return None
-            last = node
-            stack.append(inputs[0])
-        else:
-            stack.append(Node(node.module, inputs, node.text))
-    if isinstance(statement, Let):
-        return shortened(infix(Let(statement.name, stack[0])), 200)
-    if isinstance(statement, Caption):
-        return shortened(infix(Caption(stack[0])), 200)
-    return (
-        shortened(infix(Node(last.module, (stack[0],), last.text)), 200)
-        if last is not None
-        else None
-    )

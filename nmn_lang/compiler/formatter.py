@@ -6,6 +6,7 @@ from nmn_lang.compiler.checker import diagnose
 from nmn_lang.errors import NmnError, Source, Span, raise_errors
 from nmn_lang.syntax.parser import read
 from nmn_lang.syntax.printers import infix, rpn
+from nmn_lang.syntax.program import hidden_modules
 
 
 def format_source(
@@ -20,8 +21,9 @@ def format_source(
         raise NmnError(f"unknown form '{to}'", hint="the forms are infix and rpn")
     reading = read(Source(source, name))
     raise_errors(diagnose(reading.statements, need_pool=False))
+    hidden = hidden_modules(reading.program)
     printed = (
-        rpn(statement) if to == "rpn" or (to is None and in_rpn) else infix(statement)
+        rpn(statement, hidden) if to == "rpn" or (to is None and in_rpn) else infix(statement)
         for statement, in_rpn in zip(reading.program.statements, reading.in_rpn, strict=True)
     )
     pieces = [*zip(reading.spans, printed, strict=True)]

@@ -41,17 +41,19 @@ def _graph(dag: Dag, program: Program) -> Graph:
     )
     pools: dict[int, list[int | str]] = {}  # each round's inputs to its pool node
     for entry in dag.pool:
-        earlier = [f"pool{entry.round - 1}"] if pools and entry.round not in pools else []
-        pools.setdefault(entry.round, list(earlier)).append(entry.step)
+        if entry.round not in pools:  # a round that reads no map has no pool node
+            pools[entry.round] = [f"pool{next(reversed(pools))}"] if pools else []
+        pools[entry.round].append(entry.step)
 
     for index, step in enumerate(dag.steps):
-        kind = step.signature.output
-        graph.add_node(index, kind=kind, module=step.module, text=step.text, round=step.round)
+        call = {"module": step.module, "text": step.text, "round": step.round}
+        graph.add_node(index, kind=step.signature.output, **call, type=step.signature.type)
     for round_ in pools:
-        graph.add_node(f"pool{round_}", kind="pool", module="pool", text=None, round=round_)
+        node = f"pool{round_}"
+        graph.add_node(node, kind="pool", module="pool", text=None, round=round_, type="pool")
     inputs: dict[int | str, Sequence[int | str]] = {f"pool{r}": pools[r] for r in pools}
     for index, step in enumerate(dag.steps):
-        inputs[index] = [f"pool{step.round - 1}"] if step.pool else step.inputs
+        inputs[index] = [f"pool{dag.pool[step.pool - 1].round}"] if step.pool else step.inputs
     for target, sources in inputs.items():
         for key, source in enumerate(sources):
             graph.add_edge(source, target, key)

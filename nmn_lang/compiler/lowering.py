@@ -9,15 +9,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from nmn_lang.signatures import Signature, lookup
+from nmn_lang.signatures import BUILT_IN, Signature
 from nmn_lang.syntax.program import Program
-from nmn_lang.syntax.tree import Caption, Expression, Let, Name, is_context, pop_inputs, postorder
+from nmn_lang.syntax.tree import Caption, Expression, Let, Name, pop_inputs, postorder
 
 
 class Step(NamedTuple):
     """One call of a module. Its inputs are earlier steps."""
 
-    signature: Signature
+    signature: Signature  # the form that its inputs' types select
     text: str | None
     inputs: tuple[int, ...]
     round: int  # the round that it first serves; a let or a peek counts with the next round
@@ -79,13 +79,13 @@ def lower(program: Program) -> Dag:
         elif isinstance(statement, Caption):
             root = builder.add(statement.value)
             turns.append(Turn("caption", 0, root, index))
-            builder.end_round(subject=root)
-        elif is_context(statement):
-            root = builder.add(statement)
-            turns.append(Turn("round", builder.round, root, index))
-            builder.end_round(subject=builder.steps[root].inputs[0])
+            builder.end_round(root)
         else:
-            turns.append(Turn("peek", builder.round, builder.add(statement), index))
+            root = builder.add(statement)
+            is_round = builder.steps[root].signature.output == "context"
+            turns.append(Turn("round" if is_round else "peek", builder.round, root, index))
+            if is_round:
+                builder.end_round(root)
     return Dag(
         tuple(builder.steps), tuple(builder.pool), tuple(turns), tuple(builder.names.items())
     )
@@ -109,13 +109,7 @@ def _in_order(steps: Sequence[Step], entry: Entry, seen: set[int]) -> Sequence[i
     return *sorted({*_reached(steps, entry.named, seen)} - {*entry.written}), *entry.written
 
 
-def _built_in(name: str) -> Signature:
-    signature = lookup(name)
-    assert signature is not None
-    return signature
-
-
-_FIND, _NOT, _AND = map(_built_in, ("Find", "Not", "And"))
+_FIND, _NOT, _AND, _OR = (BUILT_IN[name] for name in ("Find", "Not", "And", "Or"))
 
 
 class _Builder:
@@ -131,6 +125,9 @@ class _Builder:
         self._walked: set[int] = set()  # the steps that rounds have used by name
         self._written: dict[int, None] = {}  # the steps of the last expression
         self._named: list[int] = []
+        self._contexts: set[int] = set()  # the steps that give a context
+        self._is_nested = False  # whether any step takes a context
+        self._subjects: dict[int, int | None] = {}  # by step
 
     def add(self, expression: Expression) -> int:
         """Lower an expression, and return the step that gives its value."""
@@ -146,24 +143,63 @@ class _Builder:
                 both = self._step(_FIND, node.text, ()), self._step(_NOT, None, inputs)
                 stack.append(self._step(_AND, None, both))
             else:
-                stack.append(self._step(node.signature, node.argument, inputs))
+                signature = node.signature
+                if signature.takes_context or not self._contexts.isdisjoint(inputs):
+                    (signature,) = signature.forms_for(
+                        [self.steps[i].signature.type for i in inputs]
+                    )
+                    self._is_nested = True
+                stack.append(self._step(signature, node.argument, inputs))
+                if signature.output == "context":
+                    self._contexts.add(stack[-1])
         return stack[0]
 
-    def end_round(self, subject: int) -> None:
-        """Add the last expression's new Finds to the pool, and then its subject."""
-        entry = Entry(self.round, subject, True, tuple(self._written), tuple(self._named))
-        for i in _in_order(self.steps, entry, self._walked):
-            if self.steps[i].signature is _FIND and i not in self._pooled:
-                self._pooled.add(i)
-                self.pool.append(Entry(self.round, i, False, (i,)))
-        self.pool.append(entry)
+    def end_round(self, root: int) -> None:
+        """Add the last expression's new Finds to the pool, and then its subject.
+
+        A round that reads no map, such as `2 > 1`, adds nothing.
+        """
+        written, named = tuple(self._written), tuple(self._named)
+        subject = self._subject(root) if root in self._contexts else root
+        if subject is not None:
+            entry = Entry(self.round, subject, True, written, named)
+            for i in _in_order(self.steps, entry, self._walked):
+                if self.steps[i].signature is _FIND and i not in self._pooled:
+                    self._pooled.add(i)
+                    self.pool.append(Entry(self.round, i, False, (i,)))
+            self.pool.append(entry)
         self.round += 1
 
+    def _subject(self, root: int) -> int | None:
+        """The union of the maps that the context steps under `root` read, made of Or steps.
+
+        Each step's union is worked out once, so a let costs nothing at its later uses. A module
+        that reads several maps contributes its first.
+        """
+        if not self._is_nested:
+            return next(iter(self.steps[root].inputs), None)
+        subjects, waiting = self._subjects, [root]
+        while waiting:
+            inputs = self.steps[index := waiting[-1]].inputs
+            if index not in subjects and (new := [i for i in inputs if i not in subjects]):
+                waiting += reversed(new)
+                continue
+            if waiting.pop() in subjects:
+                continue
+            read = [i for i in inputs if i not in self._contexts] if index in self._contexts else []
+            union = None
+            for part in dict.fromkeys([*read[:1], *map(subjects.get, inputs)]):
+                if part is not None:
+                    union = part if union is None else self._step(_OR, None, (union, part))
+            subjects[index] = union
+        return subjects[root]
+
     def _step(self, signature: Signature, text: str | None, inputs: tuple[int, ...]) -> int:
-        pool = len(self.pool) if signature.reads_pool else 0  # grows with every round
+        pool, when = (len(self.pool), self.round) if signature.reads_pool else (0, None)
         step = len(self.steps)
         if not signature.lacks(text):
-            step = self._merged.setdefault((signature.name, text, inputs, pool), step)
+            key = signature.operator or signature.name, text, inputs, when
+            step = self._merged.setdefault(key, step)
         if step == len(self.steps):
             self.steps.append(Step(signature, text, inputs, self.round, pool))
         self._written[step] = None

@@ -18,7 +18,7 @@ from nmn_lang.syntax import limits
 class _KeepAll(PostLex):
     """Keeps the terminals that no rule names, which Lark would drop."""
 
-    always_accept = ("END", "COMMENT", "OPEN_TEXT", "STRAY")
+    always_accept = ("END", "COMMENT", "OPEN_TEXT", "OTHER_COMPARE", "STRAY")
 
     def process(self, stream: Iterator[Token]) -> Iterator[Token]:
         return stream
@@ -83,7 +83,8 @@ def lex(source: Source) -> Lexed:
                 raise limits.too_many_parentheses(span_of(source, token))
             if token.type == "OPEN_TEXT":  # it swallowed the rest of the line, `)` included
                 open_parentheses = 0
-            modules += token in OPERATORS or (token.type == "NAME" and is_reserved(token))
+            modules += token in OPERATORS or token.type == "NUMBER"
+            modules += token.type == "NAME" and is_reserved(token)
             if modules > limits.MAX_MODULES:
                 raise limits.too_many_modules(span_of(source, token))
             if len(statements) > limits.MAX_STATEMENTS:

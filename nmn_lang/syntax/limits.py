@@ -1,6 +1,7 @@
 """The limits on a program's size, and the error for passing each."""
 
 from nmn_lang.errors import NmnError, Span
+from nmn_lang.signatures import MAX_NUMBER
 
 MAX_SOURCE_BYTES = 1_000_000
 MAX_MODULES = 10_000
@@ -25,6 +26,10 @@ def too_many_statements(span: Span) -> NmnError:
 def too_many_parentheses(span: Span) -> NmnError:
     message = f"this is nested past the depth limit of {MAX_OPEN_PARENTHESES} open parentheses"
     return NmnError(message, span, f"modules may nest to a depth of {MAX_DEPTH}")
+
+
+def number_too_large(span: Span | None) -> NmnError:
+    return NmnError(f"this number is over the limit of {MAX_NUMBER:,}", span)
 
 
 def too_deep(span: Span | None) -> NmnError:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
 from lark import Token, Tree
 from lark.exceptions import UnexpectedToken, VisitError
@@ -99,8 +99,15 @@ def read(source: Source, after: Program | None = None) -> Reading:
         if name:
             builder.define(name)
     spans = [span_of(source, tokens[0], tokens[-1]) for tokens in lexed.statements]
-    in_rpn = [not any(t in OPERATORS or t == "(" for t in tokens) for tokens in lexed.statements]
-    return Reading(statements, spans, in_rpn, lexed.comments)
+    return Reading(statements, spans, [*map(_is_rpn, lexed.statements)], lexed.comments)
+
+
+def _is_rpn(tokens: Sequence[Token]) -> bool:
+    """Whether a statement that parses is in RPN: only there does a word follow another."""
+    return any(
+        first.type in ("NAME", "TEXT", "NUMBER") and second.type in ("NAME", "NUMBER")
+        for first, second in pairwise(tokens)
+    )
 
 
 def _let_name(tokens: Sequence[Token]) -> str | None:
@@ -142,7 +149,12 @@ class _Builder(Transformer_NonRecursive[Token, object]):
 
     def statement(self, tokens: list[Token]) -> Statement:
         """Parse one statement's tokens. Raises `NmnError`."""
-        tree = self._parse_tree(tokens)
+        try:
+            return self._built(self._parse_tree(tokens))
+        except NmnError as error:
+            raise syntax_errors.in_tokens(self._source, tokens, self._names) or error from None
+
+    def _built(self, tree: Tree[Token]) -> Statement:
         try:
             built = self.transform(tree)
         except VisitError as error:
@@ -155,7 +167,7 @@ class _Builder(Transformer_NonRecursive[Token, object]):
         """An error for every unknown word or illegal text, where building stops at the first."""
         for subtree in tree.iter_subtrees_topdown():  # type: ignore[no-untyped-call]
             try:
-                if subtree.data == "word":
+                if subtree.data in ("word", "number"):
                     self.transform(subtree)
             except VisitError as error:
                 if not isinstance(error.orig_exc, NmnError):
@@ -163,8 +175,6 @@ class _Builder(Transformer_NonRecursive[Token, object]):
                 yield from error.orig_exc.diagnostics
 
     def _parse_tree(self, tokens: list[Token]) -> Tree[Token]:
-        if error := syntax_errors.before_parsing(self._source, tokens, self._names):
-            raise error
         parser = grammar().parse_interactive()
         fed = 0
         try:
@@ -173,7 +183,7 @@ class _Builder(Transformer_NonRecursive[Token, object]):
                 fed += 1
             tree: Tree[Token] = parser.feed_eof(tokens[-1])  # type: ignore[no-untyped-call]
         except UnexpectedToken:
-            raise syntax_errors.unexpected(self._source, tokens, fed) from None
+            raise syntax_errors.unexpected(self._source, tokens, fed, self._names) from None
         return tree
 
     def let(self, keyword: Token, name: Token, body: _Part) -> Let:
@@ -194,6 +204,15 @@ class _Builder(Transformer_NonRecursive[Token, object]):
             )
         unescaped = None if text is None else re.sub(r"\\([\]\\])", r"\1", text[1:-1])
         return Word(str(name), signature, legal_text(signature, unescaped, span), span)
+
+    def number(self, numeral: Token) -> Word:
+        signature = lookup(numeral)
+        if signature is None:
+            raise limits.number_too_large(self._span(numeral))
+        return Word(signature.name, signature, None, self._span(numeral))
+
+    def comparator(self, operator: Token) -> Word:
+        return Word(str(operator), OPERATORS[operator], None, self._span(operator))
 
     def arguments(self, *parts: _Part) -> list[Expression]:
         return [self._value(part) for part in parts]
@@ -232,7 +251,7 @@ class _Builder(Transformer_NonRecursive[Token, object]):
 
     def _operation(self, operator: Token, parts: tuple[_Part, ...], span: Span) -> _Group:
         inputs = tuple(map(self._value, parts))
-        return _Group(Node(OPERATORS[operator].name, inputs, span=span), span)
+        return _Group(Node(str(operator), inputs, span=span), span)
 
     def _value(self, part: _Part) -> Expression:
         if isinstance(part, _Group):

@@ -1,11 +1,21 @@
 """The printers: syntax trees to infix or RPN text. Parsing either gives the tree back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
-from nmn_lang.syntax.tree import Caption, Expression, Let, Name, Statement, pop_inputs, postorder
+from nmn_lang.signatures import folded, lookup
+from nmn_lang.syntax.tree import (
+    Caption,
+    Expression,
+    Let,
+    Name,
+    Node,
+    Statement,
+    pop_inputs,
+    postorder,
+)
 
-_BINDING = {"|": 1, "&": 2, "~": 3}
-_ATOM = 4
+_BINDING = {"|": 1, "&": 2, "==": 3, ">": 3, "<": 3, "~": 4}
+_COMPARISON, _ATOM = 3, 5
 
 
 def spelled(module: str, text: str | None) -> str:
@@ -16,16 +26,28 @@ def spelled(module: str, text: str | None) -> str:
     return f"{module}[{escaped}]"
 
 
-def rpn_tokens(expression: Expression) -> list[str]:
-    """The words of an expression in RPN order, such as `["Find[red]", "Count"]`."""
-    return [
-        e.name if isinstance(e, Name) else spelled(e.module, e.text) for e in postorder(expression)
-    ]
+def rpn_tokens(expression: Expression, hidden: Collection[str] = ()) -> list[str]:
+    """The words of an expression in RPN order, such as `["Find[red]", "Count"]`.
+
+    A comparison is written as its operator if a plug-in or a let hides its name. `hidden` has the
+    folded names of the program's lets.
+    """
+    nodes = list(postorder(expression))
+    used = {folded(node.name) for node in nodes if isinstance(node, Name)}
+
+    def word(node: Node) -> str:
+        if _BINDING.get(node.signature.spelling) == _COMPARISON:
+            name = folded(node.module)
+            if name in hidden or name in used or lookup(name) != node.signature:
+                return node.signature.spelling
+        return spelled(node.module, node.text)
+
+    return [node.name if isinstance(node, Name) else word(node) for node in nodes]
 
 
-def rpn(statement: Statement) -> str:
-    """A statement in RPN, such as `Find[red] Count`."""
-    return _statement(statement, lambda expression: " ".join(rpn_tokens(expression)))
+def rpn(statement: Statement, hidden: Collection[str] = ()) -> str:
+    """A statement in RPN, such as `Find[red] Count`. `hidden` is as in `rpn_tokens`."""
+    return _statement(statement, lambda expression: " ".join(rpn_tokens(expression, hidden)))
 
 
 def infix(statement: Statement) -> str:
@@ -54,7 +76,7 @@ def _infix(expression: Expression) -> str:
             stack.append((spelled(node.module, node.text) + arguments, _ATOM))
             continue
         binding = _BINDING[operator]
-        first = _operand(inputs[0], binding)
+        first = _operand(inputs[0], binding + (binding == _COMPARISON))  # which does not chain
         if len(inputs) == 1:
             stack.append((operator + first, binding))
         else:  # left-associative, so an equal operator on the right needs parentheses

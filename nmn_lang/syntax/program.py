@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from nmn_lang.errors import NmnError
+from nmn_lang.signatures import folded
 from nmn_lang.syntax import printers
 from nmn_lang.syntax.tree import Caption, Let, Node, Statement, postorder, rewritten, value_of
 
@@ -28,7 +29,8 @@ class Program:
 
     def to_rpn(self) -> str:
         """The source text in RPN, a statement a line."""
-        return "\n".join(map(printers.rpn, self.statements))
+        hidden = hidden_modules(self)
+        return "\n".join(printers.rpn(statement, hidden) for statement in self.statements)
 
     def layout(self) -> "Program":
         """The same program with all its text dropped."""
@@ -59,6 +61,11 @@ class Program:
             return as_svg(compile(self))
         except NmnError:
             return None
+
+
+def hidden_modules(program: Program) -> set[str]:
+    """The folded names of a program's lets, which hide any module that is spelled like them."""
+    return {folded(s.name) for s in program.statements if isinstance(s, Let)}
 
 
 def _without_text(statement: Statement) -> Statement:

@@ -14,20 +14,26 @@ from nmn_lang.signatures import (
     lookup,
     registered,
 )
+from nmn_lang.syntax.comparison_errors import comparison_error
 from nmn_lang.syntax.lexer import span_of
 from nmn_lang.syntax.printers import infix, rpn
 from nmn_lang.syntax.tree import (
     Expression,
+    Name,
     Node,
     is_context,
+    placeholders,
     reserved_name,
+    type_of,
     unknown_module,
     usage,
     wrong_arity,
 )
 
-_ENDS_OPERAND = ("NAME", "TEXT", "RPAR")
-_STARTS_OPERAND = ("NAME", "LPAR", "NOT")
+_ENDS_OPERAND = ("NAME", "NUMBER", "TEXT", "RPAR")
+_STARTS_OPERAND = ("NAME", "NUMBER", "LPAR", "NOT")
+_IN_ENGLISH = ("NAME", "NUMBER", "STRAY")
+_NUMBER_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _QUOTES = "\"'“”‘’"  # noqa: RUF001
 _STRAY_HINTS = {
     "!": "~ negates: ~Find[red]",
@@ -50,8 +56,8 @@ class Word:
     span: Span
 
 
-def before_parsing(source: Source, tokens: list[Token], names: Collection[str]) -> NmnError | None:
-    """Find the mistakes that show in the tokens, which the grammar would misreport."""
+def in_tokens(source: Source, tokens: list[Token], names: Collection[str]) -> NmnError | None:
+    """The real mistake in a statement that did not parse, if the parser would misreport it."""
     if error := _english(source, tokens, names):
         return error
     for index, token in enumerate(tokens):
@@ -68,7 +74,7 @@ def before_parsing(source: Source, tokens: list[Token], names: Collection[str]) 
 def _english(source: Source, tokens: list[Token], names: Collection[str]) -> NmnError | None:
     """The error for a question, a caption in words or a file name given as a program."""
     words = tokens[tokens[0].type == "CAPTION" :]
-    if len(words) < 3 or any(t.type not in ("NAME", "STRAY") for t in words):
+    if len(words) < 3 or any(t.type not in _IN_ENGLISH for t in words):
         return None
     strange = sum(t.type == "NAME" and t not in names and not lookup(t) for t in words)
     if 2 * strange < len(words):
@@ -100,7 +106,8 @@ def _unbracketed_text(
     parenthesised = tokens[1:2] == ["("]
     words = []
     for token in tokens[1 + parenthesised :]:
-        if token.type not in ("NAME", "STRAY") or lookup(token) or token in names:
+        is_module = token.type == "NAME" and lookup(token)
+        if token.type not in _IN_ENGLISH or is_module or token in names:
             break
         words.append(token)
     following = tokens[1 + parenthesised + len(words) :][:1]
@@ -121,7 +128,7 @@ def _unbracketed_text(
     )
 
 
-def unexpected(source: Source, tokens: list[Token], index: int) -> NmnError:
+def unexpected(source: Source, tokens: list[Token], index: int, names: Collection[str]) -> NmnError:
     """Why the grammar refused `tokens[index]`, or the statement's end if there is none."""
     unclosed: list[Token] = []
     for token in tokens[:index]:
@@ -145,6 +152,8 @@ def unexpected(source: Source, tokens: list[Token], index: int) -> NmnError:
             hint = "to go on in the next line, put the expression in parentheses"
         span = span_of(source, tokens[-1])
         return NmnError(f"an expression must follow {tokens[-1]}", span, hint)
+    if error := comparison_error(source, tokens, index, names):
+        return error
     token = tokens[index]
     message, hint = _misplaced(tokens, index, bool(unclosed))
     if token.type == "NAME" and not lookup(token) and "=" not in tokens[:index]:
@@ -164,15 +173,20 @@ def _misplaced(tokens: list[Token], index: int, nested: bool) -> tuple[str, str 
     follows_operand = before is not None and before.type in _ENDS_OPERAND
     if token.type == "STRAY":
         hint = f"did you mean Find[{shortened(token)}]?" if token[0].isdigit() else None
-        return f"'{shortened(token)}' has no meaning here", _STRAY_HINTS.get(token, hint)
+        hint = _STRAY_HINTS.get(token, hint)
+        if token in ("-", "+", ".", "*", "/") and _is_number(tokens, index + 1):
+            hint = "numbers are whole, from 0, and the language has no arithmetic"
+        return f"'{shortened(token)}' has no meaning here", hint
+    if token.type == "TEXT" and _is_number(tokens, index - 1):
+        return "a number takes no text", None
     if before is not None and before.type == "_EOS":
         return "nothing but <eos> may follow <eos>", None
     if token.type == "_EOS":
         return "<eos> may stand only at the end of a statement", None
     if token.type in ("LET", "CAPTION"):
         return f"{token} may stand only at the start of a statement", "start a new line before it"
-    if token.type == "EQUAL" and tokens[index + 1 : index + 2] == ["="]:
-        return "the language has no comparisons", "a round's answer is shown when it runs"
+    if before is not None and before.type == "COMPARE" and token.type in ("EQUAL", "COMPARE"):
+        return f"{before}{token} is not an operator", "the comparisons are ==, > and <"
     if token.type == "EQUAL":
         name = before if before is not None and before.type == "NAME" else "warm"
         return "= may stand only in a let", f"write let {name} = ..."
@@ -191,6 +205,10 @@ def _misplaced(tokens: list[Token], index: int, nested: bool) -> tuple[str, str 
     return _two_operands(tokens, index, nested)
 
 
+def _is_number(tokens: list[Token], index: int) -> bool:
+    return 0 <= index < len(tokens) and tokens[index].type == "NUMBER"
+
+
 def _two_operands(tokens: list[Token], index: int, nested: bool) -> tuple[str, str | None]:
     """The message and hint for an operand that stands where an operator should."""
     for at in (index, index - 1):
@@ -199,7 +217,7 @@ def _two_operands(tokens: list[Token], index: int, nested: bool) -> tuple[str, s
         if signature and signature.operator and operand_follows:
             return _word_for_operator(tokens[at], signature), f"write {_with_operator(signature)}"
     later = (lookup(token) for token in tokens[index:] if token.type == "NAME")
-    if tokens[index].type == "NAME" and any(s and s.arity for s in later):
+    if tokens[index].type in ("NAME", "NUMBER") and any(s and s.arity for s in later):
         if "(" not in tokens[index:]:
             return "RPN does not nest in infix", "write the whole statement in one form"
         if not nested and tokens[index - 1] == ")":
@@ -215,7 +233,8 @@ def _word_for_operator(word: str, signature: Signature) -> str:
 
 
 def _with_operator(signature: Signature) -> str:
-    return f"a {signature.operator} b" if signature.arity == 2 else f"{signature.operator}a"
+    *left, right = placeholders(signature)
+    return f"{left[0]} {signature.operator} {right}" if left else f"{signature.operator}{right}"
 
 
 def unknown_word(
@@ -241,6 +260,8 @@ def unknown_word(
     hint = f"text goes in brackets, as in Find[{word}]; a name needs let {word} = ..."
     if word.casefold() in ("it", "them"):
         hint = f"did you mean Refer[{word}]?"
+    elif word.casefold() in _NUMBER_WORDS:
+        hint = f"numbers are written in digits: {_NUMBER_WORDS.index(word.casefold())}"
     elif close:
         hint = f"did you mean {close[0]}?"
     return NmnError(f"unknown module or name '{word}'", span, hint)
@@ -255,8 +276,7 @@ def stack_too_short(words: Sequence[Word], index: int, stack: list[Expression]) 
     if rest and not (rest[0].signature and rest[0].signature.arity):
         operand = shortened(rest[0].span.text)
     if signature.operator and operand and len(stack) == signature.arity - 1:
-        left = f"{shortened(infix(stack[-1]))} " if stack else ""
-        meant = f"{left}{signature.operator}{' ' if stack else ''}{operand}"
+        meant = shortened(infix(Node(signature.spelling, (*stack, Name(operand)))), 200)
         message = _word_for_operator(word.name, signature)
         return NmnError(message, word.span, f"did you mean {meant}?")
     hint = f"in RPN the inputs come first; in infix, write {usage(signature)}"
@@ -272,9 +292,15 @@ def left_over(stack: list[Expression]) -> NmnError:
     hint = "join attentions with And or Or"
     if is_context(first):
         hint = "each round is a statement of its own: put a line end or ; after it"
-    elif len(stack) == 2 and isinstance(second, Node) and is_context(second):
-        joined = Node(second.module, (first & second.inputs[0], *second.inputs[1:]), second.text)
-        hint = f"did you mean {shortened(rpn(joined), 200)}?"
+        if type_of(first) == type_of(second) != "context":
+            takers = {"truth": "And, Or or Equal", "number": "Equal, Greater or Less"}
+            hint = f"join the two with {takers.get(type_of(first) or '', 'Equal')}; or else {hint}"
+    elif isinstance(second, Node) and is_context(second):
+        if len(stack) == 2 and second.inputs and not is_context(second.inputs[0]):
+            inputs = (first & second.inputs[0], *second.inputs[1:])
+            hint = f"did you mean {shortened(rpn(Node(second.module, inputs, second.text)), 200)}?"
+        if second.signature.takes_context or not second.inputs:
+            hint = "end the statement with a module that takes both"
     elif len(stack) == 2:
         hint = f"did you mean {shortened(rpn(first & second), 200)}?"
     message = (

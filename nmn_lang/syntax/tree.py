@@ -1,17 +1,19 @@
 """The syntax tree. It is immutable, and equality ignores spelling and position."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from nmn_lang.errors import NmnError, Span, nearest, shortened
 from nmn_lang.signatures import (
     Signature,
+    Type,
     is_identifier,
     is_reserved,
     lookup,
     registered,
 )
+from nmn_lang.syntax import limits
 
 T = TypeVar("T")
 
@@ -45,7 +47,10 @@ class Name(_Operand):
 
 @dataclass(frozen=True, eq=False)
 class Node(_Operand):
-    """One module applied to its inputs. Arity and text are checked here, types by the checker."""
+    """One module applied to its inputs. Arity and text are checked here, types by the checker.
+
+    `module` may be given as a name in any spelling, as an operator, or as a whole number: "3".
+    """
 
     module: str
     inputs: tuple["Expression", ...] = ()
@@ -88,7 +93,7 @@ class Node(_Operand):
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         # String hashes differ between processes, so a copy must compute its own.
-        return Node, (self.module, self.inputs, self.text, self.span, self.word_span)
+        return Node, (self.signature.spelling, self.inputs, self.text, self.span, self.word_span)
 
     def _repr_svg_(self) -> str | None:
         from nmn_lang.syntax.program import Program
@@ -96,7 +101,7 @@ class Node(_Operand):
         return Program([self])._repr_svg_()
 
     def _rpn_key(self) -> list[object]:
-        return [(e.module, e.argument) if isinstance(e, Node) else e for e in postorder(self)]
+        return [(e.signature, e.argument) if isinstance(e, Node) else e for e in postorder(self)]
 
 
 Expression = Node | Name
@@ -142,9 +147,24 @@ def value_of(statement: Statement) -> Expression:
     return statement.value if isinstance(statement, Let | Caption) else statement
 
 
-def is_context(statement: Statement) -> bool:
-    """Whether a statement's last module gives a context, which makes it a round."""
-    return isinstance(statement, Node) and statement.signature.output == "context"
+def type_of(root: Expression, names: Mapping[str, Type | None] | None = None) -> Type | None:
+    """The type of an expression, given those of its `names`; None if they leave it open."""
+    if isinstance(root, Node) and not root.signature.overloads:
+        return root.signature.type
+    types: list[Type | None] = []
+    for node in postorder(root):
+        if isinstance(node, Name):
+            types.append(names.get(node.name) if names else None)
+        else:
+            types.append(node.signature.type_for(pop_inputs(types, len(node.inputs))))
+    return types[0]
+
+
+def is_context(statement: Statement, names: Mapping[str, Type | None] | None = None) -> bool:
+    """Whether a statement gives a context, which makes it a round. `names` is as in `type_of`."""
+    if isinstance(statement, Let | Caption):
+        return False
+    return type_of(statement, names) not in (None, "attention")
 
 
 def postorder(root: Expression) -> Iterator[Expression]:
@@ -184,9 +204,15 @@ def legal_text(signature: Signature, text: str | None, span: Span | None) -> str
 
 def usage(signature: Signature) -> str:
     """How a module is written in infix, such as `Describe[text](a)`."""
-    inputs = ", ".join(chr(ord("a") + i % 26) for i in range(signature.arity))
+    inputs = ", ".join(placeholders(signature))
     text = "[text]" if signature.reads_text else ""
     return f"{signature.name}{text}" + (f"({inputs})" if inputs else "")
+
+
+def placeholders(signature: Signature) -> list[str]:
+    """A letter for each of a module's inputs: from `a` for attentions, from `x` for contexts."""
+    first = 23 if signature.takes_context else 0
+    return [chr(ord("a") + (first + i) % 26) for i in range(signature.arity)]
 
 
 def wrong_arity(
@@ -202,6 +228,8 @@ def wrong_arity(
 
 def unknown_module(word: str, span: Span | None) -> NmnError:
     """The error for an unknown module, with the nearest known name as its hint."""
+    if word.isascii() and word.isdecimal():
+        return limits.number_too_large(span)
     names = [signature.name for signature in registered()]
     close = nearest(word, names)
     hint = f"did you mean {close[0]}?" if close else f"the modules are {', '.join(names)}"
@@ -221,6 +249,8 @@ def rewritten(root: Node, change: Callable[[int, Node], tuple[str, str | None]])
             stack.append(node)
             continue
         module, text = change(place, node)
+        if module == node.module:
+            module = node.signature.spelling
         stack.append(Node(module, pop_inputs(stack, len(node.inputs)), text))
     assert isinstance(stack[0], Node)
     return stack[0]

@@ -95,6 +95,63 @@ def test_a_names_finds_are_mentioned_by_each_round_that_uses_it():
     assert [r for r, _, is_subject, texts in entries if not is_subject and "a" in texts] == [2]
 
 
+def subjects(source):
+    """Each round's subject, in infix."""
+    dag, trees = lower(nmn_lang.parse(source)), []
+    for step in dag.steps:
+        trees.append(nmn_lang.Node(step.module, [trees[i] for i in step.inputs], step.text))
+    return {e.round: str(nmn_lang.Program([trees[e.step]])) for e in dag.pool if e.is_subject}
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("Count(Find[a]) > 2", {1: "Find[a]"}),
+        ("Count(Find[a]) > Count(~Find[b])", {1: "Find[a] | ~Find[b]"}),
+        ("Count(Find[a]) > 1 & ~Exist(Find[a])", {1: "Find[a]"}),
+        (
+            "let n = Count(Find[a]); Exist(Scene); n; n < 2",
+            {1: "Scene", 2: "Find[a]", 3: "Find[a]"},
+        ),
+        ("2 > 1; Count(Scene); 3", {2: "Scene"}),
+        ("1 > 0; More(Find[a], Find[b])", {2: "Find[a]"}),
+    ],
+)
+def test_a_subject_is_the_union_of_the_maps_that_a_round_reads(own_modules, source, expected):
+    assert subjects(source) == expected
+
+
+def test_a_named_context_gives_no_answer_and_filter_adds_nothing_to_the_pool():
+    assert pool("let n = Count(Find[a]); Exist(Filter[b](Scene))") == [(1, 3, True, ["b", None])]
+
+
+def test_a_round_that_reads_no_map_has_no_pool_node():
+    graph = nmn_lang.compile("Count(Find[a]); Refer; 2 > 1; Count(Refer)")
+    refers = [node for node, module in graph.nodes(data="module") if module == "Refer"]
+    assert [inputs(graph, node) for node in refers] == [{0: "pool1"}] * 2
+    assert [graph.nodes[node]["round"] for node in refers] == [2, 3]
+    assert inputs(graph, "pool3")[0] == "pool1"
+
+
+def test_each_node_has_a_kind_and_a_type():
+    graph = nmn_lang.compile("~(Count(~Scene) > 2)")
+    assert [(d["module"], d["kind"], d["type"]) for _, d in graph.nodes(data=True)] == [
+        ("Scene", "attention", "attention"),
+        ("Not", "attention", "attention"),
+        ("Count", "context", "number"),
+        ("2", "context", "number"),
+        ("Greater", "context", "truth"),
+        ("Not", "context", "truth"),
+        ("pool", "pool", "pool"),
+    ]
+
+
+def test_the_union_under_a_name_is_made_once():
+    truths = " | ".join(f"Exist(Find[w{i}])" for i in range(100))
+    dag = lower(nmn_lang.parse(f"let t = {truths}\n" + "~t\n" * 100))
+    assert len(dag.steps) == 299 + 1 + 99
+
+
 def test_a_continuation_compiles_as_the_whole_does():
     first = nmn_lang.compile("let x = Find[a]; Count(x)")
     whole = nmn_lang.compile("let x = Find[a]; Count(x); Exist(Refer & x)")

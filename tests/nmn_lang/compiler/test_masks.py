@@ -1,12 +1,15 @@
 """The masks against the checker, which knows nothing of them."""
 
-from itertools import product
+from itertools import chain, product
 
 import pytest
 from hypothesis import given
 
-from nmn_lang import NmnError, Node, Program, check, registered, strategies
+from nmn_lang import NmnError, Node, Program, Signature, register, registered, strategies
+from nmn_lang.compiler.checker import checked
 from nmn_lang.compiler.masks import masks, transitions
+from nmn_lang.signatures import TYPES, lookup
+from nmn_lang.syntax.tree import is_context
 
 
 def decodable(modules, limit, goal, pool):
@@ -28,12 +31,11 @@ def decodable(modules, limit, goal, pool):
 
 
 def compiles(names, goal, pool):
-    start = ("Find Count; " if pool else "") + ("let a = " if goal == "attention" else "")
     try:
-        check(start + " ".join(names))
+        program, _ = checked(("Find Count; " if pool else "") + " ".join(names))
     except NmnError:
         return False
-    return goal == "attention" or names[-1] in ("Exist", "Count", "Describe", "More")
+    return is_context(program.statements[-1]) == (goal == "context")
 
 
 @pytest.mark.parametrize("goal", ["context", "attention"])
@@ -45,14 +47,58 @@ def test_the_masks_allow_exactly_what_compiles(own_modules, goal, pool):
     assert decodable(modules, 4, goal, pool) == {s for s in strings if compiles(s, goal, pool)}
 
 
-@given(strategies.layouts(max_statements=1, max_modules=12))
+def well_typed(modules, limit):
+    """The tokens and type of every tree of up to `limit` modules, built from its subtrees."""
+    trees = set()
+    for _ in range(limit):
+        by_type = {t: [tokens for tokens, type_ in trees if type_ == t] for t in TYPES}
+        trees = {
+            (tokens, form.type)
+            for form in (form for module in modules for form in module.forms)
+            for inputs in product(*map(by_type.get, form.inputs))
+            if len(tokens := (*chain(*inputs), form.name)) <= limit
+        }
+    return trees
+
+
+@pytest.mark.parametrize("goal", ["context", "attention"])
+@pytest.mark.parametrize(
+    "names",
+    ["Find Not Or Exist Count Describe Equal Less 3", "Scene Count Pick Size 0 Greater More"],
+)
+def test_the_masks_allow_exactly_the_well_typed_trees(own_modules, names, goal):
+    register(Signature("Pick", 3, inputs=["truth", "attention", "number"]))
+    register(Signature("Size", 1, inputs=["truth"], type="number"))
+    modules = [*map(lookup, names.split())]
+    wanted = {
+        s for s, type_ in well_typed(modules, 7) if (type_ == "attention") == (goal != "context")
+    }
+    assert decodable(modules, 7, goal, pool=False) == wanted
+
+
+def test_without_typed_inputs_a_state_is_the_depth_of_the_stack():
+    modules = [*map(lookup, ("Find", "Relocate", "Count"))]
+    assert transitions(modules, 2, "context") == [
+        [1, None, None, None],
+        [2, 1, 3, None],
+        [None, 2, None, None],
+        [None, None, None, 3],
+    ]
+
+
+def test_the_table_for_thirty_modules_is_small():
+    assert len(transitions([*registered(), lookup("1")], 30, "context")) < 300
+
+
+@given(strategies.layouts(max_statements=1, max_modules=12, modules="all"))
 def test_a_layout_is_allowed_exactly_if_it_is_within_the_limit(program):
-    modules, (statement,) = registered(), program.statements
+    (statement,) = program.statements
+    modules = [*dict.fromkeys([*registered(), *(node.signature for node in program.nodes())])]
     root = statement if isinstance(statement, Node) else statement.value
     tokens = [modules.index(node.signature) for node in Program([root]).nodes()]
 
     def passes(limit):
-        goal, state = root.signature.output, 0
+        goal, state = "context" if is_context(root) else "attention", 0
         allowed = masks(modules, limit, goal, pool=False)
         for position, token in enumerate([*tokens, len(modules)]):
             if not allowed[position][state][token]:

@@ -3,16 +3,17 @@ from itertools import product
 
 import networkx as nx
 import pytest
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
 
 import nmn_lang
 from nmn_lang import Caption, Find, Let, NmnError, Program, check, format_source, parse
+from nmn_lang.compiler.lowering import lower
 from nmn_lang.strategies import ill_typed, layouts, programs
 
 
 @settings(max_examples=300)
-@given(programs() | layouts())
+@given(programs() | layouts() | programs(modules="all") | layouts(modules="all"))
 def test_printing_and_parsing_are_inverses(program):
     assert parse(program.to_rpn()) == program
     assert parse(program.to_infix()) == program
@@ -24,7 +25,7 @@ def test_any_legal_text_survives(text):
     assert parse(Program([Find(text)]).to_infix()).statements[0].text == text.strip()
 
 
-@given(programs(), st.data())
+@given(programs(modules="all"), st.data())
 def test_fmt_is_idempotent_and_keeps_program_and_comments(program, data):
     ends = st.sampled_from(["\n", ";", "\n\n\n", " # note\n", "\r\n#note \r\n\r\n", "; # note\n"])
     source = data.draw(st.sampled_from(["", "\n# note\n"]))
@@ -52,25 +53,27 @@ def test_fmt_keeps_comments_in_their_places():
 
 
 TYPES = {  # written out here, apart from the signature table
-    "Find": ("", "a"),
-    "Refer": ("", "a"),
-    "Relocate": ("a", "a"),
-    "Exclude": ("a", "a"),
-    "Not": ("a", "a"),
-    "And": ("aa", "a"),
-    "Or": ("aa", "a"),
-    "Exist": ("a", "c"),
-    "Count": ("a", "c"),
-    "Describe": ("a", "c"),
+    **{name: {"": "a"} for name in ("Find", "Refer", "Scene")},
+    **{name: {"a": "a"} for name in ("Relocate", "Exclude", "Filter", "Same", "Most")},
+    **{name: {"aa": "a", "tt": "t"} for name in ("And", "Or")},
+    **{name: {"nn": "t"} for name in ("Greater", "Less")},
+    "Not": {"a": "a", "t": "t"},
+    "Exist": {"a": "t"},
+    "Count": {"a": "n"},
+    "Describe": {"a": "v"},
+    "Equal": {"tt": "t", "nn": "t", "vv": "t"},
+    "2": {"": "n"},
 }
 
 
 def well_typed(tokens):
     stack = ""
-    for takes, gives in map(TYPES.get, tokens):
-        if not stack.endswith(takes):
+    for token in tokens:
+        forms = TYPES["2" if token.isdigit() else token]
+        takes = next((takes for takes in forms if stack.endswith(takes)), None)
+        if takes is None:
             return False
-        stack = stack.removesuffix(takes) + gives
+        stack = stack.removesuffix(takes) + forms[takes]
     return len(stack) == 1
 
 
@@ -82,14 +85,17 @@ def accepted(tokens):
     return True
 
 
-def test_the_checker_accepts_exactly_the_well_typed_short_strings():
-    for length in range(1, 7):
-        for tokens in product(["Find", "Not", "And", "Count"], repeat=length):
+@pytest.mark.parametrize(
+    ("words", "longest"), [("Find Not And Count", 6), ("Find Not Exist 2 Equal Or", 4)]
+)
+def test_the_checker_accepts_exactly_the_well_typed_short_strings(words, longest):
+    for length in range(1, longest + 1):
+        for tokens in product(words.split(), repeat=length):
             assert accepted(tokens) == well_typed(tokens), tokens
 
 
 @settings(max_examples=300)
-@given(layouts(max_statements=1, max_modules=14), st.data())
+@given(layouts(max_statements=1, max_modules=14, modules="all"), st.data())
 def test_the_checker_accepts_exactly_the_well_typed_strings(layout, data):
     tokens = [node.module for node in layout.nodes()]
     for _ in range(data.draw(st.integers(0, 2))):
@@ -99,13 +105,19 @@ def test_the_checker_accepts_exactly_the_well_typed_strings(layout, data):
     assert accepted(tokens) == well_typed(tokens)
 
 
-@given(ill_typed(max_modules=6))
+@settings(max_examples=300)
+@given(ill_typed(max_modules=7) | ill_typed(max_modules=7, modules="all"))
 def test_ill_typed_sources_are_refused_for_their_types(source):
     with pytest.raises(NmnError, match=r"needs|left over"):
         check(source)
 
 
-@given(programs(max_statements=4, max_modules=5))
+@settings(max_examples=200)
+@given(
+    st.sampled_from([None, "all"]).flatmap(
+        lambda m: programs(max_statements=4, max_modules=5, modules=m)
+    )
+)
 def test_programs_compile_within_their_limits(program):
     assert nx.is_directed_acyclic_graph(nmn_lang.compile(program))
     assert len(program.statements) <= 4
@@ -121,6 +133,30 @@ def test_programs_reach_every_kind_of_statement(kind):
 @pytest.mark.parametrize("module", ["Refer", "More", "Between"])
 def test_programs_reach_every_registered_module(own_modules, module):
     assert module in str(find(layouts(), lambda p: module in {n.module for n in p.nodes()}))
+
+
+@given(programs())
+def test_by_default_only_the_ten_are_drawn_and_no_context_is_an_input(program):
+    assert {node.signature for node in program.nodes()} <= {*nmn_lang.registered()[:10]}
+    graph = nmn_lang.compile(program)
+    assert all(graph.nodes[source]["kind"] != "context" for source, _ in graph.edges())
+    assert all(graph.nodes[step]["kind"] == "attention" for _, step in graph.graph["names"])
+
+
+@given(programs(modules=["scene", "Count", "Less", "7"]))
+def test_a_list_of_modules_is_kept_to(program):
+    assert {node.module for node in program.nodes()} <= {"Scene", "Count", "Less", "7"}
+
+
+def test_all_reaches_every_form_of_every_module():
+    missing = {form for signature in nmn_lang.registered() for form in signature.forms}
+
+    def completes(program):
+        missing.difference_update(step.signature for step in lower(program).steps)
+        return [form.name for form in missing] == ["Exclude"]  # which is lowered
+
+    once = settings(phases=[Phase.generate], max_examples=1000)
+    assert find(programs(modules="all"), completes, settings=once)
 
 
 @cache

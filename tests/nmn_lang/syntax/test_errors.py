@@ -1,3 +1,6 @@
+import operator
+from itertools import product
+
 import pytest
 
 from nmn_lang import Count, Find, Name, NmnError, Program, check, format_source, parse
@@ -12,10 +15,11 @@ def error_of(source):
 
 def test_the_whole_message():
     assert str(error_of("Find[4]\nAnd(Count(Find[red]), Find[4])")) == (
-        "prog.txt:2:5: error: And needs an attention here, but Count gives a context\n"
+        "prog.txt:2:5: error: And needs an attention here, but Count gives a number\n"
         "    And(Count(Find[red]), Find[4])\n"
         "        ^^^^^^^^^^^^^^^^\n"
-        "hint: Count ends a round; did you mean Count(Find[red] & Find[4])?"
+        "hint: a number is an answer, and marks no place in the image; "
+        "did you mean Count(Find[red] & Find[4])?"
     )
 
 
@@ -48,7 +52,26 @@ SLIPS = [  # source, the underlined text, part of the message, part of the hint
     ("caption Find[a]; Count(them)", "them", "unknown module or name", "Refer[them]"),
     ("how many are red?", "how many are red?", "not written in the language", "Count(Find[red])"),
     ("caption a white bus", "a white bus", "not written in the language", "Find[a white bus]"),
-    ("Count(Find[a]) == 3", "=", "no comparisons", "answer"),
+    ("Count(Scene) > Find[4]", "Find[4]", "needs a number", "Count(Scene) > Count(Find[4])?"),
+    ("Exist(Scene) & Find[2]", "Find[2]", "needs a truth", "Exist(Scene) & Exist(Find[2])?"),
+    ("Find[2] | Exist(Scene)", "Find[2]", "needs a truth", "Exist(Find[2]) | Exist(Scene)?"),
+    ("~Count(Scene) > 2", "Count(Scene)", "Not needs", "mean ~(Count(Scene) > 2)?"),
+    ("let n = 2; Exist(n)", "n", "n is a number", "no place"),
+    ("Count(4)", "4", "4 is a number", "Count(Find[4])?"),
+    ("Find 4", "4", "square brackets", "Find[4]"),
+    ("Describe[number](Scene) == 4", "4", "needs an attribute", "Exist(a & Find[4])"),
+    ("1 < Count(Scene) < 3", "<", "do not chain", "1 < Count(Scene) & Count(Scene) < 3?"),
+    ("Count(Scene) = 2", "=", "does not compare", "Count(Scene) == 2?"),
+    ("let n = 2; n = 2", "=", "does not compare", "n == 2?"),
+    ("Count(Scene) >= 2", ">=", "has no >=", "~(Count(Scene) < 2)?"),
+    ("let b = 1 <= 2 != 3", "<=", "has no <=", "let b = ~(1 > 2) & ~(2 == 3)?"),
+    ("Scene Count 2 >=", ">=", "has no >=", "~(x < y)"),
+    ("Count(Scene) > 2.5", ".", "no meaning", "whole"),
+    ("Count(Scene) > two", "two", "unknown", "digits: 2"),
+    ("Scene Count 2", "Scene Count", "left over", "Equal, Greater or Less"),
+    ("Find[a] Find[b] Or and Find[c]", "and", "is written &", "(Find[a] | Find[b]) & Find[c]?"),
+    ("2 > 1; Count(Refer)", "Refer", "until a round reads an attention", "caption"),
+    ("let scene = Find[a]; Count(Scene)", "Scene", "a let hides", "another name"),
     ("x = Find[a]", "=", "only in a let", "let x ="),
     ("let warm = Find[a]; Count(wram)", "wram", "unknown module or name", "warm"),
     ("let x = Find[a]; let x = Find[b]", "x", "already defined", "another"),
@@ -56,7 +79,6 @@ SLIPS = [  # source, the underlined text, part of the message, part of the hint
     ("let x = ~x", "x", "before its let", "move"),
     ("let Transform = Find[a]", "Transform", "reserved", "another"),
     ("let caption = Find[a]", "caption", "reserved", "another"),
-    ("let n = Count(Find[a])", "Count(Find[a])", "let needs an attention", "let n = Find[a]"),
     ("caption Find[a] Count", "Find[a] Count", "caption needs an attention", "caption Find[a]"),
     ("Count(Find[a]); caption Find[b]", "caption", "before the first round", "top"),
     ("caption Find[a]; caption Find[b]", "caption", "only one caption", "|"),
@@ -70,6 +92,40 @@ def test_each_slip_has_its_own_message(source, underlined, message, hint):
     assert error.span.text == underlined
     assert message in error.message
     assert hint in error.hint
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "~Count(Find[a])",
+        "Count(Exist(Find[a]))",
+        "Count(Find[a] & Exist(Find[b]))",
+        "Scene == Scene",
+    ],
+)
+def test_no_program_is_suggested_where_it_would_be_a_guess_at_the_meaning(source):
+    assert not any("did you mean" in d.hint for d in error_of(source).diagnostics)
+
+
+COMPARISONS = {
+    **{">=": operator.ge, "<=": operator.le, "!=": operator.ne, "=": operator.eq},
+    **{">": operator.gt, "<": operator.lt},
+}
+
+
+def truth_of(node):
+    inputs = [*map(truth_of, node.inputs)]
+    meanings = {"Equal": operator.eq, "Greater": operator.gt, "Less": operator.lt}
+    meanings |= {"Not": operator.not_, "And": operator.and_, "Or": operator.or_}
+    return meanings[node.module](*inputs) if inputs else int(node.module)
+
+
+@pytest.mark.parametrize(("first", "second"), list(product(COMPARISONS, repeat=2)))
+def test_a_respelled_comparison_means_what_was_written(first, second):
+    for x, y, z in product(range(2), repeat=3):
+        hint = error_of(f"1 < 0 | ~({x} {first} {y} {second} {z})").hint
+        (meant,) = parse(hint.removeprefix("did you mean ").removesuffix("?")).statements
+        assert truth_of(meant) != (COMPARISONS[first](x, y) and COMPARISONS[second](y, z))
 
 
 def test_every_error_of_a_file_is_reported_once():
@@ -135,8 +191,20 @@ def chain(length):
         ("Not(" * 199 + "Find[a]" + ")" * 199, "(" * 500_000, "400 open parentheses"),
         (chain(200), chain(300), "depth limit of 200"),
         ("let a = Find[a]\n" + "a;" * 19_999, "a;" * 500_000, "20,000 statements"),
+        ("9999 > 0", "9" * 900_000 + " > 0", "limit of 9,999"),
+        ("1 > 0;" * 3333, "1 > 0;" * 3334, "10,000 modules"),
     ],
-    ids=["source", "modules", "operators", "rpn", "parentheses", "lets", "statements"],
+    ids=[
+        "source",
+        "modules",
+        "operators",
+        "rpn",
+        "parentheses",
+        "lets",
+        "statements",
+        "number",
+        "numbers",
+    ],
 )
 def test_limits(inside, past, name):
     program = compile_program(inside).graph["program"]

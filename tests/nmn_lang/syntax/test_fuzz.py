@@ -13,8 +13,8 @@ import nmn_lang
 from nmn_lang import strategies
 from nmn_lang.syntax.lexer import decode
 
-WORDS = "Find Find[a] Refer Count Not and Describe[b] let caption x <eos>"
-PIECES = st.sampled_from([*WORDS.split(), *"=(),~&|;\n[]\\#4'"])
+WORDS = "Find Find[a] Refer Count Not and Describe[b] let caption x <eos> Exist Scene Equal 2 == >="
+PIECES = st.sampled_from([*WORDS.split(), *"=(),~&|;\n[]\\#4'<>"])
 TEXTS = st.lists(PIECES, max_size=10).map(" ".join) | st.text(max_size=20)
 
 
@@ -39,7 +39,12 @@ def test_any_bytes_give_a_program_or_a_message(data):
 
 
 @settings(max_examples=300)
-@given(strategies.programs(), st.integers(0, 200), st.integers(0, 3), st.binary(max_size=3))
+@given(
+    strategies.programs(modules="all"),
+    st.integers(0, 200),
+    st.integers(0, 3),
+    st.binary(max_size=3),
+)
 def test_so_does_a_program_with_some_bytes_changed(program, place, removed, added):
     data = program.to_infix().encode()
     place %= len(data)
