@@ -7,6 +7,9 @@ module like any other: `lookup("3")`. A state stands for the types on the RPN st
 - `limit + 1`: the statement is closed, and only END can follow;
 - any above: a stack that holds a context. Only those that a statement within the limit passes
   through are numbered, which keeps them to a few hundred for the built-in modules.
+
+Not, And and Or take truths only in a list that has some module which needs a context, such as a
+comparison. A generator that was trained on the paper's modules alone thus keeps its masks.
 """
 
 import math
@@ -62,7 +65,9 @@ def fewest_modules(forms: Sequence[Signature]) -> dict[Type, float]:
 @lru_cache(maxsize=16)
 def _transitions(modules: tuple[Signature, ...], limit: int, goal: Goal) -> _Table:
     """Number the stacks breadth first, so that each is met at its earliest position."""
-    forms = [form for module in modules for form in module.forms]
+    is_typed = any(module.takes_context for module in modules)
+    forms_of = {m: [f for f in m.forms if is_typed or not f.takes_context] for m in modules}
+    forms = [form for module in modules for form in forms_of[module]]
     finishing = _Finishing(forms, goal)
     taken = {type_ for form in forms for type_ in form.inputs}
     closed = limit + 1
@@ -70,7 +75,7 @@ def _transitions(modules: tuple[Signature, ...], limit: int, goal: Goal) -> _Tab
 
     def after(stack: _Stack, module: Signature) -> _Stack | None:
         below = len(stack) - module.arity
-        form = next((f for f in module.forms if f.inputs == stack[below:]), None)
+        form = next((f for f in forms_of[module] if f.inputs == stack[below:]), None)
         return None if form is None or below < 0 else (*stack[:below], form.type)
 
     def is_closed(stack: _Stack | None) -> bool:

@@ -77,7 +77,7 @@ def test_the_masks_allow_exactly_the_well_typed_trees(own_modules, names, goal):
 
 
 def test_without_typed_inputs_a_state_is_the_depth_of_the_stack():
-    modules = [*map(lookup, ("Find", "Relocate", "Count"))]
+    modules = [*map(lookup, ("Find", "Not", "Exist"))]
     assert transitions(modules, 2, "context") == [
         [1, None, None, None],
         [2, 1, 3, None],
