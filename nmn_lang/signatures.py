@@ -17,6 +17,7 @@ from nmn_lang.errors import NmnError
 Type = Literal["attention", "truth", "number", "attribute", "context"]
 TYPES: tuple[Type, ...] = get_args(Type)
 INPUT_TYPES: tuple[Type, ...] = ("attention", "truth", "number", "attribute")
+COMPARISONS = ("==", ">", "<")
 MAX_NUMBER = 9_999  # a number is run as a distribution, with a column for each value up to it
 
 
@@ -45,14 +46,15 @@ class Signature:
     inputs: Sequence[Type] = ()
     type: Type = None  # type: ignore[assignment]  # by default, the same as `output`
     overloads: Sequence[tuple[Sequence[Type], Type]] = ()
-    # The name of its network in a library. See `forms`.
+    # The key of its network in a library: its name, but see `forms`. A comparison's is its
+    # operator, since a user's module may have its name.
     network: str = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         put = object.__setattr__
         put(self, "inputs", tuple(self.inputs) or ("attention",) * self.arity)
         put(self, "overloads", tuple((tuple(taken), given) for taken, given in self.overloads))
-        put(self, "network", self.name)
+        put(self, "network", self.operator if self.operator in COMPARISONS else self.name)
         if self.type is None:
             put(self, "type", self.output)
         elif self.type != "attention":
@@ -116,8 +118,8 @@ class Signature:
 
 def _logic(name: str, arity: int, operator: str, summary: str) -> Signature:
     """A module that works on attentions and on truths alike."""
-    on_truths: tuple[Sequence[Type], Type] = (("truth",) * arity, "truth")
-    return Signature(name, arity, summary=summary, operator=operator, overloads=[on_truths])
+    truths: list[Type] = ["truth"] * arity
+    return Signature(name, arity, summary=summary, operator=operator, overloads=[(truths, "truth")])
 
 
 def _comparison(name: str, operator: str, summary: str, *also: Type) -> Signature:

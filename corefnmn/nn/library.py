@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from corefnmn.text.vocabulary import Vocabulary
 from nmn_lang.backend import Executor, Images
 from nmn_lang.backend.calls import Entries
+from nmn_lang.backend.values import ContextFormat
 
 
 class ModuleLibrary(nn.Module):
@@ -18,12 +19,14 @@ class ModuleLibrary(nn.Module):
 
     key_size: int
     context_size: int
+    context_format: ContextFormat | None  # set by a library whose contexts modules can take
 
     def __init__(self, nets: Mapping[str, nn.Module]) -> None:
         super().__init__()
         self.nets = nn.ModuleDict(dict(nets))
         # Plug-ins' networks. A built-in one that they replace stays: it may make the pool's keys.
         self.own = nn.ModuleDict()
+        self.context_format = None
 
     def net(self, name: str) -> nn.Module:
         return self.own[name] if name in self.own else self.nets[name]
@@ -35,6 +38,7 @@ class ModuleLibrary(nn.Module):
             pool_keys=self.pool_keys,
             key_size=self.key_size,
             context_size=self.context_size,
+            context_format=self.context_format,
         )
 
     def pool_keys(self, entries: Entries) -> Tensor:

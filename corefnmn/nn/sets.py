@@ -13,12 +13,14 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, pad
 
 from corefnmn.core.config import ModelConfig
+from corefnmn.nn.answer_format import AnswerFormat
 from corefnmn.nn.library import ModuleLibrary
 from corefnmn.text.vocabulary import Vocabulary
 from nmn_lang.backend.calls import Calls, Entries
 from nmn_lang.backend.fuzzy import TINY, fuzzy_sets, safe_log
+from nmn_lang.backend.values import NEVER
 
-_NEVER = -1e4  # the score of an answer that a module cannot give
+_OWN = ("Refer", "Exist", "Count")  # where this library differs from fuzzy_sets
 _GAIN = 10  # a plain vector times this learns about as fast as a layer's output
 
 
@@ -134,7 +136,7 @@ class AnswerScores(nn.Module):
 
     def forward(self, *inputs: object) -> Tensor:
         scores: Tensor = self.net(*inputs)
-        return scores.new_full((len(scores), self.answers), _NEVER).index_copy(
+        return scores.new_full((len(scores), self.answers), NEVER).index_copy(
             1, self.places, scores
         )
 
@@ -179,13 +181,14 @@ class SetsLibrary(ModuleLibrary):
                 "Find": Find(config),
                 "Refer": Refer(config),
                 "Relocate": Relocate(config),
-                **{name: algebra[name] for name in ("Not", "And", "Or")},
+                **{name: net for name, net in algebra.items() if name not in _OWN},
                 "Exist": AnswerScores(algebra["Exist"], ("no", "yes"), answers),
                 "Count": AnswerScores(Count(len(counts)), counts, answers),
                 "Describe": Describe(config, vocabulary),
             }
         )
         self.key_size, self.context_size = config.hidden_size + 1, len(vocabulary.answers)
+        self.context_format = AnswerFormat(vocabulary, self.context_size)
 
     def pool_keys(self, entries: Entries) -> Tensor:  # [e, K]
         return cast(Refer, self.nets["Refer"]).pool_keys(entries)

@@ -4,14 +4,15 @@ Shapes: B images, N positions, D image features, T text features, n calls, E poo
 K key features, C context features.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from nmn_lang.errors import NmnError
+from nmn_lang.signatures import Type
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ class Calls:
     hoisted: Tensor | None = None  # [n, ...] from the module's own hoist()
     projected: tuple[Tensor, ...] = ()  # from the module's own project()
     all_strings: Sequence[str | None] = ()  # [arguments] the texts as written, if they are known
+    candidates: Sequence[Sequence[str]] = ()  # [n] the words of attribute inputs' columns, if known
 
     @property
     def text(self) -> Tensor:  # [n, T]
@@ -135,6 +137,20 @@ class Calls:
         return self.dot(cells.transpose(1, 2), maps)
 
 
+def projection(net: nn.Module, images: Images) -> tuple[Tensor, ...]:
+    """What a module's optional `project` makes of the images, for `calls.projected`."""
+    project = getattr(net, "project", None)
+    return project(images) if project else ()
+
+
+def call_once(net: nn.Module, calls: Calls, *inputs: Tensor) -> Tensor:
+    """Run a module's optional `hoist` and then its `forward`, on the same calls."""
+    if hoist := getattr(net, "hoist", None):
+        calls = replace(calls, hoisted=hoist(calls))
+    result: Tensor = net(calls, *inputs)
+    return result
+
+
 @dataclass(frozen=True)
 class Entries:
     """e new pool entries that need keys, with the m text arguments that they mention."""
@@ -144,7 +160,7 @@ class Entries:
     answer: Tensor  # [e] the round's answer, as a row of answers
     texts: Tensor  # [arguments, T]
     argument: Tensor  # [m] rows of texts
-    in_find: Tensor  # [m] bool: the text of a Find, or else of another module
+    in_find: Tensor  # [m] bool: the text of a Find or a Filter, or else of another module
     entry: Tensor  # [m] which entry mentions it
     place: Tensor  # [m] numbers the mentions of an entry, from 0
     places: int  # more than any place
@@ -157,10 +173,12 @@ PoolKeys = Callable[[Entries], Tensor]  # e new entries -> their keys [e, K]
 
 @dataclass(frozen=True)
 class Trace:
-    """Every value that a plan computed. Steps, rounds and entries are numbered dialog after dialog."""
+    """All that a plan computed. Steps, rounds and entries are numbered dialog after dialog."""
 
     maps: Tensor  # [steps, N]; the row of a context step is 0
     contexts: Tensor  # [rounds, C]
     keys: Tensor  # [entries, K]
     referred: list[tuple[Tensor, Tensor]]  # Refer steps [n], and their pool weights [n, E]
     computed: Tensor | None = None  # [steps, N] what the modules gave, if some maps were replaced
+    # For each type, [steps, columns]: the values of the steps whose `Phase` keeps them.
+    values: Mapping[Type, Tensor] = field(default_factory=dict)

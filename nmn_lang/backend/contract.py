@@ -24,8 +24,9 @@ def call_user_code(label: str, file: str, code: Callable[..., Any], *arguments: 
 class CheckedModule(nn.Module):
     """Calls `net`, and checks the shape, range and gradient of all that it returns.
 
-    `columns` is the width of a context, and `column_meaning` names it in messages. Without it, the
-    module's first result sets the width. The checks read values back, so a GPU has to wait.
+    `columns` is the width of a context, and `column_meaning` names it in messages. Without it, a
+    truth has two columns, a number has any, and else the module's first result sets the width. The
+    checks read values back, so a GPU has to wait.
     """
 
     def __init__(
@@ -40,13 +41,16 @@ class CheckedModule(nn.Module):
     ) -> None:
         super().__init__()
         self.net, self.columns, self._column_meaning = net, columns, column_meaning
+        if columns is None and signature.type == "truth":
+            self.columns, self._column_meaning = 2, "no and yes"
+        self._is_free = columns is None and signature.type == "number" and signature.name != "Count"
         self._is_context = signature.output == "context"
         self._label, self._file = f"the module {name}", file
         self.project = self._project if hasattr(net, "project") else None
         self.hoist = self._hoist if hasattr(net, "hoist") else None
 
-    def forward(self, calls: Calls, *maps: Tensor) -> Tensor:
-        result = self._require_tensor(self._call(self.net, calls, *maps), "returned")
+    def forward(self, calls: Calls, *inputs: Tensor) -> Tensor:
+        result = self._require_tensor(self._call(self.net, calls, *inputs), "returned")
         self._require_shape(result, calls)
         learns = torch.is_grad_enabled() and any(w.requires_grad for w in self.parameters())
         if learns and not result.requires_grad and list(self.net.parameters()):
@@ -54,7 +58,7 @@ class CheckedModule(nn.Module):
             raise NmnError(f"{self._label} returned a result with no gradient", hint=hint)
         result = result.to(calls.texts.dtype)
         if not result.isfinite().all():
-            self._report_not_finite(result, calls.images.features, calls.texts, *maps)
+            self._report_not_finite(result, calls.images.features, calls.texts, *inputs)
         elif not self._is_context:
             self._require_range(result.detach(), calls)
         return result if self._is_context else result.clamp(0, 1)
@@ -87,7 +91,7 @@ class CheckedModule(nn.Module):
         if calls.pool is not None:
             columns, meaning = calls.pool.distance.shape[1], "pool entries"
         elif self._is_context:
-            if self.columns is None and result.ndim == 2:
+            if (self.columns is None or self._is_free) and result.ndim == 2:
                 self.columns = result.shape[1] or None
             columns, meaning = self.columns, self._column_meaning
         else:

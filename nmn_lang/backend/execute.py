@@ -1,6 +1,7 @@
 """Runs a plan: hoisted work once, then waves of cheap algebra on maps, then the contexts."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -8,9 +9,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from nmn_lang.backend.calls import Calls, Entries, Images, Pool, PoolKeys, Trace
+from nmn_lang.backend.calls import Calls, Entries, Images, Pool, PoolKeys, Trace, projection
 from nmn_lang.backend.plan import Group, NewEntries, Plan, Pools, Stage
 from nmn_lang.backend.store import Store
+from nmn_lang.backend.values import Candidates, ContextFormat, ValueStore, aligned, certain
+from nmn_lang.signatures import Signature
+
+_NO_NETWORK = nn.Module()  # a number's
 
 
 class AnswerHistory(NamedTuple):
@@ -28,6 +33,16 @@ class AnswerHistory(NamedTuple):
 AnswerEncoder = Callable[[Tensor, Tensor], Tensor]
 
 
+class _Wave(NamedTuple):
+    """The calls of one module that run at once."""
+
+    calls: Calls
+    ends_round: bool
+    output: Tensor  # [n] rounds if it ends them, or else steps
+    inputs: list[Tensor]  # each [n] steps
+    numbers: Tensor | None  # as in `Group`
+
+
 class PlanRun:
     """The state of one plan while it runs. `Executor.run_plan` explains the arguments."""
 
@@ -39,6 +54,8 @@ class PlanRun:
         pool_keys: PoolKeys | None,
         key_size: int,
         context_size: int,
+        context_format: ContextFormat,
+        candidates: Candidates | None,
         images: Images,
         texts: Tensor,
         strings: Sequence[str | None],
@@ -51,6 +68,11 @@ class PlanRun:
         positions = images.features.shape[1]
         self._store = Store(plan.steps, positions, texts, earlier.maps if earlier else None)
         self._contexts = texts.new_zeros(plan.rounds, context_size)
+        self._format, self._candidates = context_format, candidates
+        self._numbers = max(positions, plan.largest_number) + 1  # a number's columns
+        self._values = ValueStore(
+            plan.steps, self._numbers, texts, earlier.values if earlier else {}
+        )
         self._keys = texts.new_zeros(plan.entries, key_size)
         self._referred = list(earlier.referred) if earlier else []
         self._replaced = replaced
@@ -70,7 +92,14 @@ class PlanRun:
             self._run_waves(stage)
             if plan.in_turn:
                 self._add_keys(stage.entries, history)
-        return Trace(self._store.maps(), self._contexts, self._keys, self._referred, self._computed)
+        return Trace(
+            maps=self._store.maps(),
+            contexts=self._contexts,
+            keys=self._keys,
+            referred=self._referred,
+            computed=self._computed,
+            values=self._values.tables(),
+        )
 
     def _add_keys(self, new: NewEntries, history: AnswerHistory | AnswerEncoder | None) -> None:
         if self._pool_keys is None or not len(new.entry):
@@ -110,13 +139,18 @@ class PlanRun:
         waves = [self._waves_of(group) for group in stage.groups]
         for place in stage.order:
             signature = stage.groups[place].signature
-            calls, output, inputs = next(waves[place])
-            maps = self._store.read(*inputs) if inputs else ()
-            result = self._nets[signature.name](calls, *maps)
+            wave = next(waves[place])
+            calls, output, result = wave.calls, wave.output, self._call(signature, wave)
+            if wave.ends_round:
+                context = self._format.to_context(signature, result)
+                self._contexts = _put(self._contexts, output, context)
+                continue
             if signature.output == "context":
-                self._contexts = _put(self._contexts, output, result)
+                value = self._format.to_value(signature, calls, result)
+                self._values.write(signature.type, output, value)
                 continue
             if calls.pool is not None:  # eq. 3
+                assert calls.pool.maps is not None
                 self._referred.append((output, result))
                 result = (result[..., None] * calls.pool.maps).sum(1)
             if self._images.valid is not None:
@@ -127,13 +161,48 @@ class PlanRun:
                 result = result.where(replacement.isnan(), replacement)
             self._store.write(output, result)
 
-    def _waves_of(self, group: Group) -> Iterator[tuple[Calls, Tensor, list[Tensor]]]:
-        """Hoist once for the whole group; then yield each wave's calls, output rows and inputs."""
-        name, pools = group.signature.name, group.pools
-        net = self._nets[name]
+    def _call(self, signature: Signature, wave: _Wave) -> Tensor:
+        """Read a wave's inputs, and run its module."""
+        if signature.number is not None:  # a round that is only a number
+            return certain(
+                torch.full_like(wave.output, signature.number), self._numbers, self._texts
+            )
+        calls = wave.calls
+        if signature.takes_context:
+            calls, inputs = self._typed_inputs(signature, wave)
+        else:
+            inputs = self._store.read(*wave.inputs) if wave.inputs else ()
+        result: Tensor = self._nets[signature.network](calls, *inputs)
+        return result
+
+    def _typed_inputs(self, signature: Signature, wave: _Wave) -> tuple[Calls, Sequence[Tensor]]:
+        """The maps and values that a wave takes, and its calls with the attributes' candidates."""
+        assert wave.numbers is not None
+        inputs = [
+            self._store.read(rows)[0]
+            if type_ == "attention"
+            else self._values.read(type_, rows, numbers)
+            for type_, rows, numbers in zip(
+                signature.inputs, wave.inputs, wave.numbers.T, strict=True
+            )
+        ]
+        places = [place for place, type_ in enumerate(signature.inputs) if type_ == "attribute"]
+        if not places:
+            return wave.calls, inputs
+        words: Sequence[Sequence[str]] = [self._format.candidates] * len(wave.output)
+        if self._candidates is not None:
+            own = [[*map(self._candidates, wave.inputs[place].tolist())] for place in places]
+            attributes, words = aligned([inputs[place] for place in places], own)
+            for place, attribute in zip(places, attributes, strict=True):
+                inputs[place] = attribute
+        return replace(wave.calls, candidates=words), inputs
+
+    def _waves_of(self, group: Group) -> Iterator[_Wave]:
+        """Hoist once for the whole group, and then yield its waves."""
+        name, pools = group.signature.network, group.pools
+        net = self._nets[name] if group.signature.number is None else _NO_NETWORK
         if name not in self._projected:
-            project = getattr(net, "project", None)
-            self._projected[name] = project(self._images) if project else ()
+            self._projected[name] = projection(net, self._images)
         calls_of = partial(
             Calls,
             self._images,
@@ -152,13 +221,17 @@ class PlanRun:
         wave_pools = (
             self._wave_pools(pools, whole_pool, group.sizes) if pools and whole_pool else None
         )
+        numbers = None if group.numbers is None else group.numbers.split_with_sizes(group.sizes)
         for wave, (image, argument, slot, output, *inputs) in enumerate(rows):
             hoisted = hoisted_parts[wave] if hoisted_parts else None
             pool = next(wave_pools) if wave_pools else None
             if hoisted is not None and pool is not None:
                 hoisted = hoisted[:, : pool.distance.shape[1]]
             slots = group.wave_slots[wave]
-            yield calls_of(image, argument, slot, slots, pool=pool, hoisted=hoisted), output, inputs
+            calls = calls_of(image, argument, slot, slots, pool=pool, hoisted=hoisted)
+            yield _Wave(
+                calls, group.ends_round[wave], output, inputs, numbers[wave] if numbers else None
+            )
 
     def _whole_pool(self, pools: Pools) -> Pool:
         valid = torch.arange(pools.entry.shape[1], device=pools.size.device) < pools.size[:, None]

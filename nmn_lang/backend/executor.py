@@ -11,15 +11,18 @@ from nmn_lang.backend.calls import Entries, Images, PoolKeys, Trace
 from nmn_lang.backend.contract import CheckedModule
 from nmn_lang.backend.execute import AnswerEncoder, AnswerHistory, PlanRun
 from nmn_lang.backend.fuzzy import FuzzySetModule
+from nmn_lang.backend.fuzzy.selections import DerivedModule, Most
 from nmn_lang.backend.join import join
+from nmn_lang.backend.modules import Modules, Networks, resolve
 from nmn_lang.backend.outputs import ProgramOutput, split_trace
 from nmn_lang.backend.packing import moved
 from nmn_lang.backend.plan import Plan
 from nmn_lang.backend.schedule import schedule
 from nmn_lang.backend.table import Argument
+from nmn_lang.backend.values import Candidates, ContextFormat
 from nmn_lang.compiler.checker import ProgramLike
-from nmn_lang.errors import NmnError, nearest, shortened
-from nmn_lang.signatures import Signature, folded, lookup, registered, validate
+from nmn_lang.errors import NmnError
+from nmn_lang.signatures import Signature
 
 
 class Executor(nn.Module):
@@ -31,8 +34,8 @@ class Executor(nn.Module):
         loss.backward()
 
     It owns the modules, and `encode_text` if that is one, so `run.parameters()` has all weights.
-    Each module is called as `module(calls, *maps)`, for many calls at once: docs/modules.md has the
-    tensor contract.
+    Each module is called as `module(calls, *inputs)`, for many calls at once: docs/modules.md has
+    the tensor contract.
 
     Args:
         modules: By name. A `Signature` as the key adds a module to this executor's language alone.
@@ -41,23 +44,24 @@ class Executor(nn.Module):
             module's own `pool_keys` method, or else the mean vector of each entry's texts.
         key_size, context_size: The widths of keys and contexts. Only `run_plan` needs them, and
             only for a plan that runs in turn.
+        context_format: For `run_plan` too, if a library's contexts are not plain scores.
     """
 
     def __init__(
         self,
-        modules: Mapping[str, nn.Module] | Mapping[str | Signature, nn.Module],
+        modules: Modules,
         *,
         encode_text: Callable[[list[str]], Tensor] | None = None,
         pool_keys: PoolKeys | None = None,
         key_size: int = 0,
         context_size: int = 0,
+        context_format: ContextFormat | None = None,
     ) -> None:
         super().__init__()
-        self.signatures = tuple(_signature(key, net) for key, net in modules.items())
-        names = [signature.name for signature in self.signatures]
-        if twice := [name for name in names if [*map(folded, names)].count(folded(name)) > 1]:
-            raise NmnError(f"the module {twice[0]} is given twice")
-        self.nets = nn.ModuleDict(dict(zip(names, modules.values(), strict=True)))
+        found = resolve(modules)
+        self.signatures = {network: signature for network, (signature, _) in found.items()}
+        self.nets = nn.ModuleDict({network: net for network, (_, net) in found.items()})
+        self.context_format = context_format or ContextFormat()
         self.encode_text = encode_text
         if pool_keys is None and "Refer" in self.nets:
             pool_keys = getattr(self.nets["Refer"], "pool_keys", mean_text_keys)
@@ -81,11 +85,11 @@ class Executor(nn.Module):
             pixels: The B images themselves, in any form, for `calls.pixels`.
         """
         images = inputs.image_batch(features, boxes=boxes, valid=valid, pixels=pixels)
-        compiled = inputs.compile_programs(programs, len(features), self.signatures)
+        compiled = inputs.compile_programs(programs, len(features), self._language())
         if not compiled:
             return []
         batch = join([table for _, table in compiled])
-        checked = {s.name: _checked(self.nets[s.name], s) for s in self.signatures}
+        checked = {name: _checked(self.nets[name], s) for name, s in self.signatures.items()}
         trace = self.run_plan(
             moved(schedule(batch), features.device),
             images,
@@ -93,7 +97,9 @@ class Executor(nn.Module):
             strings=[argument.text for argument in batch.arguments],
             nets=checked,
         )
-        widths = {name: net.columns for name, net in checked.items() if net.columns}
+        widths = {
+            name: net.columns for name, net in checked.items() if isinstance(net, CheckedModule)
+        }
         return split_trace(trace, [dag for dag, _ in compiled], widths)
 
     def run_plan(
@@ -106,6 +112,7 @@ class Executor(nn.Module):
         history: AnswerHistory | AnswerEncoder | None = None,
         earlier: Trace | None = None,
         replaced: Tensor | None = None,
+        candidates: Candidates | None = None,
         nets: Mapping[str, nn.Module] | None = None,
     ) -> Trace:
         """Run a batch that is already scheduled, unchecked. This is internal, and may change.
@@ -116,14 +123,17 @@ class Executor(nn.Module):
             history: The answers that enter the pool's keys.
             earlier: The trace of the rounds that the plan leaves out. It is not changed.
             replaced: [steps, N] maps to put in the place of the modules' own; NaN elsewhere.
+            candidates: The words of an attribute's columns, by step, if attributes differ in them.
             nets: What to call in the place of this executor's modules.
         """
         run = PlanRun(
             plan,
-            nets=dict(self.nets.items()) if nets is None else nets,
+            nets=Networks(dict(self.nets.items()) if nets is None else nets, self.context_format),
             pool_keys=self.pool_keys,
             key_size=self.key_size,
             context_size=self.context_size,
+            context_format=self.context_format,
+            candidates=candidates,
             images=images,
             texts=texts,
             strings=strings,
@@ -132,12 +142,23 @@ class Executor(nn.Module):
         )
         return run.run(history)
 
+    def _language(self) -> inputs.Language:
+        return inputs.Language(
+            signatures=tuple(self.signatures.values()),
+            needs=tuple(
+                (k, net.needs) for k, net in self.nets.items() if isinstance(net, DerivedModule)
+            ),
+            knows_only_extremes=isinstance(getattr(self.nets, "Most", None), Most),
+        )
+
     def _text_vectors(self, arguments: Sequence[Argument], like: Tensor) -> Tensor:
         """[arguments, T], with 0 for a call that reads none. Each distinct text is encoded once."""
-        wanted = [
-            None if isinstance(self.nets[signature.name], FuzzySetModule) else text
-            for signature, text in arguments
-        ]
+        readers = {
+            name
+            for name, net in self.nets.items()
+            if isinstance(net, DerivedModule) or not isinstance(net, FuzzySetModule)
+        }
+        wanted = [text if signature.network in readers else None for signature, text in arguments]
         strings = [text for text in dict.fromkeys(wanted) if text is not None]
         if self.encode_text is None or not strings:
             return like.new_zeros(len(arguments), 0)
@@ -160,34 +181,8 @@ def mean_text_keys(entries: Entries) -> Tensor:  # [e, T]
     return sums / counts.clamp(min=1)
 
 
-def _signature(key: object, net: object) -> Signature:
-    if isinstance(key, Signature):
-        if lookup(key.name) != key:
-            validate(key)
-        signature = key
-    elif isinstance(key, str) and (known := lookup(key)):
-        signature = known
-    else:
-        close = nearest(str(key), [s.name for s in registered()])
-        hint = 'a new module has its Signature as the key: {Signature("More", 2, "context"): net}'
-        message = f"unknown module {shortened(repr(key))}"
-        raise NmnError(message, hint=f"did you mean {close[0]}?" if close else hint)
-    if signature.name == "Exclude":
-        raise NmnError("Exclude has no network: it is lowered to Find, Not and And")
-    if not isinstance(net, nn.Module):
-        message = f"the module {signature.name} is {shortened(repr(net))}, not a torch.nn.Module"
-        raise NmnError(message, hint="give an instance, such as MyFind()")
-    return signature
-
-
-def _checked(net: nn.Module, signature: Signature) -> CheckedModule:
+def _checked(net: nn.Module, signature: Signature) -> nn.Module:
+    if isinstance(net, DerivedModule):  # it calls checked ones
+        return net
     code = getattr(net.forward, "__code__", None)
-    is_exist = signature.name == "Exist"
-    return CheckedModule(
-        net,
-        signature,
-        name=signature.name,
-        file=code.co_filename if code else "",
-        columns=2 if is_exist else None,
-        column_meaning="no and yes" if is_exist else "answers",
-    )
+    return CheckedModule(net, signature, name=signature.name, file=code.co_filename if code else "")

@@ -2,18 +2,26 @@
 
 from collections.abc import Iterator, Sequence, Sized
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from nmn_lang.backend.calls import Images
 from nmn_lang.backend.table import Table, tabulate
-from nmn_lang.compiler.checker import ProgramLike, checked
+from nmn_lang.compiler.checker import ProgramLike, checked, forms_used
 from nmn_lang.compiler.lowering import Dag, lower
-from nmn_lang.errors import Diagnostic, NmnError, raise_errors
-from nmn_lang.signatures import Signature, scoped
+from nmn_lang.errors import Diagnostic, NmnError, raise_errors, shortened
+from nmn_lang.signatures import COMPARISONS, EXTREMES, Signature, is_built_in, scoped
 from nmn_lang.syntax.program import Program
+
+
+class Language(NamedTuple):
+    """What one executor's programs may use."""
+
+    signatures: tuple[Signature, ...]  # one for each of its networks
+    needs: tuple[tuple[str, tuple[str, ...]], ...]  # the modules that others work through
+    knows_only_extremes: bool  # whether Most is that of `fuzzy_sets`
 
 
 def image_batch(
@@ -44,9 +52,9 @@ def image_batch(
 
 
 def compile_programs(
-    programs: Sequence[ProgramLike], images: int, signatures: tuple[Signature, ...]
+    programs: Sequence[ProgramLike], images: int, language: Language
 ) -> list[tuple[Dag, Table]]:
-    """One program for each image, which may use only the modules of these signatures."""
+    """One program for each image, which may use only the modules of the language."""
     if isinstance(programs, str) or not isinstance(programs, Sequence):
         hint = "to run one program on all, write [program] * len(features)"
         raise NmnError("programs must be a list, with one for each row of features", hint=hint)
@@ -59,9 +67,9 @@ def compile_programs(
     for index, program in enumerate(programs):
         try:
             compile_ = _compile_source if isinstance(program, str) else _compile
-            compiled.append(compile_(program, signatures))
+            compiled.append(compile_(program, language))
         except NmnError:  # again, for a message that says which; the cache knows no names
-            _compile(program, signatures, f"<program {index}>")
+            _compile(program, language, f"<program {index}>")
             raise
     return compiled
 
@@ -76,11 +84,12 @@ def _require_shape(name: str, value: object, *shapes: tuple[int, ...]) -> None:
 
 
 def _compile(
-    program: ProgramLike, signatures: tuple[Signature, ...], name: str = "<program>"
+    program: ProgramLike, language: Language, name: str = "<program>"
 ) -> tuple[Dag, Table]:
-    with scoped(signatures):
+    named = (s for s in language.signatures if ":" not in s.network)
+    with scoped(sorted(named, key=is_built_in, reverse=True)):  # a user's own hide built-in ones
         program, _ = checked(program, name=name)
-    raise_errors(_faults(program, {signature.name: signature for signature in signatures}))
+    raise_errors(_faults(program, language))
     dag = lower(program)
     return dag, tabulate(dag)
 
@@ -88,16 +97,31 @@ def _compile(
 _compile_source = lru_cache(maxsize=4096)(_compile)  # a training loop repeats its programs
 
 
-def _faults(program: Program, known: dict[str, Signature]) -> Iterator[Diagnostic]:
-    for node in program.nodes():
-        place = node.word_span or node.span
-        needed = ("Find", "Not", "And") if node.module == "Exclude" else (node.module,)
-        if missing := [name for name in needed if name not in known]:
-            hint = f"its modules are {', '.join(known) or 'none'}"
-            yield Diagnostic(f"this executor has no {missing[0]} module", place, hint)
-        elif known.get(node.module, node.signature) != node.signature:
+def _faults(program: Program, language: Language) -> Iterator[Diagnostic]:
+    known = {signature.network: signature for signature in language.signatures}
+    needs = dict(language.needs)
+    for node, form in forms_used(program):
+        place, name = node.word_span or node.span, form.network
+        if form.number is not None:
+            continue
+        needed = ("Find", "Not", "And") if name == "Exclude" else (name, *needs.get(name, ()))
+        if missing := [network for network in needed if network not in known]:
+            lacked = node.module if missing[0] in COMPARISONS else missing[0]
+            message = f"this executor has no {lacked} module"
+            if missing[0] != name:
+                message += f", which {node.module} needs"
+            names = dict.fromkeys(signature.name for signature in known.values())
+            yield Diagnostic(message, place, f"its modules are {', '.join(names) or 'none'}")
+        elif name in known and known[name] not in node.signature.forms:
             message = f"this executor's {node.module} has another signature"
             yield Diagnostic(message, place, "give the program as text")
         elif node.signature.lacks(node.text):
             message = f"{node.module} lacks its text: a layout can be checked, but not run"
             yield Diagnostic(message, place)
+        elif (
+            name == "Most"
+            and language.knows_only_extremes
+            and str(node.text).casefold() not in EXTREMES
+        ):
+            message = f"Most does not know the word '{shortened(str(node.text))}'"
+            yield Diagnostic(message, place, f"it takes {', '.join(EXTREMES)}")

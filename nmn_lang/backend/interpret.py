@@ -6,11 +6,13 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from nmn_lang.backend.calls import Calls, Entries, Images, Pool, Trace
+from nmn_lang.backend.calls import Calls, Entries, Images, Pool, Trace, call_once, projection
 from nmn_lang.backend.execute import AnswerHistory
 from nmn_lang.backend.executor import Executor
-from nmn_lang.backend.table import Argument
-from nmn_lang.compiler.lowering import Dag, Entry
+from nmn_lang.backend.modules import Networks
+from nmn_lang.backend.table import Argument, names_things
+from nmn_lang.backend.values import certain, widened
+from nmn_lang.compiler.lowering import Dag, Entry, Step
 
 
 def interpret(
@@ -27,20 +29,35 @@ def interpret(
     zero = torch.zeros(1, dtype=torch.long, device=device)
     texts = [embed(Argument(step.signature, step.text)) for step in dag.steps]
     last_steps = [turn.step for turn in dag.turns if turn.kind == "round"]
-    values: list[Tensor] = []  # each [1, N] or [1, C]
+    contexts = executor.context_format
+    nets = Networks(dict(executor.nets.items()), contexts)
+    results: list[Tensor] = []  # what each step's module returned: [1, N] for a map
+    values: list[Tensor] = []  # the same, as other modules take them
+    numbers = 1 + max(image.features.shape[1], *(step.signature.number or 0 for step in dag.steps))
     keys: list[Tensor] = []  # each [1, K]
     referred = []
+
+    def context(index: int) -> Tensor:
+        return contexts.to_context(dag.steps[index].signature, results[index])
+
+    def inputs(step: Step) -> list[Tensor]:
+        """Inputs of one type have the same columns."""
+        given = [*zip(step.signature.inputs, map(values.__getitem__, step.inputs), strict=True)]
+        columns = {"number": numbers}
+        for type_, tensor in given:
+            columns[type_] = max(columns.get(type_, 0), tensor.shape[1])
+        return [widened(tensor, columns[type_]) for type_, tensor in given]
 
     def key(entry: Entry) -> Tensor:
         is_round = entry.is_subject and entry.round > 0
         if not is_round:
             answer = torch.zeros_like(texts[0])[None]
         elif callable(chosen):
-            answer = answers.index_select(0, chosen(values[last_steps[entry.round - 1]]))
+            answer = answers.index_select(0, chosen(context(last_steps[entry.round - 1])))
         else:
             answer = answers.index_select(0, chosen[entry.round - 1 : entry.round])
         mentions = dag.mentions(entry)
-        in_find = [dag.steps[i].module == "Find" for i in mentions]
+        in_find = [names_things(dag.steps[i].signature) for i in mentions]
         places = torch.arange(len(mentions), device=device)
         return pool_keys(
             Entries(
@@ -59,34 +76,37 @@ def interpret(
         )
 
     for index, step in enumerate(dag.steps):
-        net = executor.nets[step.module]
+        if step.signature.number is not None:
+            results.append(certain(zero + step.signature.number, numbers, texts[index]))
+            values.append(results[-1])
+            continue
+        net = nets[step.signature.network]
         pool = None
         if step.pool:
             entries = dag.pool[: step.pool]
             keys += map(key, entries[len(keys) :])
             places = torch.arange(step.pool, device=device)[None]
             distance = torch.tensor([[step.round - e.round for e in entries]], device=device)
-            maps = torch.cat([values[entry.step] for entry in entries])
+            maps = torch.cat([results[entry.step] for entry in entries])
             pool = Pool(torch.cat(keys), places, zero, zero, 1, distance, maps[None])
         calls = Calls(image, texts[index][None], zero, zero, zero, 1, pool, all_strings=[step.text])
-        if project := getattr(net, "project", None):
-            calls = replace(calls, projected=project(image))
-        if hoist := getattr(net, "hoist", None):
-            calls = replace(calls, hoisted=hoist(calls))
-        value = net(calls, *(values[i] for i in step.inputs))
+        calls = replace(calls, projected=projection(net, image), candidates=[contexts.candidates])
+        result = call_once(net, calls, *inputs(step))
         if pool is not None:
-            referred.append((zero + index, value))
-            value = value @ maps
+            referred.append((zero + index, result))
+            result = result @ maps
         if step.signature.output == "attention" and image.valid is not None:
-            value = value * image.valid
-        values.append(value)
+            result = result * image.valid
+        results.append(result)
+        is_map = step.signature.output == "attention"
+        values.append(result if is_map else contexts.to_value(step.signature, calls, result))
 
     keys += map(key, dag.pool[len(keys) :])
     blank = image.features.new_zeros(1, image.features.shape[1])
     gives_map = [step.signature.output == "attention" for step in dag.steps]
     return Trace(
-        torch.cat([value if ok else blank for value, ok in zip(values, gives_map, strict=True)]),
-        torch.cat([blank.new_zeros(0, executor.context_size), *(values[i] for i in last_steps)]),
+        torch.cat([result if ok else blank for result, ok in zip(results, gives_map, strict=True)]),
+        torch.cat([blank.new_zeros(0, executor.context_size), *map(context, last_steps)]),
         torch.cat([blank.new_zeros(0, executor.key_size), *keys]),
         referred,
     )

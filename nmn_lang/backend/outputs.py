@@ -1,12 +1,16 @@
 """What an `Executor` returns: each program's rounds and steps, as tensors with gradients."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
+import torch
 from torch import Tensor
 
 from nmn_lang.backend.calls import Trace
-from nmn_lang.compiler.lowering import Dag
+from nmn_lang.backend.values import certain
+from nmn_lang.compiler.lowering import Dag, Step
+from nmn_lang.signatures import Type
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +21,9 @@ class StepOutput:
     module: str
     text: str | None
     inputs: tuple[int, ...]  # the ids of earlier steps
+    type: Type
     attention: Tensor | None = field(repr=False)  # [N]; None if the module gives a context
+    value: Tensor | None = field(repr=False)  # a context's log-probabilities, as a round's are
     weights: Tensor | None = field(repr=False)  # a Refer's, for each entry of its pool
 
 
@@ -39,47 +45,71 @@ class ProgramOutput:
 
 
 def split_trace(
-    trace: Trace, dags: Sequence[Dag], widths: Mapping[str, int]
+    trace: Trace, dags: Sequence[Dag], widths: Mapping[str, int | None]
 ) -> list[ProgramOutput]:
-    """Cut a batch's trace into its programs. `widths` has each context module's own width."""
-    maps, contexts = enumerate(trace.maps.unbind()), iter(trace.contexts.unbind())
-    weights = {
-        row: values
-        for rows, wave in trace.referred
-        for row, values in zip(rows.tolist(), wave.unbind(), strict=True)
-    }
-    return [_output(dag, maps, contexts, weights, widths) for dag in dags]
+    """Cut a batch's trace into its programs. `widths` has each context network's own width."""
+    splitter = _Splitter(trace, widths)
+    return [splitter.take(dag) for dag in dags]
 
 
-def _output(
-    dag: Dag,
-    maps: Iterator[tuple[int, Tensor]],
-    contexts: Iterator[Tensor],
-    weights: Mapping[int, Tensor],
-    widths: Mapping[str, int],
-) -> ProgramOutput:
-    """Takes as many of the batch's maps and contexts as this program has."""
-    steps = [
-        StepOutput(
-            id=index,
-            module=step.module,
-            text=step.text,
-            inputs=step.inputs,
-            attention=attention if step.signature.output == "attention" else None,
-            weights=weights[row][: step.pool] if step.pool else None,
-        )
-        for (index, step), (row, attention) in zip(enumerate(dag.steps), maps, strict=False)
-    ]
-    caption, rounds = None, []
-    for turn in dag.turns:
-        last = steps[turn.step]
-        value = last.attention
-        if value is None:
-            value = next(contexts)[: widths[last.module]].log_softmax(0)
-        number = None if turn.kind == "peek" else turn.round
-        output = RoundOutput(number, value, tuple(steps[i] for i in dag.steps_of(turn)))
-        if turn.kind == "caption":
-            caption = output
-        else:
-            rounds.append(output)
-    return ProgramOutput(caption, rounds)
+class _Splitter:
+    """Hands out a batch's rows, program after program."""
+
+    def __init__(self, trace: Trace, widths: Mapping[str, int | None]) -> None:
+        self._widths, self._first = widths, 0
+        self._maps, self._contexts = trace.maps.unbind(), iter(trace.contexts.unbind())
+        self._values = {type_: table.unbind() for type_, table in trace.values.items()}
+        self._weights = {
+            row: values
+            for rows, wave in trace.referred
+            for row, values in zip(rows.tolist(), wave.unbind(), strict=True)
+        }
+
+    def take(self, dag: Dag) -> ProgramOutput:
+        first, self._first = self._first, self._first + len(dag.steps)
+        values: dict[int, Tensor] = {}
+        for turn in dag.turns:
+            if turn.kind == "round":
+                last, context = dag.steps[turn.step], next(self._contexts)
+                if last.signature.type != "number" or last.module == "Count":
+                    values[turn.step] = context[: self._widths[last.signature.network]].log_softmax(
+                        0
+                    )
+
+        @cache
+        def output(index: int) -> StepOutput:
+            step, row = dag.steps[index], first + index
+            is_map = step.signature.output == "attention"
+            if not is_map and index not in values:
+                values[index] = self._inner_value(step, row)
+            return StepOutput(
+                id=index,
+                module=step.module,
+                text=step.text,
+                inputs=step.inputs,
+                type=step.signature.type,
+                attention=self._maps[row] if is_map else None,
+                value=values.get(index),
+                weights=self._weights[row][: step.pool] if step.pool else None,
+            )
+
+        caption, rounds = None, []
+        for turn in dag.turns:
+            steps = tuple(map(output, dag.steps_of(turn)))
+            value = values[turn.step] if turn.kind == "round" else self._maps[first + turn.step]
+            shown = RoundOutput(None if turn.kind == "peek" else turn.round, value, steps)
+            if turn.kind == "caption":
+                caption = shown
+            else:
+                rounds.append(shown)
+        return ProgramOutput(caption, rounds)
+
+    def _inner_value(self, step: Step, row: int) -> Tensor:
+        signature, like = step.signature, self._maps[row]
+        if signature.number is not None:
+            number = torch.full((1,), signature.number, device=like.device)
+            return certain(number, max(len(like), signature.number) + 1, like)[0]
+        value = self._values[signature.type][row]
+        if signature.type == "number" and step.module != "Count":  # its width may vary
+            return value
+        return value[: self._widths[signature.network]]

@@ -18,7 +18,9 @@ _KEPT = 65536
 class _Shape:
     """A layout that also says which of its texts are equal, since those steps are merged."""
 
-    tokens: tuple[str | int, ...]  # in RPN, each module and then the place of its text in `texts`
+    tokens: tuple[
+        Signature | int, ...
+    ]  # in RPN, each module and then the place of its text in `texts`
     texts: list[str | None] = field(compare=False)
     statement: Statement = field(compare=False)
 
@@ -29,11 +31,11 @@ def piece(statement: Statement) -> Table:
     if not (is_context(statement) or isinstance(statement, Caption)):
         raise NmnError(f"{shortened(infix(statement))} is neither a round nor a caption")
     places: dict[str | None, int] = {None: 0}
-    tokens: list[str | int] = []
+    tokens: list[Signature | int] = []
     for node in postorder(value_of(statement)):
         if not isinstance(node, Node):
             raise NmnError(f"the name {node.name} has no meaning in a statement by itself")
-        tokens += node.module, places.setdefault(node.argument, len(places))
+        tokens += node.signature, places.setdefault(node.argument, len(places))
     texts = list(places)
     t, used = _tabulated(_Shape(tuple(tokens), texts, statement))
     arguments = tuple([shared_argument(signature, texts[place]) for signature, place in used])

@@ -1,7 +1,7 @@
 """A plan: integer tables that say which module runs when, on which rows.
 
-Maps have two rows past the plan's steps. Calls that are padding read the first, which stays empty,
-and write to the second. A padded plan's last round and last entry are spare in the same way.
+Maps and values have two rows past the plan's steps. Calls that are padding read the first, which
+stays empty, and write to the second. A padded plan's last round and last entry are spare likewise.
 """
 
 from typing import NamedTuple
@@ -32,8 +32,10 @@ class Group(NamedTuple):
 
     signature: Signature
     sizes: tuple[int, ...]  # of its waves
-    output: Tensor  # [n] the step whose map it writes, or the round whose context it does
+    ends_round: tuple[bool, ...]  # for each wave
+    output: Tensor  # [n] the round whose context it writes, or else its step
     inputs: Tensor  # [n, arity] steps
+    numbers: Tensor | None  # [n, arity] inputs that are written out, or -1; None if all are maps
     image: Tensor  # [n]
     argument: Tensor  # [n]
     slot: Tensor  # [n] numbers the calls that share an image
@@ -72,3 +74,4 @@ class Plan(NamedTuple):
     steps: int
     rounds: int
     entries: int
+    largest_number: int  # that is written out, or 0

@@ -12,18 +12,22 @@ from nmn_lang.backend.arrays import Index, maxima, numbered, order_of, places_in
 from nmn_lang.backend.join import Joined
 from nmn_lang.backend.padding import UNPADDED, Padding, lengthened
 from nmn_lang.backend.plan import Group, NewEntries, Plan, Pools, Stage
-from nmn_lang.backend.table import EntryColumn, StepColumn, Table
-from nmn_lang.signatures import lookup
+from nmn_lang.backend.table import EntryColumn, Phase, StepColumn, Table, names_things
+from nmn_lang.signatures import Signature
 
 
 class _Wave(NamedTuple):
     """Calls of one module that can run at once. Waves run in this order."""
 
-    is_context: bool
+    phase: int
     stage: int
     has_inputs: bool
     depth: int  # minus the height
-    module: str
+    signature: Signature
+
+    def order(self) -> tuple[object, ...]:
+        signature = self.signature
+        return *self[:-1], signature.name, signature.network, signature.inputs
 
 
 def schedule(
@@ -40,11 +44,9 @@ def schedule(
     if in_turn and padding.spare:
         raise ValueError("a plan that runs in turn cannot be padded")
     scheduler = _Scheduler(batch, padding)
-    first_step, first_round, first_entry = (
-        (len(done.steps), len(done.rounds), len(done.entries)) if done else (0, 0, 0)
-    )
+    first_entry = len(done.entries) if done else 0
     waves: dict[int, list[tuple[_Wave, Index, Index]]] = defaultdict(list)
-    for wave, steps, outputs in scheduler.waves(first_step, first_round, in_turn):
+    for wave, steps, outputs in scheduler.waves(done, in_turn):
         waves[wave.stage * in_turn].append((wave, steps, outputs))
     entry_stage = batch.entries[:, EntryColumn.ROUND] * in_turn
     entries = np.arange(first_entry, len(batch.entries))
@@ -54,15 +56,22 @@ def schedule(
 
     stages = []
     for number in sorted({*waves, *entries_of}):
-        modules: dict[str, list[tuple[_Wave, Index, Index]]] = defaultdict(list)
+        modules: dict[Signature, list[tuple[_Wave, Index, Index]]] = defaultdict(list)
         for calls in waves[number]:
-            modules[calls[0].module].append(calls)
+            modules[calls[0].signature].append(calls)
         places = {module: place for place, module in enumerate(modules)}
-        order = tuple(places[wave.module] for wave, _, _ in waves[number])
+        order = tuple(places[wave.signature] for wave, _, _ in waves[number])
         new = entries_of.get(number, entries[:0]), mentions_of.get(number, mentions[:0])
         groups = tuple(map(scheduler.group, modules.values()))
         stages.append(Stage(groups, order, scheduler.new_entries(*new)))
-    return Plan(tuple(stages), in_turn, scheduler.steps, scheduler.rounds, scheduler.entries)
+    return Plan(
+        stages=tuple(stages),
+        in_turn=in_turn,
+        steps=scheduler.steps,
+        rounds=scheduler.rounds,
+        entries=scheduler.entries,
+        largest_number=scheduler.largest_number,
+    )
 
 
 def _likely(waves: list[_Wave]) -> Iterator[_Wave]:
@@ -86,76 +95,90 @@ class _Scheduler:
         self.rounds = padding.size("rounds", len(batch.rounds) + padding.spare)
         self.entries = padding.size("entries", len(batch.entries) + padding.spare)
         self._step = dict(zip(StepColumn, np.ascontiguousarray(batch.steps.T), strict=True))
-        self._signatures = list({a.signature.name: a.signature for a in batch.arguments}.values())
-        places = {signature.name: place for place, signature in enumerate(self._signatures)}
-        modules = np.array([places[argument.signature.name] for argument in batch.arguments])
+        # Equal signatures are nearly always one object, and hashing them takes longer.
+        distinct = {id(argument.signature): argument.signature for argument in batch.arguments}
+        self._signatures = list(dict.fromkeys(distinct.values()))
+        places = {key: self._signatures.index(signature) for key, signature in distinct.items()}
+        modules = np.array([places[id(argument.signature)] for argument in batch.arguments])
         self._module = modules[self._step[StepColumn.ARGUMENT]]
-        self._find = places.get("Find", -1)
+        self._names_things = np.array([*map(names_things, self._signatures)])
+        self._numbers = np.array([-1 if s.number is None else s.number for s in self._signatures])
+        self.largest_number = padding.size("largest number", self._numbers.max(initial=0))
 
         dialogs = np.arange(len(batch.image))
         self._entry_dialog = batch.dialog[batch.entries[:, EntryColumn.STEP]]
         self._first_entry = np.searchsorted(self._entry_dialog, dialogs)
         self._first_round = np.searchsorted(batch.dialog[batch.rounds], dialogs)
 
-    def waves(
-        self, first_step: int, first_round: int, in_turn: bool
-    ) -> Iterator[tuple[_Wave, Index, Index]]:
+    def waves(self, done: Table | None, in_turn: bool) -> Iterator[tuple[_Wave, Index, Index]]:
         """Each wave in order, with its steps and the rows that they write."""
         batch, signatures = self._batch, self._signatures
-        # A call is a step that gives a map, or a round's last step. Equal rounds each get a call.
-        is_context = np.array([signature.output == "context" for signature in signatures])
-        maps = first_step + np.flatnonzero(~is_context[self._module[first_step:]])
-        rounds = np.arange(first_round, len(batch.rounds))
+        # A call is a step whose result is kept, or a round's last step. Equal rounds each get one.
+        is_due = self._step[StepColumn.PHASE] != Phase.ROUNDS
+        if done is not None:  # an earlier round's last step may be an input now
+            is_due[: len(done.steps)] &= done.steps[:, StepColumn.PHASE] == Phase.ROUNDS
+        kept = np.flatnonzero(is_due)
+        rounds = np.arange(len(done.rounds) if done else 0, len(batch.rounds))
         last = batch.rounds[rounds]
         number = (rounds - self._first_round[batch.dialog[last]] + 1) * in_turn
-        step, output = np.concatenate([maps, last]), np.concatenate([maps, rounds])
-        stage = self._step[StepColumn.STAGE][maps]
+        step, output = np.concatenate([kept, last]), np.concatenate([kept, rounds])
+        phase, stage = self._step[StepColumn.PHASE][kept], self._step[StepColumn.STAGE][kept]
         if not in_turn:  # rounds without a Refer then hold nothing up
-            first, which = numbered(batch.dialog[maps] * (stage.max(initial=0) + 1) + stage)
-            stage = places_in_runs(batch.dialog[maps[first]])[which]
+            first, which = numbered(batch.dialog[kept] * (stage.max(initial=0) + 1) + stage)
+            stage = places_in_runs(batch.dialog[kept[first]])[which] * (phase == Phase.MAPS)
+        phase = np.concatenate([phase, np.full_like(rounds, Phase.ROUNDS)])
         stage = np.concatenate([stage, number])
         module = self._module[step]
         has_inputs = np.array([signature.arity > 0 for signature in signatures])
         height = self._step[StepColumn.HEIGHT][step] * has_inputs[module]
+        height[len(kept) :] = 0
         key = (stage * (height.max(initial=0) + 1) + height) * len(signatures) + module
 
         found: dict[_Wave, Index] = {}
-        for _, calls in _split(np.arange(len(step)), key):
+        for _, calls in _split(np.arange(len(step)), key * len(Phase) + phase):
             call, signature = calls[0], signatures[module[calls[0]]]
-            when = int(stage[call]), signature.arity > 0, -int(height[call])
-            found[_Wave(signature.output == "context", *when, signature.name)] = calls
+            when = int(phase[call]), int(stage[call]), signature.arity > 0, -int(height[call])
+            found[_Wave(*when, signature)] = calls
         for name in self._padding.expected(_likely(list(found))):
             if isinstance(name, _Wave):
                 found.setdefault(name, step[:0])
-        return ((wave, step[found[wave]], output[found[wave]]) for wave in sorted(found))
+        in_order = sorted(found.items(), key=lambda item: item[0].order())
+        return ((wave, step[calls], output[calls]) for wave, calls in in_order)
 
     def group(self, calls: list[tuple[_Wave, Index, Index]]) -> Group:
         batch, padding = self._batch, self._padding
         waves, steps, outputs = zip(*calls, strict=True)
-        name = waves[0].module  # of a module that this batch lacks, if its waves are all padding
-        signature = next((s for s in self._signatures if s.name == name), None) or lookup(name)
-        assert signature is not None
+        signature = waves[0].signature
         rows = _Rows(waves, list(map(len, steps)), padding)
         step = np.concatenate(steps)
         first_input = self._step[StepColumn.FIRST_INPUT][step, None]
+        inputs = batch.inputs[first_input + np.arange(signature.arity)]
         image = batch.image[batch.dialog[step]]
 
         slot, wave_slot = ranks(image), ranks(rows.wave * (image.max(initial=0) + 1) + image)
         slots = padding.size(("slots", signature.name), slot.max(initial=-1) + 1 + padding.spare)
         wave_slots = rows.sizes_for("slots", rows.largest(wave_slot + 1) + padding.spare)
-        junk = self.rounds - 1 if signature.output == "context" else self.steps + 1
+        ends_round = tuple(wave.phase == Phase.ROUNDS for wave in waves)
+        junk: int | Index = self.steps + 1
+        if padding.spare:
+            junk = np.repeat(np.where(ends_round, self.rounds - 1, junk), rows.sizes)
+        numbers = None
+        if signature.takes_context:
+            numbers = rows.filled(self._numbers[self._module[inputs]], -1)
         return Group(
-            signature,
-            rows.sizes,
-            rows.filled(np.concatenate(outputs), junk),
-            rows.filled(batch.inputs[first_input + np.arange(signature.arity)], self.steps),
-            rows.filled(image, 0),
-            rows.filled(self._step[StepColumn.ARGUMENT][step], 0),
-            rows.filled(slot, slots - 1),
-            slots,
-            rows.filled(wave_slot, np.repeat(wave_slots, rows.sizes) - 1),
-            wave_slots,
-            self._pools(step, rows) if signature.reads_pool else None,
+            signature=signature,
+            sizes=rows.sizes,
+            ends_round=ends_round,
+            output=rows.filled(np.concatenate(outputs), junk),
+            inputs=rows.filled(inputs, self.steps),
+            numbers=numbers,
+            image=rows.filled(image, 0),
+            argument=rows.filled(self._step[StepColumn.ARGUMENT][step], 0),
+            slot=rows.filled(slot, slots - 1),
+            slots=slots,
+            wave_slot=rows.filled(wave_slot, np.repeat(wave_slots, rows.sizes) - 1),
+            wave_slots=wave_slots,
+            pools=self._pools(step, rows) if signature.reads_pool else None,
         )
 
     def new_entries(self, entries: Index, mentions: Index) -> NewEntries:
@@ -170,7 +193,7 @@ class _Scheduler:
             lengthened(is_subject == 1, count),
             lengthened(np.where(is_subject * number > 0, answered, -1), count, -1),
             padding.rows("mentions", self._step[StepColumn.ARGUMENT][steps]),
-            padding.rows("mentions", self._module[steps] == self._find),
+            padding.rows("mentions", self._names_things[self._module[steps]]),
             padding.rows("mentions", np.searchsorted(entries, by), count - 1),
             padding.rows("mentions", place),
             padding.size("places", place.max(initial=-1) + 1),

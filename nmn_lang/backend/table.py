@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nmn_lang.compiler.lowering import Dag
-from nmn_lang.signatures import Signature
+from nmn_lang.signatures import BUILT_IN, Signature
 
 Ints = NDArray[np.int32]
 
@@ -26,6 +26,11 @@ class Argument(NamedTuple):
         return self.text is None and self.signature.reads_text
 
 
+def names_things(signature: Signature) -> bool:
+    """Whether a module's text says what a round is about, as Find's does."""
+    return signature.name == "Find" or signature == BUILT_IN["Filter"]
+
+
 shared_argument = lru_cache(maxsize=65536)(Argument)  # cached tables then hold few distinct objects
 
 
@@ -35,7 +40,16 @@ class StepColumn(IntEnum):
     ROUND = 2
     POOL = 3  # how many entries it reads
     STAGE = 4  # the round of the latest Refer that it depends on, or 0
-    HEIGHT = 5  # the longest path from it to another map of its stage
+    HEIGHT = 5  # the longest path from it to another step of its stage and phase
+    PHASE = 6
+
+
+class Phase(IntEnum):
+    """When a step runs. Each round's last step also gets a call of its own, in the last phase."""
+
+    MAPS = 0  # a map, or a context that a map depends on
+    VALUES = 1  # any other context whose value is kept, because another step reads it
+    ROUNDS = 2  # a context that only ends rounds, or a number that is written out
 
 
 class EntryColumn(IntEnum):
@@ -56,12 +70,12 @@ class Table:
 
 def tabulate(dag: Dag) -> Table:
     arguments: list[Argument] = []
-    places: dict[tuple[str, str | int | None], int] = {}
+    places: dict[tuple[int, str | int | None], int] = {}
     rows: list[tuple[int, ...]] = []
     stages: list[int] = []
     inputs: list[int] = []
     for index, (signature, text, sources, round_, pool) in enumerate(dag.steps):
-        key = signature.name, index if signature.lacks(text) else text
+        key = id(signature), index if signature.lacks(text) else text
         place = places.setdefault(key, len(arguments))
         if place == len(arguments):
             arguments.append(shared_argument(signature, text))
@@ -71,7 +85,7 @@ def tabulate(dag: Dag) -> Table:
     mentions = [(i, step) for i, entry in enumerate(dag.pool) for step in dag.mentions(entry)]
     return Table(
         tuple(arguments),
-        np.array([*zip(*rows, strict=True), stages, _heights(dag, stages)], np.int32).T,
+        np.array([*zip(*rows, strict=True), stages, *_order(dag, stages)], np.int32).T,
         np.array(inputs, np.int32),
         np.array([entry[:3] for entry in dag.pool], np.int32).reshape(-1, len(EntryColumn)),
         np.array(mentions, np.int32).reshape(-1, 2),
@@ -79,11 +93,27 @@ def tabulate(dag: Dag) -> Table:
     )
 
 
-def _heights(dag: Dag, stages: list[int]) -> list[int]:
-    """Waves go by these. Programs of different depths end alike more often than they start so."""
+def _order(dag: Dag, stages: list[int]) -> tuple[list[int], list[int]]:
+    """Each step's height and phase.
+
+    Waves go by height, since programs of different depths end alike more often than they start so.
+    Contexts wait until all maps are done, if no map needs them, and then have few waves.
+    """
+    maps, values, rounds = map(int, Phase)
     heights = [0] * len(stages)
-    for index, step in reversed([*enumerate(dag.steps)]):
-        for source in step.inputs if step.signature.output == "attention" else ():
-            if stages[source] == stages[index]:
-                heights[source] = max(heights[source], heights[index] + 1)
-    return heights
+    phases = [maps if step.signature.output == "attention" else rounds for step in dag.steps]
+    for index, (signature, _, sources, _, _) in reversed([*enumerate(dag.steps)]):
+        if phases[index] == maps:
+            for source in sources:
+                phases[source] = maps
+                if stages[source] == stages[index]:
+                    heights[source] = max(heights[source], heights[index] + 1)
+        elif signature.takes_context:
+            for source in sources:
+                if dag.steps[source].signature.output == "context":
+                    phases[source] = min(phases[source], values)
+                    heights[source] = max(heights[source], heights[index] + 1)
+        if signature.type == "number" and signature.name != "Count":
+            # A library's context may have no place for it, so a computed one is always kept.
+            phases[index] = min(phases[index], values) if signature.number is None else rounds
+    return heights, phases

@@ -1,12 +1,12 @@
 """The checker: types, names, the place of the caption, and Refer's need for a pool."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from nmn_lang.compiler import type_errors
 from nmn_lang.errors import Diagnostic, NmnError, Source, Span, raise_errors
-from nmn_lang.signatures import Type, folded, is_identifier, lookup
+from nmn_lang.signatures import Signature, Type, folded, is_identifier, lookup
 from nmn_lang.syntax import limits
 from nmn_lang.syntax.parser import Unreadable, read
 from nmn_lang.syntax.program import Program
@@ -18,6 +18,7 @@ from nmn_lang.syntax.tree import (
     Statement,
     pop_inputs,
     postorder,
+    type_of,
     value_of,
 )
 
@@ -54,6 +55,26 @@ def checked(
     found = diagnose(statements, after=after.statements if after else ())
     raise_errors(found)
     return program, found
+
+
+def forms_used(program: Program, after: Program | None = None) -> Iterator[tuple[Node, Signature]]:
+    """Each module of a checked program, with the form that its inputs' types select."""
+    earlier = after.statements if after else ()
+    names: dict[str, Type | None] = {}
+    for place, statement in enumerate((*earlier, *program.statements)):
+        if place >= len(earlier):
+            types: list[Type | None] = []
+            for node in postorder(value_of(statement)):
+                if isinstance(node, Name):
+                    types.append(names[node.name])
+                    continue
+                given, form = pop_inputs(types, len(node.inputs)), node.signature
+                if given != form.inputs:
+                    form = form.forms_for(given)[0]
+                types.append(form.type)
+                yield node, form
+        if isinstance(statement, Let):
+            names[statement.name] = type_of(statement.value, names)
 
 
 def diagnose(

@@ -71,7 +71,8 @@ def _transitions(modules: tuple[Signature, ...], limit: int, goal: Goal) -> _Tab
     finishing = _Finishing(forms, goal)
     taken = {type_ for form in forms for type_ in form.inputs}
     closed = limit + 1
-    states: dict[_Stack, int] = {("attention",) * depth: depth for depth in range(closed)}
+    one_map: _Stack = ("attention",)
+    states = {one_map * depth: depth for depth in range(closed)}
 
     def after(stack: _Stack, module: Signature) -> _Stack | None:
         below = len(stack) - module.arity

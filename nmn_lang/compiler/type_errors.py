@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from nmn_lang.errors import Diagnostic, shortened
-from nmn_lang.signatures import Type
+from nmn_lang.signatures import COMPARISONS, Type
 from nmn_lang.syntax.constructors import Count, Exist, Find
 from nmn_lang.syntax.printers import infix
 from nmn_lang.syntax.tree import (
@@ -97,7 +97,7 @@ def _repairs(
     if given == "attention" and wanted in (["truth"], ["number"]):
         yield _replaced(root, operand, Exist(operand) if wanted == ["truth"] else Count(operand))
     for node in postorder(root):  # `~n > 2`, where ~ was meant for the whole comparison
-        if isinstance(node, Node) and node.signature.operator in ("==", ">", "<"):
+        if isinstance(node, Node) and node.signature.operator in COMPARISONS:
             left, right = node.inputs
             if isinstance(left, Node) and left.module == "Not" and left.inputs[0] is operand:
                 yield _replaced(root, node, ~Node(node.signature.spelling, (operand, right)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 
-from nmn_lang.signatures import folded, lookup
+from nmn_lang.signatures import COMPARISONS, folded, lookup
 from nmn_lang.syntax.tree import (
     Caption,
     Expression,
@@ -15,7 +15,7 @@ from nmn_lang.syntax.tree import (
 )
 
 _BINDING = {"|": 1, "&": 2, "==": 3, ">": 3, "<": 3, "~": 4}
-_COMPARISON, _ATOM = 3, 5
+_ATOM = 5
 
 
 def spelled(module: str, text: str | None) -> str:
@@ -36,7 +36,7 @@ def rpn_tokens(expression: Expression, hidden: Collection[str] = ()) -> list[str
     used = {folded(node.name) for node in nodes if isinstance(node, Name)}
 
     def word(node: Node) -> str:
-        if _BINDING.get(node.signature.spelling) == _COMPARISON:
+        if node.signature.operator in COMPARISONS:
             name = folded(node.module)
             if name in hidden or name in used or lookup(name) != node.signature:
                 return node.signature.spelling
@@ -76,7 +76,7 @@ def _infix(expression: Expression) -> str:
             stack.append((spelled(node.module, node.text) + arguments, _ATOM))
             continue
         binding = _BINDING[operator]
-        first = _operand(inputs[0], binding + (binding == _COMPARISON))  # which does not chain
+        first = _operand(inputs[0], binding + (operator in COMPARISONS))  # which does not chain
         if len(inputs) == 1:
             stack.append((operator + first, binding))
         else:  # left-associative, so an equal operator on the right needs parentheses

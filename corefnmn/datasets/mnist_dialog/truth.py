@@ -5,14 +5,16 @@ It labels training data and scores results. No model reads it.
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import cast
 
-from corefnmn.text.digits import ATTRIBUTES, CELLS, PRONOUNS, SIDE, WORDS, count_words
+from corefnmn.text.digits import ATTRIBUTES, CELLS, COUNTS, PRONOUNS, SIDE, WORDS
 from nmn_lang.signatures import Type, is_built_in
-from nmn_lang.syntax.tree import Caption, Expression, Let, Name, Statement, value_of
+from nmn_lang.syntax.tree import Caption, Expression, Let, Name, Statement, type_of, value_of
 
 Cells = int  # a set of cells: bit 4 * row + column
+# Cells, a truth, a number or a word; None if it rests on a Describe that is not of one cell.
+Value = bool | int | str | None
 _ALL = (1 << CELLS) - 1
 _FIRST_COLUMN = sum(1 << SIDE * row for row in range(SIDE))
 _LAST_COLUMN = _FIRST_COLUMN << SIDE - 1
@@ -22,10 +24,13 @@ _FURTHEST_FIRST = {  # for Most; all cells have one size
     **{"left": _COLUMNS, "right": _COLUMNS[::-1], "top": _ROWS, "bottom": _ROWS[::-1]},
     **{"large": [_ALL], "small": [_ALL]},
 }
-_NAMING = ("Find", "Exclude", "Filter")  # a later Refer may use their words
 _ON_CONTEXTS: dict[str, Callable[..., bool]] = {
-    **{"Not": operator.not_, "And": operator.and_, "Or": operator.or_},
-    **{"Equal": operator.eq, "Greater": operator.gt, "Less": operator.lt},
+    "Not": operator.not_,
+    "And": operator.and_,
+    "Or": operator.or_,
+    "Equal": operator.eq,
+    "Greater": operator.gt,
+    "Less": operator.lt,
 }
 
 
@@ -58,14 +63,12 @@ class Referent:
     subject: Cells
 
 
-class Evaluated(NamedTuple):
-    """An expression on a scene."""
+@dataclass
+class _Mentions:
+    """What an expression speaks of, which a later Refer may mean."""
 
-    type: Type
-    # Cells, a bool, a number or a word. None where a Describe is not of exactly one cell.
-    value: int | str | None
-    subject: Cells  # the union of the cells that its Exist, Count and Describe read
-    words: frozenset[str]  # of its Finds and Filters
+    words: set[str] = field(default_factory=set)  # of its Finds and Filters
+    subject: Cells = 0  # the union of the cells that its Exist, Count and Describe read
 
 
 class Truth:
@@ -75,7 +78,8 @@ class Truth:
         self.scene = scene
         self.round = 1
         self.referents: dict[str, Referent] = {}  # what Refer[word] gives now
-        self._names: dict[str, Evaluated] = {}
+        self._names: dict[str, tuple[Value, _Mentions]] = {}
+        self._types: dict[str, Type | None] = {}
 
     def run(self, statement: Statement, heard: str | None = None) -> str | None:
         """Take one statement, and return its answer if it has exactly one.
@@ -83,92 +87,90 @@ class Truth:
         It has none if it uses a Describe whose input is not one cell; the dialog then goes on as if
         the answer had been `heard`. Raises KeyError for a Refer that nothing fits.
         """
-        result = self.evaluate(value_of(statement))
+        expression, mentions = value_of(statement), _Mentions()
+        type_ = type_of(expression, self._types)
+        value = (self._cells if type_ == "attention" else self._context)(expression, mentions)
         if isinstance(statement, Let):
-            self._names[statement.name] = result
+            self._names[statement.name], self._types[statement.name] = (value, mentions), type_
         elif isinstance(statement, Caption):
-            self._remember(0, _cells(result), result.words)
-        elif result.type != "attention":
-            answer = _as_answer(result)
-            self._remember(self.round, result.subject, result.words | {answer or heard or ""})
+            self._remember(0, cast(Cells, value), mentions.words)
+        elif type_ != "attention":
+            answer = _as_answer(value)
+            self._remember(self.round, mentions.subject, mentions.words | {answer or heard or ""})
             self.round += 1
             return answer
         return None
 
     def cells(self, expression: Expression) -> Cells:
-        """An attention's cells."""
-        return _cells(self.evaluate(expression))
+        """An attention's cells. The dialog stays as it is."""
+        return self._cells(expression, _Mentions())
 
-    def evaluate(self, expression: Expression) -> Evaluated:
-        """A well-typed expression's value now. The dialog stays as it is."""
+    def _cells(self, expression: Expression, mentions: _Mentions) -> Cells:
         if isinstance(expression, Name):
-            return self._names[expression.name]
-        signature, word = expression.signature, expression.argument or ""
-        if not is_built_in(signature):
-            raise ValueError(f"{signature.name} has no meaning on a scene")
-        inputs = [*map(self.evaluate, expression.inputs)]
-        subject, words = 0, frozenset([word] if signature.name in _NAMING else [])
-        for operand in inputs:
-            subject, words = subject | operand.subject, words | operand.words
-        if signature.number is not None:
-            return Evaluated("number", signature.number, subject, words)
-        if inputs and inputs[0].type != "attention":
-            values = [operand.value for operand in inputs]
-            holds = None if None in values else _ON_CONTEXTS[signature.name](*values)
-            return Evaluated("truth", holds, subject, words)
-        maps = [*map(_cells, inputs)]
-        if signature.output == "context":
-            return Evaluated(signature.type, self._read(signature.name, word, *maps), *maps, words)
-        return Evaluated("attention", self._attend(signature.name, word, maps), subject, words)
-
-    def _attend(self, module: str, word: str, maps: Sequence[Cells]) -> Cells:
-        found = self.scene.found
-        match module, maps:
+            return cast(Cells, self._named(expression, mentions))
+        word, found = expression.argument or "", self.scene.found
+        inputs = [self._cells(operand, mentions) for operand in expression.inputs]
+        match expression.module:
+            case "Find" | "Exclude":
+                mentions.words.add(word)
+                return found[word] & ~(inputs[0] if inputs else 0)
+            case "Refer":
+                return self.referents[word].subject
+            case "Relocate":
+                return moved(inputs[0], word)
+            case "Not":
+                return _ALL & ~inputs[0]
+            case "And":
+                return inputs[0] & inputs[1]
+            case "Or":
+                return inputs[0] | inputs[1]
+        match expression.module if is_built_in(expression.signature) else None, inputs:
             case "Scene", []:
                 return _ALL
-            case "Find", []:
-                return found[word]
-            case "Refer", []:
-                return self.referents[word].subject
             case "Filter", [a]:
+                mentions.words.add(word)
                 return found[word] & a
-            case "Exclude", [a]:
-                return found[word] & ~a
             case "Same", [a]:
                 return sum(found[value] for value in ATTRIBUTES[word] if found[value] & a) & ~a
             case "Most", [a]:
                 return next((a & line for line in _FURTHEST_FIRST[word] if a & line), 0)
-            case "Relocate", [a]:
-                return moved(a, word)
-            case "Not", [a]:
-                return _ALL & ~a
-            case "And", [a, b]:
-                return a & b
-            case "Or", [a, b]:
-                return a | b
-        raise ValueError(f"{module} has no meaning on a scene")
+        raise ValueError(f"{expression.module} has no meaning on a scene")
 
-    def _read(self, module: str, word: str, cells: Cells) -> int | str | None:
-        if module == "Exist":
-            return bool(cells)
-        if module == "Count":
-            return cells.bit_count()
-        return self.scene.cells[cells.bit_length() - 1][word] if cells.bit_count() == 1 else None
+    def _context(self, expression: Expression, mentions: _Mentions) -> Value:
+        if isinstance(expression, Name):
+            return self._named(expression, mentions)
+        module, signature = expression.module, expression.signature
+        if module in ("Exist", "Count", "Describe"):
+            cells = self._cells(expression.inputs[0], mentions)
+            mentions.subject |= cells
+            if module != "Describe":
+                return bool(cells) if module == "Exist" else cells.bit_count()
+            is_one = cells.bit_count() == 1
+            return (
+                self.scene.cells[cells.bit_length() - 1][expression.text or ""] if is_one else None
+            )
+        if signature.number is not None:
+            return signature.number
+        if signature.operator is None:
+            raise ValueError(f"{module} has no meaning on a scene")
+        inputs = [self._context(operand, mentions) for operand in expression.inputs]
+        return None if None in inputs else _ON_CONTEXTS[module](*inputs)
 
-    def _remember(self, round_: int, subject: Cells, named: frozenset[str]) -> None:
+    def _named(self, name: Name, mentions: _Mentions) -> Value:
+        value, own = self._names[name.name]
+        mentions.words |= own.words
+        mentions.subject |= own.subject
+        return value
+
+    def _remember(self, round_: int, subject: Cells, named: set[str]) -> None:
         if subject:
             words = sorted(word for word in named if word in self.scene.found)
             self.referents |= dict.fromkeys([*PRONOUNS, *words], Referent(round_, subject))
 
 
-def _cells(attention: Evaluated) -> Cells:
-    assert isinstance(attention.value, int)
-    return attention.value
-
-
-def _as_answer(context: Evaluated) -> str | None:
-    if not isinstance(context.value, int):
-        return context.value
-    if context.type == "truth":
-        return "yes" if context.value else "no"
-    return count_words(context.value)[-1]
+def _as_answer(value: Value) -> str | None:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return COUNTS[value] if value < len(COUNTS) else str(value)
+    return value

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from torch import nn
 from torch.nn.functional import pad
@@ -19,7 +19,7 @@ from corefnmn.nn.library import ModuleLibrary
 from corefnmn.nn.paper import PaperLibrary
 from corefnmn.nn.sets import SetsLibrary
 from corefnmn.text import digits
-from nmn_lang import Caption, NmnError, Program, parse, registered
+from nmn_lang import Caption, NmnError, Program, Signature, parse, register, registered
 from nmn_lang.backend.calls import Images
 from nmn_lang.backend.execute import AnswerHistory
 from nmn_lang.backend.interpret import interpret
@@ -30,6 +30,7 @@ from nmn_lang.backend.pieces import piece
 from nmn_lang.backend.schedule import schedule
 from nmn_lang.backend.table import tabulate
 from nmn_lang.compiler.lowering import lower
+from nmn_lang.signatures import is_built_in, is_reserved
 from nmn_lang.strategies import programs
 from nmn_lang.syntax.tree import Name, is_context, postorder, value_of
 
@@ -68,6 +69,7 @@ class ToyLibrary(ModuleLibrary):
                 signature.name: Toy(signature)
                 for signature in registered()
                 if signature.name != "Exclude"
+                and (is_reserved(signature.name) or not is_built_in(signature))
             }
         )
 
@@ -83,6 +85,46 @@ def sets_library():
     return SetsLibrary(
         ModelConfig(feature_size=SIZE, text_size=SIZE, hidden_size=SIZE), digits.vocabulary()
     )
+
+
+class TypedToy(nn.Module):
+    """Depends on the image and on each input's first columns, which every width has."""
+
+    def __init__(self, signature):
+        super().__init__()
+        columns = {"truth": 2, "number": POSITIONS + 5, "attribute": len(digits.ANSWERS)}
+        self.is_map = signature.type == "attention"
+        self.out = nn.Linear(SIZE + 2 * signature.arity, columns.get(signature.type, POSITIONS))
+
+    def forward(self, calls, *inputs):
+        scores = self.out(torch.cat([calls.features[:, 0], *(x[:, :2].exp() for x in inputs)], 1))
+        return scores.sigmoid() if self.is_map else scores
+
+
+TYPED = [
+    Signature("Nth", 2, inputs=["attention", "number"]),
+    Signature("Size", 1, inputs=["attribute"], type="number", overloads=[(["truth"], "number")]),
+    Signature("Mood", 2, inputs=["truth", "attention"], type="attribute"),
+    Signature("Dark", 0, type="truth"),
+]
+
+
+def typed_library():
+    """`sets` with product logic, and a plug-in that takes or gives each type."""
+    config = ModelConfig(feature_size=SIZE, text_size=SIZE, hidden_size=SIZE, logic="product")
+    library = SetsLibrary(config, digits.vocabulary())
+    library.own.update({signature.name: TypedToy(signature) for signature in TYPED})
+    return library
+
+
+@pytest.fixture(params=["built in", "plug-ins"])
+def with_types(request):
+    """What makes a library that runs every registered module."""
+    if request.param == "built in":
+        return sets_library
+    for signature in TYPED:
+        register(signature)
+    return typed_library
 
 
 def paper_library():
@@ -138,8 +180,9 @@ class World:
         said, asked = pad(said, (0, more)), pad(asked, (0, 0, 0, more))
         texts = torch.stack([self.embed(argument) for argument in batch.arguments])
         history = AnswerHistory(self.answers, self.say if plan.in_turn else said, asked)
+        strings = [argument.text for argument in batch.arguments]
         return self.library.executor().run_plan(
-            plan, self.images, texts, history=history, earlier=done
+            plan, self.images, texts, strings=strings, history=history, earlier=done
         )
 
     def interpreted(self, program, image, in_turn):
@@ -154,6 +197,7 @@ class World:
     def gradients(self, tensors):
         generator = torch.Generator().manual_seed(1)
         loss = sum((t.cpu() * torch.randn(t.shape, generator=generator)).sum() for t in tensors)
+        loss = loss + 0 * self.words.sum()  # `2 > 1` depends on no leaf
         leaves = [self.words, self.answers, self.images.features, *self.library.parameters()]
         return torch.autograd.grad(loss, leaves, allow_unused=True, materialize_grads=True)
 
@@ -198,6 +242,16 @@ def test_the_plan_equals_the_interpreter(library, device, batch, in_turn, region
     assert_matches_interpreter(World(library, regions, device), batch, in_turn)
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_plan_equals_the_interpreter_on_typed_programs(with_types, device):
+    @settings(max_examples=60)
+    @given(batches(modules="all"), st.booleans(), st.booleans())
+    def run(batch, in_turn, regions):
+        assert_matches_interpreter(World(with_types, regions, device), batch, in_turn)
+
+    run()
+
+
 def test_registered_modules_need_no_edit_to_the_backend(own_modules):
     @settings(max_examples=40)
     @given(batches(), st.booleans())
@@ -219,7 +273,21 @@ def test_a_result_does_not_depend_on_its_batch_mates(batch, in_turn):
 @settings(max_examples=60)
 @given(programs(max_statements=8))
 def test_statement_by_statement_equals_the_whole(program):
-    world, done = World(ToyLibrary), None
+    assert_continuing_changes_nothing(World(ToyLibrary), program)
+
+
+def test_a_typed_dialog_can_be_continued(with_types):
+    @settings(max_examples=30)
+    @given(programs(max_statements=8, modules="all"))
+    @example(parse("Count(Find[a]); let n = Count(Refer); Count(Find[a]) > 2; n; n < 100; n == 1"))
+    def run(program):
+        assert_continuing_changes_nothing(World(with_types), program)
+
+    run()
+
+
+def assert_continuing_changes_nothing(world, program):
+    done = None
     for end in range(1, len(program.statements) + 1):
         start = Program(program.statements[:end])
         done = tabulate(lower(start)), world.batched([start], [1], True, done)
@@ -261,6 +329,16 @@ def test_linked_statements_equal_their_whole_dialogs(batch, in_turn):
     assert_linking_changes_nothing(World(ToyLibrary), list(map(plain, dialogs)), image_of, in_turn)
 
 
+def test_typed_statements_can_be_linked(with_types):
+    @settings(max_examples=25)
+    @given(batches(modules="all"), st.booleans())
+    def run(batch, in_turn):
+        dialogs, image_of = zip(*batch, strict=True)
+        assert_linking_changes_nothing(World(with_types), [*map(plain, dialogs)], image_of, in_turn)
+
+    run()
+
+
 def test_a_layouts_lowering_is_shared_only_where_the_same_steps_merge():
     first, other, merged = (
         piece(*parse(f"Count(Find[{a}] & Exclude[{b}](Find[z]))").statements)
@@ -293,7 +371,19 @@ def test_what_cannot_be_linked_is_named(source, message):
 @settings(max_examples=20)
 @given(batches(), batches(), st.booleans(), st.booleans())
 def test_a_padded_plan_equals_the_unpadded_one(library, batch, other, fits, regions):
-    world = World(library, regions)
+    assert_padding_changes_nothing(World(library, regions), batch, other, fits)
+
+
+def test_a_typed_plan_can_be_padded(with_types):
+    @settings(max_examples=20)
+    @given(batches(modules="all"), batches(modules="all"), st.booleans(), st.booleans())
+    def run(batch, other, fits, regions):
+        assert_padding_changes_nothing(World(with_types, regions), batch, other, fits)
+
+    run()
+
+
+def assert_padding_changes_nothing(world, batch, other, fits):
     batch, other = (
         joined([program + parse("Count(Find[z])") for program, _ in some], [i for _, i in some])
         for some in (batch, other)

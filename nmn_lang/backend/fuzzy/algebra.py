@@ -1,45 +1,18 @@
-"""The modules that need no weights, on maps that are fuzzy sets.
-
-A map gives each position's probability of being in a set, so it may be empty, and its sum is a
-count. Shapes are named as in `calls.py`.
-"""
+"""The paper's modules that need no weights: set algebra on maps, Exist, Count and Refer."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
 from nmn_lang.backend.calls import Calls, Entries
-from nmn_lang.errors import NmnError
 
 TINY = 1e-8  # keeps logarithms and quotients of empty maps finite
-Logic = Literal["minmax", "product"]
-
-
-def fuzzy_sets(logic: Logic = "minmax") -> dict[str, nn.Module]:
-    """Not, And, Or, Exist, Count and Refer, for an `Executor`.
-
-    With `minmax`, And is a minimum, and Or and Exist are maxima. Those pass their gradient to one
-    input or one position, which is too little to learn from yes and no alone. `product` treats
-    positions as independent probabilities, as Count always does, and passes it to all.
-    """
-    if logic not in ("minmax", "product"):
-        raise NmnError(f"unknown logic '{logic}'", hint="it is minmax or product")
-    is_product = logic == "product"
-    return {
-        "Refer": Refer(),
-        "Not": Not(),
-        "And": ProductAnd() if is_product else And(),
-        "Or": ProductOr() if is_product else Or(),
-        "Exist": ProductExist() if is_product else Exist(),
-        "Count": Count(),
-    }
 
 
 class FuzzySetModule(nn.Module):
-    """A module of this file. It reads no text vector, so its texts are never encoded."""
+    """A module of `fuzzy_sets`. It has no weights, and reads no text vector itself."""
 
 
 class Not(FuzzySetModule):

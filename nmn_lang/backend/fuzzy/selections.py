@@ -1,0 +1,146 @@
+"""Scene, Filter, Same and Most: maps that need no weights beyond those of Find and Describe."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from nmn_lang.backend.calls import Calls, Images, call_once, projection
+from nmn_lang.backend.fuzzy.algebra import FuzzySetModule, safe_log
+from nmn_lang.backend.values import ContextFormat
+from nmn_lang.errors import NmnError
+from nmn_lang.signatures import BUILT_IN, EXTREMES
+
+_TIE = 1e-5  # of the image's side: boxes nearer than this are level
+_CALLS_AT_ONCE = 1024  # of Describe, for Same
+
+
+class Scene(FuzzySetModule):
+    """Everything: y = 1."""
+
+    def forward(self, calls: Calls) -> Tensor:  # [n, N]
+        return calls.texts.new_ones(len(calls.image), calls.images.features.shape[1])
+
+
+class Most(FuzzySetModule):
+    """Which is the leftmost? y_i = a_i, and nothing of `a` lies further that way.
+
+    Positions are compared by their boxes' centres, or by their areas.
+    """
+
+    def __init__(self, is_product: bool) -> None:
+        super().__init__()
+        self.is_product = is_product
+
+    def hoist(self, calls: Calls) -> Tensor:  # [n, 2, N]
+        """The positions in order, the furthest first; and how many lie beyond each position."""
+        if not calls.all_strings:
+            raise NmnError("Most needs its text as written")
+        x0, y0, x1, y1 = calls.boxes.float().unbind(-1)
+        x, y, size = (x0 + x1) / 2, (y0 + y1) / 2, ((x1 - x0) * (y1 - y0)).abs().sqrt()
+        places = torch.stack([x, -x, y, -y, -size, size], dim=1)  # for each of EXTREMES
+        words = [(text or "").casefold() for text in calls.strings]  # padding has any text
+        way = [EXTREMES.index(word) if word in EXTREMES else 0 for word in words]
+        place = places[range(len(way)), way]
+        ranked, order = place.sort(dim=1, stable=True)
+        return torch.stack([order, torch.searchsorted(ranked, place - _TIE)], dim=1)
+
+    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, N]
+        assert calls.hoisted is not None
+        order, beyond = calls.hoisted.unbind(1)
+        ranked = pad(a.gather(1, order), (1, 0))
+        if self.is_product:
+            return a * safe_log(1 - ranked).cumsum(1).gather(1, beyond).exp().clamp(max=1)
+        return a.minimum(1 - ranked.cummax(1).values.gather(1, beyond))
+
+
+class DerivedModule(FuzzySetModule):
+    """A module that works through others of its executor, which it `needs`."""
+
+    needs: tuple[str, ...]
+
+    def bound(self, nets: Mapping[str, nn.Module], contexts: ContextFormat) -> nn.Module:
+        """The module as one executor runs it. `nets` has that executor's modules."""
+        raise NotImplementedError
+
+
+class Filter(DerivedModule):
+    """Which of them are red? y = And(a, Find[t])."""
+
+    needs = ("Find", "And")
+
+    def bound(self, nets: Mapping[str, nn.Module], contexts: ContextFormat) -> nn.Module:
+        return _Filter(nets["Find"], nets["And"])
+
+
+class _Filter(nn.Module):
+    def __init__(self, find: nn.Module, both: nn.Module) -> None:
+        super().__init__()
+        self.find, self.both = find, both
+
+    def project(self, images: Images) -> tuple[Tensor, ...]:
+        return projection(self.find, images)
+
+    def hoist(self, calls: Calls) -> Tensor:  # [n, N]
+        return call_once(self.find, calls)
+
+    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, N]
+        assert calls.hoisted is not None
+        plain = replace(calls, hoisted=None, projected=projection(self.both, calls.images))
+        return call_once(self.both, plain, a, calls.hoisted)
+
+
+class Same(DerivedModule):
+    """What else has its color? y_i = not a_i, and Σ_v p_i(v) P(something in `a` has the value v).
+
+    p_i is Describe's distribution for position i alone, so a call costs N calls of Describe.
+    """
+
+    needs = ("Describe",)
+
+    def __init__(self, is_product: bool) -> None:
+        super().__init__()
+        self.is_product = is_product
+
+    def bound(self, nets: Mapping[str, nn.Module], contexts: ContextFormat) -> nn.Module:
+        return _Same(nets["Describe"], contexts, self.is_product)
+
+
+class _Same(nn.Module):
+    def __init__(self, describe: nn.Module, contexts: ContextFormat, is_product: bool) -> None:
+        super().__init__()
+        self.describe, self._contexts, self._is_product = describe, contexts, is_product
+
+    def project(self, images: Images) -> tuple[Tensor, ...]:
+        return projection(self.describe, images)
+
+    def hoist(self, calls: Calls) -> Tensor:  # [n, N, A]: p_i
+        count, positions = len(calls.image), calls.images.features.shape[1]
+        alone = torch.eye(positions, dtype=calls.texts.dtype, device=calls.texts.device)
+        parts = []
+        for maps in torch.split(alone, max(1, _CALLS_AT_ONCE // count)):
+            size = len(maps)
+            each = replace(
+                calls,
+                image=calls.image.repeat_interleave(size),
+                argument=calls.argument.repeat_interleave(size),
+                slot=(
+                    size * calls.slot[:, None] + torch.arange(size, device=maps.device)
+                ).flatten(),
+                slots=size * calls.slots,
+            )
+            result = call_once(self.describe, each, maps.repeat(count, 1))
+            chances = self._contexts.to_value(BUILT_IN["Describe"], each, result).exp()
+            parts.append(chances.view(count, size, -1))
+        return torch.cat(parts, dim=1)
+
+    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, N]
+        chances = calls.hoisted
+        assert chances is not None
+        if self._is_product:
+            present = -safe_log(1 - a[..., None] * chances).sum(1, keepdim=True).expm1()
+            return (1 - a) * (chances * present).sum(2).clamp(0, 1)
+        present = a[..., None].minimum(chances).amax(1, keepdim=True)  # [n, 1, A]
+        return (1 - a).minimum((chances * present).sum(2))
