@@ -102,15 +102,16 @@ def modules(
 ) -> None:
     """List the modules and a model's words."""
     from corefnmn.core.bound_program import available_modules
-    from corefnmn.core.model_folder import open_folder
-    from corefnmn.views import catalogue
+    from corefnmn.families.registry import find_model
+    from corefnmn.views import module_list
 
-    folder = open_folder(model)
-    vocabulary, known = folder.vocabulary, available_modules(folder.config, folder.vocabulary)
+    family, folder = find_model(model)
+    config, vocabulary = family.read_folder(folder)
+    known = available_modules(config, vocabulary)
     if as_json:
-        print(json.dumps(catalogue.as_json(model, vocabulary, known)))
+        print(json.dumps(module_list.as_json(model, vocabulary, known)))
     else:
-        print(catalogue.as_text(model, vocabulary, known))
+        print(module_list.as_text(model, vocabulary, known))
 
 
 def _for_each(paths: list[str], inline: list[str] | None, action: Callable[[Source], bool]) -> None:

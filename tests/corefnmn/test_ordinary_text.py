@@ -8,7 +8,7 @@ import pytest
 import corefnmn
 import nmn_lang
 from corefnmn import NmnError
-from corefnmn.families.classifier.splits import open_split
+from corefnmn.families.classifier.tasks import open_split
 from corefnmn.io import formats
 
 CLEAN = """# a dialog
@@ -100,7 +100,7 @@ def test_json_that_is_cut_anywhere_is_called_truncated(tmp_path, read):
         with pytest.raises(NmnError, match=r"x\.json is truncated"):
             read(path)
     path.write_bytes(b'{"a": "\xff", b: 1}')
-    with pytest.raises(NmnError, match=r"x\.json is not valid JSON: [^\\]*$"):
+    with pytest.raises(NmnError, match=r"x\.json is truncated, or is not valid JSON: [^\\]+$"):
         read(path)
 
 

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from corefnmn.api import Model
+from corefnmn.api.model import Model
 from corefnmn.core.results import Result
 from corefnmn.inference.dialog import Dialog
 from corefnmn.io import files
-from corefnmn.views import catalogue, terminal
+from corefnmn.views import module_list, terminal
 from nmn_lang.errors import NmnError, nearest, printable, shortened
 from nmn_lang.signatures import lookup
 from nmn_lang.syntax.parser import parse
@@ -133,7 +133,9 @@ class Session:
                 self._write(word, argument, force, lambda to: files.write(to, self._script()))
             case ":modules":
                 model = self.model
-                self._tell(catalogue.as_text(model.name, model.vocabulary, model.module_names))
+                self._tell(
+                    module_list.as_text(model.name, model.vocabulary, model.network.module_names)
+                )
             case ":help":
                 self._tell(_help())
             case ":quit":

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import Protocol
 
 from corefnmn.datasets.visdial.official import Dialog, DialogFile
 from corefnmn.datasets.visdial.store import MAX_MODULES, MAX_WORDS
 from corefnmn.io import formats
-from corefnmn.io.formats import at
+from corefnmn.io.formats import errors_at
 from corefnmn.text.lexicon import bare_words
 from nmn_lang.compiler.checker import diagnose
 from nmn_lang.errors import NmnError, raise_errors, shortened
@@ -19,24 +20,18 @@ _ENDINGS = ("", "s", "re", "ll", "ve", "d")  # the labeller splits "man's" and "
 Programs = Iterator[tuple[Dialog, list[Node]]]  # the caption's, and then the rounds'
 
 
-class Labelled:
-    def __init__(self) -> None:
-        from corefnmn.parsing.labelling.labeller import Labeller
-
-        self._labeller = Labeller()
-
-    def of(self, file: DialogFile) -> Programs:
-        for dialog, labels in self._labeller.dialogs(file):
-            yield dialog, [label.program for label in (labels.caption, *labels.rounds)]
+class ProgramSource(Protocol):
+    def programs(self, file: DialogFile) -> Programs:
+        """Each dialog of the file, with its programs."""
 
 
-class Given:
+class LabelFiles:
     """Files as `nmn label --json` prints, with one line for each dialog, in order."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._lines = (line for path in paths for line in formats.numbered_lines(path))
 
-    def of(self, file: DialogFile) -> Programs:
+    def programs(self, file: DialogFile) -> Programs:
         for dialog in file:
             wanted = f"image {dialog.image_id} of {file.path}"
             origin, line = next(self._lines, (None, b""))
@@ -53,7 +48,7 @@ class Given:
             sources = [r.get("program") if isinstance(r, dict) else None for r in rounds]
             programs = []
             for number, source in enumerate([value.get("caption"), *sources]):
-                with at(f"{origin}: round {number}" if number else f"{origin}: caption"):
+                with errors_at(f"{origin}: round {number}" if number else f"{origin}: caption"):
                     if not isinstance(source, str):
                         raise NmnError("it needs a program, a string")
                     programs.append(_parsed(source, number == 0))

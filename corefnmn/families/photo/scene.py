@@ -1,6 +1,6 @@
 """One photograph, encoded once, with all that has been worked out about it since."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from PIL import Image
@@ -22,7 +22,6 @@ class Scene(Images):
     regions: Regions
     finder: Finder
     describer: Callable[[], Describer]  # it is loaded when it is first needed
-    texts: Sequence[str] = ()  # of the arguments of the dialog that is being run
     _found: dict[str, Tensor] = field(default_factory=dict)
     _crops: dict[int, Tensor] = field(default_factory=dict)
 
@@ -44,12 +43,12 @@ class Scene(Images):
             box, (width, height) = self.regions.boxes[region].tolist(), self.photo.size
             x0, y0 = min(width - 1, int(box[0] * width)), min(height - 1, int(box[1] * height))
             x1, y1 = max(x0 + 1, round(box[2] * width)), max(y0 + 1, round(box[3] * height))
-            self._crops[region] = self.describer().look(self.photo.crop((x0, y0, x1, y1)))
+            self._crops[region] = self.describer().embed_image(self.photo.crop((x0, y0, x1, y1)))
         return self._crops[region]
 
 
 def scene_of(calls: Calls) -> tuple[Scene, list[str]]:
-    """With each call's text."""
+    """The photograph that these calls are about, and each call's text."""
     scene = calls.images
     assert isinstance(scene, Scene)
-    return scene, [scene.texts[row] for row in calls.argument.tolist()]
+    return scene, [text or "" for text in calls.strings]
