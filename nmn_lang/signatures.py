@@ -83,6 +83,14 @@ class Signature:
         return int(self.name) if self.name.isdecimal() else None
 
     @cached_property
+    def gives_value(self) -> bool:
+        """Whether it returns a truth or a number in the one form that modules take them in.
+
+        Exist and Count do not have to: they may return whatever their library's contexts are.
+        """
+        return self.type in ("truth", "number") and self.name not in ("Exist", "Count")
+
+    @cached_property
     def takes_context(self) -> bool:
         return any(taken != "attention" for taken in self.inputs)
 

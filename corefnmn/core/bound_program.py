@@ -1,18 +1,25 @@
 """Binds a program to a model: checks it, looks up its words, and lowers it. Needs no torch."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from corefnmn.core import plugins
 from corefnmn.core.config import ModelConfig
 from corefnmn.text.vocabulary import Vocabulary
-from nmn_lang.compiler.checker import NEVER_USED, ProgramLike, checked
+from nmn_lang.compiler.checker import NEVER_USED, ProgramLike, checked, forms_used
 from nmn_lang.compiler.lowering import Dag, lower
 from nmn_lang.errors import Diagnostic, NmnError, Span, raise_errors, shortened
-from nmn_lang.signatures import is_reserved, registered
+from nmn_lang.signatures import (
+    BUILT_IN,
+    OPERATORS,
+    Signature,
+    is_built_in,
+    is_reserved,
+    lookup,
+    registered,
+)
 from nmn_lang.syntax.parser import parse
 from nmn_lang.syntax.program import Program
-
-_LIBRARY = {s.name for s in registered() if is_reserved(s.name)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,20 +35,56 @@ EMPTY = BoundProgram(Program(), lower(Program()))
 
 
 def available_modules(config: ModelConfig, vocabulary: Vocabulary) -> set[str]:
-    """The modules that a model has networks for, and words if they read any."""
-    names = set() if config.baseline else {*_LIBRARY, *config.modules, *plugins.additions()}
-    names -= set() if config.refer else {"Refer"}
-    return {
-        s.name
-        for s in registered()
-        if s.name in names and (vocabulary.reads(s.name) or not s.reads_text)
-    }
+    """The modules that a model has networks for, and words if they read any.
+
+    Each is listed by its name, and by the `Signature.network` of each form that can run.
+    """
+    if config.baseline:
+        return set()
+    own = {*config.modules, *plugins.additions()}
+
+    def can_run(form: Signature) -> bool:
+        if form.reads_text and not vocabulary.reads(form.name):
+            return False
+        if form.reads_pool and not config.refer:
+            return False
+        if config.library != "sets" and needs_sets(form):
+            return form.name in own and form.output == "attention" and not form.takes_context
+        return is_built_in(form) or form.name in own
+
+    named = registered()
+    forms = (form for signature in (*named, *OPERATORS.values()) for form in signature.forms)
+    return {*(s.name for s in named if can_run(s)), *(f.network for f in forms if can_run(f))}
+
+
+def needs_sets(form: Signature) -> bool:
+    """Whether the paper's library lacks this: it runs only its ten and plug-ins without types."""
+    is_added = is_built_in(form) and not is_reserved(form.name)
+    return is_added or form.takes_context or form.gives_value
+
+
+def refusal(form: Signature, modules: Container[str], span: Span | None = None) -> NmnError | None:
+    """The error, if one form of a module is not among a model's `available_modules`."""
+    runs_types = BUILT_IN["Greater"].network in modules
+    if runs_types if form.number is not None else form.network in modules:
+        return None
+    if needs_sets(form) and not runs_types and "Not" in modules:
+        return paper_cannot_run(form, span)
+    return missing_module(form.name, span)
+
+
+def paper_cannot_run(form: Signature, span: Span | None = None) -> NmnError:
+    what = form.name if form.number is None else f"the number {form.name}"
+    if is_reserved(form.name):
+        what += " on truths"
+    hint = "its maps are no sets, and its contexts no truths or numbers; use a sets model, or photo"
+    return NmnError(f"the paper library cannot run {what}", span, hint)
 
 
 def missing_module(module: str, span: Span | None = None) -> NmnError:
     """The error for a module that is not among `available_modules`."""
     hint = None
-    if module in _LIBRARY or module in plugins.additions():
+    if lookup(module) in BUILT_IN.values() or module in plugins.additions():
         hint = "it was not trained on any program that uses it"
     return NmnError(f"this model has no {module} module", span, hint)
 
@@ -74,9 +117,11 @@ def bind(
     program, found = checked(program, name=name, after=earlier)
     if after:  # a name may yet be used
         found = [warning for warning in found if not warning.message.endswith(NEVER_USED)]
-    for node in program.nodes():
-        if node.module not in modules:
-            found += missing_module(node.module, node.span).diagnostics
+    for node, form in forms_used(program, earlier):
+        if refused := refusal(form, modules, node.span):
+            found += refused.diagnostics
+            continue
+        if form.text == "none":
             continue
         try:
             ignored = vocabulary.read(node.module, node.argument, node.word_span) is None

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, TypeVar
 import nmn_lang
 from corefnmn.io import files
 from nmn_lang.errors import NmnError, nearest, shortened, user_code_error
-from nmn_lang.signatures import Signature, folded, is_reserved, lookup
+from nmn_lang.signatures import Signature, folded, is_built_in, is_reserved, lookup
 
 if TYPE_CHECKING:
     from torch import nn
@@ -43,7 +43,8 @@ def register(module: Signature | str, *, answers: Sequence[str] = ()) -> Callabl
 
     With a `Signature`, the class becomes a new module of the language. With the name of a module,
     it becomes another network for that one, which a model takes by `modules={"Find": "MyFind"}`.
-    A module that ends a round returns a score for each of its `answers`.
+    A module that ends a round returns a score for each of its `answers`. One that declares its
+    type to be a truth or a number needs none.
     """
     if not isinstance(module, Signature | str):
         raise NmnError(
@@ -60,7 +61,7 @@ def register(module: Signature | str, *, answers: Sequence[str] = ()) -> Callabl
         if not (isinstance(net, type) and issubclass(net, nn.Module)):
             raise NmnError(f"{shortened(repr(net))} is not a subclass of torch.nn.Module")
         name = signature.name if isinstance(module, Signature) else net.__name__
-        if is_reserved(name) or (isinstance(module, str) and lookup(name)):
+        if is_reserved(name) or (isinstance(module, str) and _is_taken(name, signature)):
             hint = f'to replace it, write @register("{name}") over a class such as My{name}'
             raise NmnError(f"the name {name} is taken", hint=hint)
         earlier = _registry.get(folded(name))
@@ -128,13 +129,20 @@ def chosen(modules: Mapping[str, str]) -> dict[str, Implementation]:
     return result
 
 
+def _is_taken(name: str, replaced: Signature) -> bool:
+    """A replacement's class may be called Scene or Filter, unless that is what it replaces."""
+    known = lookup(name)
+    return known is not None and (known == replaced or not is_built_in(known))
+
+
 def _kind(signature: Signature) -> object:
-    return signature.arity, signature.output, signature.reads_text, signature.reads_pool
+    output = signature.type if signature.gives_value else signature.output
+    return signature.inputs, output, signature.reads_text, signature.reads_pool
 
 
 def _replaceable(name: str) -> Signature:
     signature = lookup(name)
-    if signature is None:
+    if signature is None or signature.number is not None:
         close = nearest(name, [s.name for s in nmn_lang.registered()])
         hint = f"did you mean {close[0]}?" if close else "a new module needs a Signature"
         raise NmnError(f"there is no module {shortened(name)} to replace", hint=hint)
@@ -151,4 +159,7 @@ def _checked_answers(signature: Signature, answers: Sequence[str]) -> tuple[str,
         raise NmnError(f"the answers of {signature.name} repeat a word")
     if words and signature.output != "context":
         raise NmnError(f"{signature.name} gives an attention, so it has no answers")
+    if words and signature.gives_value and (signature.type, {*words}) != ("truth", {"no", "yes"}):
+        columns = "no and yes" if signature.type == "truth" else "0, 1, 2 and so on"
+        raise NmnError(f"{signature.name} gives a {signature.type}, so its answers are {columns}")
     return words

@@ -8,11 +8,20 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from nmn_lang.signatures import Type
+
 _DECIMALS = 4
 
 
 def _rounded(value: float | None) -> float | None:
     return None if value is None else round(value, _DECIMALS)
+
+
+def _distribution(answers: Sequence[str], chances: NDArray[np.float32] | None) -> dict[str, float]:
+    if chances is None:
+        return {}
+    order = np.argsort(-chances, kind="stable").tolist()
+    return {answers[i]: float(chances[i]) for i in order if chances[i] > 0}
 
 
 @dataclass(frozen=True)
@@ -24,9 +33,11 @@ class Candidate:
     text: str  # a Find's text, or what the round asked and answered
     weight: float
     kind: Literal["find", "subject"]
+    size: int = field(default=0, compare=False, repr=False)  # the cells or regions in its map
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"weight": round(self.weight, _DECIMALS)}
+        entry = {"round": self.round, "step": self.step, "text": self.text}
+        return entry | {"weight": round(self.weight, _DECIMALS), "kind": self.kind}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +57,16 @@ class Step:
     _entries: Sequence[Candidate] = field(repr=False)  # the dialog's whole pool, without weights
     words: tuple[tuple[str, float], ...] | None = field(default=None, repr=False)  # α, if asked
     replaced: bool = False  # whether its map was given, and is not the module's own
+    type: Type = "attention"
+    answer: str | None = None  # a context's, as if it ended the round
+    confidence: float | None = None
+    _answers: Sequence[str] = field(default=(), repr=False)
+    _chances: NDArray[np.float32] | None = field(default=None, repr=False)
+
+    @property
+    def distribution(self) -> dict[str, float]:
+        """For a context, the probability of each answer that it can give, likeliest first."""
+        return _distribution(self._answers, self._chances)
 
     @property
     def pool(self) -> tuple[Candidate, ...] | None:
@@ -64,9 +85,13 @@ class Step:
         return tuple(replace(self._entries[i], weight=float(self.weights[i])) for i in places)
 
     def to_json(self) -> dict[str, Any]:
-        step = {"id": self.id, "module": self.module, "text": self.text, "inputs": [*self.inputs]}
+        step: dict[str, Any] = {"id": self.id, "module": self.module, "text": self.text}
+        step["inputs"] = [*self.inputs]
+        step["type"] = self.type
         if self.attention is not None:
             step["attention"] = self.attention.astype(float).round(_DECIMALS).tolist()
+        if self.answer is not None:
+            step |= {"answer": self.answer, "confidence": _rounded(self.confidence)}
         if self.replaced:
             step["replaced"] = True
         if (pool := self.pool) is not None:
@@ -86,7 +111,7 @@ class Round:
     steps: tuple[Step, ...] = field(repr=False)  # inputs first; the last is the statement's value
     answer: str | None = None
     confidence: float | None = None
-    count: int | None = None  # the answer of a Count, as an integer
+    count: int | None = None  # the answer as an integer, if it is a number
     question: str | None = None  # or the caption's English
     program_confidence: float | None = None  # the generator's, in its reading; rules have none
     _answers: Sequence[str] = field(default=(), repr=False)
@@ -95,10 +120,7 @@ class Round:
     @property
     def distribution(self) -> dict[str, float]:
         """The probability of each answer that the last module can give, likeliest first."""
-        if self._chances is None:
-            return {}
-        order = np.argsort(-self._chances, kind="stable").tolist()
-        return {self._answers[i]: float(self._chances[i]) for i in order if self._chances[i] > 0}
+        return _distribution(self._answers, self._chances)
 
     def to_json(self) -> dict[str, Any]:
         asked = {"question": self.question, "program_confidence": _rounded(self.program_confidence)}

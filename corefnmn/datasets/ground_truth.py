@@ -31,13 +31,14 @@ def trees(dag: Dag) -> list[Node]:
     """Each step, with all that feeds it."""
     nodes: list[Node] = []
     for step in dag.steps:
-        nodes.append(Node(step.module, tuple(nodes[i] for i in step.inputs), step.text))
+        nodes.append(Node(step.signature.spelling, tuple(nodes[i] for i in step.inputs), step.text))
     return nodes
 
 
 def lowered(tree: Node) -> list[Node]:
     """The `trees` of one expression. Its own is the last."""
-    return trees(lower(Program([tree])))
+    dag = lower(Program([tree]))
+    return trees(dag)[: dag.turns[0].step + 1]  # any after it only make up its subject
 
 
 def derive_ground_truth(
@@ -53,9 +54,13 @@ def derive_ground_truth(
     program = Program(rounds)
     dag = lower(program)
     nodes, maps, back = trees(dag), dict[int, Cells](), dict[int, int]()
+    subjects = {entry.round: entry.step for entry in dag.pool if entry.is_subject}
     for turn in dag.turns:
-        for index in dag.steps_of(turn)[:-1]:
+        subject = turn._replace(step=subjects.get(turn.round, turn.step))  # it may be a union
+        for index in sorted({*dag.steps_of(turn), *dag.steps_of(subject)}):
             step = dag.steps[index]
+            if step.signature.output == "context":
+                continue
             cells = maps[index] if index in maps else truth(turn.round, nodes[index])
             if cells is None and step.module in _ALGEBRA and maps.keys() >= {*step.inputs}:
                 cells = _ALGEBRA[step.module](*(maps[i] for i in step.inputs))

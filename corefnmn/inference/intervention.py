@@ -39,7 +39,7 @@ def _step(key: object, dag: Dag) -> int:
         for index, step in enumerate(dag.steps)
         if step.signature.output == "attention"
     }
-    names, found = dict(dag.names), []
+    names, found = {name: step for name, step in dag.names if step in labels}, []
     if isinstance(key, str):
         wanted = {"refer": "refer[it]"}.get(key.casefold(), key.casefold())
         alike = [i for i, label in labels.items() if wanted in (label.casefold(), f"#{i}")]

@@ -1,8 +1,9 @@
 """The interface of a family's network: how it sees an image, reads a text and gives an answer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Self
@@ -27,7 +28,7 @@ from nmn_lang.backend import Executor, Images
 from nmn_lang.backend.calls import Trace
 from nmn_lang.backend.execute import AnswerEncoder, AnswerHistory
 from nmn_lang.backend.plan import Plan
-from nmn_lang.backend.table import Argument, Table
+from nmn_lang.backend.table import Argument, StepColumn, Table
 from nmn_lang.compiler.lowering import Step
 
 
@@ -46,8 +47,9 @@ class Subject(NamedTuple):
 
     place: int  # in the pool
     step: results.Step
-    finds: tuple[str | None, ...]  # the texts of its round's Finds
+    finds: tuple[str | None, ...]  # the texts of its round's Finds and Filters
     answer: str | None
+    round: int
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,17 @@ class ProgramBatch:
     earlier: Trace | None  # of the rounds that have been run before
     replaced: Tensor | None  # [steps, N] sets to put in the place of steps' own; NaN elsewhere
 
-    def execute(self, texts: Tensor, history: AnswerHistory | AnswerEncoder | None = None) -> Trace:
-        """`texts` [arguments, T] are the vectors, and `history` gives the pool the answers."""
+    def execute(
+        self,
+        texts: Tensor,
+        history: AnswerHistory | AnswerEncoder | None = None,
+        *,
+        candidates: Callable[[Argument], Sequence[str]] | None = None,
+    ) -> Trace:
+        """`texts` [arguments, T] are the vectors, and `history` gives the pool the answers.
+
+        `candidates` gives the words of a call's attribute, if not all attributes have the same.
+        """
         replaced = self.replaced
         if replaced is not None:
             replaced = self.library.from_membership(replaced.to(texts.dtype))
@@ -78,7 +89,13 @@ class ProgramBatch:
             history=history,
             earlier=self.earlier,
             replaced=replaced,
+            candidates=None if candidates is None else lambda step: candidates(self._calls[step]),
         )
+
+    @cached_property
+    def _calls(self) -> list[Argument]:
+        """The module and text of each step of the batch."""
+        return [t.arguments[i] for t in self.tables for i in t.steps[:, StepColumn.ARGUMENT]]
 
 
 class Network(nn.Module, ABC):

@@ -12,12 +12,15 @@ from numpy.typing import NDArray
 
 from corefnmn.core.bound_program import BoundProgram
 from corefnmn.core.results import Candidate, Result, Round, Step
+from corefnmn.inference.answers import Answer, of_context, of_value
 from corefnmn.inference.network import Subject
 from corefnmn.inference.state import DialogState
 from corefnmn.nn.modes import evaluating, require_numbers
 from nmn_lang.backend.calls import Trace
+from nmn_lang.backend.table import names_things
 from nmn_lang.compiler.lowering import Entry, Turn
 from nmn_lang.errors import shortened
+from nmn_lang.signatures import Type
 from nmn_lang.syntax.printers import infix
 from nmn_lang.syntax.tree import Let
 
@@ -30,14 +33,7 @@ class _Outline(NamedTuple):
     turns: list[tuple[Turn, str, list[int]]]  # those to report, each with its source and steps
     last_steps: list[int]  # of every round
     statements: dict[int, str]  # by round, in short
-    finds: dict[int, tuple[str | None, ...]]  # by round, the texts of its Finds
-
-
-class _Answer(NamedTuple):
-    word: str
-    confidence: float
-    candidates: Sequence[str]
-    probabilities: Array
+    finds: dict[int, tuple[str | None, ...]]  # by round, the texts of its Finds and Filters
 
 
 def report(states: Sequence[DialogState], trace: Trace) -> Iterator[Result]:
@@ -46,12 +42,15 @@ def report(states: Sequence[DialogState], trace: Trace) -> Iterator[Result]:
     with evaluating(network):
         both = torch.stack([trace.maps, network.library.membership(trace.maps)], 1)
         scores = network.score_answers(trace.contexts).float().cpu()
-    require_numbers(trace.maps, scores)
+    require_numbers(trace.maps, scores, *trace.values.values())
     maps, probabilities = both.float().cpu().numpy(), scores.exp().numpy()
+    values = {
+        type_: table.detach().float().exp().cpu().numpy() for type_, table in trace.values.items()
+    }
     weights = {
-        row: values
+        row: of_step
         for rows, wave in trace.referred
-        for row, values in zip(rows.tolist(), wave.float().cpu().numpy(), strict=True)
+        for row, of_step in zip(rows.tolist(), wave.float().cpu().numpy(), strict=True)
     }
     outline_of, first_step, first_round = cache(_outline), 0, 0
     for state in states:
@@ -62,6 +61,9 @@ def report(states: Sequence[DialogState], trace: Trace) -> Iterator[Result]:
             outline,
             maps=maps[first_step : first_step + steps],
             weights={i: weights[first_step + i] for i in range(steps) if first_step + i in weights},
+            values={
+                type_: table[first_step : first_step + steps] for type_, table in values.items()
+            },
             probabilities=probabilities[first_round : first_round + rounds].copy(),
         )
         first_step, first_round = first_step + steps, first_round + rounds
@@ -80,7 +82,9 @@ def _outline(program: BoundProgram, first_turn: int) -> _Outline:
         },
         finds={
             entry.round: tuple(
-                dag.steps[i].text for i in dag.mentions(entry) if dag.steps[i].module == "Find"
+                dag.steps[i].text
+                for i in dag.mentions(entry)
+                if names_things(dag.steps[i].signature)
             )
             for entry in dag.pool
             if entry.is_subject
@@ -94,15 +98,25 @@ def _result(
     *,
     maps: Array,  # [steps, 2, N]: as computed, and read as sets
     weights: Mapping[int, Array],  # by Refer step
+    values: Mapping[Type, Array],  # [steps, columns]: the probabilities of inner contexts
     probabilities: Array,  # [rounds, A]
 ) -> Result:
     network, encoding, dag = state.image.network, state.image.encoding, state.program.dag
     shape = encoding.map_shape  # an image without regions has one position of padding
     maps = maps[..., : math.prod(shape)].reshape(len(maps), 2, *shape)
-    answers: dict[int, _Answer] = {}  # by round
+    sizes = (maps[:, 1] > 0.5).sum(tuple(range(1, 1 + len(shape)))).tolist()
+
+    def kept(index: int) -> Answer:
+        """The answer of a step whose value was kept, or is written out."""
+        call = dag.steps[index]
+        is_written = call.signature.number is not None
+        return of_value(network, call, None if is_written else values[call.signature.type][index])
+
+    answers: dict[int, Answer] = {}  # by round
     for number, (last, row) in enumerate(zip(outline.last_steps, probabilities, strict=True), 1):
-        candidates, best = network.choose_answer(dag.steps[last], row)
-        answers[number] = _Answer(candidates[best], float(row[best]), candidates, row)
+        signature = dag.steps[last].signature
+        may_lack_word = signature.gives_value and signature.type == "number"
+        answers[number] = kept(last) if may_lack_word else of_context(network, dag.steps[last], row)
 
     def candidate(entry: Entry) -> Candidate:
         text = dag.steps[entry.step].text or ""
@@ -110,12 +124,11 @@ def _result(
             text = outline.statements[entry.round]
             text += f": {answers[entry.round].word}" if entry.round else ""
         kind: Literal["find", "subject"] = "subject" if entry.is_subject else "find"
-        return Candidate(entry.round, entry.step, text, weight=0, kind=kind)
+        return Candidate(entry.round, entry.step, text, weight=0, kind=kind, size=sizes[entry.step])
 
     pool = tuple(map(candidate, dag.pool))
 
-    @cache
-    def step(index: int) -> Step:
+    def made(index: int, answer: Answer | None) -> Step:
         call = dag.steps[index]
         gives_map = call.signature.output == "attention"
         attention, membership = maps[index].copy() if gives_map else (None, None)
@@ -129,13 +142,25 @@ def _result(
             weights=weights[index][: call.pool].copy() if call.pool else None,
             _entries=pool,
             replaced=index in state.maps,
+            type=call.signature.type,
+            answer=answer.word if answer else None,
+            confidence=answer.confidence if answer else None,
+            _answers=answer.candidates if answer else (),
+            _chances=answer.probabilities if answer else None,
+        )
+
+    @cache
+    def step(index: int) -> Step:
+        return made(
+            index, None if dag.steps[index].signature.output == "attention" else kept(index)
         )
 
     def round_(turn: Turn, source: str, indices: list[int]) -> Round:
-        steps = tuple(map(step, indices))
         if turn.kind != "round":
-            return Round(turn.kind, 0 if turn.kind == "caption" else None, source, steps)
-        answer, is_count = answers[turn.round], steps[-1].module == "Count"
+            number = 0 if turn.kind == "caption" else None
+            return Round(turn.kind, number, source, tuple(map(step, indices)))
+        answer = answers[turn.round]
+        steps = (*map(step, indices[:-1]), made(turn.step, answer))
         return Round(
             kind="round",
             number=turn.round,
@@ -143,7 +168,7 @@ def _result(
             steps=steps,
             answer=answer.word,
             confidence=answer.confidence,
-            count=_count(answer.word, network.vocabulary.counts) if is_count else None,
+            count=answer.number,
             _answers=answer.candidates,
             _chances=answer.probabilities,
         )
@@ -151,7 +176,11 @@ def _result(
     turns = [round_(*turn) for turn in outline.turns]
     subjects = [
         Subject(
-            place, step(e.step), outline.finds[e.round], answers[e.round].word if e.round else None
+            place=place,
+            step=step(e.step),
+            finds=outline.finds[e.round],
+            answer=answers[e.round].word if e.round else None,
+            round=e.round,
         )
         for place, e in enumerate(dag.pool)
         if e.is_subject
@@ -166,13 +195,6 @@ def _result(
         rounds=[turn for turn in turns if turn.kind != "caption"],
         pool=pool,
     )
-
-
-def _count(answer: str, counts: Sequence[str]) -> int | None:
-    """A Count's answer as a number, if it is one. A model without count words writes numerals."""
-    if answer in counts:
-        return counts.index(answer)
-    return int(answer) if answer.isdecimal() and not counts else None
 
 
 def _programs(program: BoundProgram, first_turn: int) -> list[str]:

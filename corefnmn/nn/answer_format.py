@@ -12,8 +12,8 @@ from nmn_lang.signatures import Signature
 class AnswerFormat(nn.Module, ContextFormat):
     """For contexts that score the model's answers, as in `sets`. It has no weights.
 
-    Exist and Count return contexts, as does whatever gives an attribute or has no type. Any other
-    module returns a truth or a number as a value, which is spread over the answers to end a round.
+    A module returns such a context unless it `gives_value`. A value is spread over the answers
+    when it ends a round.
     """
 
     truths: Tensor
@@ -23,11 +23,11 @@ class AnswerFormat(nn.Module, ContextFormat):
         super().__init__()
         self.candidates, self._size = vocabulary.answers, context_size
         for name, words in (("truths", ("no", "yes")), ("counts", vocabulary.counts)):
-            places = torch.tensor([vocabulary.answer_ids[word] for word in words])
+            places = torch.tensor([vocabulary.answers.index(word) for word in words])
             self.register_buffer(name, places, persistent=False)
 
     def to_value(self, signature: Signature, calls: Calls, result: Tensor) -> Tensor:
-        if _returns_context(signature):
+        if not signature.gives_value:
             result = self.as_scores(result)
             if signature.type != "attribute":
                 result = result.index_select(1, self._places(signature))
@@ -35,7 +35,7 @@ class AnswerFormat(nn.Module, ContextFormat):
 
     def to_context(self, signature: Signature, result: Tensor) -> Tensor:
         """A number for which the model has no word is left out."""
-        if _returns_context(signature):
+        if not signature.gives_value:
             return result
         places = self._places(signature)
         scores = widened(result.log_softmax(1), len(places))[:, : len(places)]
@@ -52,7 +52,3 @@ class AnswerFormat(nn.Module, ContextFormat):
 
     def _places(self, signature: Signature) -> Tensor:
         return self.truths if signature.type == "truth" else self.counts
-
-
-def _returns_context(signature: Signature) -> bool:
-    return signature.type in ("attribute", "context") or signature.name in ("Exist", "Count")

@@ -63,11 +63,15 @@ class PluginModule(CheckedModule):
             columns=len(answers) or library.context_size,
             column_meaning="answers" if answers else "sizes.context",
         )
-        self.to_context = library.context_layer(answers, vocabulary) if answers else None
+        has_layer = answers and not implementation.signature.gives_value
+        self.to_context = library.context_layer(answers, vocabulary) if has_layer else None
+        self._says_yes_first = answers == ("yes", "no")
 
-    def forward(self, calls: Calls, *maps: Tensor) -> Tensor:
-        result = super().forward(calls, *maps)
-        return self.to_context(result) if self.to_context else result
+    def forward(self, calls: Calls, *inputs: Tensor) -> Tensor:
+        result, form = super().forward(calls, *inputs), self.form(calls)
+        if form.gives_value:
+            return result.flip(1) if self._says_yes_first and form.type == "truth" else result
+        return self.to_context(result) if self.to_context and form.output == "context" else result
 
 
 def _construct(net: type[nn.Module], sizes: Sizes) -> nn.Module:

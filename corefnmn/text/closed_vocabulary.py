@@ -10,13 +10,16 @@ from corefnmn.io.validation import STRICT
 from corefnmn.text.lexicon import text_module
 from corefnmn.text.stored_vocabulary import StoredVocabulary
 from corefnmn.text.vocabulary import (
+    is_most,
     listed,
     missing_text,
     operator_hint,
     plain_words,
+    read_extreme,
     refuse_operators,
 )
 from nmn_lang.errors import NmnError, Span, nearest, shortened
+from nmn_lang.signatures import EXTREMES
 from nmn_lang.syntax.printers import spelled
 
 _LISTED = 400  # characters of a list of words in a hint
@@ -48,6 +51,9 @@ class ClosedVocabulary(StoredVocabulary):
         answers = tuple(dict.fromkeys([*self.answers, *answers]))
         return replace(self, answers=answers, words=tuple(dict.fromkeys([*self.words, *answers])))
 
+    def takes(self, module: str) -> list[str]:
+        return list(EXTREMES) if is_most(module) else StoredVocabulary.takes(self, module)
+
     def reads(self, module: str) -> bool:
         return bool(self.takes(module))
 
@@ -56,6 +62,8 @@ class ClosedVocabulary(StoredVocabulary):
 
     def read(self, module: str, text: str | None, span: Span | None = None) -> str | None:
         refuse_operators(module, text, span, self._is_find_phrase)
+        if is_most(module):
+            return read_extreme(text, span)
         phrases = self.phrases.get(text_module(module))
         if phrases is None:
             return None

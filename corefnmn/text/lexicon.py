@@ -9,6 +9,7 @@ from pydantic.dataclasses import dataclass
 
 from corefnmn.io.validation import STRICT
 from nmn_lang.errors import NmnError, shortened
+from nmn_lang.signatures import BUILT_IN, TEXT_AS_IN, lookup
 
 UNKNOWN = "_"  # the first word of every lexicon; it stands for all that are not in it
 MAX_WORDS = 60
@@ -54,7 +55,9 @@ def checked_words(text: str, kind: str = "question") -> tuple[str, ...]:
 
 
 def text_module(module: str) -> str:
-    """The module that reads this module's text: Find for Exclude, and otherwise itself."""
+    """The module whose words this one takes: Find's for Exclude and Filter, Describe's for Same."""
+    if module in TEXT_AS_IN and lookup(module) == BUILT_IN[module]:
+        return TEXT_AS_IN[module]
     return "Find" if module == "Exclude" else module
 
 

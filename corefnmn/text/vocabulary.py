@@ -5,11 +5,17 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from corefnmn.text.lexicon import Lexicon, normalized
-from nmn_lang.errors import NmnError, Span
+from nmn_lang.errors import NmnError, Span, shortened
+from nmn_lang.signatures import BUILT_IN, EXTREMES, lookup
 from nmn_lang.syntax.printers import spelled
 
 _QUOTES = re.compile("[\"'“”«»„]")
 _PUNCTUATION = re.compile(r"[.,;:?!…()]|(?<=\w)[-\u2010\u2013\u2014](?=\w)")
+_NEAR_EXTREMES = {  # how a word starts that plainly means one
+    **{word: word for word in EXTREMES},
+    **{"big": "large", "up": "top", "above": "top", "high": "top"},
+    **{"down": "bottom", "below": "bottom", "low": "bottom"},
+}
 _OPERATORS = re.compile(r"[~&|<>]|(?<!\S)(?:!=?|-)(?=\w)")
 
 
@@ -80,6 +86,24 @@ def operator_hint(module: str, formula: str, is_phrase: Callable[[str], bool]) -
         else:
             return plain
     return f"did you mean {meant}?" if meant.endswith("]") and meant[0] != " " else plain
+
+
+def is_most(module: str) -> bool:
+    """Whether this is the built-in Most, whose words are the same in every model."""
+    return module == "Most" and lookup(module) == BUILT_IN[module]
+
+
+def read_extreme(text: str | None, span: Span | None) -> str:
+    """The word of a Most. Raises `NmnError` at `span`."""
+    if text is None:
+        raise missing_text("Most", EXTREMES[0], span)
+    word = text.casefold()
+    if word in EXTREMES:
+        return word
+    hint = f"Most takes {listed(EXTREMES)}"
+    if meant := [extreme for start, extreme in _NEAR_EXTREMES.items() if word.startswith(start)]:
+        hint = f"did you mean {meant[0]}? {hint}"
+    raise NmnError(f"Most does not know the word '{shortened(text)}'", span, hint)
 
 
 def missing_text(module: str, example: str, span: Span | None) -> NmnError:

@@ -1,5 +1,7 @@
 """The labels of rounds and steps, shared by the terminal, the page and the figure."""
 
+from collections.abc import Mapping
+
 from corefnmn.core.results import Round, Step
 from nmn_lang.errors import printable, shortened
 from nmn_lang.syntax.printers import spelled
@@ -17,6 +19,7 @@ def of_step(step: Step, length: int = 40) -> str:
     )
 
 
-def of_inputs(step: Step) -> str:
-    """A step's inputs, such as `(#0, #1)`; empty if it has none."""
-    return f"({', '.join(f'#{i}' for i in step.inputs)})" if step.inputs else ""
+def of_inputs(step: Step, written: Mapping[int, str] | None = None) -> str:
+    """A step's inputs, such as `(#0, #1)`, if it has any. Those in `written` are shown so."""
+    inputs = [(written or {}).get(index, f"#{index}") for index in step.inputs]
+    return f"({', '.join(inputs)})" if inputs else ""

@@ -4,21 +4,26 @@ import textwrap
 
 from corefnmn.text.vocabulary import Vocabulary, listed
 from nmn_lang.errors import printable
-from nmn_lang.signatures import Signature, registered
-from nmn_lang.syntax.tree import usage
+from nmn_lang.signatures import BUILT_IN, MAX_NUMBER, Signature, registered
+from nmn_lang.syntax.tree import placeholders, usage
 
 _MOST_LISTED_ANSWERS = 100  # the JSON has all
+_NOTES = 33  # the column at which the lines under a module start
 
 
 def as_text(model: str, vocabulary: Vocabulary, known: set[str]) -> str:
     """The modules as a table. `known` holds the names of those that the model has."""
     lines = []
     for signature in registered():
-        operator = {1: ", {}a", 2: ", a {} b"}[signature.arity] if signature.operator else ""
-        written = usage(signature) + operator.format(signature.operator)
-        lines.append(f"{written:<19} {signature.output:<10} {signature.summary}")
-        rule = _text_rule(signature, vocabulary) if signature.name in known else "not in this model"
-        lines += _indented(rule, 31)
+        lines.append(f"{_written(signature):<21} {signature.type:<10} {signature.summary}")
+        if signature.name in known:
+            notes = [_types(signature, known), _text_rule(signature, vocabulary)]
+        else:
+            notes = ["not in this model"]
+        lines += [line for note in notes for line in _indented(note, _NOTES)]
+    lines.append(f"{'0, 1, 2, ...':<21} {'number':<10} itself, up to {MAX_NUMBER:,}")
+    if BUILT_IN["Greater"].network not in known:
+        lines += _indented("not in this model", _NOTES)
     lines += ["", f"The words are those of the model {model}. Its answers:"]
     more = len(vocabulary.answers) - _MOST_LISTED_ANSWERS
     ending = f", and {more:,} more" if more > 0 else ""
@@ -36,10 +41,33 @@ def as_json(model: str, vocabulary: Vocabulary, known: set[str]) -> dict[str, ob
             "operator": s.operator,
             "words": vocabulary.takes(s.name),
             "available": s.name in known,
+            "type": s.type,
+            "forms": [{"inputs": list(form.inputs), "type": form.type} for form in s.forms],
         }
         for s in registered()
     ]
     return {"model": model, "modules": modules, "answers": vocabulary.answers}
+
+
+def _written(signature: Signature) -> str:
+    """Such as `And(a, b), a & b`."""
+    if signature.operator is None:
+        return usage(signature)
+    *left, right = placeholders(signature)
+    operation = f"{left[0]} {signature.operator} {right}" if left else signature.operator + right
+    return f"{usage(signature)}, {operation}"
+
+
+def _types(signature: Signature, known: set[str]) -> str:
+    """The types of a module's inputs, unless it takes only attentions."""
+    forms = [form for form in signature.forms if form.network in known]
+    if not any(form.takes_context for form in forms):
+        return ""
+    listed_forms = []
+    for form in forms:
+        gives = "" if form.type == signature.type else f" and gives a {form.type}"
+        listed_forms.append(f"({', '.join(form.inputs)}){gives}")
+    return f"takes {', or '.join(listed_forms)}"
 
 
 def _text_rule(signature: Signature, vocabulary: Vocabulary) -> str:

@@ -50,6 +50,7 @@ def show(result: Result, *, first: bool = True, titled: bool = True) -> None:
             lines += [_referents(step) for step in round_.steps if step.weights is not None]
         else:
             lines += _region_maps(round_, result, console)
+        lines += _inner_answers(round_)
         if round_.answer is not None:
             answer = (printable(round_.answer), "bold green")
             confidence = f"  (confidence {round_.confidence:.2f})"
@@ -66,6 +67,17 @@ def _heading(round_: Round) -> list[Text]:
         return [asked, Text(_INDENT + printable(round_.program), "bold")]
     *lets, statement = map(printable, round_.program.split("\n"))
     return [*map(Text, lets), Text.assemble((f"{label}: ", "cyan"), (statement, "bold"))]
+
+
+def _inner_answers(round_: Round) -> list[Text]:
+    """A line for each context that another step takes. A number that is written out needs none."""
+    lines, numbers = [], {step.id: step.module for step in round_.steps if step.module.isdecimal()}
+    for step in round_.steps[:-1]:
+        if step.answer is not None and step.id not in numbers:
+            call = f"{_INDENT}{labels.of_step(step)}{labels.of_inputs(step, numbers)}: "
+            confidence = f"  ({step.confidence:.2f})", "dim"
+            lines.append(Text.assemble(call, (printable(step.answer), "green"), confidence))
+    return lines
 
 
 def _grid_maps(round_: Round, shades: tuple[str, ...], width: int) -> list[Text]:

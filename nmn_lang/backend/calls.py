@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from nmn_lang.errors import NmnError
-from nmn_lang.signatures import Type
+from nmn_lang.signatures import Signature, Type
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,7 @@ class Calls:
     projected: tuple[Tensor, ...] = ()  # from the module's own project()
     all_strings: Sequence[str | None] = ()  # [arguments] the texts as written, if they are known
     candidates: Sequence[Sequence[str]] = ()  # [n] the words of attribute inputs' columns, if known
+    signature: Signature | None = None  # for a module with overloads, the form that is called
 
     @property
     def text(self) -> Tensor:  # [n, T]

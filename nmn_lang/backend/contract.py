@@ -24,9 +24,10 @@ def call_user_code(label: str, file: str, code: Callable[..., Any], *arguments: 
 class CheckedModule(nn.Module):
     """Calls `net`, and checks the shape, range and gradient of all that it returns.
 
-    `columns` is the width of a context, and `column_meaning` names it in messages. Without it, a
-    truth has two columns, a number has any, and else the module's first result sets the width. The
-    checks read values back, so a GPU has to wait.
+    `columns` is the width of a context, and `column_meaning` names it in messages. Without it, the
+    module's first result sets the width. A truth always has two columns and a number has any, but
+    a library may give Exist and Count its own `columns`. The checks read values back, so a GPU has
+    to wait.
     """
 
     def __init__(
@@ -41,10 +42,9 @@ class CheckedModule(nn.Module):
     ) -> None:
         super().__init__()
         self.net, self.columns, self._column_meaning = net, columns, column_meaning
-        if columns is None and signature.type == "truth":
+        if columns is None and signature.name == "Exist":
             self.columns, self._column_meaning = 2, "no and yes"
-        self._is_free = columns is None and signature.type == "number" and signature.name != "Count"
-        self._is_context = signature.output == "context"
+        self._signature = signature
         self._label, self._file = f"the module {name}", file
         self.project = self._project if hasattr(net, "project") else None
         self.hoist = self._hoist if hasattr(net, "hoist") else None
@@ -56,12 +56,16 @@ class CheckedModule(nn.Module):
         if learns and not result.requires_grad and list(self.net.parameters()):
             hint = "a comparison, an argmax or a detach passes none"
             raise NmnError(f"{self._label} returned a result with no gradient", hint=hint)
-        result = result.to(calls.texts.dtype)
+        result, is_map = result.to(calls.texts.dtype), self.form(calls).output == "attention"
         if not result.isfinite().all():
             self._report_not_finite(result, calls.images.features, calls.texts, *inputs)
-        elif not self._is_context:
+        elif is_map:
             self._require_range(result.detach(), calls)
-        return result if self._is_context else result.clamp(0, 1)
+        return result.clamp(0, 1) if is_map else result
+
+    def form(self, calls: Calls) -> Signature:
+        """The form of the module's signature that these calls use."""
+        return (self._signature.overloads and calls.signature) or self._signature
 
     def _project(self, images: Images) -> tuple[Tensor, ...]:
         result = self._call(self.net.project, images)
@@ -88,10 +92,15 @@ class CheckedModule(nn.Module):
 
     def _require_shape(self, result: Tensor, calls: Calls) -> None:
         columns: int | None
+        form = self.form(calls)
         if calls.pool is not None:
             columns, meaning = calls.pool.distance.shape[1], "pool entries"
-        elif self._is_context:
-            if (self.columns is None or self._is_free) and result.ndim == 2:
+        elif form.gives_value and form.type == "truth":
+            columns, meaning = 2, "no and yes"
+        elif form.gives_value:
+            columns, meaning = (result.shape[1] or None) if result.ndim == 2 else None, "numbers"
+        elif form.output == "context":
+            if self.columns is None and result.ndim == 2:
                 self.columns = result.shape[1] or None
             columns, meaning = self.columns, self._column_meaning
         else:

@@ -209,6 +209,7 @@ class PlanRun:
             self._texts,
             projected=self._projected[name],
             all_strings=self._strings,
+            signature=group.signature,
         )
         whole_pool = self._whole_pool(pools) if pools else None
         hoisted_parts = None

@@ -90,7 +90,12 @@ def interpret(
             maps = torch.cat([results[entry.step] for entry in entries])
             pool = Pool(torch.cat(keys), places, zero, zero, 1, distance, maps[None])
         calls = Calls(image, texts[index][None], zero, zero, zero, 1, pool, all_strings=[step.text])
-        calls = replace(calls, projected=projection(net, image), candidates=[contexts.candidates])
+        calls = replace(
+            calls,
+            projected=projection(net, image),
+            candidates=[contexts.candidates],
+            signature=step.signature,
+        )
         result = call_once(net, calls, *inputs(step))
         if pool is not None:
             referred.append((zero + index, result))

@@ -10,7 +10,7 @@ from torch import Tensor
 from nmn_lang.backend.calls import Trace
 from nmn_lang.backend.values import certain
 from nmn_lang.compiler.lowering import Dag, Step
-from nmn_lang.signatures import Type
+from nmn_lang.signatures import Signature, Type
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +71,8 @@ class _Splitter:
         for turn in dag.turns:
             if turn.kind == "round":
                 last, context = dag.steps[turn.step], next(self._contexts)
-                if last.signature.type != "number" or last.module == "Count":
-                    values[turn.step] = context[: self._widths[last.signature.network]].log_softmax(
-                        0
-                    )
+                if not (last.signature.gives_value and last.signature.type == "number"):
+                    values[turn.step] = context[: self._width(last.signature)].log_softmax(0)
 
         @cache
         def output(index: int) -> StepOutput:
@@ -109,7 +107,8 @@ class _Splitter:
         if signature.number is not None:
             number = torch.full((1,), signature.number, device=like.device)
             return certain(number, max(len(like), signature.number) + 1, like)[0]
-        value = self._values[signature.type][row]
-        if signature.type == "number" and step.module != "Count":  # its width may vary
-            return value
-        return value[: self._widths[signature.network]]
+        return self._values[signature.type][row][: self._width(signature)]
+
+    def _width(self, signature: Signature) -> int | None:
+        """None for a number that a user's module gives, since its width may vary."""
+        return 2 if signature.type == "truth" else self._widths[signature.network]

@@ -113,7 +113,7 @@ def _order(dag: Dag, stages: list[int]) -> tuple[list[int], list[int]]:
                 if dag.steps[source].signature.output == "context":
                     phases[source] = min(phases[source], values)
                     heights[source] = max(heights[source], heights[index] + 1)
-        if signature.type == "number" and signature.name != "Count":
+        if signature.gives_value and signature.type == "number":
             # A library's context may have no place for it, so a computed one is always kept.
             phases[index] = min(phases[index], values) if signature.number is None else rounds
     return heights, phases

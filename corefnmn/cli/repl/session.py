@@ -16,6 +16,7 @@ from nmn_lang.errors import NmnError, nearest, printable, shortened
 from nmn_lang.signatures import lookup
 from nmn_lang.syntax.parser import parse
 from nmn_lang.syntax.printers import infix, spelled
+from nmn_lang.syntax.tree import Let
 
 COMMANDS = {
     ":pool": ("", "list what a Refer can refer to"),
@@ -76,6 +77,11 @@ class Session:
         """One with a slip counts too, if it starts as no question does."""
         call = re.match(r"\s*~?(\w+)\(", line)
         if "[" in line or re.match(r"\s*let\s+\w+\s*=", line) or (call and lookup(call[1])):
+            return True
+        names = {s.name for s in self._open().program.statements if isinstance(s, Let)}
+        if re.search("[<>=]", line) and all(
+            w in names or lookup(w) for w in re.findall(r"\w+", line)
+        ):
             return True
         try:
             parse(line, after=self._open().program)
@@ -150,11 +156,9 @@ class Session:
 
     def _pool(self) -> None:
         pool = self._open().result.pool
-        steps = {step.id: step for turn in self._open().result.turns for step in turn.steps}
         unit = "cell" if self._open().result.regions is None else "region"
         for entry in pool:
-            shares = steps[entry.step].membership
-            count = 0 if shares is None else int((shares > 0.5).sum())
+            count = entry.size
             text = (
                 spelled("Find", entry.text) if entry.kind == "find" else f"subject of {entry.text}"
             )

@@ -21,12 +21,22 @@ from corefnmn.text.digits import count_words
 from corefnmn.text.lexicon import checked_words
 from corefnmn.text.vocabulary import plain_words, refuse_operators
 from nmn_lang.compiler.checker import diagnose
+from nmn_lang.compiler.lowering import lower
 from nmn_lang.errors import NmnError, raise_errors, shortened
 from nmn_lang.syntax.limits import MAX_MODULES, too_many_modules
 from nmn_lang.syntax.parser import parse
 from nmn_lang.syntax.printers import infix
 from nmn_lang.syntax.program import Program
-from nmn_lang.syntax.tree import Expression, Let, Name, Node, is_context, pop_inputs, postorder
+from nmn_lang.syntax.tree import (
+    Expression,
+    Let,
+    Name,
+    Node,
+    is_context,
+    pop_inputs,
+    postorder,
+    type_of,
+)
 
 FORMAT, VERSION = "corefnmn-dialogs", 1
 _log = logging.getLogger(__name__)
@@ -104,19 +114,20 @@ def read(path: Path, split: str, grid: tuple[int, int]) -> Stored:
 
 
 def _rounds(stored: list[_Round], origin: str, grid: tuple[int, int]) -> tuple[Round, ...]:
-    rounds, lets = [], tuple[Let, ...]()
+    rounds, lets, has_pool = [], tuple[Let, ...](), False
     for number, given in enumerate(stored, 1):
         with errors_at(f"{origin}: round {number}"):
             program, question = None, given.get("question")
             if question is not None:
                 checked_words(question)
             if (source := given.get("program")) is not None:
-                program, lets = _program(source, lets, has_pool=number > 1)
+                program, lets = _program(source, lets, has_pool)
             elif question is None:
                 raise NmnError("it has neither a program nor a question")
             maps = _maps(given.get("maps") or {}, program, lets, grid)
             module = None if program is None else program.module
-            answer = _answer(given["answer"], module, grid[0] * grid[1])
+            has_pool = has_pool or program is None or _fills_pool(program)
+            answer = _answer(given["answer"], program, grid[0] * grid[1])
             kind = given.get("type") or module or "no program"
             rounds.append(Round(program, question, answer, kind, maps))
     return tuple(rounds)
@@ -127,10 +138,14 @@ def _program(source: str, lets: tuple[Let, ...], has_pool: bool) -> tuple[Node, 
     """A round, and the dialog's names after it."""
     *new, last = statements = parse(source, after=Program(lets)).statements
     raise_errors(diagnose([*lets, *statements], need_pool=False))
-    if not (is_context(last) and all(isinstance(statement, Let) for statement in new)):
+    names = {let.name: type_of(let.value) for let in lets}
+    for let in new:
+        if isinstance(let, Let):
+            names[let.name] = type_of(let.value, names)
+    if not (is_context(last, names) and all(isinstance(statement, Let) for statement in new)):
         hint = "after any lets, it ends in a module that answers, as in Exist(Find[red])"
         raise NmnError(f"'{shortened(source)}' is not one round", hint=hint)
-    assert isinstance(last, Node)
+    assert isinstance(last, Node | Name)
     earlier = {let.name for let in lets if _refers(let.value)}
     for statement in statements:
         value = statement.value if isinstance(statement, Let) else last
@@ -148,6 +163,12 @@ def _program(source: str, lets: tuple[Let, ...], has_pool: bool) -> tuple[Node, 
     return program, lets
 
 
+@lru_cache(maxsize=65536)
+def _fills_pool(program: Node) -> bool:
+    """A round such as `2 > 1` does not."""
+    return bool(lower(Program([program])).pool)
+
+
 def _refers(value: Expression) -> bool:
     return any(isinstance(e, Node) and e.signature.reads_pool for e in postorder(value))
 
@@ -157,7 +178,10 @@ def _inlined(root: Expression, lets: tuple[Let, ...]) -> Node:
     stack: list[Expression] = []
     for e in postorder(root):
         inputs = pop_inputs(stack, len(e.inputs))
-        stack.append(values[e.name] if isinstance(e, Name) else replace(e, inputs=inputs))
+        if isinstance(e, Name):
+            stack.append(values[e.name])
+        else:
+            stack.append(replace(e, module=e.signature.spelling, inputs=inputs))
     assert isinstance(stack[0], Node)
     if stack[0].size > MAX_MODULES:
         raise too_many_modules(root.span)
@@ -199,7 +223,7 @@ def _part(key: str, program: Node, lets: tuple[Let, ...]) -> Node:
     )
 
 
-def _answer(stored: object, module: str | None, cells: int) -> str:
+def _answer(stored: object, program: Node | None, cells: int) -> str:
     if isinstance(stored, float) and stored.is_integer():  # as pandas writes a count
         stored = int(stored)
     if isinstance(stored, bool):
@@ -207,15 +231,17 @@ def _answer(stored: object, module: str | None, cells: int) -> str:
     if not isinstance(stored, str | int) or not str(stored).strip():
         raise NmnError("the answer is a word, a whole number, true or false")
     answer = " ".join(str(stored).casefold().split())
-    own = plugins.additions().get(module or "")
+    module, type_ = (None, None) if program is None else (program.module, type_of(program))
+    own = None if program is None else plugins.additions().get(program.signature.network)
     allowed = own.answers if own else ()
-    if module == "Count" or (module is None and isinstance(stored, int)):
+    if type_ == "number" or (module is None and isinstance(stored, int)):
         counts = count_words(cells)
         answer = {str(n): word for n, word in enumerate(counts)}.get(answer, answer)
-        if module == "Count" and answer not in counts:
-            message = f"Count answers from 0 to the grid's {cells} cells, not '{shortened(answer)}'"
-            raise NmnError(message)
-    elif module == "Exist":
+        if type_ == "number" and answer not in counts:
+            raise NmnError(
+                f"{module} answers from 0 to the grid's {cells} cells, not '{shortened(answer)}'"
+            )
+    elif type_ == "truth":
         allowed = ("yes", "no")
     if allowed and answer not in allowed:
         message = f"{module} answers {shortened(' or '.join(allowed))}, not '{shortened(answer)}'"

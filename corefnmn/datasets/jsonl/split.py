@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from corefnmn.datasets.dialogs import Dialogs, Line, Wording
-from corefnmn.datasets.ground_truth import GroundTruth, derive_ground_truth
+from corefnmn.datasets.ground_truth import Cells, GroundTruth, derive_ground_truth
 from corefnmn.datasets.jsonl import records, words
 from corefnmn.datasets.jsonl.records import Record, Round
 from corefnmn.datasets.jsonl.swaps import Swaps
@@ -23,6 +23,8 @@ from corefnmn.io.formats import errors_at
 from corefnmn.io.images import read_image
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from nmn_lang.errors import NmnError
+from nmn_lang.signatures import BUILT_IN
+from nmn_lang.syntax.tree import Node
 
 _log = logging.getLogger(__name__)
 _KEPT_BYTES = 2**30  # of decoded images
@@ -135,6 +137,10 @@ def _by_image(dialogs: list[Record]) -> list[list[Record]]:
 def _ground_truth(rounds: tuple[Round, ...]) -> GroundTruth:
     programs = [round_.program for round_ in rounds if round_.program is not None]
     answers = [round_.answer for round_ in rounds]
-    return derive_ground_truth(
-        programs, answers, lambda number, tree: rounds[number - 1].maps.get(tree)
-    )
+    everything = np.ones_like(next(cells for round_ in rounds for cells in round_.maps.values()))
+
+    def truth(number: int, tree: Node) -> Cells | None:
+        is_scene = tree.signature == BUILT_IN["Scene"]
+        return everything if is_scene else rounds[number - 1].maps.get(tree)
+
+    return derive_ground_truth(programs, answers, truth)

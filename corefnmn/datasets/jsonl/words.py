@@ -9,6 +9,7 @@ from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from corefnmn.text.digits import count_words
 from corefnmn.text.lexicon import UNKNOWN, Lexicon, split, text_module
 from corefnmn.text.vocabulary import plain_words
+from nmn_lang.compiler.checker import forms_used
 from nmn_lang.signatures import registered
 from nmn_lang.syntax.program import Program
 from nmn_lang.syntax.tree import Node
@@ -66,8 +67,6 @@ def found(asked: Asked, lexicon: Lexicon) -> tuple[int, int, Counter[Text]]:
 
 def _lexicon(asked: Asked, answers: tuple[str, ...]) -> Lexicon:
     """A text is meant by its own words, as one compound, and by their plural."""
-    used = {node.module for _, program in asked for node in Program([program]).nodes()}
-    modules = tuple(signature.name for signature in registered() if signature.name in used)
     forms = [
         (module, " ".join(split(text)) + ending, text)
         for module, text in dict.fromkeys(t for _, program in asked for t in texts(program))
@@ -75,7 +74,7 @@ def _lexicon(asked: Asked, answers: tuple[str, ...]) -> Lexicon:
     ]
     forms.sort(key=lambda form: len(form[1]) - len(form[2]))  # a word itself beats a plural
     compounds = tuple(dict.fromkeys(form for _, form, _ in forms if " " in form))
-    lexicon = Lexicon(modules, (UNKNOWN,), {}, {}, (), {}, compounds)
+    lexicon = Lexicon(_tokens(asked), (UNKNOWN,), {}, {}, (), {}, compounds)
     seen = {word for question, _ in asked for word in lexicon.spelled(question)}
     senses: dict[str, dict[str, str]] = defaultdict(dict)
     for module, form, text in forms:
@@ -86,6 +85,18 @@ def _lexicon(asked: Asked, answers: tuple[str, ...]) -> Lexicon:
     for word, (module, text) in _stand_ins(asked, lexicon):
         lexicon.senses.setdefault(module, {}).setdefault(word, text)
     return replace(lexicon, idle=_idle(asked, lexicon))
+
+
+def _tokens(asked: Asked) -> tuple[str, ...]:
+    """The modules and the numbers that a generator needs to write these programs."""
+    forms = {form for _, program in asked for _, form in forms_used(Program([program]))}
+    used = {form.name for form in forms}
+    if any(":" in form.network for form in forms):  # its masks then let And and Or take truths
+        used.add("Equal")
+    numbers = sorted(form.number for form in forms if form.number is not None)
+    return *(signature.name for signature in registered() if signature.name in used), *map(
+        str, numbers
+    )
 
 
 def _stand_ins(asked: Asked, lexicon: Lexicon) -> Iterator[tuple[str, Text]]:

@@ -5,12 +5,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
+from corefnmn.core.bound_program import needs_sets, paper_cannot_run
 from corefnmn.datasets.visdial.official import Dialog, DialogFile
 from corefnmn.datasets.visdial.store import MAX_MODULES, MAX_WORDS
 from corefnmn.io import formats
 from corefnmn.io.formats import errors_at
 from corefnmn.text.lexicon import bare_words
-from nmn_lang.compiler.checker import diagnose
+from nmn_lang.compiler.checker import diagnose, forms_used
 from nmn_lang.errors import NmnError, raise_errors, shortened
 from nmn_lang.syntax.parser import parse
 from nmn_lang.syntax.program import Program
@@ -66,6 +67,9 @@ def _parsed(source: str, is_caption: bool) -> Node:
         kind = "an attention, as a caption is" if is_caption else "one round"
         raise NmnError(f"'{shortened(source)}' is not {kind}")
     raise_errors(diagnose([Caption(root) if is_caption else root], need_pool=is_caption))
+    for _, form in forms_used(Program([root])):
+        if needs_sets(form):
+            raise paper_cannot_run(form)
     if root.size > MAX_MODULES:
         raise NmnError(f"'{shortened(source)}' has more than {MAX_MODULES} modules")
     return root

@@ -16,6 +16,8 @@ from corefnmn.inference.state import DialogState
 from corefnmn.nn.modes import evaluating
 from nmn_lang.backend.calls import Trace
 from nmn_lang.backend.table import tabulate
+from nmn_lang.compiler.lowering import Dag
+from nmn_lang.signatures import Signature, is_built_in
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,10 @@ def trials(images: Sequence[EncodedImage], dialogs: Sequence[GroundTruth]) -> It
     for trial in _all_trials(images, dialogs):
         dialog = dialogs[trial.dialog]
         step = dialog.dag.steps[trial.step]
-        fed = tuple(dialog.maps[source].tobytes() for source in step.inputs)
+        fed = tuple(
+            dialog.maps[source].tobytes() if source in dialog.maps else dialog.dag.steps[source][:2]
+            for source in _sources(dialog.dag, trial.step)
+        )
         pool = (trial.dialog, trial.step) if step.signature.reads_pool else None
         distinct.setdefault((images[trial.dialog], step.module, step.text, fed, pool), trial)
     return iter(distinct.values())
@@ -99,10 +104,28 @@ def _all_trials(images: Sequence[EncodedImage], dialogs: Sequence[GroundTruth]) 
 
 
 def is_fed(dialog: GroundTruth, index: int) -> bool:
-    """Whether all that a step reads has a true map."""
-    step = dialog.dag.steps[index]
-    fed = (*step.inputs, *(entry.step for entry in dialog.dag.pool[: step.pool]))
-    return all(source in dialog.maps for source in fed)
+    """Whether all that a step reads is known to be true, so that any fault is its own.
+
+    A context is taken to be true if it comes from true maps by built-in modules without weights.
+    """
+    dag = dialog.dag
+    pool = (entry.step for entry in dag.pool[: dag.steps[index].pool])
+    return all(
+        source in dialog.maps or _is_exact(dag.steps[source].signature)
+        for source in (*_sources(dag, index), *pool)
+    )
+
+
+def _is_exact(signature: Signature) -> bool:
+    return signature.type in ("truth", "number") and is_built_in(signature)
+
+
+def _sources(dag: Dag, index: int) -> Iterator[int]:
+    """A step's inputs; and for each that is a context, its own sources."""
+    for source in dag.steps[index].inputs:
+        yield source
+        if dag.steps[source].signature.output == "context":
+            yield from _sources(dag, source)
 
 
 def _group(dialog: GroundTruth, index: int) -> tuple[int, str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from corefnmn.core.bound_program import missing_module
+from corefnmn.core.bound_program import refusal
 from corefnmn.core.results import Result
 from corefnmn.datasets.ground_truth import Cells, GroundTruth
 from corefnmn.datasets.split import Split
@@ -32,6 +32,7 @@ _GROUPED_BY = {
     "Find": "word",
     "Refer": "distance",
     "Relocate": "direction",
+    "Same": "attribute",
     "Count": "count",
     "Describe": "attribute",
 }
@@ -111,8 +112,10 @@ def _probe_images(
     if not about:
         return Counter()
     rows, dialogs = zip(*about, strict=True)
-    if missing := {s.module for d in dialogs for s in d.dag.steps} - network.module_names:
-        raise missing_module(min(missing))
+    forms, modules = {step.signature for d in dialogs for step in d.dag.steps}, network.module_names
+    for form in sorted(forms, key=lambda form: form.network):
+        if error := refusal(form, modules):
+            raise error
     images = _encoded(network, examples, indices)
     for trial in trials([images[row] for row in rows], dialogs):
         record = records[trial.module]

@@ -1,5 +1,6 @@
 """Reasons to doubt an answer about a grid of digits. They never change the answer."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from corefnmn.inference.network import Subject
 from corefnmn.io.images import Picture
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from corefnmn.text.digits import BACKGROUNDS, CELL_PIXELS, CELLS, IMAGE_PIXELS, SIDE
+from corefnmn.text.vocabulary import is_most
 from nmn_lang.errors import shortened
 from nmn_lang.syntax.printers import spelled
 
@@ -72,8 +74,23 @@ def about_rounds(
                         f"{place}: nothing in the pool fits {written}: "
                         f"no earlier round {wanted}was about at least one cell"
                     )
+                elif word is None and (empty := _passed_over(step, subjects)) is not None:
+                    yield (
+                        f"{place}: {written} passes over round {empty}, which was about no cell, "
+                        f"and refers to round {step.referents(1)[0].round}"
+                    )
             elif step.module == "Describe" and (count := _cells(steps[step.inputs[0]])) != 1:
                 yield f"{place}: {written} needs one cell, but its input has {count or 'none'}"
+            elif is_most(step.module) and vocabulary.read("Most", step.text) in ("large", "small"):
+                yield f"{place}: {written} keeps all of its input, as the cells are of one size"
+
+
+def _passed_over(refer: Step, subjects: Sequence[Subject]) -> int | None:
+    """The latest round before a Refer, if that was about nothing and the Refer looked further."""
+    assert refer.weights is not None
+    latest = subjects[bisect_left(subjects, len(refer.weights), key=lambda s: s.place) - 1]
+    is_passed = not _cells(latest.step) and refer.referents(1)[0].round < latest.round
+    return latest.round if is_passed else None
 
 
 def _first_fits(subjects: Sequence[Subject], vocabulary: ClosedVocabulary) -> dict[str | None, int]:

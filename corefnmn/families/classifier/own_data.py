@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from corefnmn.core import plugins
-from corefnmn.core.bound_program import missing_module
+from corefnmn.core.bound_program import refusal
 from corefnmn.core.config import ModelConfig
 from corefnmn.datasets.dialogs import without_refer
 from corefnmn.datasets.jsonl import words
@@ -19,9 +19,10 @@ from corefnmn.datasets.jsonl.swaps import Swaps
 from corefnmn.families.classifier.answer_warnings import is_digit_grid
 from corefnmn.families.classifier.network import ClassifierNetwork
 from corefnmn.io.formats import errors_at
+from nmn_lang.compiler.checker import forms_used
 from nmn_lang.compiler.lowering import lower
 from nmn_lang.errors import NmnError, printable, shortened
-from nmn_lang.signatures import is_reserved
+from nmn_lang.signatures import TEXT_AS_IN, is_built_in
 from nmn_lang.syntax.printers import spelled
 from nmn_lang.syntax.program import Program
 from nmn_lang.syntax.tree import Node, rewritten
@@ -144,14 +145,17 @@ def _program_reader(network: ClassifierNetwork) -> Callable[[Node | None], Node]
     modules = network.module_names
 
     def word(_: int, node: Node) -> tuple[str, str | None]:
-        if node.module not in modules:
-            raise missing_module(node.module, node.span)
+        if node.signature.text == "none":
+            return node.module, None
         return node.module, network.vocabulary.read(node.module, node.argument, node.word_span)
 
     @cache
     def read(program: Node) -> Node:
         plain = program if network.config.refer else without_refer(program)
         assert isinstance(plain, Node)
+        for node, form in forms_used(Program([plain])):
+            if error := refusal(form, modules, node.span):
+                raise error
         result = rewritten(plain, word)
         network.require_plugins(_own_modules(program))
         return result
@@ -160,7 +164,7 @@ def _program_reader(network: ClassifierNetwork) -> Callable[[Node | None], Node]
 
 
 def _own_modules(program: Node) -> list[str]:
-    return [n.module for n in Program([program]).nodes() if not is_reserved(n.module)]
+    return [n.module for n in Program([program]).nodes() if not is_built_in(n.signature)]
 
 
 def _check_usage(network: ClassifierNetwork, rounds: Sequence[tuple[str, Round]]) -> None:
@@ -168,6 +172,7 @@ def _check_usage(network: ClassifierNetwork, rounds: Sequence[tuple[str, Round]]
     library, own = network.library, plugins.chosen(network.config.modules)
     programs = {round_.program for _, round_ in rounds if round_.program is not None}
     used = {step.module for program in programs for step in lower(Program([program])).steps}
+    used |= {TEXT_AS_IN[name] for name in used & TEXT_AS_IN.keys() - own.keys()}  # they call those
     for name in sorted({*library.nets, *library.own} - used):
         learns = any(weight.requires_grad for weight in library.net(name).parameters())
         if learns and not library.training:  # it was named
@@ -179,7 +184,7 @@ def _check_usage(network: ClassifierNetwork, rounds: Sequence[tuple[str, Round]]
     if is_named and not any(round_.question for _, round_ in rounds):
         raise NmnError("no training round has a question, so the generator cannot be trained")
     for place, round_ in rounds:
-        last = None if round_.program is None else own.get(round_.program.module)
+        last = None if round_.program is None else own.get(round_.program.signature.network)
         if last and last.answers and round_.answer not in last.answers:
             allowed, given = shortened(" or ".join(last.answers)), shortened(round_.answer)
             raise NmnError(f"{place}: {last.name} answers {allowed}, not '{given}'")

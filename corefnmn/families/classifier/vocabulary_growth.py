@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from corefnmn.text.lexicon import Lexicon
+from corefnmn.text.vocabulary import is_most
 from nmn_lang.errors import NmnError, printable, shortened
 
 _log = logging.getLogger(__name__)
@@ -25,6 +26,8 @@ def grown(old: ClosedVocabulary, new: ClosedVocabulary, questions: bool) -> Clos
                 phrases.setdefault(module, {})[old.phrase(phrase)] = meant
     answers = _union(old.answers, new.answers)
     words = _union(old.words, answers, *(known.values() for known in phrases.values()))
+    if questions and is_most("Most"):  # any model reads these, but a generator needs their vectors
+        words = _union(words, new.phrases.get("Most", {}).values())
     if added := words[len(old.words) :]:
         _log.info("new words: %s", printable(shortened(", ".join(added), 300)))
     counts = max(old.counts, new.counts, key=len)

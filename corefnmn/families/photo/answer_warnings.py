@@ -8,6 +8,7 @@ from corefnmn.core.results import Round, Step
 from corefnmn.families.photo import attributes, nouns, referring
 from corefnmn.families.photo.describing import attended
 from corefnmn.families.photo.scene import Scene
+from corefnmn.text.lexicon import text_module
 from nmn_lang.errors import shortened
 from nmn_lang.syntax.printers import spelled
 
@@ -23,7 +24,7 @@ def about_rounds(rounds: Sequence[Round], scene: Scene) -> Iterator[str]:
             written = spelled(step.module, step.text and shortened(step.text))
             if step.module == "Refer" and not _fits(step, scene):
                 yield f"{place}: nothing in the pool that was found fits {written}"
-            elif step.module == "Find" and (word := _passed_over(step.text or "")):
+            elif text_module(step.module) == "Find" and (word := _passed_over(step.text or "")):
                 yield f"{place}: {written} may pass over '{word}': the detector knows things best"
             elif step.module == "Describe" and (doubt := _doubt(steps[step.inputs[0]], scene)):
                 yield f"{place}: {written} needs one region, but its input has {doubt}"

@@ -8,11 +8,15 @@ from corefnmn.families.photo import geometry, relations
 from corefnmn.families.photo.describing import ANSWERS, Describe
 from corefnmn.families.photo.referring import Refer
 from corefnmn.families.photo.scene import scene_of
+from corefnmn.families.photo.vocabulary import PhotoVocabulary
+from corefnmn.nn.answer_format import AnswerFormat
 from corefnmn.nn.library import ModuleLibrary
 from corefnmn.text.vocabulary import Vocabulary
 from nmn_lang.backend import fuzzy_sets
 from nmn_lang.backend.calls import Calls, Entries
 from nmn_lang.backend.executor import mean_text_keys
+from nmn_lang.backend.fuzzy import safe_log
+from nmn_lang.signatures import Signature
 
 
 class Find(nn.Module):
@@ -63,6 +67,26 @@ class _Placing(nn.Module):
         return chances
 
 
+class _ChanceFormat(AnswerFormat):
+    """A context holds probabilities, and each Describe has candidates of its own."""
+
+    def __init__(self, own: nn.ModuleDict) -> None:
+        super().__init__(PhotoVocabulary(), ANSWERS)
+        self._is_replaced = own.__contains__
+
+    def to_value(self, signature: Signature, calls: Calls, result: Tensor) -> Tensor:
+        value = super().to_value(signature, calls, result)
+        if signature.name == "Count" and not self._is_replaced("Count"):
+            return value[:, : calls.images.features.shape[1] + 1]  # there are no more regions
+        return value
+
+    def as_scores(self, contexts: Tensor) -> Tensor:
+        return safe_log(contexts)
+
+    def from_scores(self, scores: Tensor) -> Tensor:
+        return scores.exp()
+
+
 class PhotoLibrary(ModuleLibrary):
     def __init__(self, text_size: int) -> None:
         super().__init__(
@@ -77,6 +101,7 @@ class PhotoLibrary(ModuleLibrary):
             }
         )
         self.key_size, self.context_size = text_size, ANSWERS
+        self.context_format = _ChanceFormat(self.own)
 
     def pool_keys(self, entries: Entries) -> Tensor:  # [e, T]
         """A Find's query. A subject is known by its map, so its key is 0."""

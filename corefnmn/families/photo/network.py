@@ -18,12 +18,19 @@ from corefnmn.families.photo.vocabulary import PhotoVocabulary
 from corefnmn.inference.network import ImageEncoding, Network, ProgramBatch, Subject
 from corefnmn.io.images import Picture
 from corefnmn.nn.plugin_module import PluginModule
+from corefnmn.text.lexicon import text_module
+from corefnmn.text.vocabulary import is_most
 from nmn_lang.backend.calls import Images, Trace
+from nmn_lang.backend.table import Argument
 from nmn_lang.compiler.lowering import Step
 from nmn_lang.errors import NmnError
 
 _LONGEST_SIDE = 1024  # pixels; a larger photograph is scaled down as it is read
 _WITHOUT_NOUNS = {"Relocate", "Describe", "Exist", "Count"}
+
+
+def _names_nouns(module: str) -> bool:
+    return text_module(module) not in _WITHOUT_NOUNS and not is_most(module)
 
 
 class PhotoNetwork(Network):
@@ -49,10 +56,10 @@ class PhotoNetwork(Network):
     def run(self, batch: ProgramBatch) -> Trace:
         """The pool hears no answers: a subject's map says all that Refer needs."""
         phrases = [
-            nouns.phrase(text) if text and signature.name not in _WITHOUT_NOUNS else nouns.ANYTHING
+            nouns.phrase(text) if text and _names_nouns(signature.name) else nouns.ANYTHING
             for signature, text in batch.arguments
         ]
-        return batch.execute(self.encoder.detector.queries(phrases))
+        return batch.execute(self.encoder.detector.queries(phrases), candidates=self._answers_of)
 
     def choose_answer(
         self, last: Step, probabilities: NDArray[np.float32]
@@ -61,14 +68,17 @@ class PhotoNetwork(Network):
 
         Otherwise each of a crowd's many possible counts would lose to zero.
         """
-        answers = self.vocabulary.answers
-        if last.module == "Describe" and last.module not in self.library.own:
-            asked = attributes.question(last.text or "")
-            answers = answers if asked is None else asked.answers
-        elif last.module == "Count" and probabilities[zero := answers.index("zero")] <= 0.5:
+        answers = self._answers_of(Argument(last.signature, last.text))
+        if last.module == "Count" and probabilities[zero := answers.index("zero")] <= 0.5:
             probabilities = probabilities.copy()
             probabilities[zero] = 0
         return answers, int(probabilities.argmax())
+
+    def _answers_of(self, call: Argument) -> Sequence[str]:
+        """The words of the columns of a call's context."""
+        is_ours = call.signature.name == "Describe" and "Describe" not in self.library.own
+        asked = attributes.question(call.text or "") if is_ours else None
+        return self.vocabulary.answers if asked is None else asked.answers
 
     def warnings(
         self, rounds: Sequence[Round], subjects: Sequence[Subject], images: Images
@@ -77,7 +87,8 @@ class PhotoNetwork(Network):
         return answer_warnings.about_rounds(rounds, images)
 
     def untrained_plugin(self, module: str, plugin: Implementation) -> PluginModule:
-        if plugin.signature.output == "context" and not plugin.answers:
+        forms = plugin.signature.forms
+        if any(f.output == "context" and not f.gives_value for f in forms) and not plugin.answers:
             message = f"a photo model has no decoder for the context of {plugin.name}"
             raise NmnError(message, hint="register it with answers=[...], and return their scores")
         return super().untrained_plugin(module, plugin)

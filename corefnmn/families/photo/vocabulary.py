@@ -6,13 +6,16 @@ from corefnmn.families.photo import attributes, nouns, relations
 from corefnmn.text.lexicon import checked_words, text_module
 from corefnmn.text.vocabulary import (
     Vocabulary,
+    is_most,
     listed,
     missing_text,
     operator_hint,
     plain_words,
+    read_extreme,
     refuse_operators,
 )
 from nmn_lang.errors import NmnError, Span, shortened
+from nmn_lang.signatures import EXTREMES
 from nmn_lang.syntax.printers import spelled
 
 MAX_REGIONS = 64
@@ -55,6 +58,8 @@ class PhotoVocabulary(Vocabulary):
 
     def takes(self, module: str) -> list[str]:
         """For completion. Most modules take far more."""
+        if is_most(module):
+            return list(EXTREMES)
         return [
             *{
                 "Find": sorted({*nouns.NOUNS, *nouns.SORTS}),
@@ -69,6 +74,8 @@ class PhotoVocabulary(Vocabulary):
 
     def read(self, module: str, text: str | None, span: Span | None = None) -> str | None:
         refuse_operators(module, text, span, _has_words)
+        if is_most(module):
+            return read_extreme(text, span)
         if module in ("Exist", "Count") or (text is None and not self.takes(module)):
             return None
         if text is None:
@@ -80,10 +87,10 @@ class PhotoVocabulary(Vocabulary):
             raise NmnError(error.diagnostics[0].message, span) from None
         if module == "Relocate":
             sense = relations.relation(text)
-        elif module == "Describe":
+        elif text_module(module) == "Describe":
             asked = attributes.question(text)
             if asked and len(asked.candidates) > attributes.MAX_CHOICES and asked.is_choice:
-                raise NmnError(f"Describe takes at most {attributes.MAX_CHOICES} choices", span)
+                raise NmnError(f"{module} takes at most {attributes.MAX_CHOICES} choices", span)
             sense = " ".join(plain_words(text)) if asked else None
         else:
             self._refuse_misreadings(module, text, span)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import one_hot, pad
 
 from nmn_lang.backend.calls import Calls, Images, call_once, projection
 from nmn_lang.backend.fuzzy.algebra import FuzzySetModule, safe_log
@@ -118,20 +118,25 @@ class _Same(nn.Module):
 
     def hoist(self, calls: Calls) -> Tensor:  # [n, N, A]: p_i
         count, positions = len(calls.image), calls.images.features.shape[1]
-        alone = torch.eye(positions, dtype=calls.texts.dtype, device=calls.texts.device)
+        valid = calls.images.valid
+        which = torch.arange(positions, device=calls.image.device).expand(count, -1)
+        if valid is not None:  # a real position stands in for padding, whose result is not used
+            valid = valid.index_select(0, calls.image)
+            which = which.where(valid, valid.int().argmax(1, keepdim=True))
         parts = []
-        for maps in torch.split(alone, max(1, _CALLS_AT_ONCE // count)):
-            size = len(maps)
+        for some in torch.split(which, max(1, _CALLS_AT_ONCE // count), dim=1):
+            size, maps = some.shape[1], one_hot(some, positions).to(calls.texts.dtype)
+            if valid is not None:
+                maps = maps * valid[:, None]
+            places = torch.arange(size, device=maps.device)
             each = replace(
                 calls,
                 image=calls.image.repeat_interleave(size),
                 argument=calls.argument.repeat_interleave(size),
-                slot=(
-                    size * calls.slot[:, None] + torch.arange(size, device=maps.device)
-                ).flatten(),
+                slot=(size * calls.slot[:, None] + places).flatten(),
                 slots=size * calls.slots,
             )
-            result = call_once(self.describe, each, maps.repeat(count, 1))
+            result = call_once(self.describe, each, maps.flatten(0, 1))
             chances = self._contexts.to_value(BUILT_IN["Describe"], each, result).exp()
             parts.append(chances.view(count, size, -1))
         return torch.cat(parts, dim=1)
