@@ -8,14 +8,19 @@ The model sees pixels and programs only, and each dialog runs on the model's own
 import argparse
 import io
 import json
+import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from random import Random
 
 import numpy as np
 import torch
 from PIL import Image
 
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+from benchmarks.typed_programs import TypedPrograms
 from corefnmn.api.model import Model, load
 from corefnmn.datasets.dialogs import Dialogs, Line
 from corefnmn.datasets.mnist_dialog.split import MnistDialog
@@ -27,7 +32,7 @@ from corefnmn.nn.modes import evaluating
 from corefnmn.text.digits import ATTRIBUTES, DIRECTIONS, PRONOUNS, WORDS
 from nmn_lang import Caption, Describe, Exclude, Find, Node, Program, Refer, Relocate
 
-MAX_MODULES = 9
+MAX_MODULES, MAX_TYPED_MODULES = 9, 15
 Case = tuple[Program, list[str], list[list[str]]]  # each round's answer, and the rows it counts in
 
 
@@ -62,8 +67,22 @@ def one_program(scene: Scene, rng: Random, seen: set[str]) -> Case:
     return Program([node]), [str(truth.run(node))], [rows]
 
 
-def one_dialog(scene: Scene, rng: Random, rounds: int) -> Case:
-    truth, name = Truth(scene), f"dialogs of {rounds}"
+def one_typed_program(scene: Scene, rng: Random) -> Case:
+    truth = Truth(scene)
+    draw = TypedPrograms(truth, lambda: Find(rng.choice(WORDS)), rng)
+    node = draw.round(rng.randint(3, MAX_TYPED_MODULES))
+    answer, used = str(truth.run(node)), {part.module for part in Program([node]).nodes()}
+    rows = ["typed programs"]
+    rows += [f"typed programs: with {module}" for module in ("Same", "Most") if module in used]
+    if answer in ("yes", "no"):
+        rows.append(f"typed programs: answered {answer}")
+    if node.size > 10:
+        rows.append("typed programs: of over 10 modules")
+    return Program([node]), [answer], [rows]
+
+
+def one_dialog(scene: Scene, rng: Random, rounds: int, typed: bool = False) -> Case:
+    truth, name = Truth(scene), f"{'typed ' if typed else ''}dialogs of {rounds}"
 
     def leaf() -> Node:
         if not truth.referents or rng.random() < 0.55:
@@ -76,7 +95,10 @@ def one_dialog(scene: Scene, rng: Random, rounds: int) -> Case:
         truth.run(statements[0])
     answers, rows = [], []
     for _ in range(rounds):
-        node = a_round(truth, rng.choice((2, 2, 3, 4, 4, 5, 6, 7)), leaf, rng)
+        if typed:
+            node = TypedPrograms(truth, leaf, rng).round(rng.randint(3, MAX_MODULES))
+        else:
+            node = a_round(truth, rng.choice((2, 2, 3, 4, 4, 5, 6, 7)), leaf, rng)
         words = [n.argument or "" for n in Program([node]).nodes() if n.module == "Refer"]
         far = any(truth.round - truth.referents[word].round > 1 for word in words)
         tags = {
@@ -116,6 +138,7 @@ def measure(
     network = model.network
     assert isinstance(network, ClassifierNetwork)
     rng, predictor = Random(seed), Predictor(network, "gold")
+    typed_rng = Random(f"typed {seed}")
     asked: Counter[str] = Counter()
     right: Counter[str] = Counter()
 
@@ -143,6 +166,9 @@ def measure(
         run(as_screenshot(pixels, 3.5, 75), programs, ": enlarged 3.5x, as JPEG")
         run(pixels, [one_dialog(scene, rng, 10) for scene in scenes])
         run(pixels[:10], [one_dialog(scene, rng, 50) for scene in scenes[:10]])
+        if model.config.library == "sets":
+            run(pixels, [one_typed_program(scene, typed_rng) for scene in scenes])
+            run(pixels[:10], [one_dialog(scene, typed_rng, 10, True) for scene in scenes[:10]])
     return {row: (right[row] / asked[row], asked[row]) for row in sorted(asked)}
 
 

@@ -116,7 +116,8 @@ class _Canvas:
             label = shortened(labels.of_step(step), self._sizes.label)
             self._text(x[step.id], self._y, label, family="monospace")
             if step.membership is None:
-                self._answers(step, x[step.id], top, tall)
+                is_last = step is round_.steps[-1]  # an arrow leaves any other
+                self._answers(step, (x[step.id], top), (self._sizes.bar if is_last else wide, tall))
             elif result.regions is None:
                 self._map(step, result, x[step.id], top)
             else:
@@ -179,19 +180,20 @@ class _Canvas:
         (x0, y0), (x1, y1) = corner + np.reshape(box.shares, (2, 2)) * size
         self._axes.add_patch(Rectangle((x0, y0), x1 - x0, y1 - y0, fill=False, **style))
 
-    def _answers(self, step: Step, x: float, y: float, height: float) -> None:
+    def _answers(self, step: Step, corner: _Pair, size: _Pair) -> None:
         """Draw the three likeliest answers of a context as bars."""
+        (x, y), (bar, height) = corner, size
         probabilities = list(step.distribution.items())[:3]
         y += max(0, height - 0.22 * len(probabilities)) / 2
         for answer, probability in probabilities:
             for width, color in ((1, "#eceef1"), (probability, _PALE)):
-                self._axes.add_patch(
-                    Rectangle((x, y), self._sizes.bar * width, 0.19, color=color, linewidth=0)
-                )
+                self._axes.add_patch(Rectangle((x, y), bar * width, 0.19, color=color, linewidth=0))
             style = {"weight": "bold", "color": _BLUE} if answer == step.answer else {}
-            text = printable(shortened(answer, self._sizes.answer))
+            text = printable(
+                shortened(answer, max(4, round(self._sizes.answer * bar / self._sizes.bar)))
+            )
             self._text(x + 0.04, y + 0.04, text, size=7.5, **style)
-            self._text(x + self._sizes.bar - 0.04, y + 0.045, f"{probability:.2f}", ha="right")
+            self._text(x + bar - 0.04, y + 0.045, f"{probability:.2f}", ha="right")
             y += 0.22
 
     def _image(self, pixels: Any, x: float, y: float, side: float) -> tuple[float, float]:

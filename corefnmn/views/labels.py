@@ -14,6 +14,8 @@ def of_round(round_: Round) -> str:
 
 def of_step(step: Step, length: int = 40) -> str:
     """A step's label, such as `#2 Relocate[left]`. Its text is cut to `length` characters."""
+    if step.module.isdecimal():
+        return f"#{step.id} = {step.module}"
     return printable(
         f"#{step.id} {spelled(step.module, step.text and shortened(step.text, length))}"
     )

@@ -10,7 +10,7 @@ from nmn_lang.backend.calls import Calls, Entries, Images, Pool, Trace, call_onc
 from nmn_lang.backend.execute import AnswerHistory
 from nmn_lang.backend.executor import Executor
 from nmn_lang.backend.modules import Networks
-from nmn_lang.backend.table import Argument, names_things
+from nmn_lang.backend.table import Argument, answer_enters_key, names_things
 from nmn_lang.backend.values import certain, widened
 from nmn_lang.compiler.lowering import Dag, Entry, Step
 
@@ -50,6 +50,7 @@ def interpret(
 
     def key(entry: Entry) -> Tensor:
         is_round = entry.is_subject and entry.round > 0
+        is_round = is_round and answer_enters_key(dag.steps[last_steps[entry.round - 1]].signature)
         if not is_round:
             answer = torch.zeros_like(texts[0])[None]
         elif callable(chosen):

@@ -12,7 +12,14 @@ from nmn_lang.backend.arrays import Index, maxima, numbered, order_of, places_in
 from nmn_lang.backend.join import Joined
 from nmn_lang.backend.padding import UNPADDED, Padding, lengthened
 from nmn_lang.backend.plan import Group, NewEntries, Plan, Pools, Stage
-from nmn_lang.backend.table import EntryColumn, Phase, StepColumn, Table, names_things
+from nmn_lang.backend.table import (
+    EntryColumn,
+    Phase,
+    StepColumn,
+    Table,
+    answer_enters_key,
+    names_things,
+)
 from nmn_lang.signatures import Signature
 
 
@@ -102,6 +109,7 @@ class _Scheduler:
         modules = np.array([places[id(argument.signature)] for argument in batch.arguments])
         self._module = modules[self._step[StepColumn.ARGUMENT]]
         self._names_things = np.array([*map(names_things, self._signatures)])
+        self._is_heard = np.array([*map(answer_enters_key, self._signatures)])
         self._numbers = np.array([-1 if s.number is None else s.number for s in self._signatures])
         self.largest_number = padding.size("largest number", self._numbers.max(initial=0))
 
@@ -185,13 +193,15 @@ class _Scheduler:
         batch, padding = self._batch, self._padding
         number, _, is_subject = batch.entries.take(entries, 0).T
         answered = self._first_round[self._entry_dialog[entries]] + number - 1
+        is_heard = is_subject * number > 0
+        is_heard[is_heard] = self._is_heard[self._module[batch.rounds[answered[is_heard]]]]
         by, steps = batch.mentions.take(mentions, 0).T
         place = places_in_runs(by)
         count = padding.size("new entries", len(entries) + padding.spare)
         return NewEntries(
             lengthened(entries, count, self.entries - 1),
             lengthened(is_subject == 1, count),
-            lengthened(np.where(is_subject * number > 0, answered, -1), count, -1),
+            lengthened(np.where(is_heard, answered, -1), count, -1),
             padding.rows("mentions", self._step[StepColumn.ARGUMENT][steps]),
             padding.rows("mentions", self._names_things[self._module[steps]]),
             padding.rows("mentions", np.searchsorted(entries, by), count - 1),

@@ -31,6 +31,15 @@ def names_things(signature: Signature) -> bool:
     return signature.name == "Find" or signature == BUILT_IN["Filter"]
 
 
+def answer_enters_key(last: Signature) -> bool:
+    """Whether the answer of a round that ends in this module is part of its subject's key.
+
+    A comparison's is not. A Refer learns from Exist that "no" means an empty subject, and would
+    pass over the round.
+    """
+    return not last.gives_value
+
+
 shared_argument = lru_cache(maxsize=65536)(Argument)  # cached tables then hold few distinct objects
 
 
