@@ -34,6 +34,8 @@ def _names_nouns(module: str) -> bool:
 
 
 class PhotoNetwork(Network):
+    """Runs programs over the regions that the detector finds in one photograph."""
+
     title = "photo"
     batch_size = 1  # each photograph has its own number of regions
     encoder: PhotoEncoder
@@ -54,7 +56,7 @@ class PhotoNetwork(Network):
         return [ImageEncoding(scene, (len(boxes),), regions=boxes, region_names=scene.names)]
 
     def run(self, batch: ProgramBatch) -> Trace:
-        """The pool hears no answers: a subject's map says all that Refer needs."""
+        """Run the programs. The pool gets no answers: a subject's map is all that Refer needs."""
         phrases = [
             nouns.phrase(text) if text and _names_nouns(signature.name) else nouns.ANYTHING
             for signature, text in batch.arguments
