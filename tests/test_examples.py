@@ -9,7 +9,7 @@ import pytest
 
 from corefnmn.datasets.mnist_dialog.truth import Scene, Truth
 from corefnmn.text.digits import ATTRIBUTES
-from nmn_lang import Caption, Let, check, format_source, parse
+from nmn_lang import Caption, Let, Name, check, format_source, parse
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 PROGRAMS = sorted(EXAMPLES.glob("*.nmn"))
@@ -43,16 +43,18 @@ def test_an_example_agrees_with_the_scene_in_every_map_shown(model, grid1, path)
     plain = source.replace("digits in a yellow background", "yellow").replace(
         "the blue digit", "blue"
     )
-    truth = Truth(scene_of("grid1.png"))
+    truth, names = Truth(scene_of("grid1.png")), {}
     for statement in parse(plain).statements:
         if isinstance(statement, Let):
             truth.run(statement)
+            names[Name(statement.name)] = statement.value
             continue
         round_ = next(shown)
         subject, step = statement, round_.steps[-1]
         if round_.kind == "round":
-            subject = statement.inputs[0]
-            (step,) = (s for s in round_.steps if s.id == step.inputs[0])
+            while step.attention is None:  # down to the first map that it reads
+                subject = names.get(subject.inputs[0], subject.inputs[0])
+                (step,) = (s for s in round_.steps if s.id == step.inputs[0])
         elif isinstance(statement, Caption):
             subject = statement.value
         assert as_cells(step.attention) == truth.cells(subject)

@@ -20,7 +20,7 @@ from corefnmn.datasets.mnist_dialog.truth import Scene
 from corefnmn.text.digits import ATTRIBUTES, DIRECTIONS, WORDS
 from nmn_lang import strategies
 
-STORED = Path(__file__).parents[1] / "stored" / "1"
+STORED = Path(__file__).parents[2] / "stored" / "1"
 SAME_COLOR = "Describe[color](Find[4]) == Describe[color](Most[left](Most[top](Scene)))"
 
 
@@ -205,6 +205,15 @@ def test_typed_plugins_take_and_give_values(model, grid1):
             yes = x[:, calls.candidates[0].index("red")].exp()
             return 20 * torch.stack([yes, 1 - yes], dim=1)
 
+    @register(Signature("Odd", 1, inputs=["number"], type="truth"))
+    class Odd(nn.Module):
+        def forward(self, calls, x):
+            return torch.stack([x[:, 0::2].logsumexp(1), x[:, 1::2].logsumexp(1)], dim=1)
+
+    assert answers(model.run("Odd(Count(Find[red])); Odd(3) & Exist(Find[4])", grid1)) == [
+        "no",
+        "yes",
+    ]
     on_numbers = [(["truth", "number", "number"], "number")]
 
     @register(Signature("If", 3, inputs=["truth", "attention", "attention"], overloads=on_numbers))
@@ -323,7 +332,7 @@ def test_the_probe_scores_typed_modules_on_true_inputs(write_lines, grid1, scene
         for program, maps in rounds
     ]
     probe = corefnmn.probe(
-        write_lines({"image": grid1, "split": "test", "rounds": stored}), "digits"
+        write_lines({"image": grid1, "split": "valid", "rounds": stored}), "digits"
     )
     scored = {name: score.accuracy for name, score in probe.modules.items()}
     # Equal is left out, as a fault of its Describes would be laid at its door.
