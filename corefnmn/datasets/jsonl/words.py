@@ -9,6 +9,7 @@ from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from corefnmn.text.digits import count_words
 from corefnmn.text.lexicon import UNKNOWN, Lexicon, split, text_module
 from corefnmn.text.vocabulary import plain_words
+from nmn_lang.compiler.checker import forms_used
 from nmn_lang.signatures import registered
 from nmn_lang.syntax.program import Program
 from nmn_lang.syntax.tree import Node
@@ -73,8 +74,6 @@ def found(asked: QuestionCounts, lexicon: Lexicon) -> tuple[int, int, Counter[Te
 
 def _lexicon(asked: QuestionCounts, answers: tuple[str, ...]) -> Lexicon:
     """Build the questions' lexicon. A text is meant by its words as one compound, or its plural."""
-    used = {node.module for _, program in asked for node in Program([program]).nodes()}
-    modules = tuple(signature.name for signature in registered() if signature.name in used)
     forms = [
         (module, " ".join(split(text)) + ending, text)
         for module, text in dict.fromkeys(t for _, program in asked for t in texts(program))
@@ -83,7 +82,7 @@ def _lexicon(asked: QuestionCounts, answers: tuple[str, ...]) -> Lexicon:
     forms.sort(key=lambda form: len(form[1]) - len(form[2]))  # a word itself beats a plural
     compounds = tuple(dict.fromkeys(form for _, form, _ in forms if " " in form))
     lexicon = Lexicon(
-        modules=modules,
+        modules=_tokens(asked),
         words=(UNKNOWN,),
         spellings={},
         senses={},
@@ -101,6 +100,16 @@ def _lexicon(asked: QuestionCounts, answers: tuple[str, ...]) -> Lexicon:
     for word, (module, text) in _stand_ins(asked, lexicon):
         lexicon.senses.setdefault(module, {}).setdefault(word, text)
     return replace(lexicon, idle=_idle(asked, lexicon))
+
+
+def _tokens(asked: QuestionCounts) -> tuple[str, ...]:
+    """The modules and the numbers that a generator needs to write these programs."""
+    forms = {form for _, program in asked for _, form in forms_used(Program([program]))}
+    used = {form.name for form in forms}
+    if any(":" in form.network for form in forms):  # its masks then let And and Or take truths
+        used.add("Equal")
+    named = [signature.name for signature in registered() if signature.name in used]
+    return *named, *sorted(filter(str.isdecimal, used), key=int)
 
 
 def _stand_ins(asked: QuestionCounts, lexicon: Lexicon) -> Iterator[tuple[str, Text]]:
