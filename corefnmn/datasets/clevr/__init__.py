@@ -1,0 +1,1 @@
+"""CLEVR (Johnson et al. 2017)."""

@@ -1,0 +1,1 @@
+"""GQA (Hudson and Manning 2019)."""
