@@ -101,9 +101,14 @@ def read_extreme(text: str | None, span: Span | None) -> str:
     if word in EXTREMES:
         return word
     hint = f"Most takes {listed(EXTREMES)}"
-    if meant := [extreme for start, extreme in _NEAR_EXTREMES.items() if word.startswith(start)]:
-        hint = f"did you mean {meant[0]}? {hint}"
+    if meant := nearest_extreme(word):
+        hint = f"did you mean {meant}? {hint}"
     raise NmnError(f"Most does not know the word '{shortened(text)}'", span, hint)
+
+
+def nearest_extreme(word: str) -> str | None:
+    """The text of Most that a word plainly means, as "biggest" means "large"."""
+    return next((text for start, text in _NEAR_EXTREMES.items() if word.startswith(start)), None)
 
 
 def missing_text(module: str, example: str, span: Span | None) -> NmnError:

@@ -3,7 +3,7 @@
 from functools import cache
 from pathlib import Path
 
-from corefnmn.parsing.labelling.words import SOMEBODY, SOMETHING, singular
+from corefnmn.parsing.labelling.words import PRONOUNS, SOMEBODY, SOMETHING, singular
 from corefnmn.text.vocabulary import plain_words
 
 
@@ -22,6 +22,7 @@ NOUNS = tuple(
 ANYTHING = "thing"
 _PLACES = {noun: place for place, noun in enumerate(NOUNS)}
 _OPENERS = {"a", "an", "the", "any", "some", "this", "that", "these", "those", "other", "another"}
+_PRONOUNS = PRONOUNS | dict.fromkeys(("this", "that", "this one", "that one", "the one"), "it")
 _SPELLINGS = {
     **dict.fromkeys([*SOMETHING, "object", "item"], ANYTHING),
     **dict.fromkeys([*SOMEBODY, "human"], "person"),
@@ -62,6 +63,18 @@ def phrase(text: str) -> str:
             if is_listed(ending := _SPELLINGS.get(ending, ending)) or ending == ANYTHING:
                 return " ".join([*words[:start], ending])
     return " ".join([*words[:-1], *map(singular, words[-1:])])
+
+
+def head(text: str) -> str:
+    """The noun that a phrase is about, without its adjectives: "red cups of tea" is "cup"."""
+    words = phrase(text.partition(" of ")[0] or text).split()
+    endings = (" ".join(words[start:]) for start in range(len(words)))
+    return next(filter(is_listed, endings), "".join(words[-1:]))
+
+
+def pronoun(text: str) -> str | None:
+    """The pronoun that the text is a form of (it, they, he or she), or None."""
+    return _PRONOUNS.get(" ".join(plain_words(text)))
 
 
 def is_plural(text: str) -> bool:

@@ -1,8 +1,8 @@
-"""The photo model's detector and describer. Both are frozen, and neither is saved with a model."""
+"""How a pretrained network is loaded; the detector and the describer. All are frozen."""
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
 
@@ -23,14 +23,18 @@ _TEXTS_AT_ONCE = 64
 _MOST_CACHED_TEXTS = 10_000
 
 
-class _ImageTextNetwork(ABC):
-    """A pretrained image encoder and text encoder, loaded by hub name or absolute path."""
+class PretrainedNetwork:
+    """A network of transformers and its tokenizer, loaded by hub name or absolute path.
+
+    It is no `nn.Module`, so that nothing trains it or saves it with a model.
+    """
 
     role: ClassVar[str]
     kinds: ClassVar[dict[str, str]]  # model_type -> the class in transformers
     tokenizer_class: ClassVar[str]  # in transformers; named, so that no folder can choose code
     tokenizer_files: ClassVar[tuple[str, ...]]
     tokenizer_options: ClassVar[dict[str, str]] = {}
+    options: ClassVar[dict[str, bool]] = {}  # of its class
 
     def __init__(self, name: str) -> None:
         transformers = hub.import_optional("transformers", "photo")
@@ -38,17 +42,47 @@ class _ImageTextNetwork(ABC):
         if (kind := str(config.get("model_type"))) not in self.kinds:
             hint = f"the kinds are {', '.join(self.kinds)}"
             raise NmnError(f"{label} is of the kind '{shortened(kind)}'", hint=hint)
-        self._folder = hub.fetch(name, (hub.PREPROCESSOR, *self.tokenizer_files), self.role)
+        folder = hub.fetch(name, self.tokenizer_files, self.role)
         for file in self.tokenizer_files:
-            if not (self._folder / file).exists():
+            if not (folder / file).exists():
                 raise NmnError(f"{label} has no {file}")
-        with loading(label, self._folder):
-            self._tokenizer = getattr(transformers, self.tokenizer_class).from_pretrained(
-                self._folder, local_files_only=True, **self.tokenizer_options
+        with loading(label, folder):
+            self.tokenizer = getattr(transformers, self.tokenizer_class).from_pretrained(
+                folder, local_files_only=True, **self.tokenizer_options
             )
-            self.net = pretrained(self.kinds[kind], self._folder, config).requires_grad_(False)
-            self._mean, self._std = statistics(self._folder, config)
-            self._tokenize(["a"], "max_length")  # some faults of a tokenizer show only in use
+            self.net = pretrained(self.kinds[kind], folder, config, **self.options)
+            self.net.requires_grad_(False)
+            self.mean, self.std = statistics(folder, config)
+            self.tokenizer(["a"], padding=True)  # some faults of a tokenizer show only in use
+        stored = sorted(path.resolve() for path in folder.glob("model*.safetensors"))
+        self._identity = [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in stored]
+
+    def cached(self, key: bytes, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+        """Tensors that depend only on this network's weights and `key`, kept on disk."""
+        name = hashlib.sha256(repr(self._identity).encode() + key).hexdigest()[:32]
+        path = files.cache_folder("photo") / f"{name}.safetensors"
+        with suppress(NmnError):  # a missing or damaged file is made again
+            tensors = weights.read_tensors(path)[0]
+            return {name: tensor.to(self.net.device) for name, tensor in tensors.items()}
+        tensors = compute()
+        with suppress(NmnError):  # without a cache it is only slower
+            files.write(path, weights.as_bytes(tensors))
+        return tensors
+
+
+def image_pixels(image: Image.Image, network: PretrainedNetwork) -> Tensor:  # [1, 3, S, S]
+    """An image as the network takes it: squashed to its square, and normalized."""
+    side = network.net.config.vision_config.image_size
+    array = np.array(image.resize((side, side), Image.Resampling.BICUBIC))
+    scaled = (torch.from_numpy(array) / 255 - network.mean) / network.std
+    return scaled.permute(2, 0, 1)[None].to(network.net.device)
+
+
+class TextEmbedder(PretrainedNetwork, ABC):
+    """A pretrained network that gives each text one vector."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
         self._text_vectors: dict[str, Tensor] = {}
 
     def embed_texts(self, texts: Sequence[str]) -> Tensor:
@@ -63,31 +97,15 @@ class _ImageTextNetwork(ABC):
 
     def embed_texts_cached(self, texts: Sequence[str]) -> Tensor:
         """Like `embed_texts`, with a cache on disk as well, for long lists that never change."""
-        if all(text in self._text_vectors for text in texts):
-            return self.embed_texts(texts)
-        stored = sorted(path.resolve() for path in self._folder.glob("model*.safetensors"))
-        identity = [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in stored]
-        key = hashlib.sha256(repr((identity, list(texts))).encode()).hexdigest()[:24]
-        path = files.cache_folder("photo") / f"{key}.safetensors"
-        with suppress(NmnError, KeyError, ValueError):  # a missing or damaged file is made again
-            self._text_vectors.update(
-                zip(texts, weights.read_tensors(path)[0]["texts"], strict=True)
-            )
-            return self.embed_texts(texts)
-        vectors = self.embed_texts(texts)
-        with suppress(NmnError):  # without a cache it is only slower
-            files.write(path, weights.as_bytes({"texts": vectors}))
-        return vectors
-
-    def _pixels(self, image: Image.Image) -> Tensor:  # [1, 3, S, S]
-        side = self.net.config.vision_config.image_size
-        array = np.array(image.resize((side, side), Image.Resampling.BICUBIC))
-        scaled = (torch.from_numpy(array) / 255 - self._mean) / self._std
-        return scaled.permute(2, 0, 1)[None].to(self.net.device)
+        if not all(text in self._text_vectors for text in texts):
+            key = repr(list(texts)).encode()
+            vectors = self.cached(key, lambda: {"texts": self.embed_texts(texts)})["texts"]
+            self._text_vectors.update(zip(texts, vectors.cpu(), strict=True))
+        return self.embed_texts(texts)
 
     def _tokenize(self, texts: list[str], padding: str) -> Any:
         length = self.net.config.text_config.max_position_embeddings
-        tokens = self._tokenizer(
+        tokens = self.tokenizer(
             texts, padding=padding, truncation=True, max_length=length, return_tensors="pt"
         )
         return tokens.to(self.net.device)
@@ -97,7 +115,7 @@ class _ImageTextNetwork(ABC):
         """The texts' vectors [n, T], before they are normalized."""
 
 
-class Detector(_ImageTextNetwork):
+class Detector(TextEmbedder):
     """OWL-ViT (Minderer et al. 2022): it finds boxes once, and scores them against any noun."""
 
     role = "detector"
@@ -121,7 +139,7 @@ class Detector(_ImageTextNetwork):
 
         The dot product of a box's features and a noun's query is the logit that it holds that noun.
         """
-        grid, _ = self.net.image_embedder(self._pixels(Image.fromarray(pixels)))
+        grid, _ = self.net.image_embedder(image_pixels(Image.fromarray(pixels), self))
         cells, head = grid.flatten(1, 2), self.net.class_head
         centre, sides = self.net.box_predictor(cells, grid)[0].chunk(2, 1)
         features = torch.cat([normalize(head.dense0(cells[0])), head.logit_shift(cells[0])], 1)
@@ -134,7 +152,7 @@ class Detector(_ImageTextNetwork):
         return vectors
 
 
-class Describer(_ImageTextNetwork):
+class Describer(TextEmbedder):
     """SigLIP (Zhai et al. 2023): it scores how well texts describe a crop of the photo."""
 
     role = "describer"
@@ -144,7 +162,7 @@ class Describer(_ImageTextNetwork):
 
     def embed_image(self, image: Image.Image) -> Tensor:
         """Embed an image as a vector [T], whose dot product with a text's vector is a logit."""
-        vector: Tensor = self.net.vision_model(self._pixels(image)).pooler_output
+        vector: Tensor = self.net.vision_model(image_pixels(image, self)).pooler_output
         scaled: Tensor = normalize(vector)[0] * self.net.logit_scale.exp()
         return scaled
 

@@ -23,11 +23,11 @@ class Labeller:
 
     def __init__(self) -> None:
         self._parser = Tagger()
-        self._read = lru_cache(_CACHED_SENTENCES)(self._sentence)
+        self.read = lru_cache(_CACHED_SENTENCES)(self._sentence)
 
     def conversation(self, caption: str | None = None) -> Conversation:
         """Start a dialog whose questions are labelled one at a time."""
-        return Conversation(self._read, caption)
+        return Conversation(self.read, caption)
 
     def dialogs(self, file: DialogFile) -> Iterator[tuple[Dialog, LabelledDialog]]:
         """Yield each dialog of a VisDial file with its labels."""
