@@ -1,4 +1,4 @@
-"""`nmn data mnist-dialog`, `nmn data visdial` and `nmn data show`."""
+"""`nmn data mnist-dialog`, `nmn data visdial`, `nmn data gqa` and `nmn data show`."""
 
 import json
 import sys
@@ -40,6 +40,10 @@ def _file(name: str, help_text: str) -> Any:
     return typer.Option(name, metavar="FILE", help=help_text)
 
 
+def _images(help_text: str) -> Any:
+    return typer.Option("--images", metavar="DIR", help=help_text)
+
+
 @app.command()
 def visdial(
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")],
@@ -49,6 +53,9 @@ def visdial(
     dense: Annotated[Path | None, _file("--dense", "The relevance labels of --val.")] = None,
     features: Annotated[
         list[Path] | None, _file("--features", "HDF5; may repeat. With none, images are blank.")
+    ] = None,
+    images: Annotated[
+        list[Path] | None, _images("The photos, for the photo model; may repeat.")
     ] = None,
     labels: Annotated[
         list[Path] | None, _file("--labels", "From nmn label --json, for each file in turn.")
@@ -67,12 +74,13 @@ def visdial(
     from corefnmn.datasets.visdial.prepare import prepare
     from corefnmn.parsing.labelling.labeller import Labeller
 
-    if not features:
+    if not features and not images:
         print("warning: there is no --features, so every image is blank", file=sys.stderr)
     counts = prepare(
         out,
         splits,
         features=features or (),
+        images=images or (),
         dense=dense,
         labels=labels or (),
         labeller=Labeller,
@@ -81,6 +89,26 @@ def visdial(
         show_progress=True,
     )
     print(printable(f"{out}: {', '.join(f'{n:,} {name}' for name, n in counts.items())} dialogs"))
+
+
+@app.command()
+def gqa(
+    out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")],
+    images: Annotated[list[Path], _images("The photos, each as ID.jpg; may repeat.")],
+    train: Annotated[list[Path] | None, _file("--train", "Official questions; may repeat.")] = None,
+    val: Annotated[list[Path] | None, _file("--val", "The same, to validate on.")] = None,
+    test: Annotated[list[Path] | None, _file("--test", "The same, to test on.")] = None,
+    force: options.Force = False,
+) -> None:
+    """Write GQA's questions as JSON Lines, with their programs where they have them."""
+    given = {"train": train, "valid": val, "test": test}
+    if not (splits := {name: paths for name, paths in given.items() if paths}):
+        raise typer.BadParameter("give at least one of --train, --val and --test")
+
+    from corefnmn.datasets.gqa.prepare import prepare
+
+    counts = prepare(out, splits, images, force=force, show_progress=True)
+    print(printable(f"{out}: {', '.join(f'{n:,} {name}' for name, n in counts.items())} questions"))
 
 
 @app.command()

@@ -1,11 +1,33 @@
-"""Which files a data set's path may stand for, so that no command writes over one of them."""
+"""Which files a data set's path may stand for."""
 
+import os
 from pathlib import Path
 
-from corefnmn.datasets.mnist_dialog import original, store
+from corefnmn.datasets.mnist_dialog import store as mnist_dialog
 from corefnmn.datasets.visdial import store as visdial
+
+JSON_LINES_NAME = "dialogs.jsonl"  # in a folder
+_MNIST_DIALOG_NAMES = mnist_dialog.FILE_NAME, mnist_dialog.ORIGINAL_FILE_NAME
+_OTHER_NAMES = *_MNIST_DIALOG_NAMES, visdial.FILE_NAME
 
 
 def files_of(data: str | Path) -> list[Path]:
-    names = store.FILE_NAME, original.FILE_NAME, visdial.FILE_NAME
-    return [Path(data), *(Path(data, name) for name in names)]
+    """All that it may stand for, so that no command writes over one of them."""
+    return [Path(data), *(Path(data, name) for name in (*_OTHER_NAMES, JSON_LINES_NAME))]
+
+
+def json_lines_file(data: str | Path) -> Path | None:
+    """The JSON Lines file that `data` is, or that it holds as its only data set; else None."""
+    if os.path.isfile(inside := Path(data, JSON_LINES_NAME)) and not other_data_in(data):
+        return inside
+    return Path(data) if Path(data).suffix.lower() in (".jsonl", ".ndjson") else None
+
+
+def other_data_in(folder: str | Path) -> Path | None:
+    """The file of a data set in `folder` that is not JSON Lines, if there is one."""
+    return next(filter(os.path.isfile, (Path(folder, name) for name in _OTHER_NAMES)), None)
+
+
+def is_mnist_dialog(data: str | Path) -> bool:
+    paths = Path(data), *(Path(data, name) for name in _MNIST_DIALOG_NAMES)
+    return any(path.name in _MNIST_DIALOG_NAMES and os.path.isfile(path) for path in paths)

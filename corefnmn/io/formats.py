@@ -32,11 +32,20 @@ def parse_json(text: str | bytes, origin: Path | str) -> dict[str, Any]:
 
 def json_items(path: Path, prefix: str) -> Iterator[tuple[Any, int]]:
     """Stream the values under an ijson `prefix`, each with the number of bytes read so far."""
+    return _streamed(path, "items", prefix)
+
+
+def json_members(path: Path) -> Iterator[tuple[tuple[str, Any], int]]:
+    """Stream the (key, value) pairs of the file's one object, each with the bytes read so far."""
+    return _streamed(path, "kvitems", "")
+
+
+def _streamed(path: Path, ijson_function: str, prefix: str) -> Iterator[tuple[Any, int]]:
     import ijson
 
     with _opened(path) as file:
         try:
-            for item in ijson.items(file, prefix, use_float=True):
+            for item in getattr(ijson, ijson_function)(file, prefix, use_float=True):
                 yield item, file.tell()
         except (ijson.JSONError, UnicodeError) as error:
             said = error.args[0]

@@ -11,11 +11,12 @@ import pytest
 import corefnmn
 from corefnmn import NmnError
 from corefnmn.core.model_folder import find_folder
+from corefnmn.datasets.photo_dialogs import PhotoDialogs, PhotoRound
 from corefnmn.families.photo import settings
 from corefnmn.io.features.store import FeatureFiles
 from corefnmn.training.checkpoints import TrainingFolder
 
-ONE = Path(__file__).parent / "1"
+ONE, TWO = Path(__file__).parent / "1", Path(__file__).parent / "2"
 PROGRAM = "Count(Find[red] & ~Find[4]); Describe[color](Relocate[left](Refer[it]))"
 
 
@@ -74,7 +75,20 @@ def test_version_1_gives_what_it_gave(name, tmp_path):
     assert CASES[name](tmp_path) == near
 
 
-@pytest.mark.parametrize("fault", ["truncated", "format version 2"])
+def test_version_2_of_dialogs_has_a_round_without_an_answer():
+    ((dialog,),) = PhotoDialogs(TWO / "dialogs.jsonl", "test").by_image()
+    assert dialog.image.samefile(TWO / "images" / "7.png")
+    assert dialog.rounds == (PhotoRound("Is there a dog?", None),)
+
+
+def test_version_2_of_visdial_has_photos_and_no_programs():
+    ((dialog,),) = PhotoDialogs(TWO / "visdial.h5", "val").by_image()
+    assert dialog.image.samefile(TWO / "images" / "7.png")
+    assert (dialog.image_id, dialog.caption) == (7, "a dog")
+    assert dialog.rounds == (PhotoRound("is it big", "no", options=("yes", "no"), truth=1),)
+
+
+@pytest.mark.parametrize("fault", ["truncated", "format version 9"])
 @pytest.mark.parametrize(
     ("name", "use"),
     [
@@ -93,10 +107,10 @@ def test_a_truncated_or_newer_file_is_named_as_such(name, use, fault, tmp_path):
         path.write_bytes(path.read_bytes()[:-40])
     elif path.suffix == ".h5":
         with h5py.File(path, "r+") as file:
-            file.attrs["version"] = 2
+            file.attrs["version"] = 9
     else:
-        data = path.read_bytes().replace(b'version": 1', b'version": 2')
-        path.write_bytes(data.replace(b'version\\": 1', b'version\\": 2'))
+        data = path.read_bytes().replace(b'version": 1', b'version": 9')
+        path.write_bytes(data.replace(b'version\\": 1', b'version\\": 9'))
     use = use or (lambda _: corefnmn.train(ONE / "mnist-dialog.h5", path.parent, resume=True))
     with pytest.raises(NmnError, match=rf"{path.name}\S* (is|has) {fault}"):
         use(path)

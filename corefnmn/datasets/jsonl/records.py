@@ -38,16 +38,26 @@ from nmn_lang.syntax.tree import (
     type_of,
 )
 
-FORMAT, VERSION = "corefnmn-dialogs", 1
+FORMAT, VERSION = "corefnmn-dialogs", 2
+ANSWERS_OPTIONAL_SINCE = 2  # a line's version, which is 1 unless it says otherwise
+NO_PROGRAM = "no program"  # the type of a round that has neither a type nor a program
+_MAX_COUNT = 1024  # where there is no grid to set a limit
 _log = logging.getLogger(__name__)
 
 
-class _Round(TypedDict):
+class _RoundKeys(TypedDict):
     program: NotRequired[str | None]
     question: NotRequired[str | None]
-    answer: Any
     type: NotRequired[str | None]
     maps: NotRequired[dict[str, list[list[Annotated[float, Field(ge=0, le=1)]]]] | None]
+
+
+class _AnsweredRound(_RoundKeys):
+    answer: Any
+
+
+class _Round(_RoundKeys):
+    answer: NotRequired[Any]
 
 
 class _Record(TypedDict):
@@ -63,7 +73,7 @@ class Round:
 
     program: Node | None  # with its let names inlined
     question: str | None
-    answer: str
+    answer: str  # empty if the file does not give it
     type: str
     maps: dict[Node, Cells] = field(repr=False)  # by lowered tree
 
@@ -90,8 +100,11 @@ class Stored:
     digest: str
 
 
-def read(path: Path, split: str, grid: tuple[int, int]) -> Stored:
-    """Read one split. Every line's keys are checked, but only this split's programs and images."""
+def read(path: Path, split: str, grid: tuple[int, int] | None) -> Stored:
+    """Read one split. Every line's keys are checked, but only this split's programs and images.
+
+    `grid` is the shape of the maps and the limit of counts. With None, maps are passed over.
+    """
     records, splits, digest = [], dict[str, None](), hashlib.sha256()
     ignored: dict[str, None] = {}
     for origin, line in formats.numbered_lines(path):
@@ -100,11 +113,14 @@ def read(path: Path, split: str, grid: tuple[int, int]) -> Stored:
             value = formats.parse_json(line, origin)
         except NmnError as error:
             raise NmnError(error.message, hint="each dialog is one object, on one line") from None
-        formats.check_format(origin, (FORMAT, value.get("version", VERSION)), FORMAT, VERSION)
+        version = value.get("version", 1)
+        formats.check_format(origin, (FORMAT, version), FORMAT, VERSION)
+        needs_answers = version < ANSWERS_OPTIONAL_SINCE
+        keys: Any = _AnsweredRound if needs_answers else _Round
         record = validated(_Record, value, origin)
         ignored |= dict.fromkeys(key for key in value if key not in record)
         numbered = enumerate(record["rounds"], 1)
-        rounds = [validated(_Round, given, f"{origin}: round {n}") for n, given in numbered]
+        rounds = [validated(keys, given, f"{origin}: round {n}") for n, given in numbered]
         for given, kept in zip(record["rounds"], rounds, strict=True):
             ignored |= dict.fromkeys(key for key in given if key not in kept)
         name = "valid" if record["split"] == "val" else record["split"]
@@ -114,13 +130,25 @@ def read(path: Path, split: str, grid: tuple[int, int]) -> Stored:
             if not os.path.isfile(image):
                 hint = f"a path is read from the folder of {path.name}"
                 raise NmnError(f"{origin}: there is no image {image}", hint=hint)
-            records.append(Record(origin, image, _rounds(rounds, origin, grid)))
-    if ignored and records and split != "valid":
+            records.append(Record(origin, image, _rounds(rounds, origin, grid, needs_answers)))
+    if not records:
+        hint = f"it has {' and '.join(splits)}" if splits else "it is empty"
+        raise NmnError(f"{path} has no line of the split {split}", hint=hint)
+    if ignored and split != "valid":
         _log.warning("%s: ignoring the keys %r", path, list(map(shortened, ignored))[:10])
     return Stored(records, tuple(splits), digest.hexdigest())
 
 
-def _rounds(stored: list[_Round], origin: str, grid: tuple[int, int]) -> tuple[Round, ...]:
+def check_round(source: str, answer: str | None) -> None:
+    """Raise the error that `read` would for a first round with this program and answer."""
+    program, _ = _program(source, (), False)
+    if answer is not None:
+        _answer(answer, program, None)
+
+
+def _rounds(
+    stored: list[_Round], origin: str, grid: tuple[int, int] | None, needs_answers: bool
+) -> tuple[Round, ...]:
     rounds, lets, has_pool = [], tuple[Let, ...](), False
     for number, given in enumerate(stored, 1):
         with errors_at(f"{origin}: round {number}"):
@@ -131,11 +159,12 @@ def _rounds(stored: list[_Round], origin: str, grid: tuple[int, int]) -> tuple[R
                 program, lets = _program(source, lets, has_pool)
             elif question is None:
                 raise NmnError("it has neither a program nor a question")
-            maps = _maps(given.get("maps") or {}, program, lets, grid)
+            maps = _maps(given.get("maps") or {}, program, lets, grid) if grid else {}
             module = None if program is None else program.module
             has_pool = has_pool or program is None or _fills_pool(program)
-            answer = _answer(given["answer"], program, grid[0] * grid[1])
-            kind = given.get("type") or module or "no program"
+            has_answer = needs_answers or given.get("answer") is not None
+            answer = _answer(given["answer"], program, grid) if has_answer else ""
+            kind = given.get("type") or module or NO_PROGRAM
             rounds.append(Round(program, question, answer, kind, maps))
     return tuple(rounds)
 
@@ -231,7 +260,7 @@ def _part(key: str, program: Node, lets: tuple[Let, ...]) -> Node:
     )
 
 
-def _answer(stored: object, program: Node | None, cells: int) -> str:
+def _answer(stored: object, program: Node | None, grid: tuple[int, int] | None) -> str:
     """Normalize an answer to the model's words, and check that `program` can give it."""
     if isinstance(stored, float) and stored.is_integer():  # as pandas writes a count
         stored = int(stored)
@@ -244,12 +273,12 @@ def _answer(stored: object, program: Node | None, cells: int) -> str:
     own = None if program is None else plugins.additions().get(program.signature.network)
     allowed = own.answers if own else ()
     if type_ == "number" or (module is None and isinstance(stored, int)):
-        counts = count_words(cells)
+        most = grid[0] * grid[1] if grid else _MAX_COUNT
+        counts = count_words(most)
         answer = {str(n): word for n, word in enumerate(counts)}.get(answer, answer)
         if type_ == "number" and answer not in counts:
-            raise NmnError(
-                f"{module} answers from 0 to the grid's {cells} cells, not '{shortened(answer)}'"
-            )
+            limit = f"the grid's {most} cells" if grid else most
+            raise NmnError(f"{module} answers from 0 to {limit}, not '{shortened(answer)}'")
     elif type_ == "truth":
         allowed = ("yes", "no")
     if allowed and answer not in allowed:

@@ -17,6 +17,7 @@ from corefnmn.datasets.ground_truth import Cells, GroundTruth, derive_ground_tru
 from corefnmn.datasets.jsonl import records, words
 from corefnmn.datasets.jsonl.records import Record, Round
 from corefnmn.datasets.jsonl.swaps import Swaps
+from corefnmn.datasets.locations import json_lines_file
 from corefnmn.datasets.split import Split
 from corefnmn.datasets.split_names import split_named
 from corefnmn.io.formats import errors_at
@@ -32,7 +33,7 @@ _SAMPLE = 16  # images that tell whether the data is of digit grids
 
 
 def is_json_lines(data: str | Path) -> bool:
-    return Path(data).suffix.lower() in (".jsonl", ".ndjson")
+    return json_lines_file(data) is not None
 
 
 class JsonLines(Split):
@@ -44,15 +45,15 @@ class JsonLines(Split):
     def __init__(
         self, path: Path, split: str, *, grid: tuple[int, int], image_size: tuple[int, int]
     ) -> None:
-        split = split_named(split)
+        path, split = json_lines_file(path) or path, split_named(split)
         stored = records.read(path, split, grid)
-        if not stored.records:
-            hint = f"it has {' and '.join(stored.splits)}" if stored.splits else "it is empty"
-            raise NmnError(f"{path} has no line of the split {split}", hint=hint)
         self._path, self._grid, self._image_size, self._stored = path, grid, image_size, stored
         self._pixels: dict[str, NDArray[np.uint8]] = {}
         self._swaps: Swaps | None = None
         self._image_records = _by_image(stored.records)
+        for place, round_ in self.placed_rounds():
+            if not round_.answer:
+                raise NmnError(f"{place}: it needs an answer, to train or score this model")
 
     @property
     def digest(self) -> str:

@@ -30,7 +30,7 @@ from nmn_lang.errors import NmnError, shortened
 from nmn_lang.syntax.constructors import Count, Describe, Exclude, Exist, Find, Refer, Relocate
 from nmn_lang.syntax.tree import Node
 
-FILE_NAME = "dataset.json"
+FILE_NAME = store.ORIGINAL_FILE_NAME
 
 
 class _Round(TypedDict):

@@ -16,6 +16,7 @@ from corefnmn.text.digits import ATTRIBUTES, CELL_PIXELS, CELLS
 from nmn_lang.errors import NmnError
 
 FILE_NAME = "mnist-dialog.h5"
+ORIGINAL_FILE_NAME = "dataset.json"  # of a folder in the original set's layout
 FORMAT, VERSION = "corefnmn-mnist-dialog", 1
 DIALOG_COLUMNS = tuple(
     f"dialogs/{c}" for c in ("program", "answer", "question", "type", "distance")

@@ -14,17 +14,19 @@ Dense = dict[tuple[int, int], NDArray[Any]]  # by image and round
 _log = logging.getLogger(__name__)
 
 
-def check(file: DialogFile, features: FeatureFiles | None, dense: Dense, trains: bool) -> None:
+def check(file: DialogFile, features: FeatureFiles | None, dense: Dense, trains: bool) -> list[int]:
     """Raise an error if the file is unusable or does not match its features and dense labels.
 
     `trains` says whether it is the train split, which needs answers. Lesser faults are logged.
+    It returns the image id of each dialog that is kept.
     """
     widths, first_of_width = Counter[int](), dict[int, str]()
-    unmatched, has_rounds, has_answers = set(dense), False, False
+    unmatched, image_ids, has_answers = set(dense), [], False
     empty, odd_truths, first_odd_truth = 0, 0, ""
     for index, dialog in enumerate(file, 1):
         place = file.place(index, dialog.image_id)
-        has_rounds |= bool(dialog.rounds)
+        if dialog.rounds:
+            image_ids.append(dialog.image_id)
         empty += not dialog.rounds
         if features is not None and dialog.rounds and dialog.image_id not in features:
             raise NmnError(f"{place} has no features", hint="nmn features makes them")
@@ -47,7 +49,7 @@ def check(file: DialogFile, features: FeatureFiles | None, dense: Dense, trains:
         usual = widths.most_common(1)[0][0]
         odd = next(width for width in first_of_width if width != usual)
         raise NmnError(f"{first_of_width[odd]} has {odd} answer_options, and others have {usual}")
-    if not has_rounds:
+    if not image_ids:
         raise NmnError(f"{file.path} has no dialog with a round")
     if trains and not has_answers:
         raise NmnError(f"{file.path} has no answers to train on")
@@ -60,3 +62,4 @@ def check(file: DialogFile, features: FeatureFiles | None, dense: Dense, trains:
         _log.warning(message, first_odd_truth, odd_truths)
     if unmatched:
         _log.warning("dense labels for rounds that --val lacks: %d", len(unmatched))
+    return image_ids

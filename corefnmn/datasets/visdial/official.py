@@ -1,6 +1,6 @@
 """VisDial's own JSON, v0.9 and v1.0. It is streamed: held whole, the train file takes over 5 GB."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from corefnmn.datasets import image_folders
 from corefnmn.io.formats import json_items
 from nmn_lang.errors import NmnError, shortened
 
@@ -52,6 +53,11 @@ class DialogFile:
     def place(self, number: int, image_id: int) -> str:
         """The file and dialog, for an error message."""
         return f"{self.path}: dialog {number} (image {image_id})"
+
+    def find_images(self, folders: Sequence[str | Path]) -> dict[int, Path]:
+        """The photo of each dialog that has a round, by id. It reads the whole file."""
+        image_folders.require_folders(folders)
+        return image_folders.by_number(folders, [d.image_id for d in self if d.rounds])
 
     def _items(self, prefix: str) -> Any:
         for item, read in json_items(self.path, prefix):

@@ -14,6 +14,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from corefnmn.datasets import image_folders
 from corefnmn.datasets.visdial import checks, programs, store, vectors
 from corefnmn.datasets.visdial.official import Dialog, DialogFile, Round
 from corefnmn.datasets.visdial.round_files import read_dense
@@ -33,6 +34,7 @@ def prepare(
     splits: Mapping[str, Path],
     *,
     features: Sequence[Path] = (),
+    images: Sequence[Path] = (),
     dense: Path | None = None,
     labels: Sequence[Path] = (),
     labeller: Callable[[], programs.ProgramSource] | None = None,
@@ -42,8 +44,9 @@ def prepare(
 ) -> dict[str, int]:
     """Write the prepared data set into `out`, and return each split's number of dialogs.
 
-    Without `features`, every image is blank. The programs come from the files of `labels`, or else
-    from what `labeller` loads.
+    Without `features`, every image is blank to a VisDial model. `images` are the folders of the
+    photos, for a model that reads those. The programs come from the files of `labels`, or else from
+    what `labeller` loads. Photos that are only to be scored go without, if it cannot be loaded.
     """
     path = out / store.FILE_NAME
     files.refuse_as_output(path, features)
@@ -53,14 +56,21 @@ def prepare(
             raise NmnError(f"there is no file {given}")
     if dense is not None and "valid" not in splits:
         raise NmnError("--dense labels the rounds of --val, which is not given")
+    if images:
+        image_folders.require_folders(images)
     relevance = read_dense(dense) if dense else {}
     feature_files = FeatureFiles(features) if features else None
     dialog_files = {name: DialogFile(given) for name, given in splits.items()}
+    image_ids = []
     for name, official in dialog_files.items():
-        checks.check(official, feature_files, relevance if name == "valid" else {}, name == "train")
+        its_dense = relevance if name == "valid" else {}
+        image_ids += checks.check(official, feature_files, its_dense, name == "train")
+    if images:
+        image_folders.by_number(images, image_ids)
     if glove is not None:
         vectors.check(glove)
-    source = programs.LabelFiles(labels) if labels or labeller is None else labeller()
+    only_photos = bool(images) and not features and "train" not in splits
+    source = _program_source(labels, labeller, is_optional=only_photos)
     counts = {}
     with hdf5.writing(path) as file:
         tables = _Tables(file)
@@ -68,7 +78,8 @@ def prepare(
             split = _Split(name, official, tables, relevance if name == "valid" else {})
             with progress(f"{name}, MB", official.megabytes, shown=show_progress) as advance:
                 done = 0
-                for dialog, labelled in source.programs(official):
+                unlabelled = ((dialog, None) for dialog in official)
+                for dialog, labelled in source.programs(official) if source else unlabelled:
                     split.add(dialog, labelled)
                     advance(official.megabytes_read - done)
                     done = official.megabytes_read
@@ -76,10 +87,29 @@ def prepare(
         if isinstance(source, programs.LabelFiles):
             source.require_end()
         tables.finish(glove)
-        places = [[os.path.relpath(p.resolve(), out.resolve()), str(p.resolve())] for p in features]
-        file.attrs.update(format=store.FORMAT, version=store.VERSION, features=json.dumps(places))
+        file.attrs.update(format=store.FORMAT, version=1 if source else store.VERSION)
+        file.attrs["features"] = json.dumps(store.places(features, out))
+        if images:
+            file.attrs["images"] = json.dumps(store.places(images, out))
         file.attrs["sha256"] = tables.digest.hexdigest()
     return counts
+
+
+def _program_source(
+    labels: Sequence[Path],
+    labeller: Callable[[], programs.ProgramSource] | None,
+    *,
+    is_optional: bool,
+) -> programs.ProgramSource | None:
+    if labels or labeller is None:
+        return programs.LabelFiles(labels)
+    try:
+        return labeller()
+    except NmnError as error:
+        if not is_optional:
+            raise
+        _log.info("the data gets no programs, and is only for the photo model: %s", error.message)
+        return None
 
 
 class _Tables:
@@ -135,9 +165,10 @@ class _Split:
         self._option_rows = 0
         self._dense, self._relevance = dict(dense), dict[int, NDArray[Any]]()
 
-    def add(self, dialog: Dialog, labels: list[Node]) -> None:
+    def add(self, dialog: Dialog, labels: Sequence[Node | None] | None) -> None:
         if not dialog.rounds:
             return
+        labels = labels or [None] * (1 + len(dialog.rounds))
         self._images.append(dialog.image_id)
         self._columns["first"].append(len(self._columns["text"]))
         self._line(dialog.caption, labels[0], answer=-1, row=-1, truth=-1)
@@ -156,23 +187,20 @@ class _Split:
         for column, values in self._columns.items():
             write(f"{name}/{column}", np.asarray(values))
         write(f"{name}/image_id", np.asarray(self._images))
-        write(f"{name}/spans", np.asarray(self._spans).reshape(-1, store.MAX_MODULES))
+        if self._spans:
+            write(f"{name}/spans", np.asarray(self._spans).reshape(-1, store.MAX_MODULES))
         write(f"{name}/dense", np.array(list(self._relevance), np.int32))
         write(f"{name}/relevance", np.array(list(self._relevance.values()), np.float64))
         return len(self._images)
 
-    def _line(self, text: str, program: Node, answer: int, row: int, truth: int) -> None:
-        layouts, (layout, spans) = self._tables.layouts, programs.spelled_out(program, text)
-        values = {
-            "text": self._tables.sentence(text),
-            "layout": layouts.setdefault(layout, len(layouts)),
-            "answer": answer,
-            "row": row,
-            "truth": truth,
-        }
-        for column, value in values.items():
+    def _line(self, text: str, program: Node | None, answer: int, row: int, truth: int) -> None:
+        values = {"text": self._tables.sentence(text)}
+        if program is not None:
+            layouts, (layout, spans) = self._tables.layouts, programs.spelled_out(program, text)
+            values["layout"] = layouts.setdefault(layout, len(layouts))
+            self._spans.extend(spans)
+        for column, value in (values | {"answer": answer, "row": row, "truth": truth}).items():
             self._columns[column].append(value)
-        self._spans.extend(spans)
 
     def _listed(self, round_: Round) -> int:
         """Store a round's options, and return their row, or -1 if it has none."""

@@ -1,6 +1,7 @@
 """One split of the prepared data, indexed by dialog. Options and features stay on disk."""
 
 import json
+import logging
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from corefnmn.core.sentences import Sentences
 from corefnmn.datasets.dialogs import without_refer
-from corefnmn.datasets.split_names import SPLITS, split_named
+from corefnmn.datasets.split_names import split_named
 from corefnmn.datasets.visdial import store
 from corefnmn.io.features.store import FeatureFiles
 from corefnmn.text.lexicon import Lexicon
@@ -26,6 +27,7 @@ BLANK_GRID = (1, 2)  # of data without features
 _SAMPLED = 100  # options, for a round that lists none
 _NEAR, _SORTED_WORDS = 50, 6  # questions to either side count as alike, sorted by so many words
 _NONE = -100
+_log = logging.getLogger(__name__)
 
 
 class Lines(NamedTuple):
@@ -52,10 +54,12 @@ class VisDial:
     def __init__(self, data: str | Path, split: str) -> None:
         self.path, self.name = store.path_of(data), split_named(split)
         with store.opened(self.path) as file:
-            self.splits = [name for name in SPLITS if name in file]
-            if self.name not in self.splits:
-                hint = f"it has {' and '.join(self.splits)}"
-                raise NmnError(f"{data} has no {self.name} split", hint=hint)
+            self.splits = store.splits_in(file, data, required=self.name)
+            if "layout" not in file[self.name]:
+                hint = "prepare it again with spaCy installed, or with --labels"
+                raise NmnError(
+                    f"{data} has no programs, so it is only for the photo model", hint=hint
+                )
             group, self.digest = file[self.name], str(file.attrs["sha256"])
             self.words: list[str] = file["words"].asstr()[:].tolist()
             self._layouts: list[str] = file["layouts"].asstr()[:].tolist()
@@ -68,6 +72,7 @@ class VisDial:
             self.dense = dict(zip(group["dense"][:].tolist(), group["relevance"][:], strict=True))
             self.vectors = file["vectors"][:] if "vectors" in file else None
             self._feature_paths = json.loads(file.attrs["features"])
+            self._has_photos = "images" in file.attrs
         self.lists_any = bool(self.row.max() >= 0)  # whether some round has options
         self.has_options = self.lists_any and bool((self.row[self.answer >= 0] >= 0).all())
 
@@ -76,12 +81,11 @@ class VisDial:
 
     @cached_property
     def features(self) -> FeatureFiles | None:
-        """The feature files, or None if the images are blank.
-
-        They are looked for beside the data first, so that the two can be moved together.
-        """
-        pairs = ((self.path.parent / near, Path(far)) for near, far in self._feature_paths)
-        paths = [near if near.is_file() else far for near, far in pairs]
+        """The feature files, or None if the images are blank."""
+        paths = store.located(self.path, self._feature_paths, Path.is_file)
+        if self._has_photos and not paths:
+            message = "the %s split of %s has photos but no features, so this model sees none"
+            _log.warning(message, self.name, self.path)
         found = FeatureFiles(paths) if paths else None
         for image in self.image_ids.tolist():
             if found is not None and image not in found:

@@ -35,6 +35,9 @@ def write_stand_ins(grid1):
     for name in VISDIAL:
         Path(f"{name}.json").write_text(json.dumps({"data": said | {"dialogs": dialogs}}))
     Path("val_dense.json").write_text('[{"image_id": 1, "round_id": 1, "gt_relevance": [1, 0]}]')
+    for split in ("train", "val"):
+        question = {"imageId": "1", "question": "Is there a man?", "answer": "no"}
+        Path(f"{split}_balanced_questions.json").write_text(json.dumps({"7": question}))
     Path("glove.6B.300d.txt").write_text("dog 1 2 3 4\nman 4 3 2 1\n")
     (shown,) = re.findall(r"(?s)```json\n(.*?)```", (ROOT / "docs" / "own-data.md").read_text())
     lines = (json.dumps(json.loads(shown) | {"split": split}) for split in ("train", "test"))

@@ -43,7 +43,11 @@ def train(tmp_path, tiny):
         ({"rounds": [round_()]}, ":2: split: field required"),
         (in_split("dev", round_()), ":2: split: input should be 'train'"),
         (in_split("train"), ":2: rounds: list should have at least 1 item"),
-        (in_split("train", round_()) | {"version": 2}, "format version 2"),
+        (in_split("train", round_()) | {"version": 3}, "format version 3"),
+        (
+            in_split("train", round_(answer=None)) | {"version": 2},
+            ":2: round 1: it needs an answer",
+        ),
         (in_split("train", round_()) | {"image": "no.png"}, ":2: there is no image .*no.png"),
         (in_split("train", round_()) | {"image": "data.jsonl"}, ":2: cannot read the image"),
         ([{"program": "Exist(Find[a])"}], "round 1: answer: field required"),

@@ -1,0 +1,60 @@
+"""GQA's own question files. They are streamed, since the train file is about 800 MB."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NotRequired
+
+from typing_extensions import TypedDict
+
+from corefnmn.io.formats import errors_at, json_members
+from corefnmn.io.progress import progress
+from corefnmn.io.validation import validated
+from corefnmn.text.lexicon import checked_words
+from nmn_lang.errors import NmnError, shortened
+
+_MEGABYTE = 10**6
+
+
+class _Step(TypedDict):
+    operation: str
+    argument: str
+    dependencies: list[int]
+
+
+class _Types(TypedDict):
+    structural: NotRequired[str | None]
+
+
+class Question(TypedDict):
+    """The keys of a question that are read. Test files have only the first two."""
+
+    imageId: str | int
+    question: str
+    answer: NotRequired[str | None]
+    semantic: NotRequired[list[_Step] | None]
+    types: NotRequired[_Types | None]
+
+
+def questions(path: Path, title: str, show_progress: bool) -> Iterator[tuple[str, Question]]:
+    """Yield each question, validated, after its place for messages. `title` is the progress's."""
+    total, done, is_empty = 1 + path.stat().st_size // _MEGABYTE, 0, True
+    with progress(f"{title}, MB", total, shown=show_progress) as advance:
+        for (key, value), read in json_members(path):
+            place = f"{path}: question {shortened(key)}"
+            if not isinstance(value, dict):
+                raise _not_gqa(path)
+            question, is_empty = validated(Question, value, place), False
+            with errors_at(place):
+                checked_words(question["question"])
+            yield place, question
+            if (megabytes := read // _MEGABYTE) > done:
+                advance(megabytes - done)
+                done = megabytes
+        if is_empty:
+            raise _not_gqa(path)
+        advance(total - done)
+
+
+def _not_gqa(path: Path) -> NmnError:
+    hint = "that is one JSON object, which maps each question's id to its imageId and question"
+    return NmnError(f"{path} is no GQA question file", hint=hint)
