@@ -17,7 +17,7 @@ from nmn_lang.signatures import BUILT_IN, Signature, lookup
 
 _NUMBERS = tuple(filter(None, (lookup(str(number)) for number in range(11))))
 MODULES: tuple[Signature, ...] = (*BUILT_IN.values(), *_NUMBERS)
-END, MAX_MODULES = len(MODULES), 12
+END, MAX_MODULES = len(MODULES), 13
 OUTSIDE, BEGINS, INSIDE = range(3)  # a word's place in a phrase that names a thing
 _SIZE, _ATTENTION_SIZE = 256, 96
 

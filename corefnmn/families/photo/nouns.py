@@ -1,6 +1,6 @@
 """How a noun phrase is read, and the everyday nouns of nouns.txt. This needs no torch."""
 
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from corefnmn.parsing.labelling.words import PRONOUNS, SOMEBODY, SOMETHING, singular
@@ -23,6 +23,8 @@ ANYTHING = "thing"
 _PLACES = {noun: place for place, noun in enumerate(NOUNS)}
 _OPENERS = {"a", "an", "the", "any", "some", "this", "that", "these", "those", "other", "another"}
 _PRONOUNS = PRONOUNS | dict.fromkeys(("this", "that", "this one", "that one", "the one"), "it")
+_IRREGULAR = {"person": "people", "man": "men", "woman": "women", "child": "children"}
+_IRREGULAR |= {"knife": "knives", "mouse": "mice", "sheep": "sheep", "fish": "fish", "deer": "deer"}
 _SPELLINGS = {
     **dict.fromkeys([*SOMETHING, "object", "item"], ANYTHING),
     **dict.fromkeys([*SOMEBODY, "human"], "person"),
@@ -65,6 +67,7 @@ def phrase(text: str) -> str:
     return " ".join([*words[:-1], *map(singular, words[-1:])])
 
 
+@lru_cache(maxsize=65_536)
 def head(text: str) -> str:
     """The noun that a phrase is about, without its adjectives: "red cups of tea" is "cup"."""
     words = phrase(text.partition(" of ")[0] or text).split()
@@ -72,11 +75,27 @@ def head(text: str) -> str:
     return next(filter(is_listed, endings), "".join(words[-1:]))
 
 
+@lru_cache(maxsize=65_536)
 def pronoun(text: str) -> str | None:
     """The pronoun that the text is a form of (it, they, he or she), or None."""
     return _PRONOUNS.get(" ".join(plain_words(text)))
 
 
+def plural(noun: str) -> str:
+    """Of a phrase in the singular."""
+    *before, last = noun.split()
+    if last in _IRREGULAR:
+        last = _IRREGULAR[last]
+    elif last.endswith("y") and last[-2:-1] not in "aeou":
+        last = f"{last[:-1]}ies"
+    elif last.endswith(("us", "ss", "x", "ch", "sh")):
+        last = f"{last}es"
+    elif not last.endswith("s"):
+        last = f"{last}s"
+    return " ".join([*before, last])
+
+
+@lru_cache(maxsize=65_536)
 def is_plural(text: str) -> bool:
     last = "".join(plain_words(text)[-1:])
     return singular(last) != last and not is_listed(last)

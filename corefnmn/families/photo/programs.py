@@ -1,6 +1,8 @@
 """From the generator's tokens and spans to a program that the photo model can run."""
 
 from collections.abc import Collection, Sequence
+from functools import reduce
+from operator import or_
 
 from corefnmn.families.photo import nouns
 from corefnmn.text.vocabulary import nearest_extreme
@@ -32,6 +34,11 @@ def build(calls: Sequence[tuple[Signature, str]], known: Collection[str] | None)
     return stack[0]
 
 
+def caption(things: Sequence[str]) -> Node:
+    """A caption's attention: all the things that it names."""
+    return reduce(or_, map(Find, dict.fromkeys(things))) if things else Scene()
+
+
 def _node(
     signature: Signature,
     words: str,
@@ -41,6 +48,7 @@ def _node(
 ) -> Node:
     match signature.name, inputs:
         case "Find", ():
+            words = words.removesuffix("'s").strip()
             is_known = known is not None and nouns.head(words) in known and later == ["Describe"]
             return Refer(words) if is_known else Find("person" if words == "who" else words)
         case "Refer", ():

@@ -1,41 +1,60 @@
-"""A photo model's folder: one config.json, laid over the built-in one. This needs no torch."""
+"""A photo model's folder, but for its tensors. It is laid over the built-in one. This needs no torch."""
 
 import os
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from corefnmn.backbones import hub
-from corefnmn.core.model_folder import BUILT_IN, CONFIG, ModelFolder
+from corefnmn.core.model_folder import BUILT_IN, CONFIG, VOCABULARY, ModelFolder
 from corefnmn.families.photo.vocabulary import MAX_REGIONS
 from corefnmn.io import files, formats
 from corefnmn.io.validation import STRICT, validated
 
-FORMAT, VERSION = "corefnmn-photo", 1
-_BUILT_IN = BUILT_IN / "photo" / CONFIG
+FORMAT, VERSION = "corefnmn-photo", 2
+HEADS = "heads.json"
+_BUILT_IN = BUILT_IN / "photo"
+# What a folder of version 1 means by the keys that it leaves out, where that is not the built-in's.
+_VERSION_1 = {"describer": "google/siglip-base-patch16-224", "detector_alone": True}
 
 
 @dataclass(frozen=True, config=STRICT)
 class Settings:
-    """A photo model's pretrained networks, and how their outputs are calibrated."""
+    """A photo model's pretrained networks, each a hub name or a folder, and how boxes are read."""
 
-    detector: str  # a hub name or a folder
-    describer: str
+    detector: str
+    vqa: str
+    text_encoder: str
+    text_size: Annotated[int, Field(gt=0, le=8192)]  # of the text encoder's vectors
+    describer: str | None  # if given, it ranks the listed attributes' values in the VQA network's place
+    detector_alone: bool  # whether Find, Exist and Count read only boxes, and Refer goes by rules
     least_logit: float  # of a box's best noun, plus half its log area, for it to be a region
     most_regions: Annotated[int, Field(gt=0, le=MAX_REGIONS)]
-    # The weights and the bias of two logistic regressions, which benchmarks/photo_fit.py fits.
+    # The weights and the bias of the two logistic regressions that calibrate the detector.
     present: Annotated[tuple[float, ...], Field(min_length=5, max_length=5)]
     further: Annotated[tuple[float, ...], Field(min_length=6, max_length=6)]
+
+
+@dataclass(frozen=True, config=STRICT)
+class WordLists:
+    """vocabulary.json: what was counted in the training text."""
+
+    answers: tuple[str, ...]  # those that the prior gives a probability
+    short_answers: dict[str, int]  # how many photos had each as the answer to an open question
+    english: tuple[str, ...]  # the words of questions, to tell other languages by
 
 
 def read(folder: ModelFolder) -> Settings:
     """The folder's settings, laid over the built-in ones."""
     path, stored = folder.path / CONFIG, folder.stored
     formats.check_format(path, (stored.get("format"), stored.get("version")), FORMAT, VERSION)
+    defaults = formats.read_json(_BUILT_IN / CONFIG)["model"]
+    defaults |= _VERSION_1 if stored["version"] == 1 else {}
     given = validated(dict[str, Any], stored.get("model", {}), path)
-    settings = validated(Settings, formats.read_json(_BUILT_IN)["model"] | given, path)
+    settings = validated(Settings, defaults | given, path)
 
     def found(name: str, role: str) -> str:
         """A folder is looked for beside the file."""
@@ -45,8 +64,25 @@ def read(folder: ModelFolder) -> Settings:
     return replace(
         settings,
         detector=found(settings.detector, "detector"),
-        describer=found(settings.describer, "describer"),
+        vqa=found(settings.vqa, "VQA network"),
+        text_encoder=found(settings.text_encoder, "text encoder"),
+        describer=settings.describer and found(settings.describer, "describer"),
     )
+
+
+def file_of(folder: Path, name: str) -> Path:
+    """One of the files of learned parts: the folder's own, or else the built-in one."""
+    return folder / name if (folder / name).exists() else _BUILT_IN / name
+
+
+def read_heads(folder: Path) -> dict[str, dict[str, float]]:
+    path = file_of(folder, HEADS)
+    return validated(dict[str, dict[str, float]], formats.read_json(path), path)
+
+
+def read_word_lists(folder: Path) -> WordLists:
+    path = file_of(folder, VOCABULARY)
+    return validated(WordLists, formats.read_json(path), path)
 
 
 def as_json(settings: Settings) -> str:

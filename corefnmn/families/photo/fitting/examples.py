@@ -27,9 +27,10 @@ class Example:
 
 
 def span_of(text: str, words: Sequence[str]) -> Span | None:
-    """Where a text first stands among the words."""
+    """Where a text first stands among the words. "man" stands in "the man's hat"."""
     own = split(text)
-    starts = (i for i in range(len(words)) if own and tuple(words[i : i + len(own)]) == own)
+    forms = own, (*own[:-1], f"{''.join(own[-1:])}'s"), (*own[:-1], f"{''.join(own[-1:])} 's")
+    starts = (i for i in range(len(words)) if own and tuple(words[i : i + len(own)]) in forms)
     return next(((start, start + len(own)) for start in starts), None)
 
 

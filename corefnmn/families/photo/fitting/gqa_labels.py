@@ -48,21 +48,29 @@ class _Question:
     def place(self, text: str) -> int:
         return f" {self.text} ".find(f" {text} ")
 
+    def places(self, part: Node) -> list[int]:
+        """Where the texts of a part of the program stand, to put parts in the question's order."""
+        return [self.place(node.text) for node in Program([part]).nodes() if node.text]
+
     def nouns(self) -> list[str]:
         """Those that its Finds name, in the question's order."""
         found = (self.noun(node.text or "") for node in self._nodes if node.module == "Find")
-        return sorted({noun for noun in found if noun and noun != "this"}, key=self.place)
+        return sorted({noun for noun in found if noun}, key=self.place)
 
     def has(self, module: str) -> list[str]:
         return [node.text or "" for node in self._nodes if node.module == module]
 
 
-def label(question: str, program: Node) -> Node:
-    """`program` is the question's, as `datasets.gqa.programs.translate` gives it."""
+def label(question: str, program: Node) -> Node | None:
+    """`program` is the question's, as `datasets.gqa.programs.translate` gives it.
+
+    There is no label if the question calls one of the program's things by another name.
+    """
     asked = _Question(question, program)
-    if program.module != "Describe" and (typed := _truth(program, asked, is_whole=True)):
-        return typed
-    return Describe(asked.text, _subject(program, asked))
+    if any(asked.noun(text) is None or nouns.pronoun(text) for text in asked.has("Find")):
+        return None
+    typed = None if program.module == "Describe" else _truth(program, asked, is_whole=True)
+    return Describe(asked.text, _subject(program, asked)) if typed is None else typed
 
 
 def with_pronoun(question: str, program: Node) -> tuple[str, str, Node] | None:
@@ -94,24 +102,32 @@ def _inputs(node: Node) -> Iterator[Node]:
 
 def _truth(node: Node, asked: _Question, *, is_whole: bool = False) -> Node | None:
     """A yes-or-no program in typed modules, or None if a Describe is to answer it."""
-    parts = list(_inputs(node))
     if node.module == "Describe":
-        thing = _plain(parts[0], asked)
-        return Describe(node.text or "", thing) if thing and asked.place(node.text or "") >= 0 else None
-    if node.module != "Exist":
-        typed = [part for part in (_truth(part, asked) for part in parts) if part]
-        return Node(node.module, tuple(typed)) if len(typed) == len(parts) else None
-    (things,) = parts
-    if asked.has("Relocate") and is_whole:
-        related = _beside(asked) or _with_clause(asked)
-        return Exist(related) if related else None
-    if _EXISTENTIAL.match(asked.text):
-        sought = _filtered(things, asked)
-        return Exist(sought) if sought else None
-    if is_whole or things.module != "Filter" or asked.place(things.text or "") < 0:
+        return _over(node, _plain(next(_inputs(node)), asked), asked)
+    if node.module == "Exist":
+        return _over(node, _sought(next(_inputs(node)), asked, is_whole), asked)
+    typed = [_truth(part, asked) for part in _inputs(node)]
+    known = sorted((part for part in typed if part is not None), key=asked.places)
+    return Node(node.module, tuple(known)) if len(known) == len(typed) else None
+
+
+def _over(node: Node, given: Node | None, asked: _Question) -> Node | None:
+    """The node with another input, if there is one and the question has the node's text."""
+    if given is None or (node.text and asked.place(node.text) < 0):
         return None
-    thing = _plain(next(_inputs(things)), asked)
-    return Exist(Filter(things.text or "", thing)) if thing else None
+    return Node(node.module, (given,), node.text)
+
+
+def _sought(things: Node, asked: _Question, is_whole: bool) -> Node | None:
+    """The input of an Exist. `is_whole` says that the Exist ends the round."""
+    if asked.has("Relocate") and is_whole:
+        beside = None if things.module == "Filter" else _beside(asked)
+        return _with_clause(asked) if beside is None else beside
+    if _EXISTENTIAL.match(asked.text):
+        return _filtered(things, asked)
+    if is_whole or things.module != "Filter":
+        return None
+    return _over(things, _plain(next(_inputs(things)), asked), asked)
 
 
 def _plain(node: Node, asked: _Question) -> Node | None:
@@ -119,18 +135,18 @@ def _plain(node: Node, asked: _Question) -> Node | None:
     while node.module in ("Filter", "And"):
         node = next(_inputs(node))
     noun = asked.noun(node.text or "") if node.module == "Find" else None
-    return Find(asked.with_adjectives(noun)) if noun and noun != "this" else None
+    return Find(asked.with_adjectives(noun)) if noun else None
 
 
 def _filtered(node: Node, asked: _Question) -> Node | None:
-    """Find and Filter as they are, if the question has their words."""
+    """Find, Filter and their negations as they are, if the question has their words."""
     if node.module == "Find":
         noun = asked.noun(node.text or "")
         return Find(noun) if noun else None
-    if node.module != "Filter" or asked.place(node.text or "") < 0:
-        return None
-    inner = _filtered(next(_inputs(node)), asked)
-    return Filter(node.text or "", inner) if inner else None
+    parts = [part for part in (_filtered(p, asked) for p in _inputs(node)) if part is not None]
+    if node.module in ("And", "Not") and len(parts) == len(node.inputs):
+        return Node(node.module, tuple(parts))
+    return _over(node, parts[0], asked) if node.module == "Filter" and parts else None
 
 
 def _beside(asked: _Question) -> Node | None:
@@ -159,7 +175,7 @@ def _subject(program: Node, asked: _Question) -> Node:
     found, beside = asked.nouns(), _beside(asked)
     if not found:
         return Scene()
-    if beside:
+    if beside is not None:
         return beside
     thing = Find(asked.with_adjectives(found[0]))
     if found[0] == "who" and found[1:]:

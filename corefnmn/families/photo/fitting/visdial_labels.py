@@ -17,7 +17,8 @@ from corefnmn.parsing.labelling import words as english
 from corefnmn.parsing.labelling.labeller import Labeller
 from corefnmn.parsing.labelling.labels import Reference
 from corefnmn.parsing.labelling.phrases import Phrase, Sentence
-from nmn_lang import Count, Describe, Exclude, Exist, Filter, Find, Most, Node, Refer, Relocate, Scene
+from corefnmn.text.lexicon import split
+from nmn_lang import Count, Describe, Exclude, Exist, Filter, Find, Most, Node, Program, Refer, Relocate, Scene
 
 _PICTURE = "(?:picture|photo|image|pic|photograph|scene|shot|frame|view|sight|background)"
 _SEEING = "(?:(?:can|do|could|did) (?:you|u)|are you able to) (?:also )?(?:see|spot|notice)"
@@ -29,13 +30,17 @@ _IDLE = (
 _ANY = "(?:(?:any|a|an|some|the) )?"
 _PLACE = r"(?: (?P<clause>(?:on|in|at|near|by|under|behind|next|beside|above|with|\w+ing) .+?))?"
 _EXISTS = re.compile(
-    rf"(?:(?:is|are) there |{_SEEING} |(?:is|are) (?=.* (?:visible|present|seen|around|shown))"
-    rf"|(?=any))(?:{_ANY}(?P<other>other |another )?N(?: or {_ANY}N)*){_IDLE}{_PLACE}{_IDLE}"
+    rf"(?:(?:is|are) there |{_SEEING} |(?:is|are) (?=any|.* (?:visible|present|seen|around|shown))"
+    rf"|(?=any|N (?:around|nearby|visible)))(?:{_ANY}(?P<other>other |another )?N(?: or {_ANY}N)*){_IDLE}{_PLACE}{_IDLE}"
 )
 _COUNTS = re.compile(rf"how many(?: (?P<other>other ))?(?: N)?{_IDLE}(?: are)?{_PLACE}{_IDLE}")
 _LEAD_IN = re.compile(
     r"(?:(?:ok|okay|oh|so|lol|ah|hmm|um|wow|and|well|cool|nice|haha) )*"
     r"(?:(?:can|could|do) (?:you|u) (?:tell|see|know|say)(?: me)? (?=wh|how ))?"
+)
+_OF_THE_PICTURE = re.compile(
+    rf"(?:is|was|does|do you think) (?:(?:this|that) (?:an?|at|in|on|is|look|seem|taken)"
+    rf"|(?:the |this )?{_PICTURE})\b"
 )
 _ON_A_SIDE = re.compile(r"(?:on|to|at) (?:the )?(left|right)(?! (?:of|or|side))\b")
 
@@ -99,28 +104,31 @@ def _text(phrase: Phrase) -> str:
     """Its words from the last one that Find cannot read, such as a number or an "or"."""
     said = [token.word for token in phrase.words]
     unread = [i for i, word in enumerate(said[:-1]) if word.isdecimal() or word in ("or", ",")]
-    return " ".join(said[max(unread, default=-1) + 1 :])
+    return " ".join(split(" ".join(said[max(unread, default=-1) + 1 :]))) or said[-1]
 
 
 def _program(sentence: Sentence, pronouns: set[str], *, is_elliptical: bool) -> Node:
-    said = [token.word for token in sentence.tokens if token.word not in ",?!."]
-    whole = " ".join(said).replace(" n't", "n't")
+    said = split(sentence.text)
+    whole = " ".join(said) or "what"
     core = whole[_lead_in(whole) :] or whole
     named = list(_named(sentence))
     is_plain = not any(p.owner or p.is_pronoun for p in sentence.phrases)
-    if is_plain and (program := _existence_or_count(core, named)):
+    if is_plain and (program := _existence_or_count(core, named)) is not None:
         return program
     subjects = [
         phrase
         for phrase in sentence.phrases
         if _text(phrase) in pronouns or (phrase in named and not sentence.is_predicate(phrase))
     ]
-    if not subjects:
-        is_short = len(said) <= 4 and not sentence.phrases
+    if not subjects or (_OF_THE_PICTURE.match(core) and not pronouns):
+        is_short = len(said) <= 4 and not sentence.phrases and english.AUXILIARIES.isdisjoint(said)
         return Describe(core, Refer("it") if is_elliptical and is_short else Scene())
     is_sought = sentence.is_existential and not subjects[0].owner
     subject = subjects[-1] if is_sought else subjects[0]  # "is there a logo on it" is about "it"
-    return Describe(core, _attention(subject, sentence, pronouns))
+    attention = _attention(subject, sentence, pronouns)
+    written = {node.text for node in Program([attention]).nodes()}
+    others = [word for word in said if word in pronouns - written]  # "is the dog looking at him"
+    return Describe(core, attention | Refer(others[0]) if others else attention)
 
 
 def _lead_in(question: str) -> int:

@@ -1,4 +1,4 @@
-"""Draws questions with their programs from the model-written wordings.txt."""
+"""Draws questions with their programs from the model-written wordings.txt and unsettled.txt."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -27,13 +27,13 @@ _SLOTS = {
     "subject": ("it", "he", "she"),
     "object": ("it", "him", "her", "them"),
 }
-_PEOPLE = {"person": "people", "man": "men", "woman": "women", "child": "children"}
+_COMMONEST = "person", "man", "woman", "child", "car", "dog"
 _CHOICE = re.compile(r"\(([^()]*)\)")
 
 
-def draw(count: int, rng: Random) -> Iterator[tuple[str, Node]]:
-    """So many questions of each wording, each with its program."""
-    for line in Path(__file__).with_name("wordings.txt").read_text("utf-8").splitlines():
+def draw(name: str, count: int, rng: Random) -> Iterator[tuple[str, Node]]:
+    """So many questions of each wording in one of the files here, each with its program."""
+    for line in Path(__file__).with_name(name).read_text("utf-8").splitlines():
         if line and not line.startswith("#"):
             question, _, program = line.partition(" => ")
             yield from (_drawn(question, program, rng) for _ in range(count))
@@ -45,18 +45,10 @@ def _drawn(question: str, program: str, rng: Random) -> tuple[str, Node]:
         question = _CHOICE.sub(lambda choice: rng.choice(choice[1].split("|")), question)
     slots, value = {name: rng.choice(words) for name, words in _SLOTS.items()}, rng.randint(2, 10)
     slots |= {"value": str(value), "number": rng.choice([str(value), COUNTS[value]])}
-    everyday: Sequence[str] = (*nouns.NOUNS, *nouns.SORTS, *[*_PEOPLE, "car", "dog"] * 20)
+    everyday: Sequence[str] = (*nouns.NOUNS, *nouns.SORTS, *_COMMONEST * 20)
     for name, noun in zip(("thing", "other"), rng.sample(everyday, 2), strict=True):
-        slots |= {name: noun, f"{name}s": _plural(noun)}
+        slots |= {name: noun, f"{name}s": nouns.plural(noun)}
     question = re.sub(r"\ba (?=[aeio])", "an ", question.format_map(slots))
     (node,) = parse(program.format_map(slots).replace("*", question)).statements
     assert isinstance(node, Node)
     return question, node
-
-
-def _plural(noun: str) -> str:
-    if noun in _PEOPLE:
-        return _PEOPLE[noun]
-    if re.search("[^aeou]y$", noun):
-        return f"{noun[:-1]}ies"
-    return f"{noun}es" if noun.endswith(("us", "ss", "x", "ch", "sh")) else f"{noun.removesuffix('s')}s"
