@@ -5,7 +5,7 @@ import torch
 from corefnmn import Model
 from corefnmn.families.classifier.family import FAMILY as CLASSIFIER
 from corefnmn.families.classifier.network import ClassifierNetwork
-from corefnmn.inference.network import ProgramBatch
+from corefnmn.inference.network import DialogInputs, ProgramBatch
 from nmn_lang.backend.join import join
 from nmn_lang.backend.schedule import schedule
 from nmn_lang.backend.table import tabulate
@@ -32,7 +32,7 @@ def trace_of(network, dag, images):
         images=images,
         arguments=joined.arguments,
         tables=[table],
-        questions=[[None for turn in dag.turns if turn.kind != "peek"]],
+        dialogs=[DialogInputs(dag, [None for t in dag.turns if t.kind != "peek"], (), None)],
         true_answers=None,
         earlier=None,
         replaced=None,

@@ -106,6 +106,7 @@ def evaluate(
     `predictions` names a JSON Lines file to write, with one line for each round. `device` is where
     a model given by name or folder is loaded.
     VisDial is ranked on its true history alone; `ranks_out` names a file for its challenge.
+    A photo model is run on one history, which is its own if asked, for VisDial too.
     """
     if max_images is not None and max_images < 1:
         raise NmnError("max_images must be at least 1")
@@ -127,8 +128,9 @@ def evaluate(
         files.refuse_as_output(output, used)
         used.append(output)
         files.refuse_to_overwrite(output, force)
-    network = load_for("scored", model, device).network
-    return find_data(data).tasks("scored").evaluate(network, request)
+    loaded = load_for("scored", model, device)
+    family = loaded.family if loaded.family.scores_any_data else find_data(data)
+    return family.tasks("scored").evaluate(loaded.network, request)
 
 
 def probe(

@@ -31,6 +31,7 @@ class Evaluation:
     programs: str = "gold"
     history: str = "true"
     other_history: "Evaluation | None" = None  # the same, on the other kind of history
+    confidence: float | None = None  # the mean, to hold against `accuracy`; of a photo model
 
 
 class Tally:

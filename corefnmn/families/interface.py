@@ -38,6 +38,8 @@ class Family(Protocol):
     It imports torch only in the last three methods, so that a program's words are checked at once.
     """
 
+    scores_any_data: bool = False  # whether it, and not the data's owner, evaluates its models
+
     def owns_folder(self, folder: ModelFolder) -> bool: ...
 
     def owns_data(self, data: str | Path) -> bool: ...

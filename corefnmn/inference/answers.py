@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from corefnmn.inference.network import Network
+from corefnmn.inference.network import AnswerReader
 from nmn_lang.compiler.lowering import Step
 
 Array = NDArray[np.float32]
@@ -20,10 +20,10 @@ class Answer(NamedTuple):
     number: int | None  # the word as an integer, if the step gives a number
 
 
-def of_context(network: Network, step: Step, probabilities: Array) -> Answer:
+def of_context(reader: AnswerReader, step: Step, probabilities: Array) -> Answer:
     """From the probabilities [A] that the network's decoder gives for a context."""
-    candidates, best = network.choose_answer(step, probabilities)
-    word, counts, number = candidates[best], network.vocabulary.counts, None
+    candidates, best = reader.choose_answer(step, probabilities)
+    word, counts, number = candidates[best], reader.vocabulary.counts, None
     if step.signature.type == "number":  # `paper` may say anything, and VisDial writes numerals
         if word in counts:
             number = counts.index(word)
@@ -32,14 +32,14 @@ def of_context(network: Network, step: Step, probabilities: Array) -> Answer:
     return Answer(word, float(probabilities[best]), candidates, probabilities, number)
 
 
-def of_value(network: Network, step: Step, probabilities: Array | None) -> Answer:
+def of_value(reader: AnswerReader, step: Step, probabilities: Array | None) -> Answer:
     """From the probabilities of a step's value. A number that is written out has none."""
-    signature, vocabulary = step.signature, network.vocabulary
+    signature, vocabulary = step.signature, reader.vocabulary
     if probabilities is None:
         word = _number_word(signature.number or 0, vocabulary.counts)
         return Answer(word, 1.0, [word], np.ones(1, np.float32), signature.number)
     if signature.type == "attribute":
-        return of_context(network, step, probabilities.copy())
+        return of_context(reader, step, probabilities.copy())
     if signature.type == "number" and signature.gives_value:  # it may pass the model's count words
         words = [_number_word(number, vocabulary.counts) for number in range(len(probabilities))]
         best = int(probabilities.argmax())
@@ -47,7 +47,7 @@ def of_value(network: Network, step: Step, probabilities: Array | None) -> Answe
     own = ("no", "yes") if signature.type == "truth" else vocabulary.counts[: len(probabilities)]
     spread = np.zeros(len(vocabulary.answers), np.float32)
     spread[[vocabulary.answers.index(word) for word in own]] = probabilities[: len(own)]
-    return of_context(network, step, spread)
+    return of_context(reader, step, spread)
 
 
 def _number_word(number: int, counts: Sequence[str]) -> str:

@@ -24,17 +24,7 @@ def ask_batch(
     parser: Parser, states: Sequence[DialogState], questions: Sequence[Sequence[str]]
 ) -> list[Result]:
     """Hold whole dialogs. Each state is a new one, but for a caption that has not been run."""
-    if states[0].image.network.batch_size > 1:
-        return [result for _, result in continue_dialogs(parser, states, questions)]
-    # With one image at a time, parsing ahead saves nothing, and a wrong guess can cost seconds.
-    results = []
-    for state, asked in zip(states, questions, strict=True):
-        state, whole = run_pending(state)
-        for question in asked:
-            ((state, part),) = continue_dialogs(parser, [state], [[question]])
-            whole = merged(whole, part)
-        results.append(whole)
-    return results
+    return [result for _, result in continue_dialogs(parser, states, questions)]
 
 
 def continue_dialogs(

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -96,6 +96,13 @@ def join_images(images: Sequence[EncodedImage]) -> Images:
     first, *_ = parts = [image.encoding.images for image in images]
     if len(parts) == 1:
         return first
+    if images[0].network.batch_size == 1:  # they are one image, and its class may hold more
+
+        def repeated(rows: Any) -> Any:
+            return None if rows is None else rows.expand(len(parts), *rows.shape[1:])
+
+        columns = {name: repeated(getattr(first, name)) for name in ("features", "valid", "pixels")}
+        return replace(first, **columns)
 
     def joined(column: list[Any]) -> Tensor | None:
         return None if column[0] is None else torch.cat(column)

@@ -22,6 +22,7 @@ from nmn_lang.backend.schedule import schedule
 from nmn_lang.backend.table import Table, tabulate
 
 _BATCH_VALUES = 1_000_000  # of tables and pools; long programs run fewer at once
+_ABOUT_ONE_IMAGE = 64  # programs at once, for a network that takes one image at a time
 
 
 def run_states(states: Sequence[DialogState]) -> list[tuple[DialogState, Result]]:
@@ -67,7 +68,7 @@ def trace_states(
         images=images,
         arguments=joined.arguments,
         tables=tables,
-        questions=[state.questions for state in states],
+        dialogs=[state.inputs for state in states],
         true_answers=true_answers,
         earlier=earlier,
         replaced=replaced,
@@ -82,6 +83,12 @@ def _table(program: BoundProgram) -> tuple[Table, int]:
     return table, len(table.mentions) + sum(1 + step.pool for step in program.dag.steps)
 
 
+def _has_room(batch: list[DialogState], state: DialogState) -> bool:
+    if (size := state.image.network.batch_size) > 1:
+        return len(batch) < size
+    return state.image is batch[0].image and len(batch) < _ABOUT_ONE_IMAGE
+
+
 def _batches(
     states: list[DialogState], table_of: Callable[[BoundProgram], tuple[Table, int]]
 ) -> Iterator[list[DialogState]]:
@@ -89,7 +96,7 @@ def _batches(
     total = 0
     for state in states:
         cost = table_of(state.program)[1]
-        if batch and (total + cost > _BATCH_VALUES or len(batch) == state.image.network.batch_size):
+        if batch and (total + cost > _BATCH_VALUES or not _has_room(batch, state)):
             yield batch
             batch, total = [], 0
         batch.append(state)

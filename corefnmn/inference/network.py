@@ -1,12 +1,11 @@
 """The interface of a family's network: how it sees an image, reads a text and gives an answer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Protocol, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -28,8 +27,9 @@ from nmn_lang.backend import Executor, Images
 from nmn_lang.backend.calls import Trace
 from nmn_lang.backend.execute import AnswerEncoder, AnswerHistory
 from nmn_lang.backend.plan import Plan
-from nmn_lang.backend.table import Argument, StepColumn, Table
-from nmn_lang.compiler.lowering import Step
+from nmn_lang.backend.table import Argument, Table
+from nmn_lang.backend.values import Candidates
+from nmn_lang.compiler.lowering import Dag, Step
 
 
 class ImageEncoding(NamedTuple):
@@ -52,6 +52,30 @@ class Subject(NamedTuple):
     round: int
 
 
+class DialogInputs(NamedTuple):
+    """What is known of one dialog of a batch, beside its table."""
+
+    dag: Dag
+    questions: Sequence[str | None]  # the English of its caption and rounds
+    replaced: Collection[int]  # the steps whose maps the user has given
+    told: Sequence[str | None] | None  # true answers as text, for a pool that hears any words
+
+
+class AnswerReader(Protocol):
+    """Puts one dialog's contexts into words. `Network` explains the methods."""
+
+    @property
+    def vocabulary(self) -> Vocabulary: ...
+
+    def choose_answer(
+        self, last: Step, probabilities: NDArray[np.float32]
+    ) -> tuple[Sequence[str], int]: ...
+
+    def warnings(
+        self, rounds: Sequence[results.Round], subjects: Sequence[Subject], images: Images
+    ) -> Iterable[str]: ...
+
+
 @dataclass(frozen=True)
 class ProgramBatch:
     """Scheduled programs, one for each image. The network adds text vectors, and executes it."""
@@ -62,7 +86,7 @@ class ProgramBatch:
     images: Images
     arguments: tuple[Argument, ...]  # the distinct (module, text) pairs
     tables: Sequence[Table]  # each dialog's program
-    questions: Sequence[Sequence[str | None]]  # the English of each one's caption and rounds
+    dialogs: Sequence[DialogInputs]
     true_answers: Tensor | None  # [rounds] for the pool to hear, in place of the model's own
     earlier: Trace | None  # of the rounds that have been run before
     replaced: Tensor | None  # [steps, N] sets to put in the place of steps' own; NaN elsewhere
@@ -72,11 +96,11 @@ class ProgramBatch:
         texts: Tensor,
         history: AnswerHistory | AnswerEncoder | None = None,
         *,
-        candidates: Callable[[Argument], Sequence[str]] | None = None,
+        candidates: Candidates | None = None,
     ) -> Trace:
         """`texts` [arguments, T] are the vectors, and `history` gives the pool the answers.
 
-        `candidates` gives the words of a call's attribute, if not all attributes have the same.
+        `candidates` gives the words of a step's attribute, if not all attributes have the same.
         """
         replaced = self.replaced
         if replaced is not None:
@@ -89,13 +113,8 @@ class ProgramBatch:
             history=history,
             earlier=self.earlier,
             replaced=replaced,
-            candidates=None if candidates is None else lambda step: candidates(self._calls[step]),
+            candidates=candidates,
         )
-
-    @cached_property
-    def _calls(self) -> list[Argument]:
-        """The module and text of each step of the batch."""
-        return [t.arguments[i] for t in self.tables for i in t.steps[:, StepColumn.ARGUMENT]]
 
 
 class Network(nn.Module, ABC):
@@ -106,7 +125,9 @@ class Network(nn.Module, ABC):
 
     title: ClassVar[str]  # the family's name in messages
     format: ClassVar[str] = model_folder.FORMAT  # of its folder
-    batch_size = 64  # images that are encoded, and programs that are run, at once
+    # Images that are encoded, and programs that are run, at once. With 1, images differ in their
+    # positions, and only programs about the same image share a batch.
+    batch_size = 64
     name = "untrained"  # or what it was loaded by
     encoder: nn.Module
     library: ModuleLibrary
@@ -128,6 +149,10 @@ class Network(nn.Module, ABC):
     def score_answers(self, contexts: Tensor) -> Tensor:
         """A trace's contexts [rounds, C] to log-probabilities [rounds, A]."""
         return self.library.answer(contexts)
+
+    def answer_reader(self, trace: Trace, dialog: int) -> AnswerReader:
+        """The network itself, unless the words of a dialog's answers are found as it runs."""
+        return self
 
     def choose_answer(
         self, last: Step, probabilities: NDArray[np.float32]

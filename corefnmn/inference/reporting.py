@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from corefnmn.core.bound_program import BoundProgram
 from corefnmn.core.results import Candidate, Result, Round, Step
 from corefnmn.inference.answers import Answer, of_context, of_value
-from corefnmn.inference.network import Subject
+from corefnmn.inference.network import AnswerReader, Subject
 from corefnmn.inference.state import DialogState
 from corefnmn.nn.modes import evaluating, require_numbers
 from nmn_lang.backend.calls import Trace
@@ -53,12 +53,13 @@ def report(states: Sequence[DialogState], trace: Trace) -> Iterator[Result]:
         for row, of_step in zip(rows.tolist(), wave.float().cpu().numpy(), strict=True)
     }
     outline_of, first_step, first_round = cache(_outline), 0, 0
-    for state in states:
+    for dialog, state in enumerate(states):
         outline = outline_of(state.program, len(state.done.program.dag.turns))
         steps, rounds = len(state.program.dag.steps), len(outline.last_steps)
         yield _result(
             state,
             outline,
+            network.answer_reader(trace, dialog),
             maps=maps[first_step : first_step + steps],
             weights={i: weights[first_step + i] for i in range(steps) if first_step + i in weights},
             values={
@@ -95,13 +96,14 @@ def _outline(program: BoundProgram, first_turn: int) -> _Outline:
 def _result(
     state: DialogState,
     outline: _Outline,
+    reader: AnswerReader,
     *,
     maps: Array,  # [steps, 2, N]: as computed, and read as sets
     weights: Mapping[int, Array],  # by Refer step
     values: Mapping[Type, Array],  # [steps, columns]: the probabilities of inner contexts
     probabilities: Array,  # [rounds, A]
 ) -> Result:
-    network, encoding, dag = state.image.network, state.image.encoding, state.program.dag
+    encoding, dag = state.image.encoding, state.program.dag
     shape = encoding.map_shape  # an image without regions has one position of padding
     maps = maps[..., : math.prod(shape)].reshape(len(maps), 2, *shape)
     sizes = (maps[:, 1] > 0.5).sum(tuple(range(1, 1 + len(shape)))).tolist()
@@ -110,13 +112,13 @@ def _result(
         """The answer of a step whose value was kept, or is written out."""
         call = dag.steps[index]
         is_written = call.signature.number is not None
-        return of_value(network, call, None if is_written else values[call.signature.type][index])
+        return of_value(reader, call, None if is_written else values[call.signature.type][index])
 
     answers: dict[int, Answer] = {}  # by round
     for number, (last, row) in enumerate(zip(outline.last_steps, probabilities, strict=True), 1):
         signature = dag.steps[last].signature
         may_lack_word = signature.gives_value and signature.type == "number"
-        answers[number] = kept(last) if may_lack_word else of_context(network, dag.steps[last], row)
+        answers[number] = kept(last) if may_lack_word else of_context(reader, dag.steps[last], row)
 
     def candidate(entry: Entry) -> Candidate:
         text = dag.steps[entry.step].text or ""
@@ -186,7 +188,7 @@ def _result(
         if e.is_subject
     ]
     doubts = dict.fromkeys(
-        [*encoding.warnings, *network.warnings(turns, subjects, encoding.images)]
+        [*encoding.warnings, *reader.warnings(turns, subjects, encoding.images)]
     )
     return replace(
         state.image.empty_result(),

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from corefnmn.core.bound_program import EMPTY, BoundProgram, bind
 from corefnmn.inference.encoded_images import EncodedImage
-from corefnmn.inference.network import Network
+from corefnmn.inference.network import DialogInputs, Network
 from corefnmn.parsing.interface import QuestionParser, Utterance, WrittenTurn
 from nmn_lang.backend.calls import Trace
 from nmn_lang.backend.table import Table
@@ -41,6 +41,7 @@ class DialogState:
     program: BoundProgram = EMPTY  # all statements, run or not; its warnings are still to be shown
     utterances: Mapping[int, Utterance] = field(default_factory=dict)  # by statement, if English
     maps: Mapping[int, NDArray[np.float32]] = field(default_factory=dict)  # to replace steps' own
+    told: Sequence[str | None] | None = None  # as in `DialogInputs`, one for each round
     done: Progress = field(default_factory=Progress)
 
     @property
@@ -48,11 +49,12 @@ class DialogState:
         return len(self.program.program.statements) > len(self.done.program.program.statements)
 
     @property
-    def questions(self) -> list[str | None]:
-        """The English of the caption and of each round; None for one that was written."""
+    def inputs(self) -> DialogInputs:
+        """What the network is told. A turn that was written has None for its English."""
         turns = (turn for turn in self.program.dag.turns if turn.kind != "peek")
         utterances = (self.utterances.get(turn.statement) for turn in turns)
-        return [utterance.text if utterance else None for utterance in utterances]
+        questions = [utterance.text if utterance else None for utterance in utterances]
+        return DialogInputs(self.program.dag, questions, self.maps.keys(), self.told)
 
     @property
     def pending_utterances(self) -> list[Utterance]:

@@ -33,6 +33,7 @@ def as_text(title: str, result: Evaluation) -> str:
             row(f"  {key}", lambda c: getattr(c, field)[key])  # noqa: B023
 
     row("answers", lambda c: c.accuracy)
+    row("mean confidence", lambda c: c.confidence)
     if result.programs in ("predicted", "soft"):
         row("programs", lambda c: c.program_accuracy)
         row("layouts", lambda c: c.layout_accuracy)

@@ -84,6 +84,9 @@ class Calls:
     all_strings: Sequence[str | None] = ()  # [arguments] the texts as written, if they are known
     candidates: Sequence[Sequence[str]] = ()  # [n] the words of attribute inputs' columns, if known
     signature: Signature | None = None  # for a module with overloads, the form that is called
+    # [n] each call's step of the batch, or its round if `ends_round`. Not known while hoisting.
+    rows: Tensor | None = None
+    ends_round: bool = False
 
     @property
     def text(self) -> Tensor:  # [n, T]
@@ -142,6 +145,13 @@ def projection(net: nn.Module, images: Images) -> tuple[Tensor, ...]:
     """What a module's optional `project` makes of the images, for `calls.projected`."""
     project = getattr(net, "project", None)
     return project(images) if project else ()
+
+
+def read_pool(calls: Calls, weights: Tensor) -> Tensor:  # [n, E] -> [n, N]
+    """The map that a Refer's weights give. A Refer with a method of this name makes its own."""
+    assert calls.pool is not None
+    assert calls.pool.maps is not None
+    return (weights[..., None] * calls.pool.maps).sum(1)
 
 
 def call_once(net: nn.Module, calls: Calls, *inputs: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from nmn_lang.backend.calls import Calls, Entries, Images, Pool, PoolKeys, Trace, projection
+from nmn_lang.backend.calls import Calls, Entries, Images, Pool, PoolKeys, Trace, projection, read_pool
 from nmn_lang.backend.plan import Group, NewEntries, Plan, Pools, Stage
 from nmn_lang.backend.store import Store
 from nmn_lang.backend.values import Candidates, ContextFormat, ValueStore, aligned, certain
@@ -37,7 +37,6 @@ class _Wave(NamedTuple):
     """The calls of one module that run at once."""
 
     calls: Calls
-    ends_round: bool
     output: Tensor  # [n] rounds if it ends them, or else steps
     inputs: list[Tensor]  # each [n] steps
     numbers: Tensor | None  # as in `Group`
@@ -141,7 +140,7 @@ class PlanRun:
             signature = stage.groups[place].signature
             wave = next(waves[place])
             calls, output, result = wave.calls, wave.output, self._call(signature, wave)
-            if wave.ends_round:
+            if calls.ends_round:
                 context = self._format.to_context(signature, result)
                 self._contexts = _put(self._contexts, output, context)
                 continue
@@ -150,9 +149,9 @@ class PlanRun:
                 self._values.write(signature.type, output, value)
                 continue
             if calls.pool is not None:  # eq. 3
-                assert calls.pool.maps is not None
                 self._referred.append((output, result))
-                result = (result[..., None] * calls.pool.maps).sum(1)
+                net = self._nets[signature.network]
+                result = getattr(net, "read_pool", read_pool)(calls, result)
             if self._images.valid is not None:
                 result = result * self._images.valid.index_select(0, calls.image)
             if self._replaced is not None and self._computed is not None:
@@ -228,11 +227,17 @@ class PlanRun:
             pool = next(wave_pools) if wave_pools else None
             if hoisted is not None and pool is not None:
                 hoisted = hoisted[:, : pool.distance.shape[1]]
-            slots = group.wave_slots[wave]
-            calls = calls_of(image, argument, slot, slots, pool=pool, hoisted=hoisted)
-            yield _Wave(
-                calls, group.ends_round[wave], output, inputs, numbers[wave] if numbers else None
+            calls = calls_of(
+                image,
+                argument,
+                slot,
+                group.wave_slots[wave],
+                pool=pool,
+                hoisted=hoisted,
+                rows=output,
+                ends_round=group.ends_round[wave],
             )
+            yield _Wave(calls, output, inputs, numbers[wave] if numbers else None)
 
     def _whole_pool(self, pools: Pools) -> Pool:
         valid = torch.arange(pools.entry.shape[1], device=pools.size.device) < pools.size[:, None]

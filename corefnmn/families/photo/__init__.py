@@ -1,5 +1,6 @@
-"""The `photo` model: any photograph and any noun phrase, on pretrained networks.
+"""The `photo` model: CorefNMN on pretrained networks, for any photograph and any question.
 
-A detector turns the photo into regions (`encoder.py`), modules without weights run over them
-(`library.py`), and rules turn English into programs (`parser.py`).
+A learned generator turns English into programs (`parser.py`). A detector turns the photo into
+regions, and a VQA network encodes it once (`encoder.py`). The `modules` weigh what both say with
+small learned heads (`heads.py`). `fitting` trains all the learned parts.
 """

@@ -89,7 +89,7 @@ def value(text: str) -> str:
 
 
 def question(text: str) -> Question | None:
-    """Parse a Describe's text. Returns None if Describe cannot answer it."""
+    """Parse a Describe's text. Returns None if it has no fixed candidates."""
     if len(choices := _choices(text)) > 1:
         names = (choice.partition(" of ")[0] for choice in choices)
         if any(_NAMES.get(n, n) in ATTRIBUTES or relations.relation(n) in _SIDES for n in names):

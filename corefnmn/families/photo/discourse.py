@@ -40,10 +40,10 @@ class Discourse:
     true_answers: Sequence[str | None] | None = None  # to hear in place of the model's own
     replaced: Collection[int] = ()  # the steps whose maps the user has given
     referents: dict[int, Mention] = field(default_factory=dict)  # of each Refer that has run
-    answers: dict[int, str] = field(default_factory=dict)  # of each context step that has run
-    candidates: dict[Step, Sequence[str]] = field(default_factory=dict)  # of each Describe
-    evidence: dict[int, Evidence] = field(default_factory=dict)  # that each step's head weighed
-    doubts: dict[int, list[str]] = field(default_factory=dict)  # by step, for warnings
+    answers: dict[int, str] = field(default_factory=dict)  # of each round that has run
+    # The words of each Describe's columns, by its step; by its text for those of a Same.
+    columns: dict[int | str, tuple[str, ...]] = field(default_factory=dict)
+    evidence: dict[tuple[int, str], Evidence] = field(default_factory=dict)  # by step and head
 
     def __post_init__(self) -> None:
         self._phrases: dict[int, Phrase] = {}
@@ -51,12 +51,15 @@ class Discourse:
         self.last_steps = [turn.step for turn in self.dag.turns if turn.kind == "round"]
         self.has_caption = any(turn.kind == "caption" for turn in self.dag.turns)
 
-    def continued(self, dag: Dag) -> "Discourse":
-        """A copy for a longer program. Undoing a round goes back to this one, so it must stay."""
-        tables = ("referents", "answers", "candidates", "evidence", "doubts")
-        longer = replace(self, dag=dag, **{name: dict(getattr(self, name)) for name in tables})
-        longer._phrases, longer._mentions = dict(self._phrases), dict(self._mentions)
-        return longer
+    def go_on_from(self, earlier: "Discourse") -> None:
+        """Take over what a shorter program has run. That stays as it is, for `undo`."""
+        for table in ("referents", "answers", "columns", "evidence", "_phrases", "_mentions"):
+            getattr(self, table).update(getattr(earlier, table))
+
+    def hear(self, round_: int | None, answer: str) -> None:
+        """Note the answer of a step, if it ends a round."""
+        if round_ is not None:
+            self.answers[round_] = answer
 
     def phrase(self, index: int) -> Phrase:
         """The words of an attention step. Every Refer under it must have run."""
@@ -76,7 +79,8 @@ class Discourse:
             return phrases.EVERYTHING
         if step.module == "Refer":
             phrase = self.referents[index].phrase if index in self.referents else Phrase()
-            return replace(phrase, referents=((text, phrase.noun),) if nouns.pronoun(text) else ())
+            referents = ((text, phrase.noun),) if nouns.pronoun(text) else ()
+            return replace(phrase, referents=referents)
         return phrases.composed(step.module, text, [*map(self.phrase, step.inputs)])
 
     def answer(self, round_: int) -> str:
@@ -85,7 +89,7 @@ class Discourse:
             return ""
         if self.true_answers is not None:
             return self.true_answers[round_ - 1] or ""
-        return self.answers.get(self.last_steps[round_ - 1], "")
+        return self.answers.get(round_, "")
 
     def mentions(self, before_round: int) -> list[Mention]:
         """All that the pool holds when this round starts."""
@@ -96,6 +100,11 @@ class Discourse:
                     self._mentions[place] = list(self._mentions_of_turn(place, entry))
                 found += self._mentions[place]
         return found
+
+    def mention_of(self, entry: int) -> Mention:
+        """An entry of the pool itself, whatever else its turn mentions."""
+        round_, step = self.dag.pool[entry][:2]
+        return Mention(entry, round_, "subject", 0, self.phrase(step), True, False)
 
     def question(self, round_: int) -> str:
         """The texts of a round's Describes and Filters: the context of a pronoun in it."""

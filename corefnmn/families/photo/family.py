@@ -1,22 +1,25 @@
 """The photo family's entry in the registry."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, cast
 
 from corefnmn.core.config import ModelConfig
 from corefnmn.core.model_folder import ModelFolder
-from corefnmn.families.interface import Family
+from corefnmn.families.interface import Family, Tasks
 from corefnmn.families.photo import settings
 from corefnmn.families.photo.vocabulary import PhotoVocabulary
 from nmn_lang.errors import NmnError
 
 if TYPE_CHECKING:
-    from corefnmn.families.photo.parser import RuleParser
+    from corefnmn.families.photo.network import PhotoNetwork
+    from corefnmn.families.photo.parser import PhotoParser
     from corefnmn.inference.network import Network
 
 
 class PhotoFamily(Family):
-    """The family of photo models, which run on pretrained networks and cannot be trained."""
+    """The family of photo models. They run on pretrained networks, and `fitting` trains the rest."""
+
+    scores_any_data = True
 
     def owns_folder(self, folder: ModelFolder) -> bool:
         return folder.stored.get("format") == settings.FORMAT
@@ -28,19 +31,27 @@ class PhotoFamily(Family):
         settings.read(folder)  # for its errors
         return ModelConfig(digit_grids=False), PhotoVocabulary()
 
-    def load_network(self, folder: ModelFolder) -> "Network":
+    def load_network(self, folder: ModelFolder) -> "PhotoNetwork":
         from corefnmn.families.photo.network import PhotoNetwork
 
-        return PhotoNetwork(settings.read(folder))
+        words, heads = settings.read_word_lists(folder.path), settings.read_heads(folder.path)
+        return PhotoNetwork(settings.read(folder), words, heads).load_weights(folder.path)
 
-    def build_parser(self, network: "Network") -> "RuleParser":
-        from corefnmn.families.photo.parser import RuleParser
+    def build_parser(self, network: "Network") -> "PhotoParser":
+        from corefnmn.families.photo.network import PhotoNetwork
+        from corefnmn.families.photo.parser import PhotoParser
 
-        return RuleParser()
+        assert isinstance(network, PhotoNetwork)
+        return PhotoParser(network.reader)
 
-    def tasks(self, verb: str) -> NoReturn:
-        hint = "it has no weights of its own; benchmarks/photo.py measures it"
-        raise NmnError(f"a photo model cannot be {verb} on a data set", hint=hint)
+    def tasks(self, verb: str) -> Tasks:
+        if verb != "scored":
+            hint = "python -m corefnmn.families.photo.fitting trains its learned parts again"
+            hint = hint if verb == "trained" else "nmn eval scores its answers"
+            raise NmnError(f"a photo model cannot be {verb} on a data set", hint=hint)
+        from corefnmn.families.photo import evaluation
+
+        return cast(Tasks, evaluation)  # which is asked for nothing but `evaluate`
 
 
 FAMILY = PhotoFamily()

@@ -23,19 +23,29 @@ class Evidence(NamedTuple):
 
 def for_yes(head: str, features: Features) -> Evidence:
     """The evidence for a yes or no, whose features all speak for yes."""
-    return Evidence(head, {"yes": features | {"bias": 1}, "no": {}})
+    return Evidence(head, {"yes": features, "no": {}})
 
 
-def weigh(evidence: Evidence, weights: Weights) -> dict[str, float]:
-    """Each candidate's probability. A head that was never fitted takes the VQA network's word."""
-    own = weights.get(evidence.head, {"vqa": 1})
-    scores = {
+def with_case(features: Features, case: str) -> Features:
+    """Each feature twice, so that a case learns how its weights differ from the common ones."""
+    return features | {f"{name}, {case}": value for name, value in features.items()}
+
+
+def scores(evidence: Evidence, weights: Weights) -> dict[str, float]:
+    """Each candidate's logit. A head that was never fitted takes the VQA network's word."""
+    own = weights.get(evidence.head, {"vqa": 1, "other": -math.inf})
+    return {
         candidate: sum(own.get(name, 0) * value for name, value in features.items())
         for candidate, features in evidence.candidates.items()
     }
-    highest = max(scores.values())
-    total = sum(math.exp(score - highest) for score in scores.values())
-    return {candidate: math.exp(score - highest) / total for candidate, score in scores.items()}
+
+
+def weigh(evidence: Evidence, weights: Weights) -> dict[str, float]:
+    """Each candidate's probability."""
+    logits = scores(evidence, weights)
+    highest = max(logits.values())
+    total = sum(math.exp(score - highest) for score in logits.values())
+    return {candidate: math.exp(score - highest) / total for candidate, score in logits.items()}
 
 
 def log(probability: float) -> float:

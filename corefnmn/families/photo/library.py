@@ -1,14 +1,9 @@
-"""The photo modules. A map is a fuzzy set of regions; a context holds answers' probabilities."""
+"""The photo model's library: its modules, and the form of its contexts and keys."""
 
-import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
-from corefnmn.families.photo import geometry, relations
-from corefnmn.families.photo.describing import ANSWERS, Describe
-from corefnmn.families.photo.referring import Refer
-from corefnmn.families.photo.scene import scene_of
-from corefnmn.families.photo.vocabulary import PhotoVocabulary
+from corefnmn.families.photo.modules import describe, find, quantify, refer, select
+from corefnmn.families.photo.vocabulary import WIDTH, PhotoVocabulary
 from corefnmn.nn.answer_format import AnswerFormat
 from corefnmn.nn.library import ModuleLibrary
 from corefnmn.text.vocabulary import Vocabulary
@@ -19,43 +14,6 @@ from nmn_lang.backend.fuzzy import safe_log
 from nmn_lang.signatures import Signature
 
 
-class Find(nn.Module):
-    """Which regions are dogs? Each one's calibrated probability."""
-
-    def forward(self, calls: Calls) -> Tensor:  # [n, N]
-        scene, texts = scene_of(calls)
-        return torch.stack([*map(scene.find, texts)])
-
-
-class Relocate(nn.Module):
-    """What is to the left of it? y_j = max_i min(a_i, j is left of i), by the boxes alone."""
-
-    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, N]
-        scene, texts = scene_of(calls)
-        links = [geometry.holds(relations.relation(text) or "", scene.boxes[0]) for text in texts]
-        return torch.minimum(a[..., None], torch.stack(links)).amax(1)
-
-
-class Exist(nn.Module):
-    """Is there a dog? P(yes) = max(a)."""
-
-    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, C]
-        most = a.amax(1, keepdim=True)
-        return pad(torch.cat([most, 1 - most], 1), (0, ANSWERS - 2))
-
-
-class Count(nn.Module):
-    """How many dogs? There is one with probability max(a), and then each other with its a_i."""
-
-    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, C]
-        ranked = a.sort(1, descending=True).values
-        most, others = ranked[:, :1], torch.ones_like(ranked[:, :1])
-        for chance in ranked[:, 1:].T[..., None]:
-            others = pad(others * (1 - chance), (0, 1)) + pad(others * chance, (1, 0))
-        counts = torch.cat([1 - most, most * others], 1)
-        return pad(counts, (2, ANSWERS - 2 - counts.shape[1]))  # after yes and no
-
-
 class _Placing(nn.Module):
     """Turns a plugin's scores into probabilities, in its answers' columns of the context."""
 
@@ -64,7 +22,7 @@ class _Placing(nn.Module):
         self._places = places
 
     def forward(self, scores: Tensor) -> Tensor:
-        chances = scores.new_zeros(len(scores), ANSWERS)
+        chances = scores.new_zeros(len(scores), WIDTH)
         chances[:, self._places] = scores.softmax(1)
         return chances
 
@@ -73,13 +31,14 @@ class _ChanceFormat(AnswerFormat):
     """A context holds probabilities, and each Describe has candidates of its own."""
 
     def __init__(self, own: nn.ModuleDict) -> None:
-        super().__init__(PhotoVocabulary(), ANSWERS)
+        super().__init__(PhotoVocabulary(), WIDTH)
         self._is_replaced = own.__contains__
 
     def to_value(self, signature: Signature, calls: Calls, result: Tensor) -> Tensor:
         value = super().to_value(signature, calls, result)
         if signature.name == "Count" and not self._is_replaced("Count"):
-            return value[:, : calls.images.features.shape[1] + 1]  # there are no more regions
+            largest = int(result.any(0).nonzero().max()) - 2  # a crowd may have few regions
+            return value[:, : max(largest, calls.images.features.shape[1]) + 1]
         return value
 
     def as_scores(self, contexts: Tensor) -> Tensor:
@@ -90,21 +49,24 @@ class _ChanceFormat(AnswerFormat):
 
 
 class PhotoLibrary(ModuleLibrary):
-    """The photo model's modules, none of which has weights of its own."""
+    """The photo model's modules. What they have learned is in the network, which lends it."""
 
     def __init__(self, text_size: int) -> None:
         super().__init__(
             fuzzy_sets()
             | {
-                "Find": Find(),
-                "Refer": Refer(),
-                "Relocate": Relocate(),
-                "Exist": Exist(),
-                "Count": Count(),
-                "Describe": Describe(),
+                "Find": find.Find(),
+                "Filter": select.Filter(),
+                "Relocate": select.Relocate(),
+                "Most": select.Most(),
+                "Not": select.Not(),
+                "Refer": refer.Refer(),
+                "Exist": quantify.Exist(),
+                "Count": quantify.Count(),
+                "Describe": describe.Describe(),
             }
         )
-        self.key_size, self.context_size = text_size, ANSWERS
+        self.key_size, self.context_size = text_size, WIDTH
         self.context_format = _ChanceFormat(self.own)
 
     def pool_keys(self, entries: Entries) -> Tensor:  # [e, T]

@@ -1,46 +1,61 @@
-"""The photo model's network: a detector's regions, and modules that have no weights."""
+"""The photo model's network: pretrained networks, and the small learned parts on top of them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from corefnmn.core.config import ModelConfig
-from corefnmn.core.model_folder import CONFIG
+from corefnmn.core.model_folder import CONFIG, VOCABULARY, WEIGHTS
 from corefnmn.core.plugins import Implementation
 from corefnmn.core.results import Round
-from corefnmn.families.photo import answer_warnings, attributes, nouns, settings
+from corefnmn.families.photo import answer_warnings, heads, nouns, settings
+from corefnmn.families.photo.dialog_scene import DialogScene
+from corefnmn.families.photo.discourse import Discourse
 from corefnmn.families.photo.encoder import PhotoEncoder
 from corefnmn.families.photo.library import PhotoLibrary
+from corefnmn.families.photo.modules.quantify import likeliest_count
+from corefnmn.families.photo.reader import Reader
 from corefnmn.families.photo.scene import Scene
-from corefnmn.families.photo.vocabulary import PhotoVocabulary
+from corefnmn.families.photo.vocabulary import COUNTS, PhotoVocabulary
+from corefnmn.inference.encoded_images import EncodedImage
 from corefnmn.inference.network import ImageEncoding, Network, ProgramBatch, Subject
-from corefnmn.io.images import Picture
+from corefnmn.io import files, weights
+from corefnmn.io.images import Picture, read_image
+from corefnmn.nn.modes import evaluating
 from corefnmn.nn.plugin_module import PluginModule
 from corefnmn.text.lexicon import text_module
-from corefnmn.text.vocabulary import is_most
+from corefnmn.text.vocabulary import Vocabulary, is_most
 from nmn_lang.backend.calls import Images, Trace
-from nmn_lang.backend.table import Argument
 from nmn_lang.compiler.lowering import Step
 from nmn_lang.errors import NmnError
+from nmn_lang.signatures import is_built_in
 
 _LONGEST_SIDE = 1024  # pixels; a larger photograph is scaled down as it is read
 _WITHOUT_NOUNS = {"Relocate", "Describe", "Exist", "Count"}
 
 
-def _names_nouns(module: str) -> bool:
-    return text_module(module) not in _WITHOUT_NOUNS and not is_most(module)
+@dataclass(frozen=True, kw_only=True)
+class PhotoTrace(Trace):
+    """With what the dialogs have said. Reading the answers needs that, and so do later rounds."""
+
+    scene: DialogScene
 
 
 class PhotoNetwork(Network):
-    """Runs programs over the regions that the detector finds in one photograph."""
+    """Runs programs about one photograph at a time."""
 
     title = "photo"
     batch_size = 1  # each photograph has its own number of regions
     encoder: PhotoEncoder
 
-    def __init__(self, chosen: settings.Settings) -> None:
+    def __init__(
+        self, chosen: settings.Settings, words: settings.WordLists, head_weights: heads.Weights
+    ) -> None:
         encoder = PhotoEncoder(chosen)
         size, regions = encoder.detector.size, max(2, chosen.most_regions)
         config = ModelConfig(
@@ -48,45 +63,60 @@ class PhotoNetwork(Network):
         )
         super().__init__(config, PhotoVocabulary())
         self.encoder, self.library, self.image_size = encoder, PhotoLibrary(size), _LONGEST_SIDE
+        self.reader, self.head_weights = Reader(chosen, words), head_weights
 
     def encode_images(self, pictures: Sequence[Picture]) -> list[ImageEncoding]:
-        (picture,) = pictures
-        scene, size = self.encoder(picture), picture.size or picture.pixels.shape[1::-1]
-        boxes = scene.regions.boxes.cpu().numpy() * np.array(size * 2, np.float32)
-        return [ImageEncoding(scene, (len(boxes),), regions=boxes, region_names=scene.names)]
+        return [_encoding(self.encoder(picture.pixels), picture) for picture in pictures]
 
-    def run(self, batch: ProgramBatch) -> Trace:
-        """Run the programs. The pool gets no answers: a subject's map is all that Refer needs."""
+    def see_cached(self, path: Path) -> EncodedImage:
+        """As `Model.see`, through the cache on disk that evaluation and fitting resume from."""
+        picture = read_image(path, self.image_size)
+        with evaluating(self):
+            scene = self.encoder(picture.pixels, on_disk=True)
+        return EncodedImage(self, picture, _encoding(scene, picture))
+
+    def run(self, batch: ProgramBatch) -> PhotoTrace:
+        """Rounds run in turn, but the VQA network is far faster on many questions at once.
+
+        So a run of several rounds is rehearsed without its answers, to learn what it will ask.
+        """
+        assert isinstance(batch.images, Scene)
+        is_ours = all(is_built_in(a.signature) for a in batch.arguments) and not self.library.own
+        if len(batch.plan.stages) > 2 and batch.images.has_whole and is_ours:
+            with batch.images.vqa.rehearsal():
+                self._run(batch)
+        return self._run(batch)
+
+    def _run(self, batch: ProgramBatch) -> PhotoTrace:
+        discourses = [
+            Discourse(dialog.dag, self.reader.things_in, dialog.told, dialog.replaced)
+            for dialog in batch.dialogs
+        ]
+        if isinstance(batch.earlier, PhotoTrace):
+            discourses[0].go_on_from(batch.earlier.scene.discourses[0])
+        scene = DialogScene(
+            **{field.name: getattr(batch.images, field.name) for field in fields(Scene)},
+            discourses=discourses,
+            reader=self.reader,
+            weights=self.head_weights,
+        )
+
+        def candidates(row: int) -> Sequence[str]:
+            discourse, step = scene.step_at(row)
+            return discourse.columns.get(step, self.vocabulary.answers)
+
+        # Only Refer's rules and plug-ins read these vectors.
         phrases = [
             nouns.phrase(text) if text and _names_nouns(signature.name) else nouns.ANYTHING
             for signature, text in batch.arguments
         ]
-        return batch.execute(self.encoder.detector.queries(phrases), candidates=self._answers_of)
+        texts = self.encoder.detector.queries(phrases)
+        trace = replace(batch, images=scene).execute(texts, candidates=candidates)
+        return PhotoTrace(**vars(trace), scene=scene)
 
-    def choose_answer(
-        self, last: Step, probabilities: NDArray[np.float32]
-    ) -> tuple[Sequence[str], int]:
-        """Each Describe has its own answers, and Count says zero only where Exist says no.
-
-        Otherwise each of a crowd's many possible counts would lose to zero.
-        """
-        answers = self._answers_of(Argument(last.signature, last.text))
-        if last.module == "Count" and probabilities[zero := answers.index("zero")] <= 0.5:
-            probabilities = probabilities.copy()
-            probabilities[zero] = 0
-        return answers, int(probabilities.argmax())
-
-    def _answers_of(self, call: Argument) -> Sequence[str]:
-        """The words of the columns of a call's context."""
-        is_ours = call.signature.name == "Describe" and "Describe" not in self.library.own
-        asked = attributes.question(call.text or "") if is_ours else None
-        return self.vocabulary.answers if asked is None else asked.answers
-
-    def warnings(
-        self, rounds: Sequence[Round], subjects: Sequence[Subject], images: Images
-    ) -> Iterator[str]:
-        assert isinstance(images, Scene)
-        return answer_warnings.about_rounds(rounds, images)
+    def answer_reader(self, trace: Trace, dialog: int) -> "_DialogReader":
+        assert isinstance(trace, PhotoTrace)
+        return _DialogReader(self.vocabulary, trace.scene, trace.scene.discourses[dialog])
 
     def untrained_plugin(self, module: str, plugin: Implementation) -> PluginModule:
         forms = plugin.signature.forms
@@ -95,5 +125,55 @@ class PhotoNetwork(Network):
             raise NmnError(message, hint="register it with answers=[...], and return their scores")
         return super().untrained_plugin(module, plugin)
 
+    def load_weights(self, folder: Path) -> Self:
+        path = settings.file_of(folder, WEIGHTS)
+        weights.load_state(self.reader.nets, weights.read_tensors(path)[0], path)
+        return self
+
     def folder_contents(self, path: Path) -> dict[Path, str | bytes]:
-        return {path / CONFIG: settings.as_json(self.encoder.settings)}
+        """The weights are stored in half precision."""
+        halved = {name: tensor.half() for name, tensor in self.reader.nets.state_dict().items()}
+        return {
+            path / CONFIG: settings.as_json(self.encoder.settings),
+            path / VOCABULARY: files.as_json(asdict(self.reader.words)),
+            path / settings.HEADS: files.as_json(self.head_weights),
+            path / WEIGHTS: weights.as_bytes(halved),
+        }
+
+
+def _names_nouns(module: str) -> bool:
+    return text_module(module) not in _WITHOUT_NOUNS and not is_most(module)
+
+
+def _encoding(scene: Scene, picture: Picture) -> ImageEncoding:
+    size, names = picture.size or picture.pixels.shape[1::-1], scene.names
+    boxes = scene.boxes[0, : len(names)].cpu().numpy() * np.array(size * 2, np.float32)
+    return ImageEncoding(scene, (len(boxes),), regions=boxes, region_names=names)
+
+
+@dataclass(frozen=True)
+class _DialogReader:
+    """One dialog's `AnswerReader`."""
+
+    vocabulary: Vocabulary
+    scene: DialogScene
+    discourse: Discourse
+
+    def choose_answer(
+        self, last: Step, probabilities: NDArray[np.float32]
+    ) -> tuple[Sequence[str], int]:
+        """Each Describe has its own answers, and Count says zero only where Exist says no."""
+        answers = self.discourse.columns.get(self._places[last], self.vocabulary.answers)
+        if last.module == "Count":
+            zero = answers.index(COUNTS[0])
+            return answers, zero + likeliest_count(probabilities[zero:][: len(COUNTS)].tolist())
+        return answers, int(probabilities.argmax())
+
+    def warnings(
+        self, rounds: Sequence[Round], subjects: Sequence[Subject], images: Images
+    ) -> Iterator[str]:
+        return answer_warnings.about_rounds(rounds, self.scene, self.discourse)
+
+    @cached_property
+    def _places(self) -> dict[Step, int]:
+        return {step: place for place, step in enumerate(self.discourse.dag.steps)}

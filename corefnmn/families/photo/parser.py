@@ -1,119 +1,182 @@
-"""English to programs by rules: the labeller's layouts, fitted to what the photo modules can do."""
+"""English to programs, by the learned generator. Every English question gets one."""
 
+import re
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from corefnmn.families.photo import adapting, nouns
-from corefnmn.families.photo.adapting import Adapter, UnanswerableError
+from corefnmn.families.photo import follow_ups, nouns, programs
+from corefnmn.families.photo.generator import END, MODULES
+from corefnmn.families.photo.reader import Reader
+from corefnmn.families.photo.text_networks import UNSETTLED
+from corefnmn.nn.modes import evaluating
 from corefnmn.parsing.interface import QuestionParser, Utterance, WrittenTurn
 from corefnmn.parsing.labelling import words as english
-from corefnmn.parsing.labelling.conversation import Conversation
-from corefnmn.parsing.labelling.labeller import Labeller
-from corefnmn.text.lexicon import split
+from corefnmn.text.lexicon import MAX_WORDS, split
+from nmn_lang import Node, Program
 from nmn_lang.compiler.lowering import lower
 from nmn_lang.errors import NmnError, shortened
-from nmn_lang.syntax.program import Program
-from nmn_lang.syntax.tree import Node
 
-_ABILITIES = "this model finds, counts, places and describes things"
-_load_labeller = cache(Labeller)
-
-
-class EarlierTurn(NamedTuple):
-    """A caption or a round, as the rules need it."""
-
-    text: str  # for one that was written, English that names the things that it looks for
-    is_caption: bool
-    found: list[str]  # the nouns of its Finds
-    answer: str | None
+Words = tuple[str, ...]
+_SPEAKER = re.compile(r"\s*\w+\s*:\s*(?=\S*[^\W\d])")  # as in "Q: is there a spoon?"
+_OPENS_QUESTION = english.AUXILIARIES | english.ASKING | {"any", "and"}
+_NO_PICTURE_CAN_TELL = 0.6  # the prior's probability, over which there is a warning
 
 
-History = tuple[EarlierTurn, ...]
+class History(NamedTuple):
+    """What the parser keeps of a dialog. It needs no answers, so a dialog is parsed once."""
+
+    known: frozenset[str] | None = None  # the phrases that were looked for; None for an empty pool
+    previous: Words = ()  # the last question, completed
 
 
-class RuleParser(QuestionParser[History, Utterance]):
-    """Parses English by rules, with spaCy.
+class _Generated(NamedTuple):
+    calls: programs.Calls
+    attention: NDArray[np.float32]  # [calls, words]
+    probability: float
 
-    A question that the modules cannot answer is declined, with the cause.
-    """
 
-    def __init__(self) -> None:
-        self._labeller = _load_labeller()
+class PhotoParser(QuestionParser[History, Utterance]):
+    """Only a program, or another language, is declined."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self._generated = reader, dict[Words, _Generated]()
+        self._english = frozenset(reader.words.english)
 
     def empty_history(self) -> History:
-        return ()
+        return History()
 
     def parse(self, questions: Sequence[str], histories: Sequence[History]) -> list[Utterance]:
-        return list(map(self._parse_question, questions, histories))
+        with evaluating(self._reader):
+            asked = list(map(self._words_to_read, questions, histories))
+            self._generate([words for words in asked if words and words not in self._generated])
+            return list(map(self._utterance, questions, asked, histories))
 
     def parse_caption(self, caption: str) -> Utterance:
-        label = self._labeller.conversation(caption).caption
-        assert label is not None
-        try:
-            program = adapting.caption(label.program, split(caption))
-        except UnanswerableError as error:
-            raise NmnError(
-                f'cannot read the caption "{shortened(caption)}": {error}',
-                hint='name some things, as in "a dog on a couch", '
-                "or give a program, as in Find[dog]",
-            ) from None
-        return _utterance(caption, program, is_caption=True)
+        words = split(caption)
+        if self._is_foreign(words):
+            hint = 'name some things, as in "a dog on a couch", or give a program, as in Find[dog]'
+            message = f'cannot read the caption "{shortened(caption)}": it is not in English'
+            raise NmnError(message, hint=hint)
+        with evaluating(self._reader):
+            things = list(filter(programs.can_find, self._reader.things_in(caption)))
+        program = programs.caption(things)
+        return Utterance(
+            text=caption,
+            program=program,
+            is_caption=True,
+            words=words,
+            attention=_own_words(program, words),
+            warnings=() if things else (f'the caption "{shortened(caption)}" names no thing',),
+        )
 
     def remember(
         self, history: History, turn: Utterance | WrittenTurn, answer: str | None
     ) -> History:
         if isinstance(turn, WrittenTurn):
-            steps = tuple(turn.steps.values())
+            steps, asked = tuple(turn.steps.values()), Words()
         else:
-            steps = lower(turn.statements).steps
-        found = [nouns.phrase(step.text or "") for step in steps if step.module == "Find"]
-        things = " and ".join(f"a {noun}" for noun in found) or "it"
-        stand_in = things if turn.is_caption else f"is there {things}"
-        text = stand_in if isinstance(turn, WrittenTurn) else turn.text
-        return (*history, EarlierTurn(text, turn.is_caption, found, answer))
+            steps, asked = lower(turn.statements).steps, () if turn.is_caption else turn.words
+        found = {nouns.phrase(step.text or "") for step in steps if step.module == "Find"}
+        has_pool = history.known is not None or any(s.signature.type == "attention" for s in steps)
+        known = (history.known or frozenset()) | found if has_pool else None
+        return History(known, asked)
 
-    def _parse_question(self, text: str, history: History) -> Utterance:
+    def _words_to_read(self, text: str, history: History) -> Words:
+        """The first question of the text, with what a follow-up leaves out."""
+        words, previous = split(_questions_in(text)[0]) or split(text), history.previous
+        if previous and (new := follow_ups.fragment(words)):
+            things = [*map(split, self._reader.things_in(" ".join(previous)))]
+            return (follow_ups.completed(new, previous, things) or words)[:MAX_WORDS]
+        return words[:MAX_WORDS]
+
+    def _generate(self, sentences: list[Words]) -> None:
+        if not sentences:
+            return
+        generated = self._reader.nets.generator.generate(self._reader.encode_words(sentences))
+        for words, *row in zip(sentences, *(part.cpu() for part in generated), strict=True):
+            tokens, attention, spans, probability = row
+            calls = [
+                (MODULES[token], " ".join(w for w, is_in in zip(words, span, strict=False) if is_in))
+                for token, span in zip(tokens.tolist(), spans.tolist(), strict=True)
+                if token != END
+            ]
+            weights = (attention * spans)[: len(calls), : len(words)].numpy()
+            self._generated[words] = _Generated(calls, weights, float(probability))
+
+    def _utterance(self, text: str, words: Words, history: History) -> Utterance:
         quoted = f'"{shortened(text.strip())}"'
-        found = [noun for turn in history for noun in turn.found]
-        adapter = Adapter(split(text), found, has_pool=bool(history))
-        try:
-            if "[" in text:
-                raise UnanswerableError(
-                    "it looks like a program, which is for nmn run or dialog.run"
-                )
-            program = adapter.round(self._conversation(history).ask(text).program)
-        except UnanswerableError as error:
-            return _utterance(text, None, [f"cannot answer {quoted}: {error}; {_ABILITIES}"])
-        return _utterance(text, program, [f"{quoted}: {note}" for note in adapter.notes])
+        if "[" in text or not words or self._is_foreign(words):
+            cause = "it looks like a program, which is for nmn run or dialog.run"
+            cause = cause if "[" in text else "it does not seem to be in English"
+            return Utterance(
+                text=text,
+                program=None,
+                words=words,
+                attention=np.zeros((0, len(words)), np.float32),
+                warnings=(f"cannot answer {quoted}: {cause}",),
+            )
+        generated = self._generated[words]
+        program = programs.build(generated.calls, words, history.known)
+        is_as_generated = [node.signature for node in Program([program]).nodes()] == [
+            signature for signature, _ in generated.calls
+        ]
+        attention = _shares(generated.attention) if is_as_generated else _own_words(program, words)
+        return Utterance(
+            text=text,
+            program=program,
+            words=words,
+            attention=attention,
+            probability=generated.probability,
+            warnings=tuple(f"{quoted}: {doubt}" for doubt in self._doubts(text, words, program)),
+        )
 
-    def _conversation(self, history: History) -> Conversation:
-        """The labeller's state after these turns. It keeps its parses, so this is quick."""
-        caption = next((turn.text for turn in history if turn.is_caption), None)
-        conversation = self._labeller.conversation(caption)
-        for turn in history:
-            if not turn.is_caption:
-                conversation.ask(turn.text)
-                conversation.add_answer(turn.answer or "")
-        return conversation
+    def _doubts(self, text: str, words: Words, program: Node) -> list[str]:
+        doubts = []
+        if len(questions := _questions_in(text)) > 1:
+            doubts.append(f"of these {len(questions)} questions only the first was answered")
+        if other := [word for word in words if not _is_latin(word)]:
+            doubts.append(f"'{shortened(other[0])}' is no English word, and was not understood")
+        prior = self._reader.priors([" ".join(words)])[0] if program.module == "Describe" else {}
+        if prior.get(UNSETTLED, 0) > _NO_PICTURE_CAN_TELL:
+            doubts.append("a picture can hardly settle this, so the answer is a guess")
+        return doubts
+
+    def _is_foreign(self, words: Words) -> bool:
+        """Whether most words are unknown. One unknown word alone may be a rare noun."""
+        unknown = [
+            word
+            for word in words
+            if not word.isdecimal() and self._english.isdisjoint({word, english.singular(word)})
+        ]
+        return 2 * len(unknown) > len(words) and (len(words) > 1 or not _is_latin(words[0]))
 
 
-def _utterance(
-    text: str, program: Node | None, warnings: Sequence[str] = (), *, is_caption: bool = False
-) -> Utterance:
-    """Wrap a parsed sentence. Each module attends evenly to the words of its own text."""
-    words, rows = split(text), []
-    for node in Program([] if program is None else [program]).nodes():
-        own = (node.text or "").replace(",", " ").split()
-        rows.append([not {word, english.singular(word)}.isdisjoint(own) for word in words])
-    marks = np.array(rows, np.float32).reshape(-1, len(words))
-    return Utterance(
-        text=text,
-        program=program,
-        is_caption=is_caption,
-        words=words,
-        attention=marks / marks.sum(1, keepdims=True).clip(min=1),
-        warnings=tuple(warnings),
-    )
+def _is_latin(word: str) -> bool:
+    return all(letter < "\u0250" or not letter.isalpha() for letter in word)
+
+
+def _questions_in(text: str) -> list[str]:
+    """A text's questions, without a speaker's name. "Is it day? or night?" is one."""
+    speaker = _SPEAKER.match(text)
+    first, *parts = text[speaker.end() if speaker else 0 :].split("?")
+    questions = [first]
+    for part in parts:
+        if _OPENS_QUESTION.isdisjoint(split(part)[:1]) or len(split(questions[-1])) < 2:
+            questions[-1] += f" {part}"
+        else:
+            questions.append(part)
+    return questions
+
+
+def _own_words(program: Node, words: Words) -> NDArray[np.float32]:
+    """An attention in which each module looks evenly at the words of its own text."""
+    texts = (split(node.text or "") for node in Program([program]).nodes())
+    return _shares(np.array([[word in own for word in words] for own in texts], np.float32))
+
+
+def _shares(weights: NDArray[np.float32]) -> NDArray[np.float32]:
+    shares: NDArray[np.float32] = weights / weights.sum(1, keepdims=True).clip(min=1e-6)
+    return shares

@@ -45,6 +45,10 @@ class Phrase:
         return nouns.head(self.noun) if self.noun else ""
 
     @property
+    def is_other(self) -> bool:
+        return self.words.startswith("other ")
+
+    @property
     def is_plural(self) -> bool:
         return nouns.is_plural(self.noun.partition(" of ")[0])
 
@@ -109,16 +113,30 @@ def is_sentence(text: str) -> bool:
 
 
 def whether_there_is(phrase: Phrase) -> str:
-    if phrase.is_plural or " or " in phrase.words or phrase.words.startswith("other "):
+    if phrase.is_plural or " or " in phrase.words or phrase.is_other:
         return f"are there any {phrase.words}?"
     return f"is there {'an' if phrase.words[0] in 'aeio' else 'a'} {phrase.words}?"
 
 
+def whether_there_are(text: str) -> tuple[str, str]:
+    """The questions of a Find, about one such thing and about several."""
+    one, several = _both_numbers(text)
+    return f"is there {'an' if one[0] in 'aeio' else 'a'} {one}?", f"are there any {several}?"
+
+
 def how_many(phrase: Phrase) -> str:
     words = phrase.words
-    if phrase.noun and not phrase.is_plural:
-        words = words.replace(phrase.noun, nouns.plural(phrase.noun), 1)
+    if phrase.noun:
+        words = words.replace(phrase.noun, _both_numbers(phrase.noun)[1], 1)
     return f"how many {words} are there?"
+
+
+def _both_numbers(text: str) -> tuple[str, str]:
+    """A noun phrase in the singular and the plural: "cup of tea" and "cups of tea"."""
+    front, of, rest = " ".join(split(text)).partition(" of ")
+    one = nouns.phrase(front) or nouns.ANYTHING
+    one += " thing" if one in english.COLOURS - {"orange"} else ""
+    return one + of + rest, nouns.plural(one) + of + rest
 
 
 def whether_it_is(text: str, phrase: Phrase) -> str:

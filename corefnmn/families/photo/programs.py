@@ -1,19 +1,43 @@
-"""From the generator's tokens and spans to a program that the photo model can run."""
+"""From the generator's tokens and spans to a program that says all that the question does."""
 
 from collections.abc import Collection, Sequence
 from functools import reduce
 from operator import or_
 
 from corefnmn.families.photo import nouns
+from corefnmn.families.photo.vocabulary import COUNTS, PhotoVocabulary
+from corefnmn.parsing.labelling import words as english
 from corefnmn.text.vocabulary import nearest_extreme
-from nmn_lang import Find, Node, Refer, Scene
+from nmn_lang import Describe, Find, NmnError, Node, Program, Refer, Scene
 from nmn_lang.signatures import Signature
 from nmn_lang.syntax.tree import pop_inputs
 
+Calls = Sequence[tuple[Signature, str]]  # modules in RPN, each with the words that it attends to
 # What a module reads if it attends to no word. A Refer's is "them" where several are needed.
 DEFAULT_TEXTS = {"Refer": ("it", "them"), "Relocate": ("with",)}
 _WANT_SEVERAL = ("Count", "Most", "Filter", "And")
 _PEOPLE = {"he": "man", "she": "woman"}
+# Words that no module needs to read, and those that one of some modules must account for.
+_CHATTER = english.FILLERS | english.set_of(
+    """q question user human hi hey hello well now next and quick one more last wonder was wondering
+    curious thanks thank great cool btw pls way nice haha"""
+)
+_IDLE = (_CHATTER - {"one", "more"}) | english.AUXILIARIES | english.SEEING | english.PICTURE
+_IDLE |= english.set_of(
+    """a an the any some this that these those in on at of by all total too anywhere around nearby
+    find have has contain contains show shows include includes what what's how many count number
+    either both it they them which who exactly only just"""
+)
+_ACCOUNTED_FOR_BY = {
+    "Not": "no not neither nor without with but all every everything least most",
+    "Or": "or",
+    "And": "with but",
+    "Exclude": "other another else more",
+    "Equal": "same as different differ color colors",
+    "Greater": "more than over several multiple",
+    "Less": "fewer less than",
+    "Relocate": "anything something",
+}
 
 
 def extreme_of(text: str) -> str | None:
@@ -21,22 +45,62 @@ def extreme_of(text: str) -> str | None:
     return next(filter(None, map(nearest_extreme, text.split())), None)
 
 
-def build(calls: Sequence[tuple[Signature, str]], known: Collection[str] | None) -> Node:
-    """The round that these modules make in RPN, each with the words that it attends to.
+def build(calls: Calls, words: Sequence[str], known: Collection[str] | None) -> Node:
+    """The round that the calls make, or else a Describe of the whole question, about their subject.
 
-    `known` has the nouns that the dialog has looked for, and is None while the pool is empty.
+    `known` has the phrases that the dialog has looked for, and is None while the pool is empty.
     """
+    try:
+        program = _tree(calls, known)
+        if _is_readable(program) and not _left_out(calls, words):
+            return program
+        nodes = list(Program([program]).nodes())
+    except NmnError:  # a module attends to no word
+        nodes = []
+    subjects = [node for node in nodes if node.module in ("Find", "Refer")]
+    if nodes and nodes[-1].module == "Describe":
+        subjects.insert(0, nodes[-2])
+    question = " ".join(word for word in words if any(map(str.isalnum, word))) or "what"
+    return Describe(question, next(filter(_is_readable, subjects), Scene()))
+
+
+def caption(things: Sequence[str]) -> Node:
+    """A caption's attention: all the things that it names."""
+    return reduce(or_, map(Find, dict.fromkeys(things))) if things else Scene()
+
+
+def can_find(text: str) -> bool:
+    return "]" not in text and "[" not in text and _is_readable(Find(text))
+
+
+def _is_readable(program: Node) -> bool:
+    try:
+        for node in Program([program]).nodes():
+            if node.signature.reads_text:
+                PhotoVocabulary().read(node.module, node.argument)
+    except NmnError:
+        return False
+    return True
+
+
+def _left_out(calls: Calls, words: Sequence[str]) -> set[str]:
+    """The question's words that matter, and that no module reads or stands for."""
+    left_out = set(words) - (_CHATTER if calls[-1][0].name == "Describe" else _IDLE)
+    for signature, text in calls:
+        left_out -= set(text.split() if signature.reads_text else ())
+        left_out -= english.set_of(_ACCOUNTED_FOR_BY.get(signature.name, ""))
+        if signature.number is not None:
+            left_out -= {str(signature.number), COUNTS[signature.number]}
+    return left_out
+
+
+def _tree(calls: Calls, known: Collection[str] | None) -> Node:
     stack: list[Node] = []
     for place, (signature, words) in enumerate(calls):
         inputs = tuple(pop_inputs(stack, signature.arity))
         later = [following.name for following, _ in calls[place + 1 :]]
         stack.append(_node(signature, words, inputs, later, known))
     return stack[0]
-
-
-def caption(things: Sequence[str]) -> Node:
-    """A caption's attention: all the things that it names."""
-    return reduce(or_, map(Find, dict.fromkeys(things))) if things else Scene()
 
 
 def _node(
@@ -49,8 +113,9 @@ def _node(
     match signature.name, inputs:
         case "Find", ():
             words = words.removesuffix("'s").strip()
-            is_known = known is not None and nouns.head(words) in known and later == ["Describe"]
-            return Refer(words) if is_known else Find("person" if words == "who" else words)
+            if later == ["Describe"] and _was_sought(words, known or ()):
+                return Refer(words)
+            return Find("person" if words == "who" else words)
         case "Refer", ():
             if known is not None:
                 return Refer(words or DEFAULT_TEXTS["Refer"][later[0] in _WANT_SEVERAL])
@@ -65,6 +130,11 @@ def _node(
     return Node(signature.spelling, inputs, words if signature.reads_text else None)
 
 
+def _was_sought(words: str, known: Collection[str]) -> bool:
+    """Whether "the dog" may stand for an earlier thing, such as a "brown dog"."""
+    return any(f" {phrase}".endswith(f" {nouns.phrase(words)}") for phrase in known)
+
+
 def _covers(words: str, known: Collection[str]) -> bool:
     """Whether the words name something that is known, as "animals" does a dog."""
-    return any(noun in known for noun in nouns.covered(nouns.head(words)))
+    return not {*map(nouns.head, known)}.isdisjoint(nouns.covered(nouns.head(words)))

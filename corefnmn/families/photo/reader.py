@@ -1,7 +1,9 @@
 """The photo model's reading of text: the frozen encoder, with the small networks on top of it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -33,12 +35,19 @@ class Reader(nn.Module):
     @cached_property
     def encoder(self) -> TextEncoder:
         name, size = self._settings.text_encoder, self._settings.text_size
-        encoder = TextEncoder(name)
+        encoder = TextEncoder(name, bf16=self._settings.bf16)
         if encoder.size != size:
             hint = "another text encoder needs the learned parts to be trained again"
             raise NmnError(f"the text encoder {name} has the size {encoder.size}, not {size}", hint=hint)
         encoder.net.to(next(self.parameters()).device)
         return encoder
+
+    def _apply(self, fn: Any, recurse: bool = True) -> Self:
+        """So that `to`, `cuda` and `cpu` move the text encoder too."""
+        if "encoder" in vars(self):
+            self.encoder.net._apply(fn)
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        return self
 
     def encode_words(self, sentences: Sequence[Sequence[str]]) -> Encoded:
         """The generator's encoding of sentences, none of which is empty."""
@@ -67,6 +76,18 @@ class Reader(nn.Module):
         """What people answer to such a question in a dialog about a captioned photo, unseen."""
         rows = self.nets.prior(self.vectors(questions)).softmax(1).tolist() if questions else []
         return [dict(zip(self.words.answers, row, strict=True)) for row in rows]
+
+    def resolve(self, mentions: Sequence[Mention], now: int, pronoun: str, question: str) -> Mention:
+        """What a pronoun in the round `now` stands for. `question` is the text around it.
+
+        The mentions of one noun are taken for one thing, so their probabilities add up.
+        """
+        inputs = self.refer_inputs(mentions, now, pronoun, question)
+        chances, totals = self.nets.refer(inputs).softmax(0).tolist(), Counter[str]()
+        for mention, chance in zip(mentions, chances, strict=True):
+            totals[mention.phrase.head] += chance
+        ranked = zip(mentions, chances, strict=True)
+        return max(ranked, key=lambda pair: (totals[pair[0].phrase.head], pair[1]))[0]
 
     def refer_inputs(
         self, mentions: Sequence[Mention], now: int, pronoun: str, question: str

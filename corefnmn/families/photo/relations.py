@@ -1,4 +1,4 @@
-"""The relations that Relocate knows, and their wordings. This needs no torch."""
+"""The relations that boxes can show, and their wordings. This needs no torch."""
 
 from corefnmn.text.vocabulary import plain_words
 
@@ -13,6 +13,7 @@ _WORDINGS = {
     "near": "next, beside, by, close, nearby, around, alongside, adjacent, at",
     "with": "touching, wearing, holding, carrying, riding, has, have, having",
 }
+ACTIONS = ("wearing", "holding", "carrying", "riding")  # which overlapping boxes do not prove
 RELATIONS = tuple(_WORDINGS)
 _SENSES = {
     wording: relation
@@ -31,3 +32,8 @@ def relation(text: str) -> str | None:
     if len(words) == 2 and (words[1] in ("left", "right", "top") or words[0] in ("right", "close")):
         words = words[1:] if words[0] in ("on", "at", "right", "close") else words
     return _SENSES.get(" ".join(words))
+
+
+def is_verb(text: str) -> bool:
+    """Whether a relation is worded as an action, such as "looking at", and not as a place."""
+    return text.partition(" ")[0].endswith("ing")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from PIL import Image
 from torch import Tensor
@@ -11,48 +12,59 @@ from corefnmn.families.photo import nouns
 from corefnmn.families.photo.finding import Finder
 from corefnmn.families.photo.pretrained import Describer
 from corefnmn.families.photo.regions import Regions
-from nmn_lang.backend.calls import Calls, Images
+from corefnmn.families.photo.steering import SteeredVqa
+from nmn_lang.backend.calls import Images
+
+WHOLE = "whole picture"  # the name of the position that holds what has no box
 
 
 @dataclass(frozen=True, kw_only=True)
 class Scene(Images):
-    """An encoded photograph, as a batch of one. It caches its Finds and its crops.
+    """An encoded photograph, as a batch of one. It caches its detections, answers and crops.
 
-    A photograph with no regions has one position, of padding.
+    Its positions are its regions, and with `has_whole` one more: the whole picture. Without that, a
+    photograph with no regions has one position of padding.
     """
 
     photo: Image.Image
     regions: Regions
+    has_whole: bool
     finder: Finder
-    describer: Callable[[], Describer]  # it is loaded when it is first needed
-    _found: dict[str, Tensor] = field(default_factory=dict)
+    vqa: SteeredVqa
+    describer: Callable[[], Describer] | None  # it is loaded when it is first needed
+    _detected: dict[str, Tensor] = field(default_factory=dict)
     _crops: dict[int, Tensor] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
-        """Each region's noun, at its widest: "cup" is more often right than "paper cup"."""
+        """Each position's noun, at its widest: "cup" is more often right than "paper cup"."""
         best = self.regions.nouns.argmax(1).tolist()
-        return tuple(nouns.NOUNS[nouns.families()[i]] for i in best)
+        return *(nouns.NOUNS[nouns.families()[i]] for i in best), *[WHOLE] * self.has_whole
 
-    def find(self, text: str) -> Tensor:  # [N]
-        """Each region's probability of being what the text names."""
-        if (phrase := nouns.phrase(text)) not in self._found:
-            chances = self.finder.find(self.regions, phrase)
-            self._found[phrase] = pad(chances, (0, self.features.shape[1] - len(chances)))
-        return self._found[phrase]
+    def name_of(self, position: int) -> str:
+        """What to call a position in a question, if the program has no word for it."""
+        return self.names[position] if position < len(self.regions) else "picture"
+
+    def as_map(self, of_regions: Tensor) -> Tensor:
+        """A value for each region [.., regions], and 0 for the position after them: [.., N]."""
+        return pad(of_regions, (0, self.features.shape[1] - len(self.regions)))
+
+    def of_regions(self, a: Tensor) -> Tensor:
+        """A map [.., N] without the position after the regions."""
+        return a[..., : len(self.regions)]
+
+    def detect(self, text: str) -> Tensor:  # [N]
+        """Each region's probability of being what the text names, by the detector alone."""
+        if (phrase := nouns.phrase(text)) not in self._detected:
+            self._detected[phrase] = self.as_map(self.finder.find(self.regions, phrase))
+        return self._detected[phrase]
 
     def crop(self, region: int) -> Tensor:
-        """The describer's vector for a region's pixels."""
+        """The describer's vector for a position's pixels."""
+        assert self.describer is not None
         if region not in self._crops:
-            box, (width, height) = self.regions.boxes[region].tolist(), self.photo.size
+            box, (width, height) = self.boxes[0, region].tolist(), self.photo.size
             x0, y0 = min(width - 1, int(box[0] * width)), min(height - 1, int(box[1] * height))
             x1, y1 = max(x0 + 1, round(box[2] * width)), max(y0 + 1, round(box[3] * height))
             self._crops[region] = self.describer().embed_image(self.photo.crop((x0, y0, x1, y1)))
         return self._crops[region]
-
-
-def scene_of(calls: Calls) -> tuple[Scene, list[str]]:
-    """The photograph that these calls are about, and each call's text."""
-    scene = calls.images
-    assert isinstance(scene, Scene)
-    return scene, [text or "" for text in calls.strings]

@@ -18,7 +18,13 @@ FORMAT, VERSION = "corefnmn-photo", 2
 HEADS = "heads.json"
 _BUILT_IN = BUILT_IN / "photo"
 # What a folder of version 1 means by the keys that it leaves out, where that is not the built-in's.
-_VERSION_1 = {"describer": "google/siglip-base-patch16-224", "detector_alone": True}
+_VERSION_1 = {
+    "describer": "google/siglip-base-patch16-224",
+    "detector_alone": True,
+    "bf16": False,
+    "present": [1.335, 0.866, 0.204, -0.735, 1.502],
+    "further": [0.987, 0.531, 0.824, -0.557, -0.729, 1.798],
+}
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -31,6 +37,7 @@ class Settings:
     text_size: Annotated[int, Field(gt=0, le=8192)]  # of the text encoder's vectors
     describer: str | None  # if given, it ranks the listed attributes' values in the VQA network's place
     detector_alone: bool  # whether Find, Exist and Count read only boxes, and Refer goes by rules
+    bf16: bool  # whether the pretrained networks use bfloat16, on a processor that has it
     least_logit: float  # of a box's best noun, plus half its log area, for it to be a region
     most_regions: Annotated[int, Field(gt=0, le=MAX_REGIONS)]
     # The weights and the bias of the two logistic regressions that calibrate the detector.
@@ -43,7 +50,7 @@ class WordLists:
     """vocabulary.json: what was counted in the training text."""
 
     answers: tuple[str, ...]  # those that the prior gives a probability
-    short_answers: dict[str, int]  # how many photos had each as the answer to an open question
+    familiar: dict[str, int]  # how many photos had each as the answer to an open question
     english: tuple[str, ...]  # the words of questions, to tell other languages by
 
 

@@ -20,6 +20,7 @@ class TextEncoder(TextEmbedder):
     tokenizer_class = "BertTokenizerFast"
     tokenizer_files = ("vocab.txt",)
     options: ClassVar = {"add_pooling_layer": False}
+    narrowable = ("encoder",)
 
     @property
     def size(self) -> int:
@@ -31,8 +32,9 @@ class TextEncoder(TextEmbedder):
         A word's state is the mean of its tokens'. Shorter sentences are padded with 0.
         """
         tokens = self._tokens([list(words) for words in sentences], is_split_into_words=True)
-        layers = self.net(**tokens, output_hidden_states=True).hidden_states
-        states = torch.cat([layers[len(layers) // 2], layers[-1]], 2)
+        with self.autocast():
+            layers = self.net(**tokens, output_hidden_states=True).hidden_states
+        states = torch.cat([layers[len(layers) // 2], layers[-1]], 2).float()
         padding = max(map(len, sentences))
         word_of_token = [
             [padding if word is None else word for word in tokens.word_ids(row)]
@@ -43,7 +45,8 @@ class TextEncoder(TextEmbedder):
 
     def _encode(self, texts: list[str]) -> Tensor:
         tokens = self._tokens(texts)
-        states: Tensor = self.net(**tokens).last_hidden_state
+        with self.autocast():
+            states: Tensor = self.net(**tokens).last_hidden_state.float()
         return (states * tokens.attention_mask[..., None]).sum(1)
 
     def _tokens(self, texts: Any, **options: bool) -> Any:

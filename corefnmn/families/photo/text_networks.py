@@ -84,10 +84,13 @@ class OptionScorer(nn.Module):
         super().__init__()
         self.question, self.answer = (_mlp(text_size, 384, 129, dropout=0.1) for _ in range(2))
 
-    def forward(self, questions: Tensor, answers: Tensor) -> Tensor:  # [n, T], [a, T] -> [n, a]
+    def forward(self, questions: Tensor, answers: Tensor) -> tuple[Tensor, Tensor]:
+        """How well each answer [a, T] fits each question [n, T], [n, a]; and how common it is, [a].
+
+        Their sum is the logit.
+        """
         asked, said = self.question(questions), self.answer(answers)
-        scores: Tensor = 16 * normalize(asked[:, 1:]) @ normalize(said[:, 1:]).T + 4 * said[:, 0]
-        return scores
+        return 16 * normalize(asked[:, 1:]) @ normalize(said[:, 1:]).T, 4 * said[:, 0]
 
 
 class TextNetworks(nn.Module):

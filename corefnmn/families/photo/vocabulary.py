@@ -3,7 +3,7 @@
 import re
 
 from corefnmn.families.photo import attributes, nouns, relations
-from corefnmn.text.lexicon import checked_words, text_module
+from corefnmn.text.lexicon import checked_words, split, text_module
 from corefnmn.text.vocabulary import (
     Vocabulary,
     is_most,
@@ -26,10 +26,13 @@ _SMALL = _UNITS.split()
 COUNTS = (*_SMALL, *(t if u == "zero" else f"{t}-{u}" for t in _TENS for u in _SMALL[:10]))[
     : MAX_REGIONS + 1
 ]
+WIDTH = len(nouns.NOUNS) + 1  # of a context: the most answers that a round may have
 _RULES = {
     "Find": "any noun phrase",
+    "Filter": "any adjective, noun or clause",
     "Refer": "it, them, he, she, or any noun phrase",
-    "Describe": f"{', '.join(attributes.ATTRIBUTES)}; a kind, as in [animal]; "
+    "Relocate": f"any relation, such as {', '.join(relations.RELATIONS)}, behind or holding",
+    "Describe": f"any question, or an attribute such as {', '.join(attributes.ATTRIBUTES)}; "
     "choices, as in [sitting, standing]; or one value, as in [red], for a yes or no",
 }
 
@@ -47,7 +50,7 @@ def _is_listed(text: str) -> bool:
 
 
 class PhotoVocabulary(Vocabulary):
-    """Any noun phrase, and listed relations and attributes. Each Describe has its own answers."""
+    """Any words. Each Describe has its own answers."""
 
     answers = ("yes", "no", *COUNTS)
     counts = COUNTS
@@ -70,7 +73,7 @@ class PhotoVocabulary(Vocabulary):
         ]
 
     def rule(self, module: str) -> str:
-        return _RULES.get(text_module(module)) or listed(self.takes(module))
+        return _RULES.get(module) or _RULES.get(text_module(module)) or listed(self.takes(module))
 
     def read(self, module: str, text: str | None, span: Span | None = None) -> str | None:
         refuse_operators(module, text, span, _has_words)
@@ -86,19 +89,14 @@ class PhotoVocabulary(Vocabulary):
         except NmnError as error:
             raise NmnError(error.diagnostics[0].message, span) from None
         if module == "Relocate":
-            sense = relations.relation(text)
-        elif text_module(module) == "Describe":
-            asked = attributes.question(text)
-            if asked and len(asked.candidates) > attributes.MAX_CHOICES and asked.is_choice:
-                raise NmnError(f"{module} takes at most {attributes.MAX_CHOICES} choices", span)
-            sense = " ".join(plain_words(text)) if asked else None
-        else:
+            return relations.relation(text) or " ".join(split(text))
+        if text_module(module) != "Describe":
             self._refuse_misreadings(module, text, span)
-            sense = nouns.phrase(text)
-        if sense is None:
-            message = f"this model cannot read {spelled(module, shortened(text))}"
-            raise NmnError(message, span, f"{module} takes {self.rule(module)}")
-        return sense
+            return nouns.phrase(text)
+        asked = attributes.question(text)
+        if asked and len(asked.candidates) > attributes.MAX_CHOICES and asked.is_choice:
+            raise NmnError(f"{module} takes at most {attributes.MAX_CHOICES} choices", span)
+        return " ".join(split(text))
 
     def _refuse_misreadings(self, module: str, text: str, span: Span | None) -> None:
         """Refuse "not", "or" and numbers in a text: the detector would see only its nouns."""

@@ -58,6 +58,7 @@ class Vqa(PretrainedNetwork):
     kinds: ClassVar = {"blip": "BlipForQuestionAnswering"}
     tokenizer_class = "BertTokenizer"
     tokenizer_files = ("vocab.txt",)
+    narrowable = ("vision_model", "text_encoder", "text_decoder")
 
     @property
     def patches_per_side(self) -> int:
@@ -67,13 +68,15 @@ class Vqa(PretrainedNetwork):
     def encode_image(self, pixels: NDArray[np.uint8]) -> Tensor:  # [P, H]
         """The image's tokens. They are half precision, as in the cache of encoded images."""
         inputs = image_pixels(Image.fromarray(pixels), self)
-        tokens: Tensor = self.net.vision_model(inputs).last_hidden_state[0].half()
+        with self.autocast():
+            tokens: Tensor = self.net.vision_model(inputs).last_hidden_state[0].half()
         return tokens
 
     def project(self, tokens: Tensor) -> list[KeysValues]:
         """The image as each layer of the question encoder reads it. No question changes this."""
         layers = self.net.text_encoder.encoder.layer
-        return [_keys_values(layer.crossattention, tokens.float()) for layer in layers]
+        with self.autocast():
+            return [_keys_values(layer.crossattention, tokens.float()) for layer in layers]
 
     def answer(self, image: list[KeysValues], queries: Sequence[Query]) -> list[dict[str, float]]:
         """For each query, its candidates or its likeliest answers, with their probabilities.
@@ -83,7 +86,8 @@ class Vqa(PretrainedNetwork):
         answers = []
         for start in range(0, len(queries), _QUESTIONS_AT_ONCE):
             batch = queries[start : start + _QUESTIONS_AT_ONCE]
-            answers += self._decode(batch, *self._encode_questions(image, batch))
+            with self.autocast():
+                answers += self._decode(batch, *self._encode_questions(image, batch))
         return answers
 
     def _encode_questions(
@@ -94,7 +98,7 @@ class Vqa(PretrainedNetwork):
         ids = self.tokenizer(texts, truncation=True, max_length=_LONGEST_QUESTION).input_ids
         places = [(n, i, token) for n, row in enumerate(ids) for i, token in enumerate(row)]
         owner, position, token = torch.tensor(places, device=device).T
-        unbiased = image[0].keys.new_zeros(image[0].keys.shape[1])
+        unbiased = torch.zeros(image[0].keys.shape[1], device=device)
         bias = torch.stack([unbiased if q.bias is None else q.bias for q in queries])[owner]
         encoder, is_same_question = self.net.text_encoder, owner[:, None] == owner
         states = encoder.embeddings(input_ids=token[None], position_ids=position[None])[0]
@@ -189,7 +193,7 @@ class _Decoder:
             states = _attend(layer.attention, states, self._cache[place], is_on_path)
             states = _attend(layer.crossattention, states, self._questions[place], is_own_question)
             states = layer.feed_forward_chunk(states)
-        chances = decoder.cls(states).softmax(1).cpu()
+        chances = decoder.cls(states).float().softmax(1).cpu()
         return list(zip(paths, chances, strict=True))
 
 

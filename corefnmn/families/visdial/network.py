@@ -121,7 +121,8 @@ class _RoundAnswerer:
         self._network = network
         self._histories: list[tuple[Sentence, ...]] = []
         self._rounds: list[tuple[int, Sentence]] = []  # each one's dialog and question
-        for dialog, (table, asked) in enumerate(zip(batch.tables, batch.questions, strict=True)):
+        questions = (dialog.questions for dialog in batch.dialogs)
+        for dialog, (table, asked) in enumerate(zip(batch.tables, questions, strict=True)):
             turns = _turn_words(table, asked, network.generator.lexicon)
             captions = len(turns) - len(table.rounds)
             self._histories.append(tuple((*caption, 0) for caption in turns[:captions]))

@@ -1,0 +1,57 @@
+"""What a question's wording asks for, and how an answer is worded. This needs no torch."""
+
+import re
+from collections.abc import Mapping
+
+from corefnmn.families.photo import nouns
+from corefnmn.families.photo.vocabulary import COUNTS
+from corefnmn.parsing.labelling import words as english
+from corefnmn.text.lexicon import split
+
+_OPENS_YES_OR_NO = english.AUXILIARIES | english.set_of("has have had any anything anyone")
+_REQUEST = re.compile(r"(?:can|could|would|do) (?:you|u) (?:\w+ ){1,2}(?:wh|how\b)|.*\bdescribe\b")
+_KIND = re.compile(
+    r"\b(?:what|which) (?:is the |are the )?(?:name of the )?"
+    r"(?:(?:kinds?|types?|sorts?|pieces?|items?|articles?) of )*(\w+)( \w+)?"
+)
+_SPELLINGS = {"grey": "gray", "blonde": "blond"}
+_NUMERALS = {str(number): word for number, word in enumerate(COUNTS)}
+
+
+def asks_yes_or_no(question: str) -> bool:
+    """Not so "can you tell what it is?", which is a request."""
+    words = split(question)
+    opener = words[0].removesuffix("n't").partition("'")[0].strip()
+    return opener in _OPENS_YES_OR_NO and not _REQUEST.match(" ".join(words))
+
+
+def asking_word(question: str) -> str:
+    """What, who, where and so on. Colors and counts are told apart, since they have few answers."""
+    found = re.search(r"\b(color|how many|who|where|why|how)\b", question.replace("colour", "color"))
+    return found[1] if found else "what"
+
+
+def kind_asked(question: str) -> str | None:
+    """The listed kind whose sorts answer it: "what kind of animal is that?" asks for an animal."""
+    found = _KIND.search(question)
+    names = [nouns.phrase("".join(filter(None, found.groups()[:n]))) for n in (2, 1)] if found else []
+    return next((name for name in names if name in nouns.SORTS), None)
+
+
+def counts_as_words(answer: str) -> str:
+    return _NUMERALS.get(answer, answer)
+
+
+def short_answers(said: Mapping[str, float]) -> tuple[dict[str, float], dict[str, float]]:
+    """The VQA network's answers in our spelling, with counts as words.
+
+    The parts of "black and white" become answers too. The second result has what each gets so.
+    """
+    answers, in_part = dict[str, float](), dict[str, float]()
+    for text, chance in said.items():
+        words = " ".join(_SPELLINGS.get(word, word) for word in text.split()) or "nothing"
+        words = counts_as_words(words)
+        answers[words] = answers.get(words, 0) + chance
+        for part in words.split(" and ") if " and " in words else ():
+            in_part[part] = in_part.get(part, 0) + chance
+    return dict.fromkeys(in_part, 0.0) | answers, in_part
