@@ -3,8 +3,10 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 # pip compiles no bytecode for an editable install, and Python may be set never to write any.
 COMPILE := $(BIN)/python -m compileall -q corefnmn nmn_lang
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 \
+	--dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test lint
+.PHONY: demo test quick lint
 
 demo: .venv/installed
 	$(BIN)/nmn run examples/05_dialog.nmn --image examples/images/grid1.png
@@ -12,8 +14,10 @@ demo: .venv/installed
 	@echo "To get nmn on your PATH:  source .venv/bin/activate"
 
 test: .venv/installed-all
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 \
-		--dist loadfile --no-loadscope-reorder
+	$(PYTEST)
+
+quick: .venv/installed-all
+	$(PYTEST) -m 'not slow and not pretrained'
 
 lint: .venv/installed-all
 	$(BIN)/ruff check .

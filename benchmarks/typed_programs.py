@@ -26,8 +26,9 @@ class TypedPrograms:
 
     def round(self, size: int) -> Node:
         """A round of `size` modules, at least 3, that the paper's ten alone could not write."""
+        kinds: list[Callable[[int], Node | None]] = [self._holds, self._count, self._describe]
         while True:
-            draw = self._rng.choices([self._holds, self._count, self._describe], [6, 3, 1])[0]
+            draw = self._rng.choices(kinds, [6, 3, 1])[0]
             if (node := draw(size)) is not None:
                 *inner, _ = Program([node]).nodes()
                 if any(part.module not in _UNTYPED for part in inner):

@@ -48,6 +48,7 @@ def test_peak_memory_counts_what_is_held_at_once():
     assert executor.peak_bytes(run, torch.device("cpu")) == pytest.approx(8e6, rel=0.05)
 
 
+@pytest.mark.slow
 def test_the_training_benchmark_does_not_claim_a_target_that_it_missed(data, capsys):
     training.main([str(data), "--json", "--max-steps", "2", "--large", "2", "--device", "cpu"])
     figures = json.loads(capsys.readouterr().out)

@@ -41,6 +41,7 @@ def test_programs_check(source):
     assert nmn_lang.check(source) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", blocks("pycon"))
 def test_python_sessions_print_what_they_show(code, folder):
     test = doctest.DocTestParser().get_doctest(code, {}, "snippet", None, 0)
@@ -48,6 +49,7 @@ def test_python_sessions_print_what_they_show(code, folder):
     assert (failed, attempted > 0) == (0, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if "```console" in p.read_text()], ids=lambda page: page.name
 )

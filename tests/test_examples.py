@@ -28,7 +28,8 @@ def as_cells(attention):
 @pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.name)
 def test_an_example_gives_the_answers_in_its_comments(nmn, grid1, path):
     result = nmn("run", path, "--image", grid1, "--json")
-    assert (result.status, result.err) == (0, "")
+    warnings = re.findall(r"(?m)^# (warning: .*)", path.read_text())
+    assert (result.status, result.err) == (0, "".join(f"{grid1}: {w}\n" for w in warnings))
     answers = [r["answer"] for r in json.loads(result.out)["rounds"] if r["answer"]]
     assert answers == re.findall(r"# -> (\w+)", path.read_text())
 

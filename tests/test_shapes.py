@@ -6,8 +6,10 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 import corefnmn
+import nmn_lang.backend
 
 COLORS = ("blue", "green", "red")  # the arrays are BGR
 MOVES = {"above": (-1, 0), "below": (1, 0), "left_of": (0, -1), "right_of": (0, 1)}
@@ -23,6 +25,7 @@ def examples(queries, count, rng):
         yield image.astype(np.uint8), f"(is {a} ({relation} {b}))", question, answer
 
 
+@pytest.mark.slow
 def test_the_example_learns_and_answers_new_queries(root, tmp_path):
     rng = np.random.default_rng(0)
     queries = list(itertools.product(COLORS, MOVES, COLORS))
@@ -49,4 +52,8 @@ def test_the_examples_use_only_the_public_api(root):
     imported = re.findall(r"(?m)^from corefnmn import (.*)", sources)
     names = {*", ".join(imported).split(", "), *re.findall(r"corefnmn\.(\w+)", sources)}
     assert {"register", "train"} <= names <= {*corefnmn.__all__}
-    assert re.findall(r"(?:from|import) (?:corefnmn|nmn_lang)\.\w+", sources) == []
+    inner = re.findall(
+        r"(?m)^(?:from|import) ((?:corefnmn|nmn_lang)\.[\w.]+)(?: import (.*))?", sources
+    )
+    assert {module for module, _ in inner} == {"nmn_lang.backend"}
+    assert {*", ".join(names for _, names in inner).split(", ")} <= {*nmn_lang.backend.__all__}

@@ -67,6 +67,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_version_1_gives_what_it_gave(name, tmp_path):
     expected = json.loads((ONE / "expected.json").read_text())[name]

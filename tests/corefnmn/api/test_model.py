@@ -55,6 +55,7 @@ def test_the_json_of_a_dialog(model, grid1):
     assert pool[3]["text"] == "Count(Refer[them] & flat): four"
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(program=programs(texts=WORDS))
 def test_the_programs_in_a_result_run_again(model, grid1, program):

@@ -186,10 +186,11 @@ def test_modules_lists_signatures_and_words(nmn):
     assert "And(a, b), a & b" in listing
     assert "left right above below" in listing
     modules = {m["name"]: m for m in json.loads(nmn("modules", "--json").out)["modules"]}
-    assert len(modules) == 10
+    assert len(modules) == 17
     assert modules["Exclude"]["words"] == modules["Find"]["words"] != []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "status"),
     [

@@ -41,6 +41,7 @@ def write_stand_ins(grid1):
     Path("mine.jsonl").write_text("\n".join(lines))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda page: page.name)
 def test_a_pages_commands_succeed(page, request, nmn, grid1, vgg, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -24,6 +24,7 @@ def read(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
+@pytest.mark.slow
 def test_every_figure_follows_from_the_predictions(nmn, data, model, tmp_path):
     blurred = corefnmn.load("digits", "cpu")
     with torch.no_grad():
@@ -76,6 +77,7 @@ def test_without_the_mask_invalid_programs_are_counted_as_wrong(nmn, data, model
         corefnmn.evaluate(data, model, programs="gold", mask=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("programs", ["predicted", "soft"])
 def test_own_history_never_hears_a_true_answer(data, model, tmp_path, monkeypatch, programs):
     if programs == "soft":

@@ -51,6 +51,7 @@ def test_the_shipped_model_has_no_suspect(nmn, data):
     assert groups["distance"] >= {"1", "2", "3"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Find", "Relocate", "Describe", "Refer"])
 def test_a_damaged_module_is_named_and_no_other(model, data, name):
     healthy, damaged = corefnmn.probe(data, model, max_images=IMAGES), deepcopy(model)

@@ -92,6 +92,7 @@ def test_the_terminal_has_each_program_on_a_line_of_its_own(nmn, model, grid1):
     assert pasted == programs(model.ask(DIALOG, grid1))
 
 
+@pytest.mark.slow
 def test_eval_ask_and_a_dialog_agree(model, data, tmp_path):
     """On typeset digits the model errs, so its own answers do change some programs."""
     lines = tmp_path / "rounds.jsonl"
@@ -142,6 +143,7 @@ def test_programs_and_questions_share_a_dialog(model, grid1, before, module):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("question", "said"),
     [

@@ -21,6 +21,7 @@ def test_ordinary_files_give_the_same_answers(model, grid1, tmp_path, kind):
     assert result.warnings == []
 
 
+@pytest.mark.slow
 def test_many_images_give_the_same_answers_compressed_and_enlarged(model, data, monkeypatch):
     names = "JPEG, quality 75", "2x, bilinear", "3.5x, nearest, as JPEG 75"
     monkeypatch.setattr(image_files, "KINDS", {name: image_files.KINDS[name] for name in names})

@@ -42,6 +42,7 @@ def outcome(rounds):
     return [r["answer"] for r in rounds], [(s["module"], s.get("attention")) for s in steps]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SAVED)
 def test_a_program_gives_what_the_clean_file_gives(nmn, model, grid1, tmp_path, kind):
     (folder := tmp_path / "mes programmes d'été").mkdir()

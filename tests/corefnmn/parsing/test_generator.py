@@ -46,6 +46,7 @@ prompts = st.builds(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.integers(0, 999), st.integers(2, 14), st.booleans(), st.lists(prompts, min_size=1))
 def test_every_decoded_string_compiles(seed, limit, memory, some):
@@ -59,6 +60,7 @@ def test_every_decoded_string_compiles(seed, limit, memory, some):
         assert len(names(generator, tokens)) <= limit
 
 
+@pytest.mark.slow
 @given(strategies.layouts(max_statements=4, max_modules=12))
 def test_every_valid_layout_within_the_limit_can_be_decoded(program):
     generator, start = untrained().generator, Start.FIRST_ROUND

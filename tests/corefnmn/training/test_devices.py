@@ -44,6 +44,7 @@ class OnDeviceOnly(TorchDispatchMode):
         return operation(*args, **kwargs or {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", MODELS, ids=str)
 def test_a_step_copies_nothing_to_its_device_and_reads_nothing_back(data, model, changes):
     network = ClassifierNetwork(replace(model.config, **changes), model.vocabulary).to(META)
@@ -128,6 +129,7 @@ def losses(data, folder, tiny, model=(), device="cpu", **training):
     return torch.tensor([[value for key, value in x.items() if "loss" in key] for x in lines])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS, ids=str)
 def test_a_replayed_step_trains_as_the_eager_one_does(data, tmp_path, tiny, graphs, model):
     eager = losses(data, tmp_path / "eager", tiny, model, cuda_graph=False)
@@ -136,6 +138,7 @@ def test_a_replayed_step_trains_as_the_eager_one_does(data, tmp_path, tiny, grap
     assert graphs[0].replays >= 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch_size", [3, 8])
 def test_most_new_batches_fit_the_padding(data, model, batch_size):
     recipe = TrainingConfig(batch_size=batch_size, wordings=0)
@@ -151,6 +154,7 @@ def test_what_no_batch_has_gets_no_padding(data, model):
     assert len(batches(0, Padding.covering(batches)).targets) == 1
 
 
+@pytest.mark.slow
 def test_a_batch_that_does_not_fit_runs_eagerly(data, tmp_path, tiny, graphs, monkeypatch, caplog):
     eager, call = losses(data, tmp_path / "eager", tiny, cuda_graph=False), Batches.__call__
 
@@ -166,6 +170,7 @@ def test_a_batch_that_does_not_fit_runs_eagerly(data, tmp_path, tiny, graphs, mo
     assert "outgrew the padding, and ran eagerly: 1" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_failed_recording_is_announced(data, tmp_path, tiny, graphs, monkeypatch, caplog):
     def refuse(self, run):
         with monkeypatch.context() as patch:  # after the backward pass, and before any change
@@ -179,11 +184,13 @@ def test_a_failed_recording_is_announced(data, tmp_path, tiny, graphs, monkeypat
     assert caplog.text.count("so it runs eagerly: operation not permitted") == 1
 
 
+@pytest.mark.slow
 def test_the_executor_benchmark_agrees_when_it_is_replayed(graphs, capsys):
     executor.main(["--quick", "--json", "--dialogs", "6", "--device", "cpu"])
     assert json.loads(capsys.readouterr().out)["replayed"] == graphs[-1].replays > 5
 
 
+@pytest.mark.slow
 def test_batches_from_other_processes_are_the_same(data, tmp_path, tiny, monkeypatch):
     alone = losses(data, tmp_path / "alone", tiny)
     monkeypatch.setattr(loader, "workers_for", lambda device: 2)

@@ -15,6 +15,8 @@ from corefnmn import NmnError
 from corefnmn.training.checkpoints import TrainingFolder
 from corefnmn.training.errors import ReportedByMainRankError
 
+pytestmark = pytest.mark.slow
+
 # Each process names a folder of its own, as if on a machine of its own.
 SCRIPT = """
 import json, os, sys

@@ -105,6 +105,7 @@ def press_ctrl_c():
     signal.raise_signal(signal.SIGINT)
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_point_of_a_save_loses_nothing(tiny, data, tmp_path):
     options = {"data": str(data), "config": changed(tiny, steps=4), "device": "cpu"}
     command = [sys.executable, "-c", KILLED, json.dumps(options)]
@@ -121,6 +122,7 @@ def test_a_kill_at_any_point_of_a_save_loses_nothing(tiny, data, tmp_path):
     assert first == second
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sets", "paper", "fixed encoder", "dropout"])
 def test_ctrl_c_saves_the_step_under_way(tiny, data, tmp_path, in_step, request, kind):
     config, options = changed(tiny, steps=5, validate_every=4), {"device": "cpu"}
@@ -170,6 +172,7 @@ def test_a_sigterm_to_the_batch_makers_too_still_saves(tiny, data, tmp_path, in_
     assert (heard, torch.multiprocessing.active_children()) == ([3], [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("processes", [1, 2])
 def test_the_command_holds_its_folder_and_saves_on_sigterm(tiny, data, tmp_path, nmn, processes):
     endless = changed(tiny, steps=10**6, validate_every=10**6)
@@ -194,6 +197,7 @@ def test_the_command_holds_its_folder_and_saves_on_sigterm(tiny, data, tmp_path,
     assert processes > 1 or (running.returncode, "Traceback" in said) == (143, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("minutes", "step"), [(0, 3), (10, 2)])
 def test_a_timer_saves_between_validations(tiny, data, tmp_path, in_step, minutes, step):
     in_step(4, lambda: 1 / 0)
@@ -229,6 +233,7 @@ def test_validation_leaves_each_layer_in_its_mode(tiny, data, tmp_path, monkeypa
     assert (len(modes), all(map(all, modes))) == (6, True)
 
 
+@pytest.mark.slow
 def test_a_full_disk_keeps_the_last_checkpoint(tiny, data, tmp_path, in_step, disk):
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     corefnmn.train(data, whole, config=tiny, device="cpu")

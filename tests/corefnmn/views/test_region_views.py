@@ -99,6 +99,7 @@ def test_the_terminal_names_a_maps_regions(printed, result, expected):
     assert max(map(len, text.splitlines())) <= 80
 
 
+@pytest.mark.slow
 def test_the_page_lights_boxes_and_names_the_smallest_under_the_pointer():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:

@@ -66,6 +66,7 @@ def brightness(element):
     return np.asarray(Image.open(io.BytesIO(element.screenshot())).convert("L")).mean()
 
 
+@pytest.mark.slow
 def test_each_round_shows_all_of_its_parts(visit, ten_rounds):
     page, result = visit(ten_rounds[0]), ten_rounds[1]
     sections = page.locator("section").all()
@@ -158,6 +159,7 @@ def test_steps_never_overlap_and_edges_run_forwards(model, root, grid1, path):
             assert sum(c == column and abs(r - row) < 1 for c, r in places.values()) == 1
 
 
+@pytest.mark.slow
 def test_the_commands_write_pages_and_figures(nmn, root, grid1, tmp_path):
     run = "run", root / "examples/06_references.nmn", "--image"
     assert nmn(*run, root / "examples/images", "--trace", tmp_path / "t.html").status == 0

@@ -235,6 +235,7 @@ def batches(**limits):
     return st.lists(dialog, min_size=1, max_size=4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("library", [ToyLibrary, sets_library, paper_library])
 @given(batches(), st.booleans(), st.booleans())
@@ -242,6 +243,7 @@ def test_the_plan_equals_the_interpreter(library, device, batch, in_turn, region
     assert_matches_interpreter(World(library, regions, device), batch, in_turn)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_plan_equals_the_interpreter_on_typed_programs(with_types, device):
     @settings(max_examples=60)
@@ -252,6 +254,7 @@ def test_the_plan_equals_the_interpreter_on_typed_programs(with_types, device):
     run()
 
 
+@pytest.mark.slow
 def test_registered_modules_need_no_edit_to_the_backend(own_modules):
     @settings(max_examples=40)
     @given(batches(), st.booleans())
@@ -261,6 +264,7 @@ def test_registered_modules_need_no_edit_to_the_backend(own_modules):
     run()
 
 
+@pytest.mark.slow
 @settings(max_examples=50)
 @given(batches(), st.booleans())
 def test_a_result_does_not_depend_on_its_batch_mates(batch, in_turn):
@@ -270,12 +274,14 @@ def test_a_result_does_not_depend_on_its_batch_mates(batch, in_turn):
     assert_close(values(together), values(*alone))
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(programs(max_statements=8))
 def test_statement_by_statement_equals_the_whole(program):
     assert_continuing_changes_nothing(World(ToyLibrary), program)
 
 
+@pytest.mark.slow
 def test_a_typed_dialog_can_be_continued(with_types):
     @settings(max_examples=30)
     @given(programs(max_statements=8, modules="all"))
@@ -322,6 +328,7 @@ def assert_linking_changes_nothing(world, dialogs, image_of, in_turn):
     assert_close(world.gradients(ours), world.gradients(whole))
 
 
+@pytest.mark.slow
 @settings(max_examples=50)
 @given(batches(), st.booleans())
 def test_linked_statements_equal_their_whole_dialogs(batch, in_turn):
@@ -329,6 +336,7 @@ def test_linked_statements_equal_their_whole_dialogs(batch, in_turn):
     assert_linking_changes_nothing(World(ToyLibrary), list(map(plain, dialogs)), image_of, in_turn)
 
 
+@pytest.mark.slow
 def test_typed_statements_can_be_linked(with_types):
     @settings(max_examples=25)
     @given(batches(modules="all"), st.booleans())
@@ -367,6 +375,7 @@ def test_what_cannot_be_linked_is_named(source, message):
         linked([parse("Count(Find[a])"), Program(parse(source).statements[-1:])], [0, 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", [ToyLibrary, sets_library, paper_library])
 @settings(max_examples=20)
 @given(batches(), batches(), st.booleans(), st.booleans())
@@ -374,6 +383,7 @@ def test_a_padded_plan_equals_the_unpadded_one(library, batch, other, fits, regi
     assert_padding_changes_nothing(World(library, regions), batch, other, fits)
 
 
+@pytest.mark.slow
 def test_a_typed_plan_can_be_padded(with_types):
     @settings(max_examples=20)
     @given(batches(modules="all"), batches(modules="all"), st.booleans(), st.booleans())

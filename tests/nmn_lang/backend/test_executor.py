@@ -95,6 +95,7 @@ def test_refer_goes_by_equal_text_and_then_by_recency(last, count, dtype):
     assert answers(program, features=SETS.to(dtype))[-1] == count
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(*[programs(texts=st.sampled_from(WORDS))] * 3)
 def test_a_batch_is_each_program_alone(first, second, third):
@@ -250,6 +251,7 @@ def test_a_faulty_text_encoder_is_named():
         answers("Find[a]", run)
 
 
+@pytest.mark.slow
 def test_the_example_learns_from_answers_without_corefnmn(root):
     example = root / "examples" / "own_features.py"
     code = "import runpy, sys; runpy.run_path(sys.argv[1]); assert 'corefnmn' not in sys.modules"

@@ -133,6 +133,7 @@ def expressions(type_):
     return trees.filter(lambda tree: hasattr(tree, "inputs") and type_of(tree) == type_)
 
 
+@pytest.mark.slow
 @LOGICS
 @settings(max_examples=30)
 @given(expressions("truth"), expressions("truth"), st.integers(0, 9))
@@ -142,6 +143,7 @@ def test_de_morgan_holds_on_truths(logic, x, y, seed):
     assert_close([r.value for r in rounds[::2]], [r.value for r in rounds[1::2]])
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(expressions("number"), expressions("number"), st.integers(0, 9))
 def test_greater_is_less_the_other_way(x, y, seed):

@@ -38,6 +38,7 @@ def compiles(names, goal, pool):
     return is_context(program.statements[-1]) == (goal == "context")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("goal", ["context", "attention"])
 @pytest.mark.parametrize("pool", [False, True])
 def test_the_masks_allow_exactly_what_compiles(own_modules, goal, pool):

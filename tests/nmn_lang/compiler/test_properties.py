@@ -12,6 +12,7 @@ from nmn_lang.compiler.lowering import lower
 from nmn_lang.strategies import ill_typed, layouts, programs
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(programs() | layouts() | programs(modules="all") | layouts(modules="all"))
 def test_printing_and_parsing_are_inverses(program):
@@ -25,6 +26,7 @@ def test_any_legal_text_survives(text):
     assert parse(Program([Find(text)]).to_infix()).statements[0].text == text.strip()
 
 
+@pytest.mark.slow
 @given(programs(modules="all"), st.data())
 def test_fmt_is_idempotent_and_keeps_program_and_comments(program, data):
     ends = st.sampled_from(["\n", ";", "\n\n\n", " # note\n", "\r\n#note \r\n\r\n", "; # note\n"])
@@ -85,6 +87,7 @@ def accepted(tokens):
     return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "longest"), [("Find Not And Count", 6), ("Find Not Exist 2 Equal Or", 4)]
 )
@@ -94,6 +97,7 @@ def test_the_checker_accepts_exactly_the_well_typed_short_strings(words, longest
             assert accepted(tokens) == well_typed(tokens), tokens
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(layouts(max_statements=1, max_modules=14, modules="all"), st.data())
 def test_the_checker_accepts_exactly_the_well_typed_strings(layout, data):
@@ -105,6 +109,7 @@ def test_the_checker_accepts_exactly_the_well_typed_strings(layout, data):
     assert accepted(tokens) == well_typed(tokens)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(ill_typed(max_modules=7) | ill_typed(max_modules=7, modules="all"))
 def test_ill_typed_sources_are_refused_for_their_types(source):
@@ -112,6 +117,7 @@ def test_ill_typed_sources_are_refused_for_their_types(source):
         check(source)
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(
     st.sampled_from([None, "all"]).flatmap(
@@ -125,11 +131,13 @@ def test_programs_compile_within_their_limits(program):
     assert not any(node.signature.lacks(node.text) for node in program.nodes())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [Let, Caption])
 def test_programs_reach_every_kind_of_statement(kind):
     assert find(programs(), lambda p: any(isinstance(s, kind) for s in p.statements))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("module", ["Refer", "More", "Between"])
 def test_programs_reach_every_registered_module(own_modules, module):
     assert module in str(find(layouts(), lambda p: module in {n.module for n in p.nodes()}))
@@ -170,6 +178,7 @@ def published_attentions(size):
     return joined + [f"{a} _Transform" for a in published_attentions(size - 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", range(1, 12))
 def test_every_layout_of_the_published_kind_round_trips(size):
     """N2NMN's VQA layouts are all of these four modules, and have at most 12 tokens."""

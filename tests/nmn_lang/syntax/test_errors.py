@@ -181,6 +181,7 @@ def chain(length):
     return "\n".join(["let a0 = Find[a]", *lets, f"a{length - 1}"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("inside", "past", "name"),
     [

@@ -6,6 +6,7 @@ python tests/nmn_lang/syntax/test_fuzz.py -max_total_time=300 $(mktemp -d) examp
 
 import sys
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -32,12 +33,14 @@ def check(data):
     assert message.replace("\n", "").replace("\t", "").isprintable()
 
 
+@pytest.mark.slow
 @settings(max_examples=1500)
 @given(TEXTS.map(str.encode) | TEXTS.map(lambda text: text.encode("utf-16")) | st.binary())
 def test_any_bytes_give_a_program_or_a_message(data):
     check(data)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(
     strategies.programs(modules="all"),

@@ -20,6 +20,7 @@ def trained(data, tmp_path_factory):
     return out
 
 
+@pytest.mark.slow
 def test_a_small_real_run_learns(data, trained):
     log = metrics(trained)
     assert log[0]["accuracy"] < 0.7
@@ -31,6 +32,7 @@ def test_a_small_real_run_learns(data, trained):
         assert min(result.by_type.values()) > 0.9
 
 
+@pytest.mark.slow
 def test_the_train_and_eval_commands(tiny, nmn, data, tmp_path):
     config, out, lines = tmp_path / "config.json", tmp_path / "run", tmp_path / "rounds.jsonl"
     config.write_text(json.dumps(tiny))
@@ -49,6 +51,7 @@ def test_the_train_and_eval_commands(tiny, nmn, data, tmp_path):
     assert "already exists" in nmn(*arguments, "--predictions", lines).err
 
 
+@pytest.mark.slow
 def test_a_run_ends_at_the_accuracy_that_it_was_given(tiny, data, tmp_path):
     config = tiny | {"training": tiny["training"] | {"stop_at": 0}}
     for _ in range(2):
@@ -72,6 +75,7 @@ def changed_parts(old, new):
     return {name.removeprefix("library.nets.").split(".")[0] for name in names}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", ["generator", "Find", "encoder"])
 def test_train_only_changes_just_that_part(tiny, data, tmp_path, model, part):
     config = {"training": tiny["training"] | {"warp": 0, "degrade": 0}}
@@ -92,6 +96,7 @@ def test_a_model_without_a_generator_is_given_one(tiny, data, tmp_path, grid1):
         corefnmn.train(data, tmp_path / "stuck", preset="small", config=tiny, **options)
 
 
+@pytest.mark.slow
 def test_the_paper_preset_can_start_from_a_trained_encoder(tiny, data, tmp_path, model, grid1):
     config = {"training": tiny["training"] | {"warp": 0, "degrade": 0, "wordings": 0}}
     options = {"preset": "paper", "init": "digits", "train_only": ["library", "generator"]}
@@ -104,6 +109,7 @@ def test_the_paper_preset_can_start_from_a_trained_encoder(tiny, data, tmp_path,
     assert (again.config, changed_parts(new, again)) == (new.config, {"Find"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", ["sets", "paper"])
 @pytest.mark.parametrize(
     "option", [{"recency": False}, {"refer": False}, {"memory": True}], ids=str
@@ -132,6 +138,7 @@ def test_word_supervision_is_one_of_the_summed_losses(tiny, data, tmp_path):
         assert sum(losses.values()) == pytest.approx(line["loss"], rel=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("baseline", "key"), [("question", "question"), ("image", "image")])
 def test_a_baseline_answers_from_its_one_input(tiny, data, tmp_path, grid1, baseline, key):
     config = tiny | {"model": tiny["model"] | {"baseline": baseline}}
@@ -165,6 +172,7 @@ def test_bad_settings_are_named(data, tmp_path, options, message):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_the_handwritten_benchmark_tells_trained_from_untrained(
     tiny, data, trained, tmp_path, capsys
 ):

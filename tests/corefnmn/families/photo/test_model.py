@@ -52,6 +52,7 @@ def test_the_json_has_regions_in_the_users_pixels(nmn, tiny_photo, coffee, tmp_p
     assert "image/jpeg" in (tmp_path / "t.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_dialog_agrees_with_a_whole_run_and_encodes_once(tiny_photo, coffee, monkeypatch):
     pytest.importorskip("en_core_web_sm")
     model, calls = corefnmn.load(tiny_photo), []
@@ -164,6 +165,7 @@ def test_without_the_extra(nmn, coffee, monkeypatch):
     assert (ran.status, "pip install 'corefnmn[photo]'" in ran.err) == (1, True)
 
 
+@pytest.mark.slow
 def test_without_a_network(coffee, tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -208,6 +210,7 @@ def check_on_the_real_networks(source, image):
     assert [r.answer for r in result.rounds] == re.findall(r"(?m)\) +# (.+)$", source)
 
 
+@pytest.mark.slow
 @pytest.mark.pretrained
 def test_the_examples_rounds_that_need_only_the_real_detector(coffee, monkeypatch):
     monkeypatch.setattr(Describer, "__init__", lambda *_: pytest.fail("the describer was loaded"))
@@ -215,6 +218,7 @@ def test_the_examples_rounds_that_need_only_the_real_detector(coffee, monkeypatc
     check_on_the_real_networks(re.sub(r"(?m)^Describe\[(?!kind\]).*\n", "", source), coffee)
 
 
+@pytest.mark.slow
 @pytest.mark.pretrained
 def test_the_whole_example_on_the_real_detector_and_describer(coffee):
     check_on_the_real_networks(coffee.with_suffix(".nmn").read_text(), coffee)

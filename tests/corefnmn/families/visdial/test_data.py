@@ -40,6 +40,7 @@ def test_a_text_is_found_as_a_run_or_word_by_word():
     assert spans[:6] == (0b11000000, 0b100000, 0, 0, 0, 0b101)
 
 
+@pytest.mark.slow
 def test_options_are_read_from_disk_in_any_order(world, trained):
     file, split = DialogFile(world.splits["train"]), VisDial(world.data, "train")
     split.use_lexicon(trained.generator.lexicon, True)

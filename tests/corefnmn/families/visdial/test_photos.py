@@ -36,6 +36,7 @@ def photos(world, make_vgg, fit, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_ask_on_the_photo_equals_eval_on_its_stored_features(photos, tmp_path):
     """Eval is given the model's own answers as the true ones."""
     model = corefnmn.load(photos / "model")

@@ -23,6 +23,8 @@ from corefnmn.nn.modes import evaluating
 from corefnmn.training.checkpoints import TrainingFolder
 from corefnmn.training.world import World
 
+pytestmark = pytest.mark.slow
+
 RECIPE = replace(PRESETS["small"].training, batch_size=5, negatives=3)
 
 
