@@ -43,14 +43,10 @@ LONG = (
 )
 
 
-def pytest_collection_modifyitems(items):
-    """The long files go first, so that the workers end together."""
-    items.sort(key=lambda item: not item.path.stem.startswith(LONG))
-
-
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A test is slow if it needs a model to be trained first."""
+    """The long files go first, so that the workers end together. Training first is slow."""
+    items.sort(key=lambda item: not item.path.stem.startswith(LONG))
     for item in items:
         if "trained" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
