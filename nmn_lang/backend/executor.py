@@ -59,6 +59,8 @@ class Executor(nn.Module):
     ) -> None:
         super().__init__()
         found = resolve(modules)
+        if not (encode_text is None or callable(encode_text)):
+            raise NmnError(f"encode_text must be a function, not {inputs.describe(encode_text)}")
         self.signatures = {network: signature for network, (signature, _) in found.items()}
         self.nets = nn.ModuleDict({network: net for network, (_, net) in found.items()})
         self.context_format = context_format or ContextFormat()
@@ -85,7 +87,8 @@ class Executor(nn.Module):
             pixels: The B images themselves, in any form, for `calls.pixels`.
         """
         images = inputs.image_batch(features, boxes=boxes, valid=valid, pixels=pixels)
-        compiled = inputs.compile_programs(programs, len(features), self._language())
+        language = self._language(has_boxes=boxes is not None)
+        compiled = inputs.compile_programs(programs, len(features), language)
         if not compiled:
             return []
         batch = join([table for _, table in compiled])
@@ -142,13 +145,14 @@ class Executor(nn.Module):
         )
         return run.run(history)
 
-    def _language(self) -> inputs.Language:
+    def _language(self, *, has_boxes: bool) -> inputs.Language:
         return inputs.Language(
             signatures=tuple(self.signatures.values()),
             needs=tuple(
                 (k, net.needs) for k, net in self.nets.items() if isinstance(net, DerivedModule)
             ),
-            knows_only_extremes=isinstance(getattr(self.nets, "Most", None), Most),
+            has_fuzzy_most=isinstance(getattr(self.nets, "Most", None), Most),
+            has_boxes=has_boxes,
         )
 
     def _text_vectors(self, arguments: Sequence[Argument], like: Tensor) -> Tensor:

@@ -17,11 +17,12 @@ from nmn_lang.syntax.program import Program
 
 
 class Language(NamedTuple):
-    """What one executor's programs may use."""
+    """What the programs of one call may use. With a program's text, it is the cache's key."""
 
     signatures: tuple[Signature, ...]  # one for each of its networks
     needs: tuple[tuple[str, tuple[str, ...]], ...]  # the modules that others work through
-    knows_only_extremes: bool  # whether Most is that of `fuzzy_sets`
+    has_fuzzy_most: bool  # the Most of `fuzzy_sets`, which needs boxes and knows six words
+    has_boxes: bool
 
 
 def image_batch(
@@ -110,7 +111,7 @@ def _faults(program: Program, language: Language) -> Iterator[Diagnostic]:
             message = f"this executor has no {lacked} module"
             if missing[0] != name:
                 message += f", which {node.module} needs"
-            names = dict.fromkeys(signature.name for signature in known.values())
+            names = [s.name if key in COMPARISONS else key for key, s in known.items()]
             yield Diagnostic(message, place, f"its modules are {', '.join(names) or 'none'}")
         elif name in known and known[name] not in node.signature.forms:
             message = f"this executor's {node.module} has another signature"
@@ -118,10 +119,9 @@ def _faults(program: Program, language: Language) -> Iterator[Diagnostic]:
         elif node.signature.lacks(node.text):
             message = f"{node.module} lacks its text: a layout can be checked, but not run"
             yield Diagnostic(message, place)
-        elif (
-            name == "Most"
-            and language.knows_only_extremes
-            and str(node.text).casefold() not in EXTREMES
-        ):
-            message = f"Most does not know the word '{shortened(str(node.text))}'"
-            yield Diagnostic(message, place, f"it takes {', '.join(EXTREMES)}")
+        elif name == "Most" and language.has_fuzzy_most:
+            if str(node.text).casefold() not in EXTREMES:
+                message = f"Most does not know the word '{shortened(str(node.text))}'"
+                yield Diagnostic(message, place, f"it takes {', '.join(EXTREMES)}")
+            elif not language.has_boxes:
+                yield Diagnostic("Most needs boxes", place, "call the Executor with boxes=")

@@ -29,6 +29,9 @@ def resolve(modules: Modules) -> dict[str, tuple[Signature, nn.Module]]:
     A module of `fuzzy_sets` gives way to a user's own of its name. The comparisons stay beside
     those, since their operators still mean them.
     """
+    if not isinstance(modules, Mapping | nn.ModuleDict):
+        message = f"modules must be a dict, not {type(modules).__name__}"
+        raise NmnError(message, hint='write fuzzy_sets() | {"Find": MyFind()}')
     found: dict[str, tuple[Signature, nn.Module]] = {}
     own: dict[str, Signature] = {}  # a user's new modules, by folded name
     for key, net in modules.items():
@@ -42,6 +45,9 @@ def resolve(modules: Modules) -> dict[str, tuple[Signature, nn.Module]]:
             raise NmnError(f"the module {signature.name} is given twice")
         found[signature.network] = signature, net
         if is_new:
+            if hasattr(nn.ModuleDict(), signature.name):  # such as `double` or `type`
+                message = f"torch keeps the name {signature.name} for itself"
+                raise NmnError(message, hint=f"call the module {signature.name.capitalize()}")
             own[folded(signature.name)] = signature
             for form in signature.forms:
                 found.setdefault(form.network, (form, net))

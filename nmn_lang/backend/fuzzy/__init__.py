@@ -32,9 +32,9 @@ def fuzzy_sets(logic: Logic = "minmax") -> dict[str, nn.Module]:
     return {
         "Refer": algebra.Refer(),
         "Not": algebra.Not(),
-        "And": algebra.ProductAnd() if is_product else algebra.And(),
-        "Or": algebra.ProductOr() if is_product else algebra.Or(),
-        "Exist": algebra.ProductExist() if is_product else algebra.Exist(),
+        "And": algebra.And(is_product),
+        "Or": algebra.Or(is_product),
+        "Exist": algebra.Exist(is_product),
         "Count": algebra.Count(),
         "Scene": selections.Scene(),
         "Filter": selections.Filter(),

@@ -12,7 +12,14 @@ TINY = 1e-8  # keeps logarithms and quotients of empty maps finite
 
 
 class FuzzySetModule(nn.Module):
-    """A module of `fuzzy_sets`. It has no weights, and reads no text vector itself."""
+    """A module of `fuzzy_sets`. It has no weights, and reads no text vector itself.
+
+    `is_product` chooses the logic: products of probabilities, in place of minima and maxima.
+    """
+
+    def __init__(self, is_product: bool = False) -> None:
+        super().__init__()
+        self.is_product = is_product
 
 
 class Not(FuzzySetModule):
@@ -23,47 +30,28 @@ class Not(FuzzySetModule):
 
 
 class And(FuzzySetModule):
-    """Which things are red cubes? y = min(a, b)."""
+    """Which things are red cubes? y = min(a, b), or a b."""
 
     def forward(self, calls: Calls, a: Tensor, b: Tensor) -> Tensor:
-        return torch.minimum(a, b)
+        return a * b if self.is_product else torch.minimum(a, b)
 
 
 class Or(FuzzySetModule):
-    """Which things are red or blue? y = max(a, b)."""
+    """Which things are red or blue? y = max(a, b), or 1 - (1 - a)(1 - b)."""
 
     def forward(self, calls: Calls, a: Tensor, b: Tensor) -> Tensor:
-        return torch.maximum(a, b)
-
-
-class ProductAnd(FuzzySetModule):
-    """y = a b."""
-
-    def forward(self, calls: Calls, a: Tensor, b: Tensor) -> Tensor:
-        return a * b
-
-
-class ProductOr(FuzzySetModule):
-    """y = 1 - (1 - a)(1 - b)."""
-
-    def forward(self, calls: Calls, a: Tensor, b: Tensor) -> Tensor:
-        return 1 - (1 - a) * (1 - b)
+        return 1 - (1 - a) * (1 - b) if self.is_product else torch.maximum(a, b)
 
 
 class Exist(FuzzySetModule):
-    """Is anything red? P(yes) = max(a)."""
+    """Is anything red? P(yes) = max(a), or 1 - Π (1 - a_i)."""
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # log-probabilities [n, 2]: no, yes
+        if self.is_product:  # in logarithms, which keep their gradient on a large grid
+            none = safe_log(1 - a).sum(1)
+            return torch.stack([none, safe_log(-none.expm1())], dim=1)
         most = a.amax(1)
         return safe_log(torch.stack([1 - most, most], dim=1))
-
-
-class ProductExist(FuzzySetModule):
-    """P(no) = Π (1 - a_i), in logarithms, which keep their gradient on a large grid."""
-
-    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # log-probabilities [n, 2]: no, yes
-        none = safe_log(1 - a).sum(1)
-        return torch.stack([none, safe_log(-none.expm1())], dim=1)
 
 
 class Count(FuzzySetModule):
@@ -101,7 +89,8 @@ class Refer(FuzzySetModule):
 
 
 def safe_log(probabilities: Tensor) -> Tensor:
-    return (probabilities.clamp(min=0) + TINY).log()
+    """A logarithm that is finite at 0, in float16 too, where `TINY` itself is 0."""
+    return (probabilities.clamp(min=0) + max(TINY, torch.finfo(probabilities.dtype).tiny)).log()
 
 
 def _text_numbers(strings: Sequence[str | None], rows: Tensor) -> Tensor:

@@ -55,10 +55,6 @@ class Not(FuzzySetModule):
 class And(FuzzySetModule):
     """Is there both a dog and a cat? P(yes) is the smaller of the two, or their product."""
 
-    def __init__(self, is_product: bool) -> None:
-        super().__init__()
-        self.is_product = is_product
-
     def forward(self, calls: Calls, x: Tensor, y: Tensor) -> Tensor:  # [n, 2]
         (x_no, x_yes), (y_no, y_yes) = x.unbind(1), y.unbind(1)
         if self.is_product:

@@ -30,10 +30,6 @@ class Most(FuzzySetModule):
     Positions are compared by their boxes' centres, or by their areas.
     """
 
-    def __init__(self, is_product: bool) -> None:
-        super().__init__()
-        self.is_product = is_product
-
     def hoist(self, calls: Calls) -> Tensor:  # [n, 2, N]
         """The positions in order, the furthest first; and how many lie beyond each position."""
         if not calls.all_strings:
@@ -99,10 +95,6 @@ class Same(DerivedModule):
     """
 
     needs = ("Describe",)
-
-    def __init__(self, is_product: bool) -> None:
-        super().__init__()
-        self.is_product = is_product
 
     def bound(self, nets: Mapping[str, nn.Module], contexts: ContextFormat) -> nn.Module:
         return _Same(nets["Describe"], contexts, self.is_product)

@@ -215,6 +215,9 @@ def test_a_missing_module_is_located(as_tree):
         (lambda: Executor({"Find": Column(), "find": Column()}), "Find is given twice"),
         (lambda: Executor({Signature("Count", 2): Column()}), "the name Count is taken"),
         (lambda: Executor({"Exclude": Column()}), "Exclude has no network"),
+        (lambda: Executor(fuzzy_sets), "modules must be a dict, not function"),
+        (lambda: Executor({}, encode_text={"a": SETS}), "encode_text must be a function, not dict"),
+        (lambda: Executor({Signature("double", 1): Column()}), "call the module Double"),
         (lambda: fuzzy_sets("crisp"), "unknown logic 'crisp'"),
     ],
 )
@@ -243,6 +246,15 @@ def test_bad_input_is_named(call, message):
 def test_a_faulty_module_is_named(module, function, message):
     with pytest.raises(NmnError, match=message):
         answers("Exist(Find[a]); Count(Find[a])", executor(**{module: Apply(function)}))
+
+
+@pytest.mark.parametrize("logic", ["minmax", "product"])
+def test_half_precision_takes_maps_of_exactly_0_and_1(logic):
+    run, features = executor(**fuzzy_sets(logic)), SETS.half().requires_grad_()
+    program = "Count(Find[b]); Exist(Find[c]); Count(Find[a]) < 3 & Exist(Scene)"
+    assert answers(program, run, features) == [3, 0, 1]
+    sum(round_.value[1] for round_ in run([program], features)[0].rounds).backward()
+    assert features.grad.isfinite().all()
 
 
 def test_a_faulty_text_encoder_is_named():

@@ -230,5 +230,6 @@ def test_what_cannot_run_is_located(without, source, underlined, message):
 
 
 def test_most_says_that_it_needs_boxes():
-    with pytest.raises(NmnError, match=r"Most failed.*no boxes"):
-        executor()(["Most[left](Scene)"], SCENE)
+    with pytest.raises(NmnError, match=r"(?s)Most needs boxes.*boxes=") as raised:
+        executor()(["Count(Most[left](Scene))"], SCENE)
+    assert raised.value.span.text == "Most[left]"
