@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from corefnmn.cli.repl.session import Session
 from nmn_lang.errors import NmnError, Source
+from nmn_lang.signatures import OPERATORS
 from nmn_lang.syntax.lexer import lex
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class _Statements:
         if self._waiting:
             return self._waiting.popleft()
         lines = [self._read("nmn> ")]
-        if _left_open(lines[0]) not in ("(", ",", "&", "|", "~"):
+        if _left_open(lines[0]) not in ("(", ",", *OPERATORS):
             return lines[0]
         with suppress(EOFError):
             while len(lines) < _MOST_LINES and lines[-1].strip()[:1] not in ("", ":"):

@@ -83,9 +83,11 @@ class Session:
         if "[" in line or re.match(r"\s*let\s+\w+\s*=", line) or (call and lookup(call[1])):
             return True
         names = {s.name for s in self._open().program.statements if isinstance(s, Let)}
-        if re.search("[<>=]", line) and all(
-            w in names or lookup(w) for w in re.findall(r"\w+", line)
-        ):
+        compared = re.match(r"[\s(~]*(\w+)\s*(?:[<>=≤≥≠]|!=)", line)
+        if compared and (compared[1] in names or compared[1].isdecimal()):
+            return True
+        words = re.findall(r"\w+", line)
+        if re.search("[<>=]", line) and all(w in names or lookup(w) for w in words):
             return True
         try:
             parse(line, after=self._open().program)

@@ -71,6 +71,15 @@ def test_an_error_neither_ends_it_nor_changes_the_pool(repl, line, message):
 
 def test_a_statement_runs_on_after_an_operator(repl):
     assert repl("Count(", "  Find[red] &  # six of them", "  Find[4]", ")").answers == ["one"]
+    assert repl("(Count(Find[red]) >", "  5)").answers == ["yes"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("n > two", "written in digits"), ("~(n > 99999)", "over the limit"), ("1 < m", "name 'm'")],
+)
+def test_a_faulty_comparison_is_not_taken_for_english(repl, line, message):
+    assert message in repl("let n = Count(Find[4])", line).err
 
 
 def test_pool_and_undo(repl):
