@@ -5,7 +5,7 @@ import textwrap
 from corefnmn.text.vocabulary import Vocabulary, listed
 from nmn_lang.errors import printable
 from nmn_lang.signatures import BUILT_IN, MAX_NUMBER, Signature, registered
-from nmn_lang.syntax.tree import placeholders, usage
+from nmn_lang.syntax.tree import operator_usage, usage
 
 _MOST_LISTED_ANSWERS = 100  # the JSON has all
 _NOTES = 33  # the column at which the lines under a module start
@@ -51,11 +51,7 @@ def as_json(model: str, vocabulary: Vocabulary, known: set[str]) -> dict[str, ob
 
 def _written(signature: Signature) -> str:
     """Such as `And(a, b), a & b`."""
-    if signature.operator is None:
-        return usage(signature)
-    *left, right = placeholders(signature)
-    operation = f"{left[0]} {signature.operator} {right}" if left else signature.operator + right
-    return f"{usage(signature)}, {operation}"
+    return usage(signature) + (f", {operator_usage(signature)}" if signature.operator else "")
 
 
 def _types(signature: Signature, known: set[str]) -> str:

@@ -14,6 +14,7 @@ from nmn_lang.syntax.tree import (
     Name,
     Node,
     Statement,
+    is_well_typed,
     pop_inputs,
     postorder,
     type_of,
@@ -78,7 +79,7 @@ def _wrong_type(
     hints = [advice] if advice else []
     if value_of(statement).size <= _MOST_MODULES:
         repairs = (_with_value(statement, r) for r in _repairs(statement, operand, wanted, given))
-        meant = next((r for r in repairs if _is_well_typed(r, names)), None)
+        meant = next((r for r in repairs if _is_valid(r, names)), None)
         if meant is not None:
             hints.append(f"did you mean {shortened(infix(meant), 200)}?")
     message = f"{taker} needs {needed} here, but {found}"
@@ -132,12 +133,7 @@ def _with_value(statement: Statement, value: Expression) -> Statement:
     return replace(statement, value=value) if isinstance(statement, Let | Caption) else value
 
 
-def _is_well_typed(statement: Statement, names: Names) -> bool:
+def _is_valid(statement: Statement, names: Names) -> bool:
     root = value_of(statement)
-    if isinstance(statement, Caption) and type_of(root, names) != "attention":
-        return False
-    return all(
-        node.signature.forms_for([type_of(operand, names) for operand in node.inputs])
-        for node in postorder(root)
-        if isinstance(node, Node)
-    )
+    can_stand = not isinstance(statement, Caption) or type_of(root, names) == "attention"
+    return can_stand and is_well_typed(root, names)

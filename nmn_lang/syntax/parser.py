@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 
 from lark import Token, Tree
-from lark.exceptions import UnexpectedToken, VisitError
+from lark.exceptions import UnexpectedInput, UnexpectedToken, VisitError
 from lark.visitors import Transformer_NonRecursive, v_args
 
 from nmn_lang.errors import Diagnostic, NmnError, Source, Span, raise_errors
-from nmn_lang.signatures import OPERATORS, folded, is_reserved, lookup
+from nmn_lang.signatures import OPERATORS, Type, folded, is_reserved, lookup
 from nmn_lang.syntax import limits, syntax_errors
 from nmn_lang.syntax.lexer import grammar, lex, span_of
 from nmn_lang.syntax.program import Program
@@ -22,8 +22,11 @@ from nmn_lang.syntax.tree import (
     Name,
     Node,
     Statement,
+    is_well_typed,
     legal_text,
     pop_inputs,
+    type_of,
+    value_of,
 )
 
 
@@ -79,7 +82,7 @@ def read(source: Source, after: Program | None = None) -> Reading:
     builder = _Builder(source, {_let_name(tokens) or "" for tokens in lexed.statements})
     for earlier in after.statements if after else ():
         if isinstance(earlier, Let):
-            builder.define(earlier.name)
+            builder.define(earlier.name, earlier)
 
     statements: list[Statement | Unreadable] = []
     faults = 0
@@ -97,7 +100,7 @@ def read(source: Source, after: Program | None = None) -> Reading:
             if faults > limits.MAX_ERRORS:
                 break
         if name:
-            builder.define(name)
+            builder.define(name, statements[-1])
     spans = [span_of(source, tokens[0], tokens[-1]) for tokens in lexed.statements]
     return Reading(statements, spans, [*map(_is_rpn, lexed.statements)], lexed.comments)
 
@@ -139,12 +142,12 @@ class _Builder(Transformer_NonRecursive[Token, object]):
         super().__init__(visit_tokens=False)
         self._source = source
         self._all_names = all_names
-        self._names: set[str] = set()
+        self._names: dict[str, Type | None] = {}
         self._hidden_modules: set[str] = set()
 
-    def define(self, name: str) -> None:
+    def define(self, name: str, let: Statement | Unreadable) -> None:
         """Bring a `let` name into scope. It hides any module that is spelled like it."""
-        self._names.add(name)
+        self._names[name] = type_of(let.value, self._names) if isinstance(let, Let) else None
         self._hidden_modules.add(folded(name))
 
     def statement(self, tokens: list[Token]) -> Statement:
@@ -183,8 +186,17 @@ class _Builder(Transformer_NonRecursive[Token, object]):
                 fed += 1
             tree: Tree[Token] = parser.feed_eof(tokens[-1])  # type: ignore[no-untyped-call]
         except UnexpectedToken:
-            raise syntax_errors.unexpected(self._source, tokens, fed, self._names) from None
+            raise syntax_errors.unexpected(
+                self._source, tokens, fed, self._names, self._is_valid
+            ) from None
         return tree
+
+    def _is_valid(self, hint: str) -> bool:
+        """Whether a statement that a hint would suggest parses, and is well-typed."""
+        try:
+            return is_well_typed(value_of(self._built(grammar().parse(hint))), self._names)
+        except (UnexpectedInput, NmnError):
+            return False
 
     def let(self, keyword: Token, name: Token, body: _Part) -> Let:
         return Let(str(name), self._value(body), self._span(name))

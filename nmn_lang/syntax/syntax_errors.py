@@ -1,6 +1,6 @@
 """Names the mistake in a statement that does not parse, and guesses what was meant."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -14,7 +14,7 @@ from nmn_lang.signatures import (
     lookup,
     registered,
 )
-from nmn_lang.syntax.comparison_errors import comparison_error
+from nmn_lang.syntax.comparison_errors import OPENING, comparison_error
 from nmn_lang.syntax.lexer import span_of
 from nmn_lang.syntax.printers import infix, rpn
 from nmn_lang.syntax.tree import (
@@ -22,7 +22,7 @@ from nmn_lang.syntax.tree import (
     Name,
     Node,
     is_context,
-    placeholders,
+    operator_usage,
     reserved_name,
     type_of,
     unknown_module,
@@ -128,8 +128,17 @@ def _unbracketed_text(
     )
 
 
-def unexpected(source: Source, tokens: list[Token], index: int, names: Collection[str]) -> NmnError:
-    """Why the grammar refused `tokens[index]`, or the statement's end if there is none."""
+def unexpected(
+    source: Source,
+    tokens: list[Token],
+    index: int,
+    names: Collection[str],
+    is_valid: Callable[[str], bool],
+) -> NmnError:
+    """Why the grammar refused `tokens[index]`, or the statement's end if there is none.
+
+    `is_valid` says whether a text could stand in the place of the statement.
+    """
     unclosed: list[Token] = []
     for token in tokens[:index]:
         if token == "(":
@@ -152,7 +161,7 @@ def unexpected(source: Source, tokens: list[Token], index: int, names: Collectio
             hint = "to go on in the next line, put the expression in parentheses"
         span = span_of(source, tokens[-1])
         return NmnError(f"an expression must follow {tokens[-1]}", span, hint)
-    if error := comparison_error(source, tokens, index, names):
+    if error := comparison_error(source, tokens, index, names, is_valid):
         return error
     token = tokens[index]
     message, hint = _misplaced(tokens, index, bool(unclosed))
@@ -174,7 +183,11 @@ def _misplaced(tokens: list[Token], index: int, nested: bool) -> tuple[str, str 
     if token.type == "STRAY":
         hint = f"did you mean Find[{shortened(token)}]?" if token[0].isdigit() else None
         hint = _STRAY_HINTS.get(token, hint)
-        if token in ("-", "+", ".", "*", "/") and _is_number(tokens, index + 1):
+        following = lookup(tokens[index + 1]) if index + 1 < len(tokens) else None
+        precedes_number = _is_number(tokens, index + 1) or (
+            following and following.type == "number"
+        )
+        if token in ("-", "+", ".", "*", "/") and precedes_number:
             hint = "numbers are whole, from 0, and the language has no arithmetic"
         return f"'{shortened(token)}' has no meaning here", hint
     if token.type == "TEXT" and _is_number(tokens, index - 1):
@@ -211,11 +224,12 @@ def _is_number(tokens: list[Token], index: int) -> bool:
 
 def _two_operands(tokens: list[Token], index: int, nested: bool) -> tuple[str, str | None]:
     """The message and hint for an operand that stands where an operator should."""
-    for at in (index, index - 1):
+    first = OPENING.get(tokens[0].type, 0)  # `not Exist(a)` is read as RPN, up to its (
+    for at in (index, index - 1, *([first] if tokens[first + 1].type == "NAME" else [])):
         signature = lookup(tokens[at]) if tokens[at].type == "NAME" else None
         operand_follows = at + 1 < len(tokens) and tokens[at + 1].type in _STARTS_OPERAND
         if signature and signature.operator and operand_follows:
-            return _word_for_operator(tokens[at], signature), f"write {_with_operator(signature)}"
+            return _word_for_operator(tokens[at], signature), f"write {operator_usage(signature)}"
     later = (lookup(token) for token in tokens[index:] if token.type == "NAME")
     if tokens[index].type in ("NAME", "NUMBER") and any(s and s.arity for s in later):
         if "(" not in tokens[index:]:
@@ -230,11 +244,6 @@ def _two_operands(tokens: list[Token], index: int, nested: bool) -> tuple[str, s
 
 def _word_for_operator(word: str, signature: Signature) -> str:
     return f"'{word}' is not an infix operator; {signature.name} is written {signature.operator}"
-
-
-def _with_operator(signature: Signature) -> str:
-    *left, right = placeholders(signature)
-    return f"{left[0]} {signature.operator} {right}" if left else f"{signature.operator}{right}"
 
 
 def unknown_word(
@@ -278,6 +287,8 @@ def stack_too_short(words: Sequence[Word], index: int, stack: list[Expression]) 
     if signature.operator and operand and len(stack) == signature.arity - 1:
         meant = shortened(infix(Node(signature.spelling, (*stack, Name(operand)))), 200)
         message = _word_for_operator(word.name, signature)
+        if word.name == signature.operator:
+            message = "RPN does not nest in infix"
         return NmnError(message, word.span, f"did you mean {meant}?")
     hint = f"in RPN the inputs come first; in infix, write {usage(signature)}"
     if operand and signature.arity == len(rest) == 1:

@@ -160,6 +160,15 @@ def type_of(root: Expression, names: Mapping[str, Type | None] | None = None) ->
     return types[0]
 
 
+def is_well_typed(root: Expression, names: Mapping[str, Type | None]) -> bool:
+    """Whether each module takes its inputs. It is quadratic, and meant for checking a hint."""
+    return all(
+        node.signature.forms_for([type_of(operand, names) for operand in node.inputs])
+        for node in postorder(root)
+        if isinstance(node, Node)
+    )
+
+
 def is_context(statement: Statement, names: Mapping[str, Type | None] | None = None) -> bool:
     """Whether a statement gives a context, which makes it a round. `names` is as in `type_of`."""
     if isinstance(statement, Let | Caption):
@@ -207,6 +216,12 @@ def usage(signature: Signature) -> str:
     inputs = ", ".join(placeholders(signature))
     text = "[text]" if signature.reads_text else ""
     return f"{signature.name}{text}" + (f"({inputs})" if inputs else "")
+
+
+def operator_usage(signature: Signature) -> str:
+    """How a module that has an operator is written with it, such as `a & b`."""
+    *left, right = placeholders(signature)
+    return f"{left[0]} {signature.operator} {right}" if left else f"{signature.operator}{right}"
 
 
 def placeholders(signature: Signature) -> list[str]:
