@@ -43,9 +43,13 @@ LONG = (
 )
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The long files go first, so that the workers end together."""
+    """The long files go first, so that the workers end together. Training first is slow."""
     items.sort(key=lambda item: not item.path.stem.startswith(LONG))
+    for item in items:
+        if "trained" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

@@ -66,6 +66,11 @@ SLIPS = [  # source, the underlined text, part of the message, part of the hint
     ("Count(Scene) >= 2", ">=", "has no >=", "~(Count(Scene) < 2)?"),
     ("let b = 1 <= 2 != 3", "<=", "has no <=", "let b = ~(1 > 2) & ~(2 == 3)?"),
     ("Scene Count 2 >=", ">=", "has no >=", "~(x < y)"),
+    ("not Exist(Find[a])", "(", "Not is written ~", "write ~a"),
+    ("let b = not Exist(Scene)", "(", "Not is written ~", "write ~a"),
+    ("Count(Find[a]) + Count(Find[b])", "+", "no meaning", "no arithmetic"),
+    ("Not(Find[a]) Find[b]", "Find", "an operator is missing", "& or |"),
+    ("Scene Count > 2", ">", "RPN does not nest", "Count(Scene) > 2?"),
     ("Count(Scene) > 2.5", ".", "no meaning", "whole"),
     ("Count(Scene) > two", "two", "unknown", "digits: 2"),
     ("Scene Count 2", "Scene Count", "left over", "Equal, Greater or Less"),
@@ -101,6 +106,13 @@ def test_each_slip_has_its_own_message(source, underlined, message, hint):
         "Count(Exist(Find[a]))",
         "Count(Find[a] & Exist(Find[b]))",
         "Scene == Scene",
+        "Count(Scene) > 2 == Exist(Scene)",
+        "let e = ~Exist(Scene); 3 > 2 == e",
+        "~Count(Scene) >= 2",
+        "~1 < Count(Scene) < 3",
+        "Exist(Find[a]) => Exist(Find[b])",
+        "Count(Scene) >= 10000",
+        "Count(Scene) >= & 1 < 2",
     ],
 )
 def test_no_program_is_suggested_where_it_would_be_a_guess_at_the_meaning(source):
@@ -181,6 +193,7 @@ def chain(length):
     return "\n".join(["let a0 = Find[a]", *lets, f"a{length - 1}"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("inside", "past", "name"),
     [
