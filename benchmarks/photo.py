@@ -1,4 +1,4 @@
-"""The photo model's accuracy, calibration and speed, on one half of the photos.
+"""The photo model's modules, against COCO's boxes and captions, on one half of the photos.
 
 python -m benchmarks.photo PHOTOS_DIR [--half tune] [--model DIR]
 """
@@ -6,17 +6,18 @@ python -m benchmarks.photo PHOTOS_DIR [--half tune] [--model DIR]
 import argparse
 import json
 import re
-import time
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
-from statistics import mean, median
 
 import corefnmn
+from benchmarks.photo_marks import Marks
 from benchmarks.photo_set import HALVES, Photo, photos
-from corefnmn.core.results import Round
-from corefnmn.families.photo import attributes, nouns
+from corefnmn.families.photo import attributes, geometry, nouns
+from corefnmn.families.photo.network import PhotoNetwork
 
+_VISIBLE, _APART = 0.01, 0.15  # of the picture: a box's area, and the distance of two centres
 _COLORED = re.compile(rf"(?<!and )(?<![,&] )\b({'|'.join(attributes.COLOR.values)}) (\w+)( \w+)?")
 
 
@@ -33,59 +34,42 @@ def colored_things(captions: Sequence[str]) -> dict[str, set[str]]:
     return found
 
 
-class Scores:
-    def __init__(self, model: corefnmn.Model) -> None:
-        self._model = model
-        self._marks: dict[str, list[tuple[bool, float]]] = defaultdict(list)
-        self._measures: dict[str, list[float]] = defaultdict(list)
+def side_by_side(photo: Photo) -> tuple[str, str] | None:
+    """Two kinds of thing, one of each, of which the first is clearly left of the second."""
+    alone = {
+        name: float(boxes[0, ::2].mean())
+        for name, boxes in photo.things.items()
+        if len(boxes) == 1 and geometry.areas(boxes) > _VISIBLE
+    }
+    left, *_, right = sorted(alone, key=alone.__getitem__) if len(alone) > 1 else ("", "")
+    return (left, right) if left and alone[right] - alone[left] > _APART else None
 
-    def add(self, photo: Photo) -> None:
-        started = time.perf_counter()
-        dialog = self._model.dialog(photo.path)
-        self._measures["seconds to encode"].append(time.perf_counter() - started)
-        assert dialog.result.regions is not None
-        self._measures["regions"].append(len(dialog.result.regions))
-        unheard = f"Exist(Find[thing {len(self._measures['regions'])}])"  # which must be encoded
-        self._last(dialog, unheard, "seconds for a round with a new phrase")
-        for question in photo.questions:
-            said = self._last(dialog, question["program"])
-            self._mark(question["kind"], said, {question["answer"]})
-        for name in photo.things:
-            alone = self._last(dialog, f"Count(Find[{name}])")
-            referred = self._last(dialog, f"Exist(Find[{name}]); Count(Refer[them])")
-            self._mark("two rounds agree", referred, {alone.answer})
-            for other in [other for other in photo.things if other != name][:1]:
-                rounds = f"Exist(Find[{name}]); Exist(Find[{other}]); Count(Refer[the {name}])"
-                self._mark("past another thing", self._last(dialog, rounds), {alone.answer})
-        for name, colors in colored_things(photo.captions).items():
-            said = self._last(dialog, f"Describe[color](Find[{name}])", "seconds for Describe")
-            self._mark("color", said, {*colors})
 
-    def to_json(self) -> dict[str, dict[str, float]]:
-        marks = {
-            kind: {
-                "questions": len(pairs),
-                "accuracy": round(mean(is_right for is_right, _ in pairs), 4),
-                "confidence": round(mean(confidence for _, confidence in pairs), 4),
-            }
-            for kind, pairs in sorted(self._marks.items())
+def add_marks(marks: Marks, model: corefnmn.Model, photo: Photo) -> None:
+    assert isinstance(model.network, PhotoNetwork)
+    asked = [(q["kind"], q["program"], {q["answer"]}) for q in photo.questions]
+    for name, colors in colored_things(photo.captions).items():
+        asked.append(("color", f"Describe[color](Find[{name}])", colors))
+    if pair := side_by_side(photo):
+        first, second = sorted(pair)
+        for side, name in zip(("left", "right"), pair, strict=True):
+            most = f"Most[{side}](Find[{first}] | Find[{second}])"
+            program = f"Describe[is this a {first} or a {second}]({most})"
+            asked.append(("which of two, by Most", program, {name}))
+    image = model.network.see_cached(photo.path)
+    results = model.run_batch((image, program) for _, program, _ in asked)
+    for (kind, _, right), result in zip(asked, results, strict=True):
+        marks.add(kind, result.answer in right, result.rounds[-1].confidence)
+    for name, other in list(pairwise(photo.things))[:1]:
+        there = f"Exist(Find[{name}])"
+        programs = {
+            "alone": f"Count(Find[{name}])",
+            "two rounds agree": f"{there}; Count(Refer[them])",
+            "past another thing": f"{there}; Exist(Find[{other}]); Count(Refer[the {name}])",
         }
-        return marks | {
-            name: {"median": round(median(values), 3), "most": round(max(values), 3)}
-            for name, values in self._measures.items()
-        }
-
-    def _last(self, dialog: corefnmn.Dialog, program: str, measure: str | None = None) -> Round:
-        """On an empty pool."""
-        started = time.perf_counter()
-        result = dialog.run(program)
-        if measure:
-            self._measures[measure].append(time.perf_counter() - started)
-        dialog.undo()
-        return result.rounds[-1]
-
-    def _mark(self, kind: str, said: Round, right: set[str | None]) -> None:
-        self._marks[kind].append((said.answer in right, said.confidence or 0))
+        alone, *referred = model.run_batch((image, program) for program in programs.values())
+        for kind, result in zip(list(programs)[1:], referred, strict=True):
+            marks.add(kind, result.answer == alone.answer)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -94,10 +78,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--half", choices=HALVES, default="report")
     parser.add_argument("--model", default="photo")
     options = parser.parse_args(arguments)
-    scores = Scores(corefnmn.load(options.model))
+    model, marks = corefnmn.load(options.model), Marks()
     for photo in photos(options.photos, options.half):
-        scores.add(photo)
-    print(json.dumps(scores.to_json(), indent=1))
+        add_marks(marks, model, photo)
+    print(json.dumps(marks.to_json(), indent=1))
 
 
 if __name__ == "__main__":

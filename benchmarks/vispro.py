@@ -1,112 +1,137 @@
-"""How well `nmn label` resolves the pronouns in the questions of VisPro (Yu et al. 2019).
+"""How well pronouns are resolved on VisPro (Yu et al. 2019): by `nmn label`, and by a photo model.
 
-    python benchmarks/vispro.py val.jsonl [--half test] [--show] [--json]
+    python benchmarks/vispro.py val.jsonl [--model photo] [--half test] [--show] [--json]
 
-Dialogs 1, 3, 5, ... of the file are the dev half, on which the rules were tuned; the others are the
-test half. They are written out in VisDial's format, and the output of `nmn label --json` is scored.
+Dialogs 1, 3, 5, ... of the file are the dev half, on which the rules were tuned and Refer was
+trained; the others are the test half.
 
-A pronoun counts as Refer if its round's `refers` has an entry whose text is that pronoun; the
-second of two equal pronouns needs a second entry. That is right for type 0, which has an
-antecedent, and wrong for type 2, which refers to nothing. The entry's antecedent is right if one of
-the pronoun's labelled antecedents stands in the round named and has exactly the same words, case
-and spacing aside. The looser figure asks only for the same round and the same last word.
+A pronoun counts as Refer if its round has a Refer whose text is that pronoun; the second of two
+equal pronouns needs a second. That is right for one with an antecedent, and wrong for one that
+refers to nothing. The antecedent is right if one of the labelled ones stands in the round named and
+has exactly the same words, case and spacing aside. The looser figure asks only for the same round
+and the same last word.
+
+A model's Refer is asked about every pronoun that has an antecedent, over the pool that its own
+programs make of the true dialog. It gives a thing's words without those before them, such as "a" or
+"two", so the labelled phrase needs only to end in them.
 """
 
 import argparse
-import contextlib
-import io
 import json
 import re
-import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from corefnmn.cli.label import label
+import torch
 
-Record = dict[str, Any]
-_HALVES = {"dev": slice(0, None, 2), "test": slice(1, None, 2), "both": slice(None)}
+import corefnmn
+from corefnmn.datasets import vispro
+from corefnmn.families.photo import nouns
+from corefnmn.families.photo.discourse import Discourse, Mention
+from corefnmn.families.photo.modules.refer import latest_named
+from corefnmn.families.photo.network import PhotoNetwork
+from corefnmn.families.photo.parser import PhotoParser
+from corefnmn.families.photo.reader import Reader
+from corefnmn.parsing.labelling.labeller import Labeller
+from nmn_lang import Program
+from nmn_lang.compiler.lowering import lower
 
-
-def as_visdial(records: Sequence[Record]) -> Record:
-    """Sentence 0 is the caption; questions and answers follow in turn."""
-    questions: list[str] = []
-    answers: list[str] = []
-    dialogs = []
-    for number, record in enumerate(records):
-        caption, *turns = (" ".join(sentence) for sentence in record["sentences"])
-        rounds = [{"question": len(questions) + i} for i in range(len(turns[::2]))]
-        for i in range(len(turns[1::2])):
-            rounds[i]["answer"] = len(answers) + i
-        questions += turns[::2]
-        answers += turns[1::2]
-        dialogs.append({"image_id": number, "caption": caption, "dialog": rounds})
-    return {"data": {"questions": questions, "answers": answers, "dialogs": dialogs}}
+Antecedent = tuple[int, str]  # its round, and its words
+Reading = tuple[bool, Antecedent | None]  # of a pronoun: whether it is a Refer, and what for
 
 
-def labelled(records: Sequence[Record]) -> list[Record]:
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()) as out:
-        path = Path(folder) / "dialogs.json"
-        path.write_text(json.dumps(as_visdial(records)))
-        label(path, as_json=True)
-    return [json.loads(line) for line in out.getvalue().splitlines()]
+def by_labeller(dialog: vispro.Dialog, labeller: Labeller) -> Iterator[Reading]:
+    conversation, labels = labeller.conversation(dialog.caption), []
+    for question, answer in dialog.rounds:
+        labels.append(conversation.ask(question))
+        conversation.add_answer(answer)
+    for pronoun in dialog.pronouns:
+        found = [r for r in labels[pronoun.round - 1].refers if r.text == pronoun.word]
+        own = found[pronoun.repeats : pronoun.repeats + 1]
+        yield bool(own), (own[0].round, own[0].antecedent) if own else None
 
 
-def verdicts(record: Record, labels: Record) -> Iterator[tuple[str, bool, str]]:
-    """For each pronoun of type 0 or 2 in a question: a measure, its outcome, and the case."""
-    places = [i for i, sentence in enumerate(record["sentences"]) for _ in sentence]
-    tokens = [token for sentence in record["sentences"] for token in sentence]
-    for pronoun in record["pronoun_info"]:
-        at, kind = pronoun["current_pronoun"][0], pronoun["reference_type"]
-        place, word = places[at], tokens[at].lower()
-        if place % 2 == 0 or kind == 1:
-            continue
-        repeats = [token.lower() for token in tokens[places.index(place) : at]].count(word)
-        entries = [r for r in labels["rounds"][place // 2]["refers"] if r["text"] == word]
-        entry = entries[repeats] if repeats < len(entries) else None
-        given = entry and (entry["round"], _words(entry["antecedent"]))
-        truths = [
-            ((places[start] + 1) // 2, _words(" ".join(tokens[start : end + 1])))
-            for start, end in pronoun["correct_NPs"]
-        ]
-        question = " ".join(record["sentences"][place])
-        case = f"dialog {labels['image_id']}, round {place // 2 + 1}, '{word}' in: {question}"
-        case += f"  given {given}, labelled {truths}"
-        yield "refer", (entry is not None) == (kind == 0), case
-        yield "always_refer", kind == 0, case
-        if kind == 0:
-            yield "antecedent", given in truths, case
-            ends = [(number, words.split()[-1:]) for number, words in truths]
-            yield "last_word", bool(given and (given[0], given[1].split()[-1:]) in ends), case
+@torch.no_grad()
+def by_model(dialog: vispro.Dialog, reader: Reader) -> list[Reading]:
+    """No photo is needed, since Refer's scorer reads only words."""
+    parser = PhotoParser(reader)
+    turns, history = [parser.parse_caption(dialog.caption)], parser.empty_history()
+    for question, _ in dialog.rounds:
+        history = parser.remember(history, turns[-1], None)
+        turns += parser.parse([question], [history])
+    numbers = [number for number, turn in enumerate(turns) if turn.program is not None]
+    dag = lower(Program(statement for turn in turns for statement in turn.statements.statements))
+    discourse = Discourse(dag, reader.things_in, [dialog.rounds[n - 1][1] for n in numbers[1:]])
+
+    def resolved(text: str, now: int) -> Mention | None:
+        mentions = discourse.mentions(now)
+        if not nouns.pronoun(text):
+            return latest_named(text, mentions)
+        return reader.resolve(mentions, now, text, discourse.question(now)) if mentions else None
+
+    for index, step in enumerate(dag.steps):
+        if step.module == "Refer" and (referent := resolved(step.text or "it", step.round)):
+            discourse.referents[index] = referent
+    readings: list[Reading] = []
+    for pronoun in dialog.pronouns:
+        now = sum(number < pronoun.round for number in numbers)
+        is_refer = ("Refer", pronoun.word, now) in {(s.module, s.text, s.round) for s in dag.steps}
+        referent = resolved(pronoun.word, now)
+        given = referent and (numbers[referent.named_in], referent.phrase.noun)
+        readings.append((is_refer, given))
+    return readings
 
 
-def _words(text: str) -> str:
-    return " ".join(re.findall(r"\w+", text.lower()))
+def verdicts(pronoun: vispro.Pronoun, reading: Reading, *, is_exact: bool) -> dict[str, bool]:
+    (is_refer, given), refers = reading, bool(pronoun.antecedents)
+    found = {"refer": is_refer == refers, "always_refer": refers}
+    if refers:
+        round_, words = given or (-1, "")
+        own = _words(words)
+        truths = [_words(text) for number, text in pronoun.antecedents if number == round_]
+        ends = truths if is_exact else [truth[-len(own) :] for truth in truths]
+        found["antecedent"] = own in ends
+        found["last_word"] = own[-1:] in [truth[-1:] for truth in truths]
+    return found
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.lower())
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=(__doc__ or "").splitlines()[0])
     parser.add_argument("file", type=Path, help="one of VisPro's .jsonl files")
-    parser.add_argument("--half", default="test", choices=_HALVES)
+    parser.add_argument("--half", default="test", choices=vispro.HALVES)
+    parser.add_argument("--model", help="a photo model, to score in the labeller's place")
     parser.add_argument("--show", action="store_true", help="print each pronoun that goes amiss")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args(arguments)
     if not options.file.is_file():
         parser.error(f"{options.file} is not a file")
-    lines = options.file.read_text(encoding="utf-8").splitlines()
-    records = [json.loads(line) for line in lines[_HALVES[options.half]]]
+    dialogs = vispro.read(options.file, options.half)
+    if options.model is None:
+        labeller = Labeller()
+        readings = [list(by_labeller(dialog, labeller)) for dialog in dialogs]
+    else:
+        network = corefnmn.load(options.model).network
+        assert isinstance(network, PhotoNetwork)
+        readings = [by_model(dialog, network.reader) for dialog in dialogs]
     right, total = Counter[str](), Counter[str]()
-    for record, labels in zip(records, labelled(records), strict=True):
-        for measure, is_right, case in verdicts(record, labels):
-            right[measure] += is_right
-            total[measure] += 1
-            if options.show and not is_right and measure in ("refer", "antecedent"):
-                print(f"{measure}: {case}")
+    for dialog, own in zip(dialogs, readings, strict=True):
+        for pronoun, reading in zip(dialog.pronouns, own, strict=True):
+            found = verdicts(pronoun, reading, is_exact=options.model is None)
+            right.update(found)
+            total.update(found.keys())
+            if options.show and not (found["refer"] and found.get("antecedent", True)):
+                question = dialog.rounds[pronoun.round - 1][0]
+                print(f"'{pronoun.word}' in round {pronoun.round}: {question}", end="  ")
+                print(f"given {reading}, labelled {list(pronoun.antecedents)}")
     if options.json:
         print(json.dumps({name: {"right": right[name], "of": n} for name, n in total.items()}))
         return
-    print(f"{options.half} half, {len(records)} dialogs")
+    print(f"{options.half} half, {len(dialogs)} dialogs")
     for name, n in total.items():
         print(f"{name.replace('_', ' '):13}{right[name] / n:7.1%}  ({right[name]} of {n})")
 

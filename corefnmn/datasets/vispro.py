@@ -1,4 +1,4 @@
-"""VisPro (Yu et al. 2019): VisDial dialogs whose pronouns' antecedents its crowd workers labelled."""
+"""VisPro (Yu et al. 2019): VisDial dialogs, with pronouns labelled by its crowd workers."""
 
 from dataclasses import dataclass
 from pathlib import Path

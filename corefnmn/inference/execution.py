@@ -34,11 +34,13 @@ def run_states(states: Sequence[DialogState]) -> list[tuple[DialogState, Result]
     for batch in _batches([state for state in states if state.has_work], table_of):
         tables = [table_of(state.program)[0] for state in batch]
         trace = trace_states(batch, tables)
-        for state, table, result in zip(batch, tables, report(batch, trace), strict=True):
+        readers = [batch[0].image.network.answer_reader(trace, row) for row in range(len(batch))]
+        results = report(batch, trace, readers)
+        for state, table, reader, result in zip(batch, tables, readers, results, strict=True):
             answers = (turn.answer for turn in result.turns if turn.kind != "peek")
             program = replace(state.program, warnings=())
             values = (table, trace) if len(batch) == 1 else None
-            done = Progress(program, (*state.done.answers, *answers), values)
+            done = Progress(program, (*state.done.answers, *answers), values, reader)
             outcomes[state] = replace(state, program=program, done=done), result
     return [outcomes[state] for state in states]
 

@@ -36,7 +36,9 @@ class _Outline(NamedTuple):
     finds: dict[int, tuple[str | None, ...]]  # by round, the texts of its Finds and Filters
 
 
-def report(states: Sequence[DialogState], trace: Trace) -> Iterator[Result]:
+def report(
+    states: Sequence[DialogState], trace: Trace, readers: Sequence[AnswerReader]
+) -> Iterator[Result]:
     """`trace` is of these dialogs, whole. Only the turns that each had not run are reported."""
     network = states[0].image.network
     with evaluating(network):
@@ -53,13 +55,13 @@ def report(states: Sequence[DialogState], trace: Trace) -> Iterator[Result]:
         for row, of_step in zip(rows.tolist(), wave.float().cpu().numpy(), strict=True)
     }
     outline_of, first_step, first_round = cache(_outline), 0, 0
-    for dialog, state in enumerate(states):
+    for state, reader in zip(states, readers, strict=True):
         outline = outline_of(state.program, len(state.done.program.dag.turns))
         steps, rounds = len(state.program.dag.steps), len(outline.last_steps)
         yield _result(
             state,
             outline,
-            network.answer_reader(trace, dialog),
+            reader,
             maps=maps[first_step : first_step + steps],
             weights={i: weights[first_step + i] for i in range(steps) if first_step + i in weights},
             values={
@@ -187,9 +189,7 @@ def _result(
         for place, e in enumerate(dag.pool)
         if e.is_subject
     ]
-    doubts = dict.fromkeys(
-        [*encoding.warnings, *reader.warnings(turns, subjects, encoding.images)]
-    )
+    doubts = dict.fromkeys([*encoding.warnings, *reader.warnings(turns, subjects, encoding.images)])
     return replace(
         state.image.empty_result(),
         warnings=[*(f"{w.place}{w.message}" for w in state.program.warnings), *doubts],

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from corefnmn.core.bound_program import EMPTY, BoundProgram, bind
 from corefnmn.inference.encoded_images import EncodedImage
-from corefnmn.inference.network import DialogInputs, Network
+from corefnmn.inference.network import AnswerReader, DialogInputs, Network
 from corefnmn.parsing.interface import QuestionParser, Utterance, WrittenTurn
 from nmn_lang.backend.calls import Trace
 from nmn_lang.backend.table import Table
@@ -31,6 +31,7 @@ class Progress(NamedTuple):
     program: BoundProgram = EMPTY
     answers: tuple[str | None, ...] = ()  # of the caption, which is None, and of each round
     values: tuple[Table, Trace] | None = None  # to go on from; kept only if it ran alone
+    reader: AnswerReader | None = None  # of its last run
 
 
 @dataclass(frozen=True, eq=False)

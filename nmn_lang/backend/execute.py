@@ -9,7 +9,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from nmn_lang.backend.calls import Calls, Entries, Images, Pool, PoolKeys, Trace, projection, read_pool
+from nmn_lang.backend.calls import (
+    Calls,
+    Entries,
+    Images,
+    Pool,
+    PoolKeys,
+    Trace,
+    projection,
+    read_pool,
+)
 from nmn_lang.backend.plan import Group, NewEntries, Plan, Pools, Stage
 from nmn_lang.backend.store import Store
 from nmn_lang.backend.values import Candidates, ContextFormat, ValueStore, aligned, certain

@@ -40,6 +40,34 @@ def write_describer(folder):
     (folder / "tokenizer_config.json").write_text('{"pad_token": "</s>"}')
 
 
+def write_word_pieces(folder):
+    """A vocabulary for BERT's tokenizer, which spells out all but a few words."""
+    letters = string.ascii_lowercase + string.digits
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "?", "'", "yes", "no", *letters]
+    tokens += [f"##{letter}" for letter in letters]
+    folder.mkdir()
+    (folder / "vocab.txt").write_text("\n".join(tokens))
+    return len(tokens)
+
+
+def write_vqa(folder):
+    import transformers
+
+    text = TOWER | {"vocab_size": write_word_pieces(folder), "encoder_hidden_size": 64}
+    text |= {"bos_token_id": 4, "sep_token_id": 3, "initializer_range": 0.3}
+    config = transformers.BlipConfig(
+        text_config=text, vision_config=VISION | {"initializer_range": 0.3}, initializer_range=0.3
+    )
+    transformers.BlipForQuestionAnswering(config).save_pretrained(folder)
+
+
+def write_text_encoder(folder):
+    import transformers
+
+    sizes = TOWER | {"hidden_size": 384, "vocab_size": write_word_pieces(folder)}
+    transformers.BertModel(transformers.BertConfig(**sizes)).save_pretrained(folder)
+
+
 @pytest.fixture(scope="session")
 def tiny_photo(tmp_path_factory):
     """A model folder."""
@@ -47,10 +75,22 @@ def tiny_photo(tmp_path_factory):
     with torch.random.fork_rng():
         torch.manual_seed(0)
         write_detector(folder / "owl"), write_describer(folder / "siglip")
-    settings = {"detector": "owl", "describer": "siglip", "least_logit": -1e6}
-    config = {"format": "corefnmn-photo", "version": 1, "model": settings}
+        write_vqa(folder / "blip"), write_text_encoder(folder / "bert")
+    settings = {"detector": "owl", "vqa": "blip", "text_encoder": "bert"}
+    settings |= {"least_logit": -1e6, "bf16": False}
+    config = {"format": "corefnmn-photo", "version": 2, "model": settings}
     (folder / "config.json").write_text(json.dumps(config))
     return folder
+
+
+@pytest.fixture(scope="session")
+def old_photo(tiny_photo):
+    """A model folder of version 1, whose modules have only the detector and the describer."""
+    settings = {"detector": "../owl", "describer": "../siglip", "least_logit": -1e6}
+    config = {"format": "corefnmn-photo", "version": 1, "model": settings}
+    (tiny_photo / "old").mkdir()
+    (tiny_photo / "old" / "config.json").write_text(json.dumps(config))
+    return tiny_photo / "old"
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,14 @@
 """GQA's own question files. They are streamed, since the train file is about 800 MB."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NotRequired
 
 from typing_extensions import TypedDict
 
+from corefnmn.datasets import image_folders
+from corefnmn.datasets.photo_dialogs import PhotoDialog, PhotoRound
 from corefnmn.io.formats import errors_at, json_members
 from corefnmn.io.progress import progress
 from corefnmn.io.validation import validated
@@ -53,6 +56,19 @@ def questions(path: Path, title: str, show_progress: bool) -> Iterator[tuple[str
         if is_empty:
             raise _not_gqa(path)
         advance(total - done)
+
+
+def by_photo(path: Path, images: Sequence[Path], most: int | None) -> list[list[PhotoDialog]]:
+    """The questions about the file's first `most` photos, each as a dialog of one round."""
+    rounds = defaultdict(list)
+    for _, asked in questions(path, "reading GQA", show_progress=False):
+        if (name := str(asked["imageId"])) in rounds or most is None or len(rounds) < most:
+            rounds[name].append(PhotoRound(asked["question"], asked.get("answer")))
+    paths = image_folders.by_name(images, rounds)
+    return [
+        [PhotoDialog(paths[name], None, None, (round_,)) for round_ in own]
+        for name, own in rounds.items()
+    ]
 
 
 def _not_gqa(path: Path) -> NmnError:

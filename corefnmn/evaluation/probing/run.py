@@ -184,7 +184,7 @@ def _page(
     )
     maps = {index: cells for index, cells in dialog.maps.items() if index < trial.step}
     state = with_true_maps(image, start, maps)
-    (result,) = report([state], traced([state], [start]))
+    (result,) = report([state], traced([state], [start]), [state.image.network])
     wrong = None if isinstance(trial.got, str) else (trial.got > 0.5) != trial.expected
     note = f"In round {trial.round}, on true inputs, {case.step} {case.fault}."
     return draw(replace(result, warnings=[]), trial.step, note, wrong)

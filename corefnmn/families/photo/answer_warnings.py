@@ -51,7 +51,7 @@ def _about_refer(step: Step, written: str, scene: DialogScene, discourse: Discou
     if not step.replaced and (referent.is_denied or a.max() <= 0.5):
         return f"{written} stands for the {noun}, but no {noun} was found"
     if not nouns.pronoun(text):
-        fits = referent.phrase.head in nouns.covered(nouns.head(text))
+        fits = nouns.is_a(referent.phrase.head, nouns.head(text))
         fits = fits or bool(refer.agreeing(scene, text, a[None]))
         return None if fits else f"nothing in the pool that was found fits {written}"
     latest = next((m for m in discourse.mentions(now) if m.round == now - 1), referent)
@@ -91,7 +91,9 @@ def _about_describe(
         return None
     has = "none"
     if region is not None:
-        has = f"{count or 'none over 0.5'}; it describes the {scene.names[region]} ({a[region]:.2f})"
+        has = (
+            f"{count or 'none over 0.5'}; it describes the {scene.names[region]} ({a[region]:.2f})"
+        )
     return f"{written} needs one region, but its input has {has}"
 
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from corefnmn.core.results import Round
 from corefnmn.datasets.photo_dialogs import PhotoDialog, PhotoRound
+from corefnmn.families.photo.discourse import Discourse
+from corefnmn.families.photo.network import DialogReader
 from corefnmn.families.photo.parser import PhotoParser
 from corefnmn.inference import asking
 from corefnmn.inference.encoded_images import EncodedImage
@@ -21,6 +23,7 @@ class Outcome(NamedTuple):
     given: PhotoRound
     said: Round | None  # None if the question was declined, or the program refused
     history: tuple[str, ...]  # the answers that the dialog had heard before it
+    discourse: Discourse | None  # of its whole dialog; None if nothing of that was run
 
 
 def hold(
@@ -41,11 +44,13 @@ def hold(
         states.append(state if own_history else replace(state, told=told))
         were_run.append(flags)
     held = []
-    for dialog, flags, (_, result) in zip(dialogs, were_run, run_states(states), strict=True):
+    for dialog, flags, (state, result) in zip(dialogs, were_run, run_states(states), strict=True):
         rounds, outcomes, heard = iter(result.rounds), [], tuple[str, ...]()
+        reader = state.done.reader
+        discourse = reader.discourse if isinstance(reader, DialogReader) else None
         for given, was_run in zip(dialog.rounds, flags, strict=True):
             said = next(rounds) if was_run else None
-            outcomes.append(Outcome(given, said, heard))
+            outcomes.append(Outcome(given, said, heard, discourse))
             answer = said and said.answer if own_history else given.answer
             heard += (answer,) if answer else ()
         held.append(outcomes)

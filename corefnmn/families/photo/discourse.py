@@ -29,6 +29,11 @@ class Mention(NamedTuple):
     phrase: Phrase
     has_map: bool  # whether the entry's map is of it; else it has to be found by its words
     is_denied: bool  # its round asked whether it is there, and the answer was no
+    first_round: int | None = None  # where its words stand, if a later round has taken it up
+
+    @property
+    def named_in(self) -> int:
+        return self.round if self.first_round is None else self.first_round
 
 
 @dataclass
@@ -130,15 +135,27 @@ class Discourse:
             return [mention._replace(order=order)] * (len(heads) - order)
 
         is_background = bool(asked) and (answered or steps[subject.step].module in ("Scene", "Or"))
+        taken_up = [  # by pronouns
+            referent._replace(
+                round=round_,
+                source="subject",
+                phrase=self.phrase(index),
+                first_round=referent.named_in,
+            )
+            for index in subject.written
+            if (referent := self.referents.get(index)) and nouns.pronoun(steps[index].text or "")
+        ]
         if round_ and (own.noun or not is_background):
             is_denied = is_no and not asked and not own.referents
-            yield from new(Mention(place, round_, "subject", 0, own, True, is_denied))
-        for index in subject.written:
-            if (referent := self.referents.get(index)) and nouns.pronoun(steps[index].text or ""):
-                yield from new(referent._replace(round=round_, source="subject", phrase=self.phrase(index)))
+            first = next((m.named_in for m in taken_up if m.phrase.noun == own.noun), None)
+            yield from new(Mention(place, round_, "subject", 0, own, True, is_denied, first))
+        for mention in taken_up:
+            yield from new(mention)
         source: Source = "question" if round_ else "caption"
         for index, entry in self._finds(subject):
-            yield from new(Mention(entry, round_, source, 0, self.phrase(index), True, is_no and not asked))
+            yield from new(
+                Mention(entry, round_, source, 0, self.phrase(index), True, is_no and not asked)
+            )
         for phrase in self._things(asked) if is_open else ():
             yield from new(Mention(place, round_, source, 0, phrase, False, is_no))
         if not heads and not round_:  # a caption such as ~Find[dog]
@@ -155,4 +172,6 @@ class Discourse:
         negated = {steps[i].inputs[0] for i in subject.written if steps[i].module == "Not"}
         entries = {e.step: place for place, e in enumerate(self.dag.pool) if not e.is_subject}
         mentioned = self.dag.mentions(subject)
-        return [(step, entries[step]) for step in mentioned if step in entries and step not in negated]
+        return [
+            (step, entries[step]) for step in mentioned if step in entries and step not in negated
+        ]

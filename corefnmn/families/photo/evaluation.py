@@ -36,7 +36,10 @@ def evaluate(network: Network, request: EvaluationRequest) -> Evaluation | Ranki
         raise NmnError("VisDial has no gold programs for a photo model")
     if request.ranks_out and not data.has_free_answers:
         raise NmnError(f"{request.data} lists no answer options, so there are no ranks to write")
-    scores, count = Scores(network, data.has_free_answers), min(len(data), request.max_images or len(data))
+    scores, count = (
+        Scores(network, data.has_free_answers),
+        min(len(data), request.max_images or len(data)),
+    )
     with (
         files.text_file(request.predictions) as file,
         progress("evaluating", count, shown=request.show_progress) as advance,
@@ -57,7 +60,7 @@ def evaluate(network: Network, request: EvaluationRequest) -> Evaluation | Ranki
 
 
 def option_evidence(network: PhotoNetwork, dialog: PhotoDialog, outcome: Outcome) -> heads.Evidence:
-    given, said, history = outcome
+    given, said, history, _ = outcome
     with evaluating(network):
         return options.evidence(
             network.reader,
@@ -81,7 +84,7 @@ class Scores:
     def add(self, dialog: PhotoDialog, outcomes: list[Outcome]) -> Iterator[dict[str, Any]]:
         """Score a dialog's rounds, and yield each one's line of `--predictions`."""
         for number, outcome in enumerate(outcomes, 1):
-            given, said, _ = outcome
+            given, said = outcome.given, outcome.said
             record = {
                 "image": str(dialog.image),
                 "round": number,
@@ -104,7 +107,9 @@ class Scores:
                 programs=programs,
                 options="listed",
                 questions=len(self.ranks),
-                metrics=ranking.metrics(self._true_ranks, self._ndcgs) if self._true_ranks else None,
+                metrics=ranking.metrics(self._true_ranks, self._ndcgs)
+                if self._true_ranks
+                else None,
                 layout_accuracy=None,
                 caption_accuracy=None,
                 short_answers=marked,
@@ -115,11 +120,14 @@ class Scores:
 
     def _mark(self, number: int, outcome: Outcome) -> bool | None:
         """Whether the short answer is right; None if that cannot be told."""
-        given, said, _ = outcome
+        given, said = outcome.given, outcome.said
         answer = said.answer if said else None
         self._tally.check("unread", np.array([said is None]))
         if self._has_free_answers:
-            kind, is_right = marking.mark(given.question or "", given.answer, answer) or (None, None)
+            kind, is_right = marking.mark(given.question or "", given.answer, answer) or (
+                None,
+                None,
+            )
         else:
             kind, is_right = given.type, given.answer and is_same(answer or "", given.answer)
         if is_right is None:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class PhotoFamily(Family):
-    """The family of photo models. They run on pretrained networks, and `fitting` trains the rest."""
+    """Photo models. They run on pretrained networks, and `fitting` trains the rest."""
 
     scores_any_data = True
 

@@ -64,7 +64,9 @@ class SpanGenerator(nn.Module):
         self.previous, self.current = nn.Embedding(END + 1, _SIZE), nn.Embedding(END + 1, _SIZE)
         self.decoder = nn.LSTM(_SIZE, _SIZE, batch_first=True)
         self.reading, self.choosing = _Attention(), _Attention()
-        self.token = nn.Sequential(nn.Linear(2 * _SIZE, _SIZE), nn.ReLU(), nn.Linear(_SIZE, END + 1))
+        self.token = nn.Sequential(
+            nn.Linear(2 * _SIZE, _SIZE), nn.ReLU(), nn.Linear(_SIZE, END + 1)
+        )
 
     def encode(self, words: Tensor, lengths: Tensor) -> Encoded:
         """From the text encoder's states [q, L, word_size]. `lengths` [q] is on the CPU."""

@@ -114,9 +114,9 @@ class PhotoNetwork(Network):
         trace = replace(batch, images=scene).execute(texts, candidates=candidates)
         return PhotoTrace(**vars(trace), scene=scene)
 
-    def answer_reader(self, trace: Trace, dialog: int) -> "_DialogReader":
+    def answer_reader(self, trace: Trace, dialog: int) -> "DialogReader":
         assert isinstance(trace, PhotoTrace)
-        return _DialogReader(self.vocabulary, trace.scene, trace.scene.discourses[dialog])
+        return DialogReader(self.vocabulary, trace.scene, trace.scene.discourses[dialog])
 
     def untrained_plugin(self, module: str, plugin: Implementation) -> PluginModule:
         forms = plugin.signature.forms
@@ -152,7 +152,7 @@ def _encoding(scene: Scene, picture: Picture) -> ImageEncoding:
 
 
 @dataclass(frozen=True)
-class _DialogReader:
+class DialogReader:
     """One dialog's `AnswerReader`."""
 
     vocabulary: Vocabulary

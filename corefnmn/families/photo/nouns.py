@@ -3,7 +3,7 @@
 from functools import cache, lru_cache
 from pathlib import Path
 
-from corefnmn.parsing.labelling.words import PRONOUNS, SOMEBODY, SOMETHING, singular
+from corefnmn.parsing.labelling.words import ANIMALS, FEMALE, MALE, PEOPLE, PRONOUNS, SOMEBODY, SOMETHING, singular
 from corefnmn.text.vocabulary import plain_words
 
 
@@ -109,6 +109,12 @@ def _below(noun: str) -> tuple[str, ...]:
 def covered(noun: str) -> tuple[str, ...]:
     """The noun and all its sorts."""
     return tuple(dict.fromkeys(_below(noun))) if noun in SORTS else (noun,)
+
+
+def is_a(noun: str, kind: str) -> bool:
+    """Whether a noun is that kind, or a sort of it. Many people and animals are not listed."""
+    unlisted = {"person": PEOPLE | MALE | FEMALE, "animal": ANIMALS}.get(kind, ())
+    return noun in covered(kind) or noun in unlisted
 
 
 def places(noun: str) -> list[int]:

@@ -69,7 +69,10 @@ def _agreement(option: str, question: str, said: Mapping[str, float]) -> heads.F
     contained = [answer for answer in said if {*_words(answer)} <= {*words}]
     features = {"is the answer": sum(said[a] for a in contained if _words(a) == words)}
     if contained:
-        features |= {"has an answer": 1, "has, likely": heads.log(sum(map(said.__getitem__, contained)))}
+        features |= {
+            "has an answer": 1,
+            "has, likely": heads.log(sum(map(said.__getitem__, contained))),
+        }
     if stated := marking.short_answer(question, option):
         chance = sum(said.get(answer, 0) for answer in stated[1]) / len(stated[1])
         features |= {stated[0]: 1, f"{stated[0]}, likely": heads.log(chance + 0.01)}

@@ -99,7 +99,10 @@ class PhotoParser(QuestionParser[History, Utterance]):
         for words, *row in zip(sentences, *(part.cpu() for part in generated), strict=True):
             tokens, attention, spans, probability = row
             calls = [
-                (MODULES[token], " ".join(w for w, is_in in zip(words, span, strict=False) if is_in))
+                (
+                    MODULES[token],
+                    " ".join(w for w, is_in in zip(words, span, strict=False) if is_in),
+                )
                 for token, span in zip(tokens.tolist(), spans.tolist(), strict=True)
                 if token != END
             ]
@@ -146,12 +149,14 @@ class PhotoParser(QuestionParser[History, Utterance]):
 
     def _is_foreign(self, words: Words) -> bool:
         """Whether most words are unknown. One unknown word alone may be a rare noun."""
-        unknown = [
-            word
-            for word in words
-            if not word.isdecimal() and self._english.isdisjoint({word, english.singular(word)})
-        ]
+        unknown = [word for word in words if not self._is_english(word)]
         return 2 * len(unknown) > len(words) and (len(words) > 1 or not _is_latin(words[0]))
+
+    def _is_english(self, word: str) -> bool:
+        """The text encoder has the common short words of other languages too."""
+        if word.isdecimal() or not self._english.isdisjoint({word, english.singular(word)}):
+            return True
+        return len(word) > 5 and self._reader.encoder.has_word(word)
 
 
 def _is_latin(word: str) -> bool:

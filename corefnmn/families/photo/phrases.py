@@ -17,7 +17,9 @@ FIRM = 3.0  # they do so by a relation, which the VQA network reads poorly
 HARD = 8.0  # only the map says which thing is meant
 
 _OPENERS = english.DETERMINERS | english.POSSESSIVES
-_SENTENCE_OPENERS = english.AUXILIARIES | english.ASKING | english.set_of("has have had any describe")
+_SENTENCE_OPENERS = (
+    english.AUXILIARIES | english.ASKING | english.set_of("has have had any describe")
+)
 _PREPOSITIONS = english.set_of(
     """on in at near by under behind next beside above below over with without of to inside outside
     from for around between along against across that who which made"""
@@ -109,7 +111,10 @@ def is_clause(text: str) -> bool:
 def is_sentence(text: str) -> bool:
     """Whether a Describe's text is worded as a question, and is not just an attribute or a list."""
     words = split(text)
-    return len(words) > 4 * text.count(",") + 4 or words[0].partition("'")[0].strip() in _SENTENCE_OPENERS
+    return (
+        len(words) > 4 * text.count(",") + 4
+        or words[0].partition("'")[0].strip() in _SENTENCE_OPENERS
+    )
 
 
 def whether_there_is(phrase: Phrase) -> str:
@@ -194,11 +199,17 @@ def _with_names(words: list[str], phrase: Phrase) -> list[str]:
     referents, said = dict(phrase.referents), {english.singular(word) for word in words}
     for place, word in enumerate(words):
         pronoun, _, verb = word.partition("'")
-        noun = referents.get(pronoun := pronoun.strip(), phrase.noun if pronoun in _SUBJECTS else "")
+        noun = referents.get(
+            pronoun := pronoun.strip(), phrase.noun if pronoun in _SUBJECTS else ""
+        )
         if not noun or english.singular(noun.split()[-1]) in said:
             continue
         is_owner = pronoun in english.POSSESSIVES and place + 1 < len(words)
-        if pronoun in english.DEMONSTRATIVES and place + 1 < len(words) and pronoun not in referents:
+        if (
+            pronoun in english.DEMONSTRATIVES
+            and place + 1 < len(words)
+            and pronoun not in referents
+        ):
             continue
         name = f"the {noun}'s" if is_owner else f"the {noun} is" if verb else f"the {noun}"
         return [*words[:place], name, *words[place + 1 :]]

@@ -11,7 +11,9 @@ from corefnmn.text.lexicon import split
 # Each side's axis (x or y), and its direction along it.
 SIDES = {"left": (0, -1), "right": (0, 1), "top": (1, -1), "bottom": (1, 1)}
 _SIDE = "(left|right|top|bottom)"
-_PICTURE = r"(?: (?:hand )?(?:side|part|half))?(?: of (?:the|this) (?:photo|photograph|picture|image))?"
+_PICTURE = (
+    r"(?: (?:hand )?(?:side|part|half))?(?: of (?:the|this) (?:photo|photograph|picture|image))?"
+)
 _PLACE = rf"(?:(?:on|in|at|to) the )?{_SIDE}{_PICTURE}"
 _PLACE_AT_END = re.compile(rf".* (?:on|in|at|to) the {_SIDE}{_PICTURE}")
 _CHOICE = re.compile(rf"\b{_PLACE}(?: of)? or (?:(?:is|are) \w+ )?{_PLACE}(?: of (?P<anchor>.+))?")
@@ -35,7 +37,9 @@ def question(text: str) -> Asked | None:
     """What a Describe's text asks about sides, if anything."""
     said = " ".join(split(text))
     if (choice := _CHOICE.search(said)) and SIDES[choice[1]][0] == SIDES[choice[2]][0]:
-        anchor = choice["anchor"] and re.split(r" (?:that|who|which|in|on|made)\b", choice["anchor"])[0]
+        anchor = (
+            choice["anchor"] and re.split(r" (?:that|who|which|in|on|made)\b", choice["anchor"])[0]
+        )
         return Asked((choice[1], choice[2]), anchor)
     if _WHICH_SIDE.fullmatch(said):
         return Asked(("left", "right"))

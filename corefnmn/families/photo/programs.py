@@ -22,22 +22,30 @@ _CHATTER = english.FILLERS | english.set_of(
     """q question user human hi hey hello well now next and quick one more last wonder was wondering
     curious thanks thank great cool btw pls way nice haha"""
 )
-_IDLE = (_CHATTER - {"one", "more"}) | english.AUXILIARIES | english.SEEING | english.PICTURE
+_IDLE = (_CHATTER - {"one", "more"}) | english.AUXILIARIES | english.SEEING
 _IDLE |= english.set_of(
     """a an the any some this that these those in on at of by all total too anywhere around nearby
     find have has contain contains show shows include includes what what's how many count number
-    either both it they them which who exactly only just"""
+    either both it they them which who exactly only just picture photo image pic photograph scene
+    shot frame view"""
 )
 _ACCOUNTED_FOR_BY = {
     "Not": "no not neither nor without with but all every everything least most",
     "Or": "or",
     "And": "with but",
     "Exclude": "other another else more",
-    "Equal": "same as different differ color colors",
+    "Equal": "same as different than differ color colors made",
     "Greater": "more than over several multiple",
     "Less": "fewer less than",
     "Relocate": "anything something",
 }
+
+
+class _UnfitError(Exception):
+    """The generated modules do not fit the dialog. `subject` is what they were about."""
+
+    def __init__(self, subject: Node) -> None:
+        self.subject = subject
 
 
 def extreme_of(text: str) -> str | None:
@@ -55,6 +63,8 @@ def build(calls: Calls, words: Sequence[str], known: Collection[str] | None) -> 
         if _is_readable(program) and not _left_out(calls, words):
             return program
         nodes = list(Program([program]).nodes())
+    except _UnfitError as error:
+        nodes = [error.subject]
     except NmnError:  # a module attends to no word
         nodes = []
     subjects = [node for node in nodes if node.module in ("Find", "Refer")]
@@ -122,7 +132,7 @@ def _node(
             person = _PEOPLE.get(nouns.pronoun(words) or "")
             return Find(person) if person else Scene()
         case "Exclude", (earlier,) if earlier.module != "Refer" or not _covers(words, known or ()):
-            return Find(words)  # there is nothing for them to be other than
+            raise _UnfitError(Find(words))  # the pool has nothing for them to be other than
         case "Most", _:
             words = extreme_of(words) or words
         case "Relocate", _:
@@ -137,4 +147,4 @@ def _was_sought(words: str, known: Collection[str]) -> bool:
 
 def _covers(words: str, known: Collection[str]) -> bool:
     """Whether the words name something that is known, as "animals" does a dog."""
-    return not {*map(nouns.head, known)}.isdisjoint(nouns.covered(nouns.head(words)))
+    return any(nouns.is_a(nouns.head(phrase), nouns.head(words)) for phrase in known)

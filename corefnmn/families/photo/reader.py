@@ -38,7 +38,9 @@ class Reader(nn.Module):
         encoder = TextEncoder(name, bf16=self._settings.bf16)
         if encoder.size != size:
             hint = "another text encoder needs the learned parts to be trained again"
-            raise NmnError(f"the text encoder {name} has the size {encoder.size}, not {size}", hint=hint)
+            raise NmnError(
+                f"the text encoder {name} has the size {encoder.size}, not {size}", hint=hint
+            )
         encoder.net.to(next(self.parameters()).device)
         return encoder
 
@@ -77,7 +79,9 @@ class Reader(nn.Module):
         rows = self.nets.prior(self.vectors(questions)).softmax(1).tolist() if questions else []
         return [dict(zip(self.words.answers, row, strict=True)) for row in rows]
 
-    def resolve(self, mentions: Sequence[Mention], now: int, pronoun: str, question: str) -> Mention:
+    def resolve(
+        self, mentions: Sequence[Mention], now: int, pronoun: str, question: str
+    ) -> Mention:
         """What a pronoun in the round `now` stands for. `question` is the text around it.
 
         The mentions of one noun are taken for one thing, so their probabilities add up.

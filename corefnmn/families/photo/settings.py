@@ -1,4 +1,4 @@
-"""A photo model's folder, but for its tensors. It is laid over the built-in one. This needs no torch."""
+"""A photo model's folder, laid over the built-in one, but for its tensors. This needs no torch."""
 
 import os
 from dataclasses import asdict, replace
@@ -35,7 +35,9 @@ class Settings:
     vqa: str
     text_encoder: str
     text_size: Annotated[int, Field(gt=0, le=8192)]  # of the text encoder's vectors
-    describer: str | None  # if given, it ranks the listed attributes' values in the VQA network's place
+    describer: (
+        str | None
+    )  # if given, it ranks the listed attributes' values in the VQA network's place
     detector_alone: bool  # whether Find, Exist and Count read only boxes, and Refer goes by rules
     bf16: bool  # whether the pretrained networks use bfloat16, on a processor that has it
     least_logit: float  # of a box's best noun, plus half its log area, for it to be a region

@@ -26,6 +26,10 @@ class TextEncoder(TextEmbedder):
     def size(self) -> int:
         return int(self.net.config.hidden_size)
 
+    def has_word(self, word: str) -> bool:
+        """Whether the word is one of its tokens."""
+        return bool(self.tokenizer.tokenize(word) == [word])
+
     def embed_words(self, sentences: Sequence[Sequence[str]]) -> Tensor:  # [n, words, 2 * size]
         """Each word's state in the middle layer, which holds more syntax, and in the last.
 
@@ -51,6 +55,11 @@ class TextEncoder(TextEmbedder):
 
     def _tokens(self, texts: Any, **options: bool) -> Any:
         tokens = self.tokenizer(
-            texts, padding=True, truncation=True, max_length=_LONGEST, return_tensors="pt", **options
+            texts,
+            padding=True,
+            truncation=True,
+            max_length=_LONGEST,
+            return_tensors="pt",
+            **options,
         )
         return tokens.to(self.net.device)

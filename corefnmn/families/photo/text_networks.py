@@ -45,7 +45,9 @@ class ReferScorer(nn.Module):
         self.mention = _mlp(text_size, _HIDDEN, _HIDDEN // 3, dropout=0.2)
         self.query = nn.Linear(_HIDDEN // 3 + len(_PRONOUNS), _HIDDEN)
         self.key = nn.Linear(2 * (_HIDDEN // 3) + self.FACTS, _HIDDEN)
-        self.score = nn.Sequential(nn.GELU(), nn.Linear(_HIDDEN, _HIDDEN), nn.GELU(), nn.Linear(_HIDDEN, 1))
+        self.score = nn.Sequential(
+            nn.GELU(), nn.Linear(_HIDDEN, _HIDDEN), nn.GELU(), nn.Linear(_HIDDEN, 1)
+        )
 
     def forward(self, inputs: ReferInputs) -> Tensor:  # [m] logits
         question, mentions = self.question(inputs.question), self.mention(inputs.mentions)
@@ -55,7 +57,9 @@ class ReferScorer(nn.Module):
         return scores
 
 
-def refer_facts(mentions: Sequence[Mention], now: int, pronoun: str, question: str) -> tuple[Tensor, Tensor]:
+def refer_facts(
+    mentions: Sequence[Mention], now: int, pronoun: str, question: str
+) -> tuple[Tensor, Tensor]:
     """The `pronoun` and the `facts` of `ReferInputs`, for a Refer in the round `now`."""
     form, asked = nouns.pronoun(pronoun) or "it", {nouns.head(word) for word in question.split()}
     in_caption = {mention.phrase.head for mention in mentions if mention.source == "caption"}
@@ -64,7 +68,9 @@ def refer_facts(mentions: Sequence[Mention], now: int, pronoun: str, question: s
     for mention in mentions:
         phrase, source = mention.phrase, _SOURCES.index(mention.source)
         earlier = [nouns.pronoun(word) for word, noun in phrase.referents if noun == phrase.noun]
-        places.append([min(now - mention.round, _FARTHEST), min(mention.order, _LAST_ORDER), source])
+        places.append(
+            [min(now - mention.round, _FARTHEST), min(mention.order, _LAST_ORDER), source]
+        )
         flags.append(
             [
                 *(mention.is_denied, denied[phrase.head], phrase.is_plural),
@@ -72,7 +78,9 @@ def refer_facts(mentions: Sequence[Mention], now: int, pronoun: str, question: s
             ]
         )
     sizes = _FARTHEST + 1, _LAST_ORDER + 1, len(_SOURCES)
-    columns = [one_hot(column, size) for column, size in zip(torch.tensor(places).T, sizes, strict=True)]
+    columns = [
+        one_hot(column, size) for column, size in zip(torch.tensor(places).T, sizes, strict=True)
+    ]
     facts = torch.cat([*columns, torch.tensor(flags)], 1).float()
     return one_hot(torch.tensor(_PRONOUNS.index(form)), len(_PRONOUNS)).float(), facts
 

@@ -27,14 +27,18 @@ def asks_yes_or_no(question: str) -> bool:
 
 def asking_word(question: str) -> str:
     """What, who, where and so on. Colors and counts are told apart, since they have few answers."""
-    found = re.search(r"\b(color|how many|who|where|why|how)\b", question.replace("colour", "color"))
+    found = re.search(
+        r"\b(color|how many|who|where|why|how)\b", question.replace("colour", "color")
+    )
     return found[1] if found else "what"
 
 
 def kind_asked(question: str) -> str | None:
     """The listed kind whose sorts answer it: "what kind of animal is that?" asks for an animal."""
     found = _KIND.search(question)
-    names = [nouns.phrase("".join(filter(None, found.groups()[:n]))) for n in (2, 1)] if found else []
+    names = (
+        [nouns.phrase("".join(filter(None, found.groups()[:n]))) for n in (2, 1)] if found else []
+    )
     return next((name for name in names if name in nouns.SORTS), None)
 
 

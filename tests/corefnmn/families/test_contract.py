@@ -83,8 +83,6 @@ def visdial_folder(tmp_path_factory, make_vgg):
 def case(request):
     """A family's model, with a program and questions that it can read."""
     name = request.param
-    if name == "photo":
-        pytest.importorskip("en_core_web_sm")
     fixture = {"photo": "tiny_photo"}.get(name, f"{name}_folder")
     folder = "digits" if name == "classifier" else request.getfixturevalue(fixture)
     word, *questions = WORDS[name]

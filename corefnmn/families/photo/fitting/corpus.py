@@ -1,14 +1,15 @@
 """The labelled text that the generator, Refer, the prior and the option scorer learn from."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from random import Random
 
 from corefnmn.datasets import vispro
+from corefnmn.datasets.gqa import official
 from corefnmn.datasets.gqa.programs import translate
 from corefnmn.datasets.visdial.official import DialogFile
 from corefnmn.families.photo.fitting import examples, gqa_labels, visdial_labels, wordings
@@ -47,7 +48,9 @@ def read(visdial: Path, vispro_file: Path, gqa: Path) -> Corpus:
             dialogs += [dialog] * (split(dialog.caption.text) not in held_out)
             advance(file.megabytes_read - done)
             done = file.megabytes_read
-    by_people = [_with_peoples_labels(dialog, labeller) for dialog in vispro.read(vispro_file, "dev")]
+    by_people = [
+        _with_peoples_labels(dialog, labeller) for dialog in vispro.read(vispro_file, "dev")
+    ]
     return Corpus(dialogs, by_people, list(_gqa_questions(gqa)))
 
 
@@ -63,14 +66,16 @@ def _with_peoples_labels(dialog: vispro.Dialog, labeller: Labeller) -> LabelledD
         ]
         asked = visdial_labels.label_question(labeller.read(question, True), references)
         rounds.append((asked, visdial_labels.label_statement(labeller.read(answer, False))))
-    return LabelledDialog(visdial_labels.label_statement(labeller.read(dialog.caption, False)), tuple(rounds))
+    return LabelledDialog(
+        visdial_labels.label_statement(labeller.read(dialog.caption, False)), tuple(rounds)
+    )
 
 
 def _gqa_questions(path: Path) -> Iterator[tuple[str, Node]]:
     """Each with its label, and again with a pronoun if it is about one thing."""
-    for record in json.loads(path.read_bytes()).values():
-        question = record["question"]
-        if (program := gqa_labels.label(question, translate(record["semantic"]))) is not None:
+    for _, record in islice(official.questions(path, "labelling GQA", True), _MOST_QUESTIONS):
+        question, steps = record["question"], record.get("semantic")
+        if steps and (program := gqa_labels.label(question, translate(steps))) is not None:
             yield question, program
             if changed := gqa_labels.with_pronoun(question, program):
                 yield changed[1:]

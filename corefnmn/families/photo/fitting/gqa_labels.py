@@ -11,7 +11,7 @@ from corefnmn.families.photo import nouns
 from corefnmn.families.photo.programs import extreme_of
 from corefnmn.parsing.labelling.words import singular
 from corefnmn.text.lexicon import split
-from nmn_lang import Describe, Exist, Filter, Find, Most, Node, Program, Refer, Relocate, Scene
+from nmn_lang import Describe, Filter, Find, Most, Node, Program, Refer, Relocate, Scene
 
 _SIDE = re.compile(r"\b(?:to|on) the (?:left|right)(?: side)? of\b(?! the (?:photo|picture|image))")
 _PLACES = ("left", "right", "top", "bottom", "middle", "center")
@@ -81,9 +81,13 @@ def with_pronoun(question: str, program: Node) -> tuple[str, str, Node] | None:
         return None
     (thing,) = finds
     pronoun = "they" if nouns.is_plural(thing) else "it"
-    if nouns.phrase(thing.split()[-1]) in (people := {"man": "he", "boy": "he", "woman": "she", "girl": "she"}):
+    if nouns.phrase(thing.split()[-1]) in (
+        people := {"man": "he", "boy": "he", "woman": "she", "girl": "she"}
+    ):
         pronoun = people[nouns.phrase(thing.split()[-1])]
-    name = re.compile(rf"\b(is|are|does|do) (?:the|this|that|these|those) {re.escape(thing)}\b(?!')")
+    name = re.compile(
+        rf"\b(is|are|does|do) (?:the|this|that|these|those) {re.escape(thing)}\b(?!')"
+    )
     if not name.search(text):
         return None
 

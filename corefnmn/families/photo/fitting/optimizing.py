@@ -24,7 +24,9 @@ def minimize(
     """AdamW with a one-cycle schedule, over the batches in a new order each epoch."""
     rng, steps = Random(0), epochs * len(batches)
     optimizer = torch.optim.AdamW(net.parameters(), learning_rate, weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, learning_rate, steps + 20, pct_start=0.1)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimizer, learning_rate, steps + 20, pct_start=0.1
+    )
     net.train()
     with progress(f"training the {name}", steps) as advance, torch.enable_grad():
         for _ in range(epochs):

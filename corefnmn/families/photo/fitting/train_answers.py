@@ -1,4 +1,4 @@
-"""Trains the two networks that guess an answer from its question alone, and counts the word lists."""
+"""Trains the two networks that guess an answer from its question alone, and counts words."""
 
 import re
 from collections import Counter
@@ -64,7 +64,9 @@ def train_prior(reader: Reader, corpus: Corpus, epochs: int) -> None:
     def loss(rows: Tensor) -> Tensor:
         return cross_entropy(reader.nets.prior(vectors[rows]), targets[rows])
 
-    minimize("prior", reader.nets.prior, torch.randperm(len(pairs)).split(_BATCH), loss, epochs=epochs)
+    minimize(
+        "prior", reader.nets.prior, torch.randperm(len(pairs)).split(_BATCH), loss, epochs=epochs
+    )
 
 
 def train_options(reader: Reader, corpus: Corpus, epochs: int) -> None:

@@ -42,7 +42,10 @@ def train_generator(
 
 def _collate(examples: Sequence[Example], encoder: TextEncoder) -> _Batch:
     words = encoder.embed_words([example.words for example in examples]).half()
-    steps, places = max(len(example.tokens) for example in examples) + 1, torch.arange(words.shape[1])
+    steps, places = (
+        max(len(example.tokens) for example in examples) + 1,
+        torch.arange(words.shape[1]),
+    )
     tokens, spans, tags = [], [], []
     for example in examples:
         program = torch.tensor([*example.tokens, END] if example.tokens else [], dtype=torch.long)

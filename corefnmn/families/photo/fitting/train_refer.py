@@ -71,7 +71,7 @@ def cases_of(reader: Reader, dialogs: Sequence[LabelledDialog]) -> list[Case]:
 
 
 def _cases(reader: Reader, dialog: LabelledDialog) -> Iterator[Case]:
-    """It runs the dialog's labelled programs without a photo, and gives each Refer its antecedent."""
+    """It follows the labelled programs without a photo, and gives each Refer its antecedent."""
     things = {" ".join(split(s.text)): s.things for turn in dialog.rounds for s in turn}
 
     def things_in(text: str) -> Sequence[str]:
@@ -81,7 +81,7 @@ def _cases(reader: Reader, dialog: LabelledDialog) -> Iterator[Case]:
         return things.get(whole, ()) if said else ()
 
     caption = Caption(programs.caption([t for t in dialog.caption.things if split(t)]))
-    dag = lower(Program([caption, *filter(None, (q.program for q, _ in dialog.rounds))]))
+    dag = lower(Program([caption, *(q.program for q, _ in dialog.rounds if q.program is not None)]))
     discourse = Discourse(dag, things_in, [answer.text for _, answer in dialog.rounds])
     for index, step in enumerate(dag.steps):
         if step.module != "Refer":

@@ -18,9 +18,22 @@ from corefnmn.parsing.labelling.labeller import Labeller
 from corefnmn.parsing.labelling.labels import Reference
 from corefnmn.parsing.labelling.phrases import Phrase, Sentence
 from corefnmn.text.lexicon import split
-from nmn_lang import Count, Describe, Exclude, Exist, Filter, Find, Most, Node, Program, Refer, Relocate, Scene
+from nmn_lang import (
+    Count,
+    Describe,
+    Exclude,
+    Exist,
+    Filter,
+    Find,
+    Most,
+    Node,
+    Program,
+    Refer,
+    Relocate,
+    Scene,
+)
 
-_PICTURE = "(?:picture|photo|image|pic|photograph|scene|shot|frame|view|sight|background)"
+_PICTURE = "(?:picture|photo|image|pic|photograph|scene|shot|frame|view|sight)"
 _SEEING = "(?:(?:can|do|could|did) (?:you|u)|are you able to) (?:also )?(?:see|spot|notice)"
 _IDLE = (
     f"(?: (?:(?:are|is) there|there (?:are|is)|{_SEEING}|(?:that )?you can see|(?:can be )?seen"
@@ -31,7 +44,8 @@ _ANY = "(?:(?:any|a|an|some|the) )?"
 _PLACE = r"(?: (?P<clause>(?:on|in|at|near|by|under|behind|next|beside|above|with|\w+ing) .+?))?"
 _EXISTS = re.compile(
     rf"(?:(?:is|are) there |{_SEEING} |(?:is|are) (?=any|.* (?:visible|present|seen|around|shown))"
-    rf"|(?=any|N (?:around|nearby|visible)))(?:{_ANY}(?P<other>other |another )?N(?: or {_ANY}N)*){_IDLE}{_PLACE}{_IDLE}"
+    rf"|(?=any|N (?:around|nearby|visible)))"
+    rf"(?:{_ANY}(?P<other>other |another )?N(?: or {_ANY}N)*){_IDLE}{_PLACE}{_IDLE}"
 )
 _COUNTS = re.compile(rf"how many(?: (?P<other>other ))?(?: N)?{_IDLE}(?: are)?{_PLACE}{_IDLE}")
 _LEAD_IN = re.compile(
@@ -68,8 +82,12 @@ def label_dialogs(file: DialogFile, labeller: Labeller) -> Iterator[LabelledDial
         for round_, label in zip(dialog.rounds, labels.rounds, strict=True):
             if round_.answer is None:
                 break
-            question = label_question(labeller.read(file.questions[round_.question], True), label.refers)
-            rounds.append((question, label_statement(labeller.read(file.answers[round_.answer], False))))
+            question = label_question(
+                labeller.read(file.questions[round_.question], True), label.refers
+            )
+            rounds.append(
+                (question, label_statement(labeller.read(file.answers[round_.answer], False)))
+            )
         yield LabelledDialog(label_statement(labeller.read(dialog.caption, False)), tuple(rounds))
 
 

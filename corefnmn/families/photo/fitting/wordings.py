@@ -9,10 +9,27 @@ from corefnmn.families.photo import attributes, nouns
 from corefnmn.families.photo.vocabulary import COUNTS
 from nmn_lang import Node, parse
 
-_ADJECTIVES = (*attributes.COLOR.values, "big", "small", "old", "wooden", "empty", "open", "striped")
+_ADJECTIVES = (
+    *attributes.COLOR.values,
+    "big",
+    "small",
+    "old",
+    "wooden",
+    "empty",
+    "open",
+    "striped",
+)
 _SLOTS = {
     "adjective": _ADJECTIVES,
-    "state": (*_ADJECTIVES, "sitting", "standing", "lying down", "parked", "wearing a hat", "asleep"),
+    "state": (
+        *_ADJECTIVES,
+        "sitting",
+        "standing",
+        "lying down",
+        "parked",
+        "wearing a hat",
+        "asleep",
+    ),
     "color": attributes.COLOR.values,
     "attribute": ("color", "colour", "material", "shape", "size"),
     "stuff": ("coffee", "water", "wine", "fruit", "bread", "flowers", "milk", "cake"),

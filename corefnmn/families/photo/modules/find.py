@@ -1,4 +1,4 @@
-"""Find: the detector says where a thing is, and the VQA network helps to say whether it is there."""
+"""Find: the detector says where a thing is, and the VQA network helps to say if it is there."""
 
 from collections.abc import Sequence
 

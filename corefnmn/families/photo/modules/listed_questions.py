@@ -1,4 +1,4 @@
-"""A Describe whose text has fixed candidates: an attribute, choices, or one value for a yes or no."""
+"""A Describe whose text has fixed candidates: an attribute, choices, or a value to confirm."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ def attended(a: Tensor) -> int | None:
 
 
 class ListedQuestion:
-    """It is about one region. The detector ranks kinds; the VQA network, or a describer, the rest."""
+    """About one region. The detector ranks kinds; the VQA network, or a describer, the rest."""
 
     def __init__(self, scene: DialogScene, call: Call, a: Tensor, asked: Question) -> None:
         self._scene, self._call, self._asked, self._position = scene, call, asked, attended(a)

@@ -51,7 +51,7 @@ class _AboutNothing:
 
 
 class _Steered:
-    """A question that its input's map steers. Where words name the thing, a weak map steers less."""
+    """A question that its input's map steers. If words name the thing, a weak map steers less."""
 
     def __init__(self, scene: DialogScene, call: Call, a: Tensor, question: str) -> None:
         self.scene, self.call, self.a, self.question = scene, call, a, question

@@ -57,10 +57,10 @@ def _has_context(scene: DialogScene, call: Call) -> bool:
 
 def _what_was_said(call: Call) -> heads.Features:
     """A step inside a round may run before the earlier rounds do, so it hears just the caption."""
-    sorts, features = nouns.covered(call.subject.head), heads.Features()
+    features = heads.Features()
     case = "" if nouns.phrase(call.subject.words) == call.subject.head else ", of the noun alone"
     for mention in call.discourse.mentions(call.round or 1):
-        if mention.phrase.head in sorts and mention.source != "question":
+        if nouns.is_a(mention.phrase.head, call.subject.head) and mention.source != "question":
             said = "denied" if mention.is_denied else "caption" if not mention.round else "affirmed"
             features[said + case] = 1
     return features
@@ -74,12 +74,16 @@ class Count(nn.Module):
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, C]
         scene, each = scene_of(calls), each_call(calls)
-        given_one = pad(count_given_one(scene.of_regions(a)), (0, len(COUNTS)))[:, : len(COUNTS) - 1]
+        given_one = pad(count_given_one(scene.of_regions(a)), (0, len(COUNTS)))[
+            :, : len(COUNTS) - 1
+        ]
         rows = {row: c for row, c in enumerate(each) if scene.has_whole and c.subject.is_exact}
         asks = [Ask(phrases.how_many(call.subject), candidates=_NUMERALS) for call in rows.values()]
         for (row, call), vqa in zip(rows.items(), scene.vqa.ask(asks, may_wait=True), strict=True):
             is_boxed = bool(a[row, -1] < a[row].max())
-            detected = count_given_one(scene.of_regions(a[row, None]) / a[row].max().clamp(min=1e-6))
+            detected = count_given_one(
+                scene.of_regions(a[row, None]) / a[row].max().clamp(min=1e-6)
+            )
             evidence = _count_evidence(scene, call, detected[0].tolist() if is_boxed else (), vqa)
             chances = scene.weigh(evidence, call)
             given_one[row] = a.new_tensor([chances.get(word, 0) for word in COUNTS[1:]])
@@ -99,7 +103,7 @@ def count_given_one(a: Tensor) -> Tensor:  # [n, N] -> [n, N or 1]
 
 
 def likeliest_count(chances: Sequence[float]) -> int:
-    """Zero only where Exist says no. Else each of a crowd's many possible counts would lose to it."""
+    """Zero only where Exist says no. Else each of a crowd's possible counts would lose to it."""
     return 0 if chances[0] > 0.5 else max(range(1, len(chances)), key=chances.__getitem__)
 
 

@@ -60,13 +60,13 @@ def _by_words(scene: DialogScene, call: Call) -> Mention | None:
 
 
 def latest_named(text: str, mentions: Sequence[Mention]) -> Mention | None:
-    """The latest mention of such a thing: "the animal" may be a dog, but "the red car" no blue one."""
-    wanted, sorts = nouns.phrase(text), nouns.covered(nouns.head(text))
-    adjectives = set(wanted.split()) - set(nouns.head(text).split())
+    """The latest mention of such a thing. "The animal" may be a dog; "the red car" no blue one."""
+    wanted, kind = nouns.phrase(text), nouns.head(text)
+    adjectives = set(wanted.split()) - set(kind.split())
     fitting = [
         mention
         for mention in mentions
-        if mention.phrase.head in sorts and adjectives.issubset(mention.phrase.words.split())
+        if nouns.is_a(mention.phrase.head, kind) and adjectives.issubset(mention.phrase.words.split())
         if mention.has_map or mention.source == "answer"
     ]
     return max(fitting, key=lambda m: (not m.is_denied, m.round, -m.order), default=None)
@@ -88,7 +88,7 @@ def agreeing(scene: Scene, text: str, maps: Tensor) -> Tensor:
 def _rule_scores(
     scene: Scene, text: str, query: Tensor, keys: Tensor, maps: Tensor, distance: Tensor
 ) -> Tensor:
-    """Each entry's score [E], by what its map holds. A Find's key is its query; a subject's is 0."""
+    """Each entry's score [E], by its map. A Find's key is its query, and a subject's is 0."""
     form, count = nouns.pronoun(text), (maps > 0.5).sum(1)
     fits = agreeing(scene, text, maps)
     if form is None:  # even if it found nothing: "the cat" is not the dog

@@ -1,11 +1,19 @@
-"""The modules from a map to a map: Filter, Relocate, and the algebra that knows the whole picture."""
+"""From a map to a map: Filter, Relocate, and the algebra that knows of the whole picture."""
 
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
-from corefnmn.families.photo import attributes, geometry, heads, nouns, phrases, positions, relations
+from corefnmn.families.photo import (
+    attributes,
+    geometry,
+    heads,
+    nouns,
+    phrases,
+    positions,
+    relations,
+)
 from corefnmn.families.photo.dialog_scene import Call, DialogScene, each_call, scene_of
 from corefnmn.families.photo.modules.find import find
 from corefnmn.families.photo.steering import YES_OR_NO, Ask, Steering
@@ -26,7 +34,7 @@ class Not(nn.Module):
 
 
 class Most(selections.Most):
-    """Which is the leftmost? The whole picture competes with no region, and stays if none is left."""
+    """Which is the leftmost? The whole picture is no rival, and stays if there is no region."""
 
     def __init__(self) -> None:
         super().__init__(is_product=False)
@@ -133,4 +141,6 @@ def _relation_asks(
     """Whether `other` stands so to `anchor`, and whether `anchor` does to `other`."""
     names = scene.name_of(other), nouns.phrase(subject.noun) or scene.name_of(anchor)
     steering = Steering(tuple(sorted((anchor, other))), phrases.FIRM)
-    return [Ask(f"is the {x} {relation} the {y}?", steering, YES_OR_NO) for x, y in (names, names[::-1])]
+    return [
+        Ask(f"is the {x} {relation} the {y}?", steering, YES_OR_NO) for x, y in (names, names[::-1])
+    ]

@@ -1,0 +1,82 @@
+"""Trains all the learned parts of a photo model from public files: see docs/photo-training.md."""
+
+import sys
+from itertools import islice
+from pathlib import Path
+from random import Random
+from typing import Annotated
+
+import torch
+import typer
+
+from corefnmn.core.devices import choose_device
+from corefnmn.core.model_folder import CONFIG, find_folder
+from corefnmn.datasets import coco
+from corefnmn.datasets.gqa import official
+from corefnmn.datasets.photo_dialogs import visdial_dialogs
+from corefnmn.families.photo import settings
+from corefnmn.families.photo.fitting import boxes, corpus, train_answers
+from corefnmn.families.photo.fitting.train_generator import train_generator
+from corefnmn.families.photo.fitting.train_heads import Photo, familiar_answers, train_heads
+from corefnmn.families.photo.fitting.train_refer import train_refer
+from corefnmn.families.photo.network import PhotoNetwork
+from corefnmn.io import files
+from nmn_lang.errors import NmnError
+
+_PASSES = 3
+
+
+def _file(help_text: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(help=help_text, exists=True, dir_okay=False)
+    return option
+
+
+def fit(
+    *,
+    dialogs: Annotated[Path, _file("VisDial dialogs, of which only the text is read.")],
+    vispro: Annotated[Path, _file("VisPro's labels. Every other line is left for testing.")],
+    visdial: Annotated[Path, _file("VisDial dialogs with options, whose photos are at hand.")],
+    gqa: Annotated[Path, _file("GQA questions, with answers and programs.")],
+    instances: Annotated[Path, _file("COCO's boxes.")],
+    images: Annotated[list[Path], typer.Option(help="A folder of their photos. It may repeat.")],
+    out: Annotated[Path, typer.Option(help="The model folder to write.")],
+    model: Annotated[str, typer.Option(help="Whose settings to take.")] = "photo",
+    max_images: Annotated[int, typer.Option(min=1, help="Of each data set.")] = 300,
+    epochs: Annotated[int, typer.Option(min=1, help="Of each text network.")] = 6,
+    seed: int = 0,
+    device: str = "auto",
+) -> None:
+    """Train the generator, Refer, the priors on answers and the heads of a photo model."""
+    files.refuse_to_overwrite(out / CONFIG, force=False)
+    rng, chosen = Random(seed), settings.read(find_folder(model))
+    torch.manual_seed(seed)
+    boxed = coco.read(instances, images, max_images)
+    photos = [Photo([d], True) for d in islice(visdial_dialogs(visdial, images), max_images)]
+    photos += map(Photo, official.by_photo(gqa, images, max_images))
+    photos += [Photo(asked) for photo in boxed if (asked := boxes.questions(photo, rng))]
+    text = corpus.read(dialogs, vispro, gqa)
+    words = settings.WordLists(
+        answers=train_answers.prior_answers(text),
+        familiar=dict(sorted(familiar_answers(photos).items())),
+        english=train_answers.english_words(text),
+    )
+    network = PhotoNetwork(chosen, words, {}).to(choose_device(device)).eval()
+    reader = network.reader
+    with torch.no_grad():
+        train_generator(
+            reader.nets.generator, reader.encoder, corpus.generator_examples(text, rng), epochs
+        )
+        train_answers.train_prior(reader, text, epochs)
+        train_answers.train_options(reader, text, epochs)
+        train_refer(reader, text, max(1, epochs // 2))
+        reader.nets.half().float()  # as they will be stored
+        network.encoder.settings = boxes.calibrated(network, boxed, rng)
+        train_heads(network, photos, _PASSES)
+    files.write_all(network.folder_contents(out))
+
+
+if __name__ == "__main__":
+    try:
+        typer.run(fit)
+    except NmnError as error:
+        sys.exit(str(error))

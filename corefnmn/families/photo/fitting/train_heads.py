@@ -1,0 +1,129 @@
+"""Fits the heads, by running the model on photos whose answers are known.
+
+A head's evidence depends on the maps before it, and so on other heads. So the photos are gone
+through several times. The VQA network's answers are remembered, which makes the later passes quick.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from corefnmn.datasets.photo_dialogs import PhotoDialog, PhotoRound
+from corefnmn.evaluation import marking
+from corefnmn.families.photo import heads
+from corefnmn.families.photo.dialogs import Outcome, hold
+from corefnmn.families.photo.discourse import Discourse
+from corefnmn.families.photo.evaluation import is_same, option_evidence
+from corefnmn.families.photo.fitting.regression import Case, fit_head
+from corefnmn.families.photo.network import PhotoNetwork
+from corefnmn.families.photo.parser import PhotoParser
+from corefnmn.families.photo.scene import Scene
+from corefnmn.families.photo.steering import Ask, Chances
+from corefnmn.families.photo.wording import counts_as_words
+from corefnmn.io.progress import progress
+from corefnmn.text.lexicon import split
+
+Remembered = dict[Path, dict[Ask, Chances]]
+_PENALTY = 2.0
+# Only fitting gives this feature. It keeps the odds of a question that was asked blind, after a
+# caption, out of Find's own bias.
+_ASKED_BLIND = "asked blind"
+
+
+class Photo(NamedTuple):
+    """All the dialogs about one photo."""
+
+    dialogs: list[PhotoDialog]
+    has_free_answers: bool = False  # people's sentences, as in VisDial
+
+
+def familiar_answers(photos: Sequence[Photo]) -> Counter[str]:
+    """For each short answer to an open question, on how many of these photos it was given."""
+    return Counter(answer for photo in photos for answer in _open_answers(photo))
+
+
+def _open_answers(photo: Photo) -> set[str]:
+    rounds = (round_ for dialog in photo.dialogs for round_ in dialog.rounds if round_.question)
+    answers = {round_.answer for round_ in rounds if round_.answer and not photo.has_free_answers}
+    return answers - {"yes", "no"}
+
+
+def train_heads(network: PhotoNetwork, photos: Sequence[Photo], passes: int) -> None:
+    """The head for options reads all the others' results, so only the last pass fits it."""
+    remembered: Remembered = defaultdict(dict)
+    for done in range(1, passes + 1):
+        cases = collect(network, photos, remembered, with_options=done == passes)
+        network.head_weights = dict(network.head_weights) | fitted(cases)
+
+
+def fitted(cases: dict[str, list[Case]]) -> dict[str, dict[str, float]]:
+    weights = {head: fit_head(cases[head], _PENALTY) for head in sorted(cases)}
+    weights.get("find", {}).pop(_ASKED_BLIND, None)
+    return weights
+
+
+def collect(
+    network: PhotoNetwork, photos: Sequence[Photo], remembered: Remembered, *, with_options: bool
+) -> dict[str, list[Case]]:
+    """Each head's cases. A photo's own answers are not among those that are familiar to it."""
+    cases, words = defaultdict[str, list[Case]](list), network.reader.words
+    with progress("running the model", len(photos)) as advance:
+        for photo in photos:
+            familiar = Counter(words.familiar) - Counter(_open_answers(photo))
+            network.reader.words = replace(words, familiar=dict(familiar))
+            image = network.see_cached(photo.dialogs[0].image)
+            assert isinstance(image.encoding.images, Scene)
+            image.encoding.images.vqa.answers = remembered[photo.dialogs[0].image]
+            held = hold(PhotoParser(network.reader), image, photo.dialogs, own_history=False)
+            for dialog, outcomes in zip(photo.dialogs, held, strict=True):
+                for outcome in outcomes:
+                    for case in _cases(outcome, photo.has_free_answers):
+                        cases[case.evidence.head].append(case)
+                    if with_options and outcome.given.truth is not None:
+                        evidence = option_evidence(network, dialog, outcome)
+                        cases[evidence.head].append(Case(evidence, [str(outcome.given.truth)]))
+            advance()
+    network.reader.words = words
+    return cases
+
+
+def _cases(outcome: Outcome, has_free_answers: bool) -> Iterator[Case]:
+    if outcome.said is None or outcome.discourse is None or not outcome.given.answer:
+        return
+    for evidence in _deciding(outcome.discourse, outcome.said.steps[-1].id):
+        words = [word for word in evidence.candidates if word != heads.OTHER]
+        right = _right_ones(outcome.given, words, has_free_answers)
+        if right == [] and heads.OTHER in evidence.candidates:
+            right = [heads.OTHER]
+        if right and len(right) < len(evidence.candidates):
+            if evidence.head == "find" and has_free_answers:
+                evidence = heads.for_yes("find", evidence.candidates["yes"] | {_ASKED_BLIND: 1})
+            yield Case(evidence, right)
+
+
+def _deciding(discourse: Discourse, last: int) -> list[heads.Evidence]:
+    """The evidence that a round's answer is the truth of: Exist(Find[x]) also teaches Find."""
+    step = discourse.dag.steps[last]
+    wanted = [(last, head) for index, head in discourse.evidence if index == last]
+    if step.module == "Exist":
+        wanted += [(step.inputs[0], "find"), (step.inputs[0], "filter")]
+    elif step.module == "Count":
+        wanted = [(last, "count")]
+    return [discourse.evidence[key] for key in wanted if key in discourse.evidence]
+
+
+def _right_ones(given: PhotoRound, words: Sequence[str], is_free: bool) -> list[str] | None:
+    """The words that are right answers, or None if that cannot be told."""
+    question, truth = given.question or "", given.answer or ""
+    if not is_free:
+        return [word for word in words if is_same(word, truth)]
+    if marking.short_answer(question, truth):
+        return [word for word in words if (marking.mark(question, truth, word) or (0, 0))[1]]
+    if "yes" in words and len(words) == 2:
+        stated = marking.short_answer("is it", truth)
+        return stated and [*stated[1]]
+    said = {counts_as_words(word) for word in split(truth)}
+    is_short = len(said) <= 3 and said.isdisjoint({"tell", "see", "sure", "know", "no", "not"})
+    return [word for word in words if said.issuperset(word.split())] or ([] if is_short else None)
