@@ -3,7 +3,16 @@
 from functools import cache, lru_cache
 from pathlib import Path
 
-from corefnmn.parsing.labelling.words import ANIMALS, FEMALE, MALE, PEOPLE, PRONOUNS, SOMEBODY, SOMETHING, singular
+from corefnmn.parsing.labelling.words import (
+    ANIMALS,
+    FEMALE,
+    MALE,
+    PEOPLE,
+    PRONOUNS,
+    SOMEBODY,
+    SOMETHING,
+    singular,
+)
 from corefnmn.text.vocabulary import plain_words
 
 

@@ -95,6 +95,7 @@ class PhotoParser(QuestionParser[History, Utterance]):
     def _generate(self, sentences: list[Words]) -> None:
         if not sentences:
             return
+        self._reader.vectors([" ".join(words) for words in sentences])  # as a batch, for the prior
         generated = self._reader.nets.generator.generate(self._reader.encode_words(sentences))
         for words, *row in zip(sentences, *(part.cpu() for part in generated), strict=True):
             tokens, attention, spans, probability = row

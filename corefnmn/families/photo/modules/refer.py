@@ -66,7 +66,8 @@ def latest_named(text: str, mentions: Sequence[Mention]) -> Mention | None:
     fitting = [
         mention
         for mention in mentions
-        if nouns.is_a(mention.phrase.head, kind) and adjectives.issubset(mention.phrase.words.split())
+        if nouns.is_a(mention.phrase.head, kind)
+        and adjectives.issubset(mention.phrase.words.split())
         if mention.has_map or mention.source == "answer"
     ]
     return max(fitting, key=lambda m: (not m.is_denied, m.round, -m.order), default=None)

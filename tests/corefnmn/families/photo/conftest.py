@@ -1,7 +1,8 @@
-"""A way to tell the detector what it sees."""
+"""Ways to tell the detector what it sees and the VQA network what to say; and the real networks."""
 
 import json
 import zlib
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ import torch
 
 import corefnmn
 from corefnmn.families.photo.pretrained import Detector
+from corefnmn.families.photo.reader import Reader
+from corefnmn.families.photo.vqa import Vqa
 
 
 @pytest.fixture(autouse=True)
@@ -17,24 +20,21 @@ def own_cache(tmp_path, monkeypatch, request):
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def coffee(root):
     return root / "examples" / "photo" / "coffee.jpg"
 
 
-@pytest.fixture
-def staged(tiny_photo, tmp_path, monkeypatch):
-    """Opens a dialog in which the detector sees these things: (noun, box) or (noun, box, logit)."""
-
+def staging(folder, monkeypatch, version, **networks):
     def encode(_, texts):
         rngs = (np.random.default_rng(zlib.crc32(text.encode())) for text in texts)
         return torch.tensor(np.array([rng.normal(size=64) for rng in rngs]), dtype=torch.float32)
 
     monkeypatch.setattr(Detector, "_encode", encode)
-    settings = {"detector": str(tiny_photo / "owl"), "describer": str(tiny_photo / "siglip")}
-    config = {"format": "corefnmn-photo", "version": 1, "model": settings}
-    (tmp_path / "config.json").write_text(json.dumps(config))
-    model = corefnmn.load(tmp_path, "cpu")
+    settings = {key: str(path) for key, path in networks.items()} | {"bf16": False}
+    config = {"format": "corefnmn-photo", "version": version, "model": settings}
+    (folder / "config.json").write_text(json.dumps(config))
+    model = corefnmn.load(folder, "cpu")
 
     def stage(*things):
         things = [(*thing, 0.0)[:3] for thing in (*things, ("rock", (0, 0, 1, 1), -30.0))]
@@ -45,3 +45,94 @@ def staged(tiny_photo, tmp_path, monkeypatch):
         return model.dialog(np.zeros((100, 200, 3), np.uint8))
 
     return stage
+
+
+@pytest.fixture
+def staged(tiny_photo, tmp_path, monkeypatch):
+    """Opens a dialog in which the detector sees these things: (noun, box) or (noun, box, logit).
+
+    Its folder is of version 1, so the modules have the detector alone.
+    """
+    networks = {"detector": tiny_photo / "owl", "describer": tiny_photo / "siglip"}
+    return staging(tmp_path, monkeypatch, 1, **networks)
+
+
+class Script:
+    """Stands in for the VQA network. It says no to all but what `says` has a part of.
+
+    A value of `says` is an answer, or a pair of them: for a look to the left, and to the right.
+    """
+
+    def __init__(self):
+        self.says, self.batches = {}, []
+
+    @property
+    def asked(self):
+        return [query.question for batch in self.batches for query in batch]
+
+    def answer(self, image, queries):
+        self.batches.append(queries)
+        return [self._chances(query) for query in queries]
+
+    def _chances(self, query):
+        said = next((v for part, v in self.says.items() if part in query.question), "no")
+        if isinstance(said, tuple):
+            columns = query.bias[1:].view(4, 4).amax(0)
+            said = said[bool(columns[2:].max() > columns[:2].max())]
+        return dict.fromkeys(query.candidates, 0.0005) | (
+            {said: 0.99} if said in query.candidates or not query.candidates else {}
+        )
+
+
+@pytest.fixture
+def script(monkeypatch):
+    script = Script()
+    monkeypatch.setattr(Vqa, "answer", script.answer)
+    return script
+
+
+@pytest.fixture
+def scripted(tiny_photo, tmp_path, monkeypatch, script):
+    """As `staged`, with the shipped heads. The VQA network follows `script`, and sees these things.
+
+    The tiny text encoder can read nothing, so a pronoun is the latest mention, and a bat a thing.
+    """
+    monkeypatch.setattr(Reader, "resolve", lambda _, mentions, *rest: mentions[-1])
+    monkeypatch.setattr(Reader, "things_in", lambda _, text: ("bat",) * (text == "bat"))
+    networks = {"detector": "owl", "vqa": "blip", "text_encoder": "bert"}
+    stage = staging(tmp_path, monkeypatch, 2, **{k: tiny_photo / v for k, v in networks.items()})
+
+    def open_dialog(*things):
+        for noun, *_ in things:
+            script.says |= {f"is there a {noun}?": "yes", f"are there any {noun}s?": "yes"}
+        return stage(*things)
+
+    return open_dialog
+
+
+@contextmanager
+def downloading():
+    try:
+        yield
+    except corefnmn.NmnError as error:
+        if "cannot be downloaded" not in error.message:
+            raise
+        pytest.skip(error.message)
+
+
+@pytest.fixture(scope="module")
+def real_photo():
+    """The shipped model, with its networks loaded. It skips if they cannot be downloaded."""
+    with downloading():
+        model = corefnmn.load("photo", "cpu")
+        assert model.encoder.vqa
+        assert model.reader.encoder
+    return model
+
+
+@pytest.fixture(scope="module")
+def real_old_photo(root):
+    with downloading():
+        model = corefnmn.load(root / "tests" / "stored" / "1" / "photo", "cpu")
+        assert model.encoder.describer
+    return model

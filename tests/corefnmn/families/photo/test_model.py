@@ -1,4 +1,4 @@
-"""The wiring, on tiny random networks; and one run of the real ones."""
+"""The wiring, on tiny random networks."""
 
 import io
 import json
@@ -18,7 +18,8 @@ from PIL import Image
 import corefnmn
 from corefnmn import NmnError
 from corefnmn.backbones import hub
-from corefnmn.families.photo.pretrained import Describer, Detector
+from corefnmn.families.photo.pretrained import Describer, Detector, image_pixels
+from corefnmn.families.photo.vqa import Vqa
 
 PROGRAM = "Count(Find[cup]); Describe[color](Find[thing]); Exist(Relocate[on](Refer[them]))"
 
@@ -30,7 +31,7 @@ def test_our_logits_and_boxes_are_those_of_transformers(tiny_photo, coffee):
     tokens = transformers.CLIPTokenizer.from_pretrained(tiny_photo / "owl")(
         ["a photo of a cup", "a photo of a teapot"], padding=True, return_tensors="pt"
     )
-    theirs = detector.net(pixel_values=detector._pixels(image), **tokens)
+    theirs = detector.net(pixel_values=image_pixels(image, detector), **tokens)
     ours = features @ detector.queries(["cup", "teapot"]).T
     torch.testing.assert_close(ours, theirs.logits[0], rtol=1e-3, atol=1e-3)
     centre, sides = theirs.pred_boxes[0].chunk(2, 1)
@@ -45,7 +46,8 @@ def test_the_json_has_regions_in_the_users_pixels(nmn, tiny_photo, coffee, tmp_p
     ran = nmn("run", "-e", PROGRAM, *options, "--json", "--trace", tmp_path / "t.html")
     small, large = map(json.loads, ran.out.splitlines())
     for said, size in ((small, (600, 400)), (large, (3000, 2000))):
-        assert sorted((np.array(said["regions"]) / (size * 2)).tolist()) == boxes[:2].tolist()
+        *regions, whole = (np.array(said["regions"]) / (size * 2)).tolist()
+        assert (sorted(regions), whole) == (boxes[:2].tolist(), [0, 0, 1, 1])
         assert len(said["rounds"][0]["steps"][0]["attention"]) == len(said["regions"])
         assert said["rounds"][0]["count"] >= 0
         assert sum(entry["weight"] for entry in said["rounds"][2]["steps"][0]["pool"]) == 1
@@ -53,20 +55,44 @@ def test_the_json_has_regions_in_the_users_pixels(nmn, tiny_photo, coffee, tmp_p
 
 
 @pytest.mark.slow
-def test_a_dialog_agrees_with_a_whole_run_and_encodes_once(tiny_photo, coffee, monkeypatch):
-    pytest.importorskip("en_core_web_sm")
-    model, calls = corefnmn.load(tiny_photo), []
+@pytest.mark.parametrize(
+    ("folder", "expected"),
+    [("tiny_photo", ["detect", "encode_image"]), ("old_photo", ["detect", "embed_image"])],
+)
+def test_a_dialog_agrees_with_a_whole_run_and_encodes_once(
+    folder, expected, request, coffee, monkeypatch
+):
+    model, calls = corefnmn.load(request.getfixturevalue(folder)), []
     whole = model.run(PROGRAM, coffee)
-    for kind, name in ((Detector, "detect"), (Describer, "embed_image")):
+    for kind, name in ((Detector, "detect"), (Describer, "embed_image"), (Vqa, "encode_image")):
         method = getattr(kind, name)
         monkeypatch.setattr(kind, name, lambda *a, m=method: calls.append(m.__name__) or m(*a))
     dialog = model.dialog(coffee)
     for line, theirs in zip(PROGRAM.split(";"), whole.rounds, strict=True):
-        assert dialog.run(line).rounds[0].distribution == pytest.approx(theirs.distribution)
+        assert dialog.run(line).rounds[0].distribution == pytest.approx(
+            theirs.distribution, abs=1e-4
+        )
     dialog.run("Describe[material](Find[thing])")
-    asked = model.ask(["is there a cup?", "who made it?", "how many are there?"], coffee)
-    assert [r.number for r in asked.rounds] == [1, None, 2]
-    assert calls == ["detect", "embed_image", "detect"]
+    assert calls == expected
+
+
+def test_only_a_program_or_another_language_is_declined(tiny_photo, coffee):
+    questions = [
+        "is there a cup?",
+        "Exist(Find[dog])",
+        "who made it?",
+        "¿cuántas tazas hay?",
+        "why",
+    ]
+    result = corefnmn.load(tiny_photo).ask(questions, coffee, caption="a cup on a table")
+    assert [round_.number for round_ in result.rounds] == [1, None, 2, None, 3]
+    assert re.search("looks like a program.*not seem to be in English", " ".join(result.warnings))
+
+
+def test_english_needs_no_spacy(nmn, tiny_photo, coffee, monkeypatch):
+    monkeypatch.setitem(sys.modules, "spacy", None)
+    ran = nmn("ask", "is it sunny?", "--caption", "a cup", "--model", tiny_photo, "--image", coffee)
+    assert (ran.status, "answer: " in ran.out) == (0, True)
 
 
 def test_the_repl_and_a_plugin(nmn, tiny_photo, coffee, root, monkeypatch):
@@ -106,14 +132,24 @@ def test_a_copy_has_its_own_networks_and_they_move_with_it(tiny_photo, coffee):
     said, copied = model.run(PROGRAM, coffee).to_json(), pickle.loads(pickle.dumps(model))
     assert copied.run(PROGRAM, coffee).to_json() == said
     copied.to("meta")
-    networks = model.encoder.detector, copied.encoder.detector, *copied.encoder._describers
-    assert [network.net.device.type for network in networks] == ["cpu", "meta", "meta"]
+    moved = copied.encoder.detector, copied.encoder.vqa, copied.reader.encoder
+    assert [network.net.device.type for network in moved] == ["meta"] * 3
+    assert model.encoder.vqa.net.device.type == "cpu"
 
 
-def test_it_saves_its_settings(tiny_photo, tmp_path):
-    model = corefnmn.load(tiny_photo)
+@pytest.mark.parametrize("folder", ["tiny_photo", "old_photo"])
+def test_it_saves_its_settings_and_all_that_it_learned(folder, request, coffee, tmp_path):
+    model = corefnmn.load(request.getfixturevalue(folder))
+    model.network.head_weights = {"find": {"bias": 2.0}}
+    torch.nn.init.ones_(model.reader.nets.generator.tagger.bias)
     model.save(tmp_path / "m")
-    assert corefnmn.load(tmp_path / "m").encoder.settings == model.encoder.settings
+    again = corefnmn.load(tmp_path / "m")
+    assert again.encoder.settings == model.encoder.settings
+    assert again.reader.nets.generator.tagger.bias.tolist() == [1, 1, 1]
+    assert (
+        again.run(PROGRAM, coffee).to_json()["rounds"]
+        == model.run(PROGRAM, coffee).to_json()["rounds"]
+    )
     with pytest.raises(NmnError, match=r"already holds a config\.json"):
         model.save(tmp_path / "m")
 
@@ -121,7 +157,7 @@ def test_it_saves_its_settings(tiny_photo, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "format version 2"),
+        ({"version": 3}, "format version 3"),
         ({"model": {"detecter": "owl"}}, "detecter: unknown key"),
         ({"model": {"detector": "no such"}}, "the detector 'no such' is neither"),
         ({"model": {"detector": "siglip"}}, "is of the kind 'siglip'"),
@@ -139,23 +175,26 @@ def test_faulty_settings(tiny_photo, tmp_path, change, message):
     ("file", "content", "message"),
     [
         ("owl/merges.txt", None, "the detector .* has no merges.txt"),
+        ("blip/vocab.txt", None, "the VQA network .* has no vocab.txt"),
+        ("bert/vocab.txt", None, "the text encoder .* has no vocab.txt"),
+        ("heads.json", '{"find": 1}', r"heads\.json.*find"),
+        ("weights.safetensors", "no", "not a safetensors file"),
         ("siglip/tokenizer.json", None, "the describer .* has no tokenizer.json"),
         ("siglip/tokenizer_config.json", "{}", "cannot load the describer .*pad_token"),
     ],
 )
-def test_faulty_tokenizer_files(tiny_photo, coffee, tmp_path, file, content, message):
-    folder = shutil.copytree(tiny_photo, tmp_path / "m")
-    (folder / file).unlink()
+def test_faulty_files(old_photo, coffee, tmp_path, file, content, message):
+    folder = shutil.copytree(old_photo.parent, tmp_path / "m")
+    (folder / file).unlink(missing_ok=True)
     if content:
         (folder / file).write_text(content)
     with pytest.raises(NmnError, match=message):
-        corefnmn.load(folder).run(PROGRAM, coffee)
+        corefnmn.load(folder / "old" if "siglip" in file else folder).run(PROGRAM, coffee)
 
 
-def test_it_is_not_for_data_sets(nmn, data, tmp_path, monkeypatch):
+def test_it_is_not_for_the_trainer_or_the_probe(nmn, data, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)  # it is refused before any download
-    for command in (("eval", data), ("probe", data)):
-        assert "a photo model cannot be" in nmn(*command, "--model", "photo").err
+    assert "a photo model cannot be probed" in nmn("probe", data, "--model", "photo").err
     assert "cannot be trained" in nmn("train", data, "--init", "photo", "--out", tmp_path / "o").err
 
 
@@ -194,31 +233,6 @@ def test_a_download_is_announced_with_its_size(monkeypatch, capsys, tmp_path):
 def test_a_slip_is_told_without_torch_or_a_download(coffee):
     code = "import sys; from corefnmn.cli.app import main\ntry: main(sys.argv[1:])\n"
     code += "finally: print('torch' in sys.modules)"
-    command = "run", "-e", "Relocate[behind](Find[cup])", "--model", "photo", "--image", coffee
+    command = "run", "-e", "Find[not cup]", "--model", "photo", "--image", coffee
     ran = subprocess.run([sys.executable, "-c", code, *command], capture_output=True, text=True)
-    assert (ran.stdout, ":1:1: error: this model cannot read" in ran.stderr) == ("False\n", True)
-
-
-def check_on_the_real_networks(source, image):
-    """Each round's answer is in its comment. It skips if a network cannot be downloaded."""
-    try:
-        result = corefnmn.load("photo").run(source, image)
-    except NmnError as error:
-        if "cannot be downloaded" not in error.message:
-            raise
-        pytest.skip(error.message)
-    assert [r.answer for r in result.rounds] == re.findall(r"(?m)\) +# (.+)$", source)
-
-
-@pytest.mark.slow
-@pytest.mark.pretrained
-def test_the_examples_rounds_that_need_only_the_real_detector(coffee, monkeypatch):
-    monkeypatch.setattr(Describer, "__init__", lambda *_: pytest.fail("the describer was loaded"))
-    source = coffee.with_suffix(".nmn").read_text()
-    check_on_the_real_networks(re.sub(r"(?m)^Describe\[(?!kind\]).*\n", "", source), coffee)
-
-
-@pytest.mark.slow
-@pytest.mark.pretrained
-def test_the_whole_example_on_the_real_detector_and_describer(coffee):
-    check_on_the_real_networks(coffee.with_suffix(".nmn").read_text(), coffee)
+    assert (ran.stdout, ":1:1: error: 'not' cannot stand" in ran.stderr) == ("False\n", True)

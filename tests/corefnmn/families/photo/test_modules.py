@@ -1,18 +1,14 @@
-"""The modules, on scenes whose detections are given."""
-
-import itertools
-import json
+"""The modules with the VQA network, on scenes whose detections and answers are given."""
 
 import numpy as np
 import pytest
 import torch
 
-from corefnmn.families.photo import geometry
-from corefnmn.families.photo.library import Count
+import corefnmn
 
-DOG, CAT = ("dog", (0.05, 0.6, 0.25, 0.9)), ("cat", (0.75, 0.6, 0.95, 0.9))
-MAN, WOMAN = ("man", (0.3, 0.1, 0.45, 0.9)), ("woman", (0.55, 0.1, 0.7, 0.9))
-PUPPY = ("puppy", (0.05, 0.1, 0.2, 0.3))
+DOG, CAT = ("dog", (0.05, 0.6, 0.2, 0.9)), ("cat", (0.8, 0.6, 0.95, 0.9))
+OTHER_DOG = ("dog", (0.8, 0.1, 0.95, 0.4))
+MAN, BAT = ("man", (0.3, 0.1, 0.6, 0.9)), ("bat", (0.5, 0.3, 0.7, 0.4))
 
 
 def answers(dialog, source):
@@ -20,168 +16,183 @@ def answers(dialog, source):
 
 
 def held(dialog, source):
-    """The left edges of the last map's regions, in hundredths."""
+    """The left edges of the last map's positions, in hundredths."""
     result = dialog.run(source)
     step = next(s for s in reversed(result.rounds[-1].steps) if s.attention is not None)
     return sorted(round(x / 2) for x in result.regions[step.attention > 0.5, 0])
 
 
-def test_the_set_algebra(staged):
-    dialog = staged(DOG, CAT, MAN, WOMAN, PUPPY)
-    assert held(dialog, "Find[the Dogs]") == [5, 5]
-    assert held(dialog, "Find[animal] & ~Find[dog]") == [75]
-    assert held(dialog, "Find[people] & Find[woman]") == [55]
-    assert held(dialog, "~~Find[cat] | Find[guy]") == [30, 75]
-    assert held(dialog, "Exclude[person](Find[man])") == [55]
-    source = (
-        "Count(~Find[dog]); Count(Find[things]); Count(Find[bus]); Exist(Find[cat] & ~Find[cat])"
+def test_what_has_no_box_is_found_on_the_whole_picture(scripted, script):
+    script.says |= {"a sky": "yes", "any skies": "yes"}
+    dialog = scripted(DOG, CAT)
+    result = dialog.run("Exist(Find[sky]); Exist(Find[bus])")
+    assert [round_.answer for round_ in result.rounds] == ["yes", "no"]
+    assert (result.region_names[-1], result.regions[-1].tolist()) == (
+        "whole picture",
+        [0, 0, 200, 100],
     )
-    assert answers(dialog, source) == ["three", "five", "zero", "no"]
+    assert (result.rounds[0].steps[0].attention > 0.5).tolist() == [False, False, True]
 
 
-def test_the_boxes_of_one_thing_are_one_region_and_a_thing_inside_another_is_its_own(staged):
-    again, head = ("dog", (0.06, 0.62, 0.27, 0.9), -0.3), ("puppy", (0.05, 0.6, 0.12, 0.7), -1.7)
-    result = staged(DOG, again, head, MAN, ("tie", (0.36, 0.3, 0.39, 0.5), -1.0)).result
-    assert sorted(result.region_names) == ["dog", "person", "tie"]
-    assert result.regions[result.region_names.index("dog")] == pytest.approx([10, 60, 50, 90])
-
-
-def test_a_photograph_of_nothing(staged):
-    dialog = staged()
-    source = "Count(~Find[dog]); Exist(Relocate[near](Refer[it])); Describe[color](Find[red thing])"
-    result = dialog.run(source)
-    assert [(r.answer, r.confidence) for r in result.rounds] == [
-        ("zero", 1),
-        ("no", 1),
-        ("nothing", 1),
+def test_the_whole_picture_is_no_further_thing(scripted):
+    source = """Count(Scene); Count(Find[thing]); Count(~Find[dog]); Exist(~Find[thing])
+        Describe[kind](Most[large](Scene)); Count(Relocate[near](Find[dog]))"""
+    assert answers(scripted(DOG, ("cat", (0.6, 0.5, 0.95, 0.9))), source) == [
+        *("two", "two", "one", "no", "cat", "zero")
     ]
-    assert (result.to_json()["regions"], result.rounds[0].steps[0].attention.shape) == ([], (0,))
-    assert result.warnings == ["the detector sees no thing in this image"]
 
 
-def test_count_is_the_distribution_of_the_others_given_the_first():
-    a = torch.tensor([[0.2, 0.8, 0.0, 0.6]])
-    expected = np.array([0.2, 0, 0, 0])
-    for x, y in itertools.product((0, 1), repeat=2):
-        expected[1 + x + y] += 0.8 * (0.2 if x else 0.8) * (0.6 if y else 0.4)
-    chances = Count()(None, a)[0]
-    assert chances[2:6].numpy() == pytest.approx(expected)
-    assert chances.sum() == pytest.approx(1)
+def test_find_means_the_same_in_the_singular_and_the_plural(scripted):
+    one, several = scripted(DOG, CAT).run("Find[dog]; Find[the Dogs]").rounds
+    assert one.steps[0].attention.tolist() == several.steps[0].attention.tolist()
 
 
-def test_count_says_zero_only_where_exist_says_no(staged):
-    dialog = staged(*(("bird", (x / 20, 0.1, x / 20 + 0.04, 0.3)) for x in range(15)))
-    dialog.run("Exist(Find[swan]); Count(Refer[them])")
-    for value, exists, count in ((0.7, "yes", "eleven"), (0.4, "no", "zero")):
-        rounds = dialog.intervene({"Find[swan]": [value] * 15}).rounds
-        assert [r.answer for r in rounds] == [exists, count]
-        assert rounds[1].confidence == rounds[1].distribution[count]
+def test_the_vqa_network_counts_a_crowd_that_has_no_boxes(scripted, script):
+    script.says |= {"how many": "7", "is there a ripple": "yes", "any ripples": "yes"}
+    result = scripted(DOG).run("Count(Find[ripples]); Count(Find[ripples]) > 3")
+    assert result.rounds[0].count > 3  # though the photo has one region
+    assert result.answer == "yes"
 
 
-@pytest.mark.parametrize(
-    ("relation", "expected"),
-    [
-        ("left", {"ball"}),
-        ("right", {"tree", "lamp"}),
-        ("above", {"cup", "lamp", "tree"}),
-        ("below", {"cat", "ball"}),
-        ("on", {"cup", "drawer"}),
-        ("in", {"drawer"}),
-        ("under", {"cat"}),
-        ("near", {"cup", "drawer", "cat", "ball"}),
-        ("with", {"cup", "drawer", "cat"}),
-    ],
-)
-def test_relations_to_a_table(relation, expected):
-    boxes = {
-        "table": (0.2, 0.5, 0.6, 0.8),
-        "cup": (0.37, 0.4, 0.43, 0.55),
-        "drawer": (0.35, 0.6, 0.45, 0.7),
-        "cat": (0.3, 0.7, 0.5, 0.95),
-        "ball": (0.05, 0.8, 0.15, 0.9),
-        "lamp": (0.45, 0.0, 0.55, 0.2),
-        "tree": (0.8, 0.1, 1.0, 0.9),
+def test_the_answer_follows_the_map(scripted, script):
+    script.says |= {"doing": ("sleeping", "running")}
+    dialog = scripted(DOG, OTHER_DOG)
+    source = "; ".join(
+        f"Describe[what is it doing](Most[{s}](Find[dog]))" for s in ("left", "right")
+    )
+    assert answers(dialog, source) == ["sleeping", "running"]
+    assert script.asked[-1] == "what is the dog doing?"
+
+
+def test_a_replaced_map_steers_and_its_old_name_is_dropped(scripted, script):
+    script.says |= {"doing": ("sleeping", "running")}
+    dialog = scripted(DOG, CAT)
+    assert answers(dialog, "Describe[what is the dog doing](Find[dog])") == ["sleeping"]
+    cat = np.array([name == "cat" for name in dialog.result.region_names], np.float32)
+    assert dialog.intervene({"Find[dog]": cat}).answer == "running"
+    assert script.asked[-1] == "what is this doing?"
+    assert dialog.intervene({"Find[dog]": 0 * cat}).answer == "nothing"
+
+
+def test_a_replaced_map_decides_exist_and_count_even_after_a_caption(scripted):
+    dialog = scripted(DOG, CAT)
+    dialog.run("caption Find[dog]; Exist(Find[bus]); Count(Find[bus])")
+    rounds = dialog.intervene({"Find[bus]": [1, 1, 0]}).rounds
+    assert [(r.answer, r.confidence) for r in rounds] == [("yes", 1), ("two", 1)]
+
+
+def test_listed_texts_keep_their_candidates(scripted, script):
+    script.says |= {"what color": "red"}
+    dialog = scripted(DOG, CAT)
+    source = """Describe[color](Find[dog]); Describe[red](Find[dog]); Describe[blue](Find[dog])
+        Describe[kind](Find[cat]); Describe[color](Find[bus])"""
+    assert answers(dialog, source) == ["red", "yes", "no", "cat", "nothing"]
+    assert {*dialog.run("Describe[open, shut](Find[dog])").rounds[0].distribution} == {
+        "open",
+        "shut",
     }
-    row = geometry.holds(relation, torch.tensor([*boxes.values()]))[0]
-    assert {name for name, value in zip(boxes, row, strict=True) if value > 0.5} == expected
 
 
-def test_relocate_starts_from_its_input(staged):
-    dialog = staged(DOG, CAT, MAN, WOMAN)
-    assert held(dialog, "Relocate[to the left of](Find[woman])") == [5, 30]
-    assert held(dialog, "Find[animal] & Relocate[right](Find[man])") == [75]
-    assert held(dialog, "Relocate[left](Find[bus])") == []
+def test_answers_are_short_and_counts_are_words(scripted, script):
+    script.says |= {"legs": "4", "sunny": "yes", "day or": "night"}
+    source = """Describe[how many legs has it](Find[dog]); Describe[is it sunny](Scene)
+        Describe[is it day or night](Scene)"""
+    assert answers(scripted(DOG), source) == ["four", "yes", "night"]
 
 
 @pytest.mark.parametrize(
-    ("before", "text", "expected"),
+    ("text", "thing", "answer"),
     [
-        ("Exist(Find[dog]); Exist(Find[cat])", "it", [75]),
-        ("Exist(Find[cat]); Exist(Find[bus])", "it", [75]),
-        ("Exist(Find[cat]); Exist(Find[man])", "it", [75]),
-        ("Exist(Find[man]); Exist(Find[woman]); Exist(Find[cat])", "he", [30]),
-        ("Exist(Find[woman]); Exist(Find[man])", "Her", [55]),
-        ("Exist(Find[woman]); Exist(Find[cat])", "he", [55]),
-        ("Count(Find[people]); Exist(Find[cat])", "them", [30, 55]),
-        ("Count(Find[people]); Exist(Find[dog]); Exist(Find[cat])", "them", [75]),
-        ("Exist(Find[cat]); Exist(Find[man]); Exist(Find[woman])", "the animal", [75]),
-        ("Exist(Find[bus]); Exist(Find[cat])", "the bus", []),
-        ("Exist(Find[person] & Relocate[near](Find[cat]))", "she", [55]),
-        ("Exist(Find[person] & Relocate[near](Find[cat]))", "the person", [55]),
-        ("caption Find[man] & Relocate[near](Find[dog])", "it", [5]),
+        ("is the dog on the left or on the right", "dog", "left"),
+        ("on which side of the photo is the cat", "cat", "right"),
+        ("is the cat on the right side", "cat", "yes"),
+        ("is the man to the left or to the right of the dog", "man", "right"),
+        ("is the cat in the top or the bottom part", "cat", "bottom"),
     ],
 )
-def test_refer(staged, before, text, expected):
-    assert held(staged(DOG, CAT, MAN, WOMAN), f"{before}; Refer[{text}]") == expected
+def test_the_boxes_answer_for_sides(scripted, script, text, thing, answer):
+    assert scripted(DOG, CAT, MAN).run(f"Describe[{text}](Find[{thing}])").answer == answer
 
 
-def test_what_is_doubtful_gets_a_warning_and_the_rest_does_not(staged):
-    dialog = staged(DOG, MAN, WOMAN)
-    assert dialog.run("Exist(Find[dog]); Describe[kind](Refer[it])").warnings == []
-    assert "fits Refer[bus]" in dialog.run("Count(Refer[bus])").warnings[0]
-    assert (
-        "has 2; it describes the person" in dialog.run("Describe[kind](Find[people])").warnings[0]
-    )
-    assert "fits Refer[she]" in dialog.run("Exist(Find[man]); Exist(Refer[she])").warnings[0]
-    assert "pass over 'leftmost'" in dialog.run("Find[leftmost man]").warnings[0]
-    assert dialog.run("Find[red fire trucks]; Find[narwhal]").warnings == []
-    nothing = dialog.run("Describe[color](Find[bus])")
-    assert (nothing.answer, nothing.warnings[0][-8:]) == ("nothing", "has none")
+def test_filter_asks_of_each_member(scripted, script):
+    script.says |= {"is the dog asleep": ("yes", "no"), "asleep": "yes"}
+    dialog = scripted(DOG, OTHER_DOG, CAT)
+    assert held(dialog, "Filter[asleep](Find[dog])") == [5]
+    assert held(dialog, "Filter[on the right](Find[dog])") == [80]
+    assert held(dialog, "Filter[dog](Scene)") == [5, 80]
 
 
-def test_describe_ranks_its_own_candidates_on_the_attended_region(staged):
-    dialog = staged(DOG, CAT)
-    source = (
-        "Describe[kind](Find[cat]); Describe[cat or dog](Find[dog]); Describe[animal](Find[cat])"
-    )
-    assert answers(dialog, source) == ["cat", "dog", "cat"]
-    texts = "color", "open, shut", "red, blue", "red"
-    colors, door, two, is_red = (
-        dialog.run(f"Describe[{text}](Find[dog])").rounds[0].distribution for text in texts
-    )
-    assert (len(colors), {*door}, {*is_red}) == (12, {"open", "shut"}, {"yes", "no"})
-    assert two["red"] == pytest.approx(colors["red"] / (colors["red"] + colors["blue"]), abs=1e-5)
-    assert (is_red["yes"] > 0.5) == (next(iter(colors)) == "red")
+def test_the_vqa_network_judges_what_boxes_cannot(scripted, script):
+    tree = ("tree", (0.2, 0.0, 0.4, 0.5))
+    script.says |= {"is the tree behind": "yes", "holding the ball": "yes"}
+    dialog = scripted(MAN, tree, ("ball", BAT[1]), CAT)
+    assert held(dialog, "Relocate[with](Find[person])") == [20, 50]
+    assert held(dialog, "Relocate[behind](Find[person])") == [20]
+    assert held(dialog, "Relocate[holding](Find[person])") == [50]
 
 
-def test_a_color_narrows_a_noun(staged):
-    left, right = (0.1, 0.1, 0.4, 0.4), (0.6, 0.1, 0.9, 0.4)
-    dialog = staged(("car", left), ("red object", left), ("car", right), ("blue object", right))
-    assert (held(dialog, "Find[red cars]"), held(dialog, "Find[blue]")) == ([10], [60])
+def test_same_compares_open_answers_by_their_words(scripted, script):
+    script.says |= {"mood": ("calm", "angry")}
+    assert held(scripted(DOG, OTHER_DOG, CAT), "Same[mood](Find[cat])") == [80]
 
 
-def test_a_given_map_takes_the_place_of_a_steps(staged):
-    dialog = staged(DOG, CAT, MAN)
-    dialog.run("Exist(Find[bus]); Count(Refer[them])")
-    assert dialog.intervene({"Find[bus]": [1, 0, 1]}).answer == "two"
+def test_an_answer_adds_to_the_pool(scripted, script):
+    script.says |= {"holding": "bat"}
+    dialog = scripted(MAN, BAT, ("ball", (0.5, 0.3, 0.7, 0.4), -0.5))
+    dialog.run("Describe[what is he holding](Find[man])")
+    assert held(dialog, "Describe[is it wooden](Refer[it])") == [50]
+    assert script.asked[-1] == "is the bat wooden?"
 
 
-@pytest.mark.parametrize("things", [(), (("dog", (0.1, 0.1, 0.4, 0.9), 40.0),)])
-def test_empty_maps_give_finite_values_in_every_module(staged, things):
-    result = staged(*things).run(
-        """let none = Find[dog] & ~Find[dog]
-        Count(none); Exist(Relocate[left](none) | none); Describe[color](Refer[it] & none)
-        Count(Exclude[dog](~none))"""
-    )
-    assert [round_.answer for round_ in result.rounds] == ["zero", "no", "nothing", "zero"]
-    assert "NaN" not in json.dumps(result.to_json())
+def test_a_noun_phrase_is_its_latest_mention(scripted):
+    dialog = scripted(DOG, CAT, MAN)
+    dialog.run("Exist(Find[dog]); Exist(Find[cat]); Exist(Find[man])")
+    assert (held(dialog, "Refer[the dog]"), held(dialog, "Refer[the animal]")) == ([5], [80])
+
+
+def test_what_rests_on_something_absent_is_answered_with_a_warning(scripted, script):
+    script.says |= {"what color": "brown"}
+    dialog = scripted(CAT)
+    assert dialog.run("Describe[what color is it](Find[cat])").warnings == []
+    result = dialog.run("Describe[what color is the bus](Find[bus])")
+    assert (result.answer, "found no bus" in result.warnings[0]) == ("brown", True)
+    result = dialog.run("Exist(Find[dog]); Describe[what color is it](Refer[it])")
+    assert "no dog" in result.warnings[0]
+
+
+def test_a_caption_speaks_for_what_it_names(scripted):
+    def chance(caption):
+        result = scripted(DOG).run(f"caption Find[{caption}]; Exist(Find[fence])")
+        return result.rounds[0].distribution["yes"]
+
+    assert chance("fence") > chance("dog")
+
+
+def test_a_whole_dialog_is_two_batches_and_equals_round_by_round(scripted, script):
+    script.says |= {"what": "brown"}
+    rounds = [f"Describe[what is {n} doing](Find[{n}])" for n in ("dog", "cat")]
+    rounds += ["Count(Refer[them])", "Describe[is it asleep](Refer[it])"]
+    whole = scripted(DOG, CAT).run("\n".join(rounds))
+    assert len(script.batches) == 2  # the Finds, and then all the rest
+    dialog = scripted(DOG, CAT)
+    for source, expected in zip(rounds, whole.rounds, strict=True):
+        assert dialog.run(source).rounds[0].distribution == pytest.approx(expected.distribution)
+
+
+def test_undo_forgets_a_rounds_words(scripted, script):
+    dialog = scripted(DOG, CAT)
+    dialog.run("Exist(Find[dog])")
+    dialog.run("Exist(Find[cat])")
+    dialog.undo()
+    dialog.run("Describe[is it asleep](Refer[it])")
+    assert script.asked[-1] == "is the dog asleep?"
+
+
+def test_a_plugin_may_have_answers_of_its_own(scripted):
+    @corefnmn.register(corefnmn.Signature("Side", 1, "context"), answers=["left", "right"])
+    class Side(torch.nn.Module):
+        def forward(self, calls, a):
+            x = (a * calls.boxes[..., ::2].mean(2)).sum(1) / a.sum(1)
+            return 20 * torch.stack([0.5 - x, x - 0.5], 1)
+
+    assert answers(scripted(DOG, CAT), "Side(Find[dog]); Side(Find[cat])") == ["left", "right"]
