@@ -11,8 +11,10 @@ _BREAKS = (
     | english.SEEMING
     | english.ASKING
     | english.set_of(", or of in on at to for with from by like than have has made more think you")
+    | english.set_of("maybe perhaps rather picture photo image scene")
 )
 _OF_EXISTENCE = english.set_of("any there see either anything anyone")
+_SHADES = english.set_of("light dark pale bright")
 
 
 def offered(text: str, subject: str) -> tuple[str, ...]:
@@ -22,19 +24,47 @@ def offered(text: str, subject: str) -> tuple[str, ...]:
         return ()
     place = len(words) - 1 - words[::-1].index("or")
     before, after = words[:place], words[place + 1 :]
+    if {before[-1], *after} == {"on", "off"}:
+        return before[-1], after[0]
     while after and after[0] in _BREAKS:
         del after[0]
     if after in ([], ["not"], ["something"], ["what"]):
         return ()
-    while before and before[-1] == ",":
-        before.pop()
     last = _run(after)
-    first = _run(before[::-1])[::-1]
-    has_article = "".join(before[-len(first) - 1 : -len(first)]) in ("a", "an")
-    if not has_article and first:  # "is the shirt white or light blue": the subject is no part
-        ends = [i for i, word in enumerate(first[:-1]) if word in subject.split()]
-        first = first[ends[-1] + 1 :] if ends else first[-len(last) :]
-    return (" ".join(first), " ".join(last)) if first and first != last else ()
+    earlier = _listed(before, subject, len(last), is_definite=words[place + 1] == "the")
+    alternatives = tuple(dict.fromkeys(" ".join(item) for item in (*earlier, last)))
+    return alternatives if alternatives[1:] else ()
+
+
+def _listed(
+    words: list[str], subject: str, usual_length: int, *, is_definite: bool
+) -> list[list[str]]:
+    """The alternatives before "or". In "what color is the shirt, red", the shirt is none."""
+    items: list[list[str]] = []
+    while words:
+        if words[-1] == ",":
+            words = words[:-1]
+            continue
+        item = _alternative_ending(words, subject, usual_length)
+        words = words[: len(words) - len(item)]
+        is_subject = items and words[-1] in english.DEFINITE and not is_definite
+        if not item or is_subject or english.FILLERS.issuperset(item):
+            break
+        items.insert(0, item)
+        if words[-1] != ",":
+            break
+    return items
+
+
+def _alternative_ending(words: list[str], subject: str, usual_length: int) -> list[str]:
+    """The alternative that these words end with. In "is the shirt white", the shirt is no part."""
+    run = _run(words[::-1])[::-1]
+    if not run or words[-len(run) - 1] in ("a", "an") or run[1:2] == ["and"]:
+        return run
+    if ends := [place for place, word in enumerate(run[:-1]) if word in subject.split()]:
+        return run[ends[-1] + 1 :]
+    has_shade = run[-1] in english.COLOURS and not _SHADES.isdisjoint(run[-2:-1])
+    return run[-max(usual_length, 1 + has_shade) :]
 
 
 def _run(words: list[str]) -> list[str]:

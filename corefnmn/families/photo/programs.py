@@ -24,7 +24,7 @@ _CHATTER = english.FILLERS | english.set_of(
 )
 _IDLE = (_CHATTER - {"one", "more"}) | english.AUXILIARIES | english.SEEING
 _IDLE |= english.set_of(
-    """a an the any some this that these those in on at of by all total too anywhere around nearby
+    """isn't aren't don't can't a an the any some this that these those in on at of by all total too anywhere around nearby
     find have has contain contains show shows include includes what what's how many count number
     either both it they them which who exactly only just picture photo image pic photograph scene
     shot frame view"""
