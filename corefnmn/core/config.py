@@ -44,8 +44,12 @@ class ModelConfig:
     backbone_weights: str | None = None  # a hash of them
     image_pixels: Size | None = None  # the side of the square that it takes
     regions: Size | None = None  # how many, if positions are regions and not the grid's cells
+    # Later keys stand last, so that positional arguments keep their places.
+    bidirectional: bool = False  # whether the generator reads a question from both ends
 
     def __post_init__(self) -> None:
+        if self.bidirectional and self.generator_size % 2:
+            raise ValueError("a bidirectional generator needs an even generator_size")
         if self.positions < 2:
             raise ValueError("the grid needs at least two cells")
 
@@ -91,6 +95,7 @@ class TrainingConfig:
     negatives: Annotated[int, Field(ge=0)] = 1  # drawn for a round, if the data lists no options
     least_count: Positive = 5  # of a word in the train split; a rarer one is unknown
     answers: Positive = 3_000  # the commonest are kept, for run and ask to choose from
+    new_generator: bool = False  # whether to leave out the generator of a model to start from
 
 
 @dataclass(frozen=True, config=STRICT)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from corefnmn.core.sketch import Sketch
 from nmn_lang.backend.arrays import Index, numbered, places_in_runs
 from nmn_lang.syntax.printers import infix
 from nmn_lang.syntax.tree import Caption, Node, Statement, rewritten
@@ -19,7 +20,7 @@ class Wording(NamedTuple):
     """A question or a caption without an image, to teach the generator."""
 
     text: str
-    program: Node | None  # None if no program means it
+    program: Node | Sketch | None  # None if no program means it
     is_caption: bool = False
     has_pool: bool = False
 

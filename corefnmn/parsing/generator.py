@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from corefnmn.core.config import ModelConfig
 from corefnmn.core.sentences import Sentence, Sentences, last_states
+from corefnmn.core.sketch import TOKENS
 from corefnmn.parsing.prompts import Prompt, Prompts, Start, collate_prompts
 from corefnmn.text.stored_vocabulary import StoredVocabulary
 from nmn_lang.backend.calls import rows_of
@@ -42,6 +43,31 @@ class Decoded(NamedTuple):
     probability: Tensor  # [q] that the words can be read, and that these are their tokens
 
 
+class BidirectionalLstm(nn.Module):
+    """LSTM layers that read padded sentences from both ends, each way with half of `size`.
+
+    PyTorch's own needs packed sequences, whose lengths a CUDA graph cannot read.
+    """
+
+    def __init__(self, inputs: int, size: int, layers: int) -> None:
+        super().__init__()
+        sizes = [inputs, *[size] * (layers - 1)]
+        self.forwards = nn.ModuleList(nn.LSTM(n, size // 2, batch_first=True) for n in sizes)
+        self.backwards = nn.ModuleList(nn.LSTM(n, size // 2, batch_first=True) for n in sizes)
+
+    def forward(self, states: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """Each word's state [q, L, G], and the last states of the two directions [q, G]."""
+        count, width, _ = states.shape
+        places = torch.arange(width, device=states.device)
+        mirrored = (lengths[:, None] - 1 - places) % width  # the padding stays at the end
+        rows = mirrored + width * torch.arange(count, device=states.device)[:, None]
+        for forwards, backwards in zip(self.forwards, self.backwards, strict=True):
+            ahead = forwards(states)[0]
+            behind = backwards(rows_of(states.flatten(0, 1), rows))[0]
+            states = torch.cat([ahead, rows_of(behind.flatten(0, 1), rows)], 2)
+        return states, torch.cat([last_states(ahead, lengths), last_states(behind, lengths)], 1)
+
+
 class Memory(nn.Module):
     """Eq. 5-7: the question attends over the earlier rounds, and is fused with what it finds."""
 
@@ -68,8 +94,9 @@ class Memory(nn.Module):
 class ProgramGenerator(nn.Module):
     """An LSTM encoder and decoder from a question to its layout, with attention over its words."""
 
-    senses: Tensor  # [M + 1, words] the vocabulary's word that a question word gives, or -1
+    senses: Tensor  # [M + 1, words] the text that a question word gives, in `text_ids`, or -1
     ranks: Tensor  # [M + 1, words] how plainly it does so; 0 is plainest
+    rows: Tensor  # [words] the embedding's row that the encoder reads for each word
 
     def __init__(
         self, config: ModelConfig, vocabulary: StoredVocabulary, *, always_captioned: bool = False
@@ -80,13 +107,17 @@ class ProgramGenerator(nn.Module):
         if lexicon is None:
             raise NmnError("a model with a generator needs a lexicon in its vocabulary")
         self.lexicon, self.limit = lexicon, config.max_modules
-        self.signatures = tuple(map(_signature, lexicon.modules))
+        self.signatures = tuple(_signature(name, config) for name in lexicon.modules)
         self.end = len(self.signatures)
         size, layers = config.generator_size, config.generator_layers
         self._always_captioned = always_captioned
 
         self.embedding = nn.Embedding(len(lexicon.words), config.text_size)
-        self.question = nn.LSTM(config.text_size, size, layers, batch_first=True)
+        self.question: nn.Module
+        if config.bidirectional:
+            self.question = BidirectionalLstm(config.text_size, size, layers)
+        else:
+            self.question = nn.LSTM(config.text_size, size, layers, batch_first=True)
         self.memory = Memory(config) if config.memory else None
         self.previous = nn.Embedding(self.end + 1 + len(Start), size)  # a token, or a Start
         self.decoder = nn.LSTM(size, size, layers, batch_first=True)
@@ -97,11 +128,16 @@ class ProgramGenerator(nn.Module):
         self.token = _mlp(2 * size, size, self.end + 1)
         self.readable = _mlp(2 * size, size, len(Start))
 
+        # The vocabulary's words, and then the texts that no module embeds, such as Most's.
+        senses = (sense for given in lexicon.senses.values() for sense in given.values())
+        self.text_ids = {t: i for i, t in enumerate(dict.fromkeys([*vocabulary.words, *senses]))}
+        rows = [lexicon.word_ids[lexicon.alike.get(word, word)] for word in lexicon.words]
+        self.register_buffer("rows", torch.tensor(rows), persistent=False)
         table = np.full((2, self.end + 1, len(lexicon.words)), -1)
         for token, module in enumerate(lexicon.modules):
             for rank, (word, sense) in enumerate(lexicon.senses_for(module).items()):
                 if word in lexicon.word_ids:
-                    table[:, token, lexicon.word_ids[word]] = vocabulary.word_ids[sense], rank
+                    table[:, token, lexicon.word_ids[word]] = self.text_ids[sense], rank
         self.register_buffer("senses", torch.from_numpy(table[0]), persistent=False)
         self.register_buffer("ranks", torch.from_numpy(table[1]), persistent=False)
 
@@ -118,8 +154,12 @@ class ProgramGenerator(nn.Module):
     def encode(self, prompts: Prompts, rounds: Tensor | None = None) -> Encoded:
         """`rounds` are the encodings that the histories point to, if they are at hand."""
         (words, lengths), start = prompts.words, prompts.start
-        states, _ = self.question(self.embedding(words))  # eq. 4
-        summary = last_states(states, lengths)
+        embedded = self.embedding(self.rows[words])
+        if isinstance(self.question, BidirectionalLstm):
+            states, summary = self.question(embedded, lengths)
+        else:
+            states, _ = self.question(embedded)  # eq. 4
+            summary = last_states(states, lengths)
         strongest = states.masked_fill(~Sentences(words, lengths).mask[..., None], -1).amax(1)
         readable = self.readable(torch.cat([summary, strongest], 1))
         readable = readable.gather(1, self._start_token(start)[:, None])[:, 0]
@@ -167,7 +207,7 @@ class ProgramGenerator(nn.Module):
         A word with a sense for the module is that sense's row of `known`, the modules' embedding.
         So attention that rests on one word gives the vector of the hand-written text.
         """
-        senses = self.senses[tokens[:, None], words]
+        senses = self.senses[tokens[:, None], words].clamp(max=len(known) - 1)  # or else no word
         rows = torch.where(senses >= 0, senses, len(known) + words)
         table = torch.cat([known, self.embedding.weight])
         return (attention[:, None] @ rows_of(table, rows))[:, 0]
@@ -196,16 +236,23 @@ class ProgramGenerator(nn.Module):
 
 @cache
 def _tables(modules: tuple[Signature, ...], limit: int) -> tuple[Tensor, Tensor]:
-    allowed = [masks(modules, limit, s.goal, pool=s is Start.LATER_ROUND) for s in Start]
-    following = [
-        [[state or 0 for state in row] for row in transitions(modules, limit, s.goal)]
-        for s in Start
-    ]
-    return torch.tensor(allowed), torch.tensor(following)
+    # A caption passes through fewer states than a round, so its tables are padded.
+    following = [transitions(modules, limit, start.goal) for start in Start]
+    states, tokens = max(map(len, following)), len(modules) + 1
+    allowed_table = np.zeros((len(Start), limit + 1, states, tokens), bool)
+    following_table = np.zeros((len(Start), states, tokens), np.int64)
+    for start, rows in zip(Start, following, strict=True):
+        pool = start is Start.LATER_ROUND
+        allowed_table[start, :, : len(rows)] = masks(modules, limit, start.goal, pool=pool)
+        following_table[start, : len(rows)] = [[state or 0 for state in row] for row in rows]
+    return torch.from_numpy(allowed_table), torch.from_numpy(following_table)
 
 
-def _signature(name: str) -> Signature:
+def _signature(name: str, config: ModelConfig) -> Signature:
+    """A plug-in hides a shorthand or a built-in module only in a model that was trained with it."""
     signature = lookup(name)
+    if name not in config.modules:
+        signature = TOKENS.get(name, signature)
     if signature is None:
         raise NmnError(f"the model's generator writes the module {name}, which is not registered")
     return signature

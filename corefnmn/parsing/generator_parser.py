@@ -2,14 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from corefnmn.core.sketch import Sketch
+from corefnmn.parsing.follow_ups import Turn
 from corefnmn.core.sentences import Sentence
 from corefnmn.nn.modes import evaluating
 from corefnmn.parsing.generator import ProgramGenerator
 from corefnmn.parsing.interface import QuestionParser, Utterance
-from corefnmn.parsing.layouts import layout_of
+from corefnmn.parsing.layouts import layout_of, sketch_of
 from corefnmn.parsing.mentions import NO_MENTIONS, Mentions
 from corefnmn.parsing.prompts import Prompt, Start
 from nmn_lang.errors import NmnError, nearest, shortened
@@ -23,11 +28,12 @@ _NAMED = 5  # unknown words of one question
 
 
 class History(NamedTuple):
-    """What the generator's parsers keep of a dialog. It is made of words and answers alone."""
+    """What the generator's parsers keep of a dialog. It never depends on a map."""
 
     has_pool: bool = False
     sentences: tuple[Sentence, ...] = ()  # each earlier turn, if the generator has a memory
     known: int = 0  # the set of words that a Refer can go by; see mentions.py
+    turns: tuple[Turn, ...] = ()  # the latest programs, for follow-ups; see follow_ups.py
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,9 +41,14 @@ class Generated(Utterance):
     """An utterance with all that the generator made of it."""
 
     prompt: Prompt
-    layout: Node | None  # None if the tokens are ill-typed, as they can be without the masks
+    weights: NDArray[np.float32] = field(repr=False)  # [the generator's tokens, words] α
+    sketch: Sketch | None  # None if the tokens are ill-typed, as they can be without the masks
+    layout: Node | None  # the sketch without its texts; None if it has a shorthand
     worded: Node | None = None  # the layout with its texts; None if it is declined
     fault: str | None = None  # why it is
+    doubt: str | None = None  # why its program may be wrong
+    follows_up: bool = False  # whether its program depends on the programs before it
+    meaning: Sketch | None = None  # the sketch with all that it left out, for later follow-ups
     refers_by: int = 0  # the set of the words, not pronouns, that its Refers take
     mentions: Mentions = NO_MENTIONS
     is_soft: bool = False  # whether its `program` is the layout, to be run on the attention
@@ -89,14 +100,15 @@ class GeneratorParser(QuestionParser[History, Generated]):
 
     def parse_caption(self, caption: str) -> Generated:
         (parsed,) = self._decode([caption], [Prompt(self.lexicon.ids(caption), Start.CAPTION)])
-        unknown = tuple(self._unknown_words(caption))
+        unknown = self._unknown_words(caption)
         if parsed.program is None:
             message = f'cannot read the caption "{shortened(caption)}": {parsed.fault}'
             raise NmnError("; ".join([message, *unknown]), hint=self._caption_hint)
-        return replace(parsed, warnings=unknown)
+        return replace(parsed, warnings=(*unknown, *_doubts(parsed)))
 
     def _decode(self, texts: list[str], prompts: list[Prompt]) -> Iterator[Generated]:
         generator = self.generator
+        typed = any(signature.takes_context for signature in generator.signatures)
         for first in range(0, len(prompts), _BATCH):
             with evaluating(generator):
                 decoded = generator.decode(prompts[first : first + _BATCH], masked=self._masked)
@@ -107,15 +119,21 @@ class GeneratorParser(QuestionParser[History, Generated]):
             for row, (tokens, weights, probability) in enumerate(rows, first):
                 prompt, has_ended = prompts[row], tokens[-1] == generator.end
                 modules = [generator.signatures[t] for t in tokens if t != generator.end]
+                sketch = sketch_of(modules, prompt.start, typed=typed) if has_ended else None
+                words, shown = self.lexicon.split(texts[row]), self.lexicon.shown(texts[row])
+                spread = np.zeros((len(modules), max(1, len(words))), np.float32)
+                spread[:, shown] = weights[: len(modules), : len(shown)]  # 0 on skipped words
                 generated = Generated(
                     text=texts[row],
                     program=None,
                     is_caption=prompt.start is Start.CAPTION,
-                    words=self.lexicon.split(texts[row]),
-                    attention=weights[: len(modules), : len(prompt.words)].copy(),
+                    words=words,
+                    attention=spread,
+                    weights=spread,
+                    sketch=sketch,
                     probability=probability,
                     prompt=prompt,
-                    layout=layout_of(modules, prompt.start) if has_ended else None,
+                    layout=layout_of(modules) if sketch else None,
                 )
                 yield self._with_texts(generated)
 
@@ -123,18 +141,21 @@ class GeneratorParser(QuestionParser[History, Generated]):
         # A first question that is declined is tried as a later one, to tell whether it refers back.
         first = [q for q in questions if q.program is None and q.prompt.start is Start.FIRST_ROUND]
         later = self.parse([q.text for q in first], [History(has_pool=True)] * len(first))
-        too_early = {q for q, again in zip(first, later, strict=True) if _refers(again.program)}
+        too_early = {q for q, again in zip(first, later, strict=True) if _refers(again)}
         for question in questions:
-            text, warnings = question.text, list[str]()
-            quoted = f'"{shortened(text.strip())}"'
-            if "[" not in text:
-                warnings += self._unknown_words(text)
-            if question.program is None:
+            warnings = [] if "[" in question.text else self._unknown_words(question.text)
+            if question.program is None and not question.follows_up:
                 cause = self._cause(question, refers_too_early=question in too_early)
-                warnings.append(f"cannot read {quoted}: {cause}")
-            elif (sure := question.probability or 0) < _SURE:
-                warnings.append(f"{quoted} may be misread ({sure:.0%} sure): see its program")
+                warnings.append(f"cannot read {_quoted(question.text)}: {cause}")
+            else:
+                warnings += _doubts(question)
             yield replace(question, warnings=tuple(warnings)) if warnings else question
+
+    def _declined(self, question: Generated, fault: str) -> Generated:
+        """A question that could be read, but not in its dialog."""
+        refusal = f"cannot read {_quoted(question.text)}: {fault}"
+        warnings = (*self._unknown_words(question.text), refusal)
+        return replace(question, program=None, worded=None, fault=fault, warnings=warnings)
 
     def _cause(self, question: Generated, refers_too_early: bool) -> str:
         if "[" in question.text:
@@ -143,16 +164,38 @@ class GeneratorParser(QuestionParser[History, Generated]):
             return "it refers back, but no round has come before it"
         return "; ".join(filter(None, [question.fault, self._abilities]))
 
-    def _unknown_words(self, text: str) -> Iterator[str]:
-        lexicon = self.lexicon
-        for word in list(dict.fromkeys(lexicon.unknown(text)))[:_NAMED]:
+    def _unknown_words(self, text: str) -> list[str]:
+        """A warning for each word that is not known, or that is read as another."""
+        lexicon, warnings = self.lexicon, []
+        for word in dict.fromkeys(lexicon.split(text)):
+            if meant := lexicon.mended(word.replace(" ", "").replace("'", "")):
+                warnings.append(f"'{word}' is read as '{meant}'")
+        for word in dict.fromkeys(lexicon.unknown(text)):
             # A slip of the finger seldom changes the first letter: "even" is not "seven".
             known = (*lexicon.words[1:], *lexicon.spellings)
             alike = [w for w in known if w[0] == word[0] and abs(len(w) - len(word)) < 2 < len(w)]
             close = nearest(word, alike, cutoff=0.8)
             guess = f" (did you mean {close[0]}?)" if close else ""
-            yield f"this model does not know the word '{shortened(word)}'{guess}"
+            warnings.append(f"this model does not know the word '{shortened(word)}'{guess}")
+        return warnings[:_NAMED]
 
 
-def _refers(program: Node | None) -> bool:
-    return program is not None and any(n.signature.reads_pool for n in Program([program]).nodes())
+def misread(text: str, reason: str) -> str:
+    """The warning for a question or a caption that is answered, but in doubt."""
+    return f"{_quoted(text)} may be misread ({reason}): see its program"
+
+
+def _doubts(parsed: Generated) -> list[str]:
+    if (sure := parsed.probability or 0) < _SURE:
+        return [misread(parsed.text, f"{sure:.0%} sure")]
+    return [misread(parsed.text, parsed.doubt)] if parsed.doubt else []
+
+
+def _quoted(text: str) -> str:
+    return f'"{shortened(text.strip())}"'
+
+
+def _refers(parsed: Generated) -> bool:
+    if parsed.program is None:
+        return parsed.follows_up
+    return any(node.signature.reads_pool for node in Program([parsed.program]).nodes())

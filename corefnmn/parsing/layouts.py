@@ -4,24 +4,43 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
+from corefnmn.core.sketch import Sketch
 from corefnmn.parsing.prompts import Start
 from nmn_lang.backend.pieces import piece
 from nmn_lang.backend.table import Table, shared_argument
-from nmn_lang.signatures import Signature
+from nmn_lang.signatures import Signature, Type, lookup
 from nmn_lang.syntax.tree import Caption, Expression, Node, pop_inputs, rewritten
 
 
-def layout_of(modules: Sequence[Signature], start: Start) -> Node | None:
-    """The tree of RPN tokens, if they are one well-typed statement that can stand at `start`."""
+def sketch_of(modules: Sequence[Signature], start: Start, *, typed: bool) -> Sketch | None:
+    """The tree of RPN tokens, if they are one well-typed statement that can stand at `start`.
+
+    And, Or and Not take truths only from a generator that is `typed`.
+    """
+    stack: list[tuple[Sketch, Type]] = []
+    for place, module in enumerate(modules):
+        first = len(stack) - module.arity
+        if first < 0 or (module.reads_pool and start is not Start.LATER_ROUND):
+            return None
+        forms = module.forms_for([type_ for _, type_ in stack[first:]])
+        if not forms or (forms[0].takes_context and not typed):
+            return None
+        inputs = tuple(sketch for sketch, _ in stack[first:])
+        stack[first:] = [(Sketch(module.name, None, inputs, place), forms[0].type)]
+    if len(stack) != 1 or (stack[0][1] == "attention") != (start.goal == "attention"):
+        return None
+    return stack[0][0]
+
+
+def layout_of(modules: Sequence[Signature]) -> Node | None:
+    """The tree of well-typed RPN tokens, unless one of them is not a module of the language."""
     stack: list[Expression] = []
-    for place, module in enumerate(modules, 1):
-        wanted = start.goal if place == len(modules) else "attention"
-        if module.arity > len(stack) or module.output != wanted:
+    for module in modules:
+        if lookup(module.spelling) != module:
             return None
-        if module.reads_pool and start is not Start.LATER_ROUND:
-            return None
-        stack.append(Node(module.name, pop_inputs(stack, module.arity)))
-    return stack[0] if len(stack) == 1 and isinstance(stack[0], Node) else None
+        stack.append(Node(module.spelling, pop_inputs(stack, module.arity)))
+    assert isinstance(stack[0], Node)
+    return stack[0]
 
 
 @lru_cache(maxsize=16384)

@@ -15,6 +15,7 @@ class Mentions(NamedTuple):
 
     named: int
     certain: int  # those that hold for every cell of its subject
+    is_plain: bool = True  # whether an answer of no or zero shows that its subject is empty
 
 
 EVERY_WORD, NO_MENTIONS = -1, Mentions(0, 0)
@@ -31,18 +32,20 @@ def mentions_of(steps: Mapping[int, Step], vocabulary: ClosedVocabulary) -> Ment
         finds = (step for step in some if step.module == "Find")
         return word_set((vocabulary.read("Find", step.text) for step in finds), vocabulary)
 
-    narrowing = {max(steps)}
+    root = steps[max(steps)]
+    is_plain = not root.signature.takes_context
+    narrowing = {max(steps)} if is_plain else set()  # a comparison's subject is a union
     for index, step in reversed([*steps.items()]):
         if index in narrowing and step.module in ("And", "Exist", "Count", "Describe"):
             narrowing.update(step.inputs)
-    return Mentions(words(steps.values()), words(steps[index] for index in narrowing))
+    return Mentions(words(steps.values()), words(steps[index] for index in narrowing), is_plain)
 
 
 def known_after(
     known: int, mentions: Mentions, answer: str | None, vocabulary: ClosedVocabulary
 ) -> int:
     """The words that a Refer can go by, after a round with these mentions and this answer."""
-    if answer in ("no", "zero"):  # a Refer passes over a round that was about nothing
+    if mentions.is_plain and answer in ("no", "zero"):  # a Refer passes over such a round
         return known
     row = vocabulary.word_ids.get(answer or "")
     return known & ~mentions.named | mentions.certain | (0 if row is None else 1 << row)

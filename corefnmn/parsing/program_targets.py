@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from corefnmn.core.sentences import Sentence, pad_sentences
+from corefnmn.core.sketch import TOKENS, Sketch
 from corefnmn.datasets.dialogs import Dialogs
 from corefnmn.parsing.generator import ProgramGenerator
 from corefnmn.parsing.prompts import Prompt, Prompts, Start, collate_prompts
@@ -27,7 +28,7 @@ class ProgramTarget(NamedTuple):
     """A question with the program that the generator should write for it."""
 
     prompt: Prompt
-    program: Node | None  # None if no program means the words
+    program: Node | Sketch | None  # None if no program means the words
 
 
 class ProgramTargets(NamedTuple):
@@ -35,7 +36,7 @@ class ProgramTargets(NamedTuple):
 
     prompts: Prompts
     tokens: Tensor  # [q, S] the programs, each with one END, then IGNORED
-    texts: Tensor  # [q, S] each token's text, as a word of the vocabulary, or IGNORED
+    texts: Tensor  # [q, S] each token's text, in the generator's `text_ids`, or IGNORED
     weight: Tensor  # [q] in the losses
 
 
@@ -44,6 +45,7 @@ class ProgramCollator:
 
     def __init__(self, generator: ProgramGenerator, vocabulary: ClosedVocabulary) -> None:
         self._generator, self._vocabulary = generator, vocabulary
+        self._writable = {s.name for s in generator.signatures if s == TOKENS.get(s.name)}
         self.word_ids = lru_cache(maxsize=16384)(generator.lexicon.ids)
         self.has_its_texts = lru_cache(maxsize=16384)(self._has_its_texts)
         self._encode = lru_cache(maxsize=16384)(self._tokens_and_texts)
@@ -94,9 +96,16 @@ class ProgramCollator:
         weight = np.full(len(targets), weights, np.float32)
         return ProgramTargets(prompts, tokens, texts, lengthened(weight, len(tokens)))
 
+    def can_write(self, program: Sketch) -> bool:
+        """Whether the generator has the tokens for a sketch of the language's own modules."""
+        tokens = list(program.postorder())
+        return len(tokens) <= self._generator.limit and all(
+            token.module in self._writable for token in tokens
+        )
+
     def _has_its_texts(self, target: ProgramTarget) -> bool:
         """Whether each text of the program is the sense of some word of the question."""
-        lexicon, ids = self._generator.lexicon, self._vocabulary.word_ids
+        lexicon, ids = self._generator.lexicon, self._generator.text_ids
         words = [lexicon.words[i] for i in target.prompt.words]
         return all(
             any(ids.get(lexicon.sense(lexicon.modules[token], w) or "") == text for w in words)
@@ -104,16 +113,21 @@ class ProgramCollator:
             if text != IGNORED
         )
 
-    def _tokens_and_texts(self, program: Node | None) -> tuple[list[int], list[int]]:
+    def _tokens_and_texts(self, program: Node | Sketch | None) -> tuple[list[int], list[int]]:
         if program is None:
             return [], []
         generator, vocabulary = self._generator, self._vocabulary
-        nodes = list(Program([program]).nodes())
-        _require_writable(generator, program, nodes)
-        words = [n.argument and vocabulary.read(n.module, n.argument) for n in nodes]
+        if isinstance(program, Sketch):
+            calls = [(token.module, token.text) for token in program.postorder()]
+        else:
+            nodes = list(Program([program]).nodes())
+            _require_writable(generator, program, nodes)
+            calls = [
+                (n.module, n.argument and vocabulary.read(n.module, n.argument)) for n in nodes
+            ]
         return (
-            [*(generator.lexicon.modules.index(node.module) for node in nodes), generator.end],
-            [*(vocabulary.word_ids[word] if word else IGNORED for word in words), IGNORED],
+            [*(generator.lexicon.modules.index(module) for module, _ in calls), generator.end],
+            [*(generator.text_ids.get(text or "", IGNORED) for _, text in calls), IGNORED],
         )
 
 

@@ -41,7 +41,8 @@ class ClosedVocabulary(StoredVocabulary):
         if not self.counts:
             raise ValueError("counts is empty")
         for module, senses in (self.lexicon.senses if self.lexicon else {}).items():
-            if missing := set(senses.values()) - set(self.takes(module)):
+            taken = self.takes(module)  # none for Most, or for one of the generator's shorthands
+            if taken and (missing := set(senses.values()) - set(taken)):
                 raise ValueError(f"the lexicon gives {module} {sorted(missing)}, which it lacks")
 
     def with_answers(self, answers: Iterable[str]) -> Self:

@@ -2,12 +2,14 @@
 
 import re
 import unicodedata
-from dataclasses import replace
+from collections.abc import Container
+from dataclasses import field, replace
 from functools import cached_property, lru_cache
 
 from pydantic.dataclasses import dataclass
 
 from corefnmn.io.validation import STRICT
+from corefnmn.text.typos import meant_word
 from nmn_lang.errors import NmnError, shortened
 
 UNKNOWN = "_"  # the first word of every lexicon; it stands for all that are not in it
@@ -15,6 +17,7 @@ MAX_WORDS = 60
 _APOSTROPHES = str.maketrans("`´‘’ʼ", "'''''")  # noqa: RUF001
 # Stored vocabularies hold the words that this finds, so what it matches must not change.
 _WORD = re.compile(r"\w+(?:'\w+| 's\b)*|!(?=[\w=])|[^\w\s.,;:?!…()'\"“”«»„\-‐–—¿¡]+")  # noqa: RUF001
+_RANGE = re.compile(r"(?<=\d) ?(?:[-–—]|\.\.) ?(?=\d)")  # noqa: RUF001
 _PUNCTUATION = re.compile(r"""([.,;:?!()"-]|(?<!\w)'(?!s\b)|'(?!\w))""")
 
 
@@ -67,8 +70,14 @@ class Lexicon:
     spellings: dict[str, str]  # a typed word, without apostrophes -> the word that it is read as
     senses: dict[str, dict[str, str]]  # module -> question word -> text argument; plainest first
     idle: tuple[str, ...]  # words with a sense for Find or Relocate that a program need not use
-    cues: dict[str, tuple[str, ...]]  # word -> modules, of which a question with it needs one
+    cues: dict[str, tuple[str, ...]]  # word -> modules and texts, of which its program needs one
     compounds: tuple[str, ...] = ()  # text arguments of several words, each read as one word
+    skipped: tuple[str, ...] = ()  # words such as "please", which the generator is not shown
+    # word -> the word whose embedding it shares. "Red" and "blue" differ only in their senses.
+    alike: dict[str, str] = field(default_factory=dict)
+    # module -> words, of which a question needs one for a program with that module to be trusted
+    needs: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    mends_typing: bool = False  # whether "1-3" is read as "1 to 3", and a typo as the word meant
 
     def __post_init__(self) -> None:
         if self.words[:1] != (UNKNOWN,):
@@ -81,7 +90,28 @@ class Lexicon:
     def spell(self, word: str) -> str:
         """The form under which the lexicon lists a typed word."""
         plain = word.replace(" ", "").replace("'", "")
+        plain = self.mended(plain) or plain
         return self.spellings.get(plain, plain)
+
+    def mended(self, word: str) -> str | None:
+        """The known word that an unknown one is a slip of the finger for, if there is one."""
+        if not self.mends_typing or word in self.listed:
+            return None
+        return meant_word(word, self.listed)
+
+    @cached_property
+    def listed(self) -> dict[str, int]:
+        """Every word that the lexicon mentions, numbered with the generator's own first."""
+        words = dict.fromkeys([*self.words[1:], *self.spellings, *self.skipped, *self.cues])
+        return {word: place for place, word in enumerate(words)}
+
+    @cached_property
+    def _skipped(self) -> frozenset[str]:
+        return frozenset(self.skipped)
+
+    @cached_property
+    def _compound_starts(self) -> frozenset[str]:
+        return frozenset(compound.split()[0] for compound in self.compounds)
 
     @cached_property
     def _compounds_and_longest(self) -> tuple[frozenset[str], int]:
@@ -89,10 +119,12 @@ class Lexicon:
 
     def split(self, text: str) -> tuple[str, ...]:
         """A text's words, with the longest compound that starts at each place as one."""
+        if self.mends_typing:
+            text = _RANGE.sub(" to ", text)
         (compounds, longest), words, joined = self._compounds_and_longest, split(text), []
         while words:
-            runs = (n for n in range(longest, 1, -1) if " ".join(words[:n]) in compounds)
-            count = next(runs, 1)
+            sizes = range(longest if words[0] in self._compound_starts else 1, 1, -1)
+            count = next((n for n in sizes if " ".join(words[:n]) in compounds), 1)
             joined.append(" ".join(words[:count]))
             words = words[count:]
         return tuple(joined)
@@ -101,12 +133,20 @@ class Lexicon:
         return list(map(self.spell, self.split(text)))
 
     def ids(self, text: str) -> tuple[int, ...]:
-        """The embedding row of each word in the text; 0 for an unknown word."""
-        return tuple(self.word_ids.get(word, 0) for word in self.spelled(text))
+        """The embedding row of each word that is not skipped; 0 for an unknown word."""
+        words = self.spelled(text)
+        ids = tuple(self.word_ids.get(word, 0) for word in words if word not in self._skipped)
+        return ids if ids or not words else (0,)
+
+    def shown(self, text: str) -> list[int]:
+        """The places of the text's words that are not skipped. `ids` has a row for each."""
+        places = [i for i, word in enumerate(self.spelled(text)) if word not in self._skipped]
+        return places or [0]
 
     def unknown(self, text: str) -> list[str]:
         """The text's words that are not in the lexicon, before they are respelled."""
-        return [word for word, row in zip(self.split(text), self.ids(text), strict=True) if not row]
+        pairs = zip(self.split(text), self.spelled(text), strict=True)
+        return [w for w, read in pairs if not self.word_ids.get(read) and read not in self._skipped]
 
     def answer_ids(self, text: str) -> tuple[int, ...]:
         """The embedding rows of an answer's words. An empty answer is one unknown word."""
@@ -118,6 +158,14 @@ class Lexicon:
     def sense(self, module: str, word: str) -> str | None:
         """The text argument that a question's word stands for in this module, if any."""
         return self.senses_for(module).get(word)
+
+    def with_only(self, modules: Container[str]) -> "Lexicon":
+        """The lexicon of a generator that writes none but these modules."""
+        return replace(
+            self,
+            modules=tuple(module for module in self.modules if module in modules),
+            senses={module: given for module, given in self.senses.items() if module in modules},
+        )
 
     def without_refer(self) -> "Lexicon":
         """The lexicon for a plain NMN, which has no Refer: pronouns become texts of Find."""

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from corefnmn.core import plugins
-from corefnmn.core.config import Config, ModelConfig
+from corefnmn.core.config import Config, ModelConfig, TrainingConfig
 from corefnmn.inference.network import Network
 from corefnmn.parsing.prompts import Start
 from corefnmn.text.stored_vocabulary import StoredVocabulary
@@ -19,7 +19,7 @@ from nmn_lang.errors import NmnError, nearest
 _log = logging.getLogger(__name__)
 _ENCODER_SIZES = ("channels", "feature_size")
 _LIBRARY_SIZES = ("text_size", "hidden_size")
-_GENERATOR_SIZES = ("generator_size", "generator_layers")
+_GENERATOR_SIZES = ("generator_size", "generator_layers", "bidirectional")
 
 # Rows that stand after those of the words or tokens, and so move to the new end.
 _TAILS = {
@@ -53,11 +53,14 @@ def build(
         _log.warning("%s is registered, but is not used without %s", other.name, option)
     vocabulary = vocabulary.with_answers(a for plugin in own.values() for a in plugin.answers)
     vocabulary = vocabulary if config.refer else vocabulary.without_refer()
-    shared = _shared_parts(initial, config, settings.training.init_encoder_only)
+    shared = _shared_parts(initial, config, settings.training)
     if initial is not None:  # shared parts keep their sizes and their words
         sizes: tuple[str, ...] = _ENCODER_SIZES
         if "library." in shared:
-            has_lexicon = initial.vocabulary.lexicon is not None
+            has_lexicon = initial.vocabulary.lexicon is not None and "generator." in shared
+            if has_lexicon:  # it may write programs as long as it did
+                longest = max(config.max_modules, initial.config.max_modules)
+                config = replace(config, max_modules=longest)
             sizes += _LIBRARY_SIZES + (_GENERATOR_SIZES if has_lexicon else ())
             is_named = not train_only or "generator" in map(str.casefold, train_only)
             if grow is not None:
@@ -77,15 +80,17 @@ def build(
     return network
 
 
-def _shared_parts(old: Network | None, config: ModelConfig, encoder_only: bool) -> tuple[str, ...]:
+def _shared_parts(old: Network | None, config: ModelConfig, recipe: TrainingConfig) -> tuple[str, ...]:
     """The prefixes of the state-dict keys that are taken from the initial network."""
     if old is None:
         return ()
     was = old.config
     same = (was.library, was.refer, was.baseline) == (config.library, config.refer, config.baseline)
     shared: tuple[str, ...] = ()
-    if same and not encoder_only:
-        shared += "embedding.", "library.", "generator.", "baseline."
+    if same and not recipe.init_encoder_only:
+        shared += "embedding.", "library.", "baseline."
+        if not recipe.new_generator:
+            shared += ("generator.",)
     if (was.encoder, was.cell_pixels) == (config.encoder, config.cell_pixels):
         shared += ("encoder.",)
     return shared

@@ -1,8 +1,10 @@
-"""The English of the digit grid: how its words are spelled, and what they give each module."""
+"""The English of the digit grid: what each word gives each module, and what it asks of a program."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
+from corefnmn.core.sketch import PAPER_MODULES, SHORTHANDS
+from corefnmn.datasets.mnist_dialog import grammar
 from corefnmn.text import digits
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from corefnmn.text.digits import (
@@ -15,82 +17,163 @@ from corefnmn.text.digits import (
     DIRECTIONS,
     WORDS,
 )
-from corefnmn.text.lexicon import UNKNOWN, Lexicon, split
-
-_MODULES = (
-    *("Find", "Refer", "Relocate", "Exclude", "Not", "And", "Or"),
-    *("Exist", "Count", "Describe"),
-)
-_NAMES = {name: str(n) for n, name in enumerate(COUNTS[:10]) if name != "one"}  # "the red one"
-_PLURALS = {f"{name}s": f"{n}s" for name, n in _NAMES.items()}
-_PLURALS |= {f"{color}s": color for color in (*COLORS, *BACKGROUNDS)}
-_NEGATIONS = "not non no arent isnt dont without neither except excluding other"
-
-_SAME_AS = {
-    "color": "colour",
-    "colors": "colours",
-    "colored": "coloured",
-    "violet": "purple lilac",
-    "silver": "grey gray",
-    "salmon": "pink",
-    "cyan": "turquoise aqua",
-    "stroke": "stroked outlined",
-    "digit": "numeral",
-    "digits": "numbers numerals",
-    "cell": "square tile box",
-    "cells": "squares tiles boxes",
-    "background": "bg backdrop",
-    "neighbor": "neighbour",
-    "image": "photo pic",
-    "see": "spot",
-    "style": "font",
-    "number": "num #",
-    "them": "em",
-    "are": "r",
-    "you": "u",
-    "ok": "okay",
-    "please": "pls plz kindly",
-    "0s": "zeroes",
-    "6s": "sixes",
-}
+from corefnmn.text.lexicon import UNKNOWN, Lexicon
 
 
 def _each(meanings: dict[str, str]) -> dict[str, str]:
+    """From each meaning's words to each word's meaning."""
     return {word: meant for meant, words in meanings.items() for word in words.split()}
 
 
-_THINGS = {word: word for word in WORDS} | {f"{n}s": n for n in ATTRIBUTES["number"]}
-_THINGS |= _each({"1": "one ones", "stroke": "strokes outline"})
-_STAND_INS = _each(  # what a Refer attends to; "are there other 4's" has no pronoun
+def _lists(table: dict[str, str]) -> dict[str, tuple[str, ...]]:
+    return {key: tuple(values.split()) for keys, values in table.items() for key in keys.split()}
+
+
+# Senses. Where several words of a question give a text, attention is taught to rest on the first.
+
+_NUMERALS = {numeral: numeral for numeral in ATTRIBUTES["number"]}
+_THINGS = {f"{numeral}s": numeral for numeral in _NUMERALS} | {word: word for word in WORDS}
+_THINGS |= _each({"1": "one ones"})
+_PRONOUNS = _each({"it": "it its", "them": "them those these they their group"})
+_STAND_INS = _each(  # what a Refer attends to where there is no pronoun: "are there other 4's"
     {
-        "it": "it its rest remaining other others another more this that digit digits "
-        "what whats the",
-        "them": "them those these they their such many there",
+        "it": "rest remaining other others another more else this that digit digits what whats the "
+        "same different neighbor left right above below background color style number value ink or",
+    }
+)
+_SIDES = {side: side for side in DIRECTIONS} | _each({"above": "top upper", "below": "lower bottom"})
+_EXTREMES = _each(
+    {
+        "left": "left leftmost",
+        "right": "rightmost right",
+        "top": "top topmost upper highest up",
+        "bottom": "bottom bottommost lower lowest down",
+    }
+)
+_QUALITIES = {word: word for word in ATTRIBUTES} | {f"{word}s": word for word in ATTRIBUTES}
+_QUALITIES |= _each({"color": "ink", "number": "value values"})
+_SHARED = _QUALITIES | _each({"number": "digit equal same appear"})
+_ORDINALS = _each({"1": "first", "2": "second", "3": "third", "4": "fourth last"})
+_INDICES = {numeral: numeral for numeral in "1234"} | {"one": "1"}
+_VALUES = _NUMERALS | {"one": "1"}
+_SENSES = {
+    "Find": _THINGS,
+    "Refer": _PRONOUNS | _STAND_INS | _THINGS,
+    "Relocate": _SIDES,
+    "Describe": _QUALITIES
+    | _each({"number": "what whats which read say", "background": "behind"})
+    | ATTRIBUTE_OF  # is it red or blue?
+    | _each({"number": "digit the", "background": "cell on"}),
+    **dict.fromkeys(("Same", "Unlike", "Match", "Alike"), _SHARED),
+    **dict.fromkeys(("Most", "Half"), _EXTREMES),
+    **dict.fromkeys(("Over", "Under", "From", "UpTo"), _VALUES),
+    "Number": _each({"1": "once single several", "2": "twice", "3": "thrice"})
+    | _VALUES
+    | {word: str(number) for number, word in enumerate(COUNTS) if number > 9},
+    "Class": _each({"odd": "odd", "even": "even", "prime": "prime"}),
+    "Row": _each({"1": "top topmost upper highest", "4": "bottom bottommost lower lowest"})
+    | _ORDINALS
+    | _INDICES,
+    "Column": _each({"1": "left leftmost", "4": "rightmost right"}) | _ORDINALS | _INDICES,
+    "Region": _each({"corner": "corner corners", "edge": "edge", "center": "center"}),
+    "Having": _SIDES,
+    "InLine": _each({"row": "row", "column": "column"}),
+    "Toward": _each({"left": "left", "right": "right"}),
+}
+
+# Words that the generator need not tell apart, since only their senses differ.
+_ALIKE = (
+    *(COLORS, BACKGROUNDS, ATTRIBUTES["style"], COUNTS[10:], tuple(_NUMERALS)),
+    tuple(f"{numeral}s" for numeral in _NUMERALS),
+    *(("above", "below"), ("top", "bottom"), ("leftmost", "rightmost"), ("topmost", "bottommost")),
+    *(("highest", "lowest"), ("second", "third", "fourth"), ("once", "twice", "thrice")),
+    *(("odd", "prime"), ("digits", "cells"), ("isnt", "arent"), ("colors", "styles", "values")),
+)
+
+_NEGATING = "Not Exclude Unlike Others Another"
+_SAMENESS = "Same Match Alike Equal InLine Again"
+_COMPARING = "Greater Less Over Under From UpTo"
+_PLACES = "Row Column Half Region Most"
+# What a word asks of a program, unless one of its senses is used: any of these modules or texts.
+_CUES = _lists(
+    {
+        "or": "Or Describe Again Not From UpTo",
+        "not non no arent isnt dont without neither nor none except lack missing free ignore "
+        "besides apart": f"{_NEGATING} Same",
+        "other others another else elsewhere rest remaining": f"{_NEGATING} Same Kind Match",
+        "more": f"{_COMPARING} {_NEGATING} Mostly",
+        "greater outnumber": "Greater Over From >=",
+        "fewer less smaller rarer outnumbered": "Less Under UpTo <=",
+        "least minimum >=": "Less From Exist",
+        "maximum <=": "Greater UpTo",
+        "most mostly majority": "Greater UpTo Mostly Most",
+        "same share match equal tied": f"{_SAMENESS} {_COMPARING}",
+        "different": "Unlike Not",
+        "every each": "All Alike Count",
+        "both": "All Alike And Match Or",
+        "between range": "From Less",
+        "above": "Greater Over From",
+        "below lower": "Less Under UpTo",
+        "half": "Half Mostly",
+        "next beside adjacent touch neighbor neighbors around near": "Beside Relocate Having edge",
+        "row rows": "Row Half",
+        "column columns": "Column",
+        "corner corners edge": _PLACES,
+        "furthest closest": "Most",
+        "color colors": f"background {' '.join((*COLORS, *BACKGROUNDS))}",
+        "background backgrounds": " ".join(BACKGROUNDS),
+        "style styles": "flat stroke",
+        "times often": "Count",
+        "many": "Count",
+    }
+)
+_NEGATIONS = (
+    "not non no arent isnt dont without neither nor none except lack missing free ignore besides "
+    "apart other others another else more but different only least most minimum maximum up or + "
+    "between >= <= rest remaining"
+)
+# What a module asks of a question: any of these words.
+_NEEDS = _lists(
+    {
+        "Not": _NEGATIONS,
+        "Equal": "exactly only just same equal as match tied different once twice thrice number count",
+        "Over": "greater more",
+        "Under": "less smaller lower fewer",
+        "Half": "half rows",
+        "Beside": "next beside adjacent touch neighbor neighbors",
+        "Same Match Alike": "same share match equal different elsewhere appear",
+        "Count": "many count number total times often more fewer less least most than as exactly "
+        "only just same equal outnumber outnumbered several once twice thrice between tied + "
+        "above below minimum maximum up different greater smaller >= <=",
     }
 )
 
-LEXICON = Lexicon(
-    modules=_MODULES,
-    words=(UNKNOWN, *ANSWERS),  # the memory reads answers too
-    spellings=_NAMES | _PLURALS | _each(_SAME_AS),
-    senses={
-        "Find": _THINGS,
-        "Refer": _STAND_INS | _THINGS,
-        "Relocate": {word: word for word in DIRECTIONS}
-        | _each({"above": "over top upper", "below": "under beneath underneath lower"}),
-        "Describe": {word: word for word in ATTRIBUTES}
-        | _each({"number": "value what whats which", "background": "behind"})
-        | ATTRIBUTE_OF  # is it red or blue?
-        | _each({"number": "digit", "background": "cell on"}),
-    },
-    idle=("one", "ones", "right", *_STAND_INS),
-    cues=dict.fromkeys(("or", "either"), ("Or", "Describe"))
-    | dict.fromkeys(_NEGATIONS.split(), ("Not", "Exclude")),
-)
+
+def _lexicon() -> Lexicon:
+    synonyms = dict(grammar.synonyms())
+    skipped, refused = synonyms.pop("skipped"), synonyms.pop("refused")
+    typed = [*skipped, *(other for others in synonyms.values() for other in others)]
+    spellings = {o.replace(" ", ""): word for word, others in synonyms.items() for o in others}
+    return Lexicon(
+        modules=(*PAPER_MODULES, "Scene", "Same", "Most", "Equal", "Greater", "Less", *SHORTHANDS),
+        words=(UNKNOWN, *ANSWERS),  # the memory reads answers too
+        spellings=spellings,
+        senses=_SENSES,
+        idle=("one", "ones", "right", "first", "last", "up", "down", "single"),
+        cues=_CUES | dict.fromkeys(refused, ()),
+        compounds=tuple(phrase for phrase in typed if " " in phrase),
+        skipped=tuple(phrase.replace(" ", "").replace("'", "") for phrase in skipped),
+        needs=_NEEDS,
+    )
 
 
-def vocabulary(texts: Iterable[str]) -> ClosedVocabulary:
-    """The grid's vocabulary, with a lexicon that has every word of these texts."""
-    words = {LEXICON.spell(word) for text in texts for word in split(text)} - set(LEXICON.words)
-    lexicon = replace(LEXICON, words=(*LEXICON.words, *sorted(words)))
+LEXICON = _lexicon()
+
+
+def vocabulary(texts: Iterable[str] = ()) -> ClosedVocabulary:
+    """The grid's vocabulary, with a lexicon that has every word of the grammar and of these texts."""
+    read = {word for text in (*set(grammar.words()), *texts) for word in LEXICON.spelled(text)}
+    words = (*LEXICON.words, *sorted(read - {*LEXICON.words, *LEXICON.skipped}))
+    alike = {word: first for first, *others in _ALIKE for word in others}
+    lexicon = replace(LEXICON, words=words, alike=alike, mends_typing=True)
     return replace(digits.vocabulary(), lexicon=lexicon)

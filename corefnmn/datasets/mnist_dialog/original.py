@@ -32,6 +32,10 @@ from nmn_lang.syntax.tree import Node
 
 FILE_NAME = "dataset.json"
 
+_LOGIC = (  # words that none of the five types has a module for
+    *("or", "either", "not", "non", "no", "arent", "isnt", "dont"),
+    *("without", "neither", "except", "other"),
+)
 
 class _Round(TypedDict):
     question: str
@@ -81,7 +85,7 @@ class OriginalMnistDialog(Split):
         asked = {
             line.question or "" for about in self._dialogs for lines in about for line in lines
         }
-        return english.vocabulary([*wordings.texts(), *asked])
+        return english.vocabulary(asked)
 
     def valid_split(self) -> Split:
         return OriginalMnistDialog(self._path, "valid")
@@ -136,7 +140,7 @@ def gold_program(kind: str, question: str, has_pool: bool) -> Node:
     words = [lexicon.spell(word) for word in checked_words(question)]
     things = [sense for word in words if (sense := lexicon.sense("Find", word)) in ATTRIBUTE_OF]
 
-    cues = [word for word in words if word in lexicon.cues and (kind, word) != ("Qe", "other")]
+    cues = [word for word in words if word in _LOGIC and (kind, word) != ("Qe", "other")]
     if surplus := things[1:] + cues:
         raise NmnError(
             f"'{shortened(question)}' is of type {kind}, which has no use for '{surplus[0]}'"

@@ -45,9 +45,7 @@ class MnistDialog(Split):
     @cached_property
     def vocabulary(self) -> ClosedVocabulary:
         asked = np.unique(self._arrays["dialogs/question"]).tolist()
-        return english.vocabulary(
-            [*wordings.texts(), *(self._strings["questions"][i] for i in asked)]
-        )
+        return english.vocabulary(self._strings["questions"][i] for i in asked)
 
     def __len__(self) -> int:
         return len(self._arrays["cells"])

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from corefnmn.core.config import TrainingConfig
+from corefnmn.core.config import ModelConfig, TrainingConfig
+from corefnmn.core.sketch import Sketch
 from corefnmn.datasets import augment
 from corefnmn.datasets.dialogs import Dialogs, without_refer
 from corefnmn.datasets.split import Split
@@ -120,7 +121,9 @@ class Batches:
         words = max(len(target.prompt.words) for target in targets)
         modules = max(map(_size, targets))
         long: list[ProgramTarget] = []
-        for target in self._wordings(collator, whole, int(rng.integers(2**62))):
+        first, count = int(rng.integers(2**62)), self._recipe.wordings
+        seeds = range(first, first + count)[self._world.shard(count)]
+        for target in wording_targets(self._examples, collator, whole, seeds, self._network.config):
             fits = len(target.prompt.words) <= words and _size(target) <= modules
             (targets if fits else long).append(target)
         each = 1 / max(1, self._recipe.wordings)
@@ -130,31 +133,39 @@ class Batches:
             groups.append(collator.collate(long, each, padding, "long"))
         return tuple(groups), place
 
-    def _wordings(
-        self, collator: ProgramCollator, whole: Dialogs, seed: int
-    ) -> list[ProgramTarget]:
-        """Questions without an image, in other wordings than the data set's own."""
-        config = self._network.config
-        histories = [*collator.histories(whole).values()] or [()]
 
-        def draw(rng: Random) -> ProgramTarget | None:
-            if (wording := self._examples.wording(rng)) is None:
-                return None
-            words, program = collator.word_ids(wording.text), wording.program
-            if program is not None and not config.refer:
-                plain = without_refer(program)
-                assert isinstance(plain, Node)
-                program = plain
-            if wording.has_pool:  # a memory is given some other dialog's history
-                return ProgramTarget(
-                    Prompt(words, Start.LATER_ROUND, rng.choice(histories)), program
-                )
-            start = Start.CAPTION if wording.is_caption else Start.FIRST_ROUND
-            return ProgramTarget(Prompt(words, start), program)
+def wording_targets(
+    examples: Split, collator: ProgramCollator, whole: Dialogs, seeds: range, config: ModelConfig
+) -> list[ProgramTarget]:
+    """For each seed, a question without an image, in another wording than the data set's own.
 
-        seeds = range(seed, seed + self._recipe.wordings)[self._world.shard(self._recipe.wordings)]
-        targets = filter(None, map(draw, map(Random, seeds)))
-        return [target for target in targets if _size(target) <= config.max_modules]
+    One that the generator has no tokens for is left out.
+    """
+    histories = [*collator.histories(whole).values()] or [()]
+    targets = []
+    for rng in map(Random, seeds):
+        if (wording := examples.wording(rng)) is None:
+            continue
+        program = wording.program
+        if program is not None and not config.refer:
+            program = _without_refer(program)
+        if isinstance(program, Sketch) and not collator.can_write(program):
+            continue
+        words = collator.word_ids(wording.text)
+        if wording.has_pool:  # a memory is given some other dialog's history
+            prompt = Prompt(words, Start.LATER_ROUND, rng.choice(histories))
+        else:
+            prompt = Prompt(words, Start.CAPTION if wording.is_caption else Start.FIRST_ROUND)
+        targets.append(ProgramTarget(prompt, program))
+    return [target for target in targets if _size(target) <= config.max_modules]
+
+
+def _without_refer(program: Node | Sketch) -> Node | Sketch:
+    if isinstance(program, Sketch):
+        return program.mapped(lambda s: s._replace(module="Find") if s.module == "Refer" else s)
+    plain = without_refer(program)
+    assert isinstance(plain, Node)
+    return plain
 
 
 def _size(target: ProgramTarget) -> int:

@@ -26,7 +26,10 @@ from corefnmn.io import files
 from corefnmn.io.progress import progress
 from corefnmn.text.digits import CELL_PIXELS, SIDE
 from corefnmn.training import initialization
-from corefnmn.training.task import TrainingRequest, TrainingTask
+from corefnmn.core.sketch import PAPER_MODULES
+from corefnmn.families.classifier.text_training import TextBatches, TextObjective, learns_from_text_alone
+from corefnmn.training.loader import MakeBatch
+from corefnmn.training.task import Objective, TrainingRequest, TrainingTask
 from nmn_lang.errors import NmnError
 
 _MANY = 2_000  # images, which take seconds to read
@@ -46,13 +49,22 @@ def build_task(request: TrainingRequest) -> TrainingTask:
     recipe, train = settings.training, open_split(request.data, "train", settings.model)
     if isinstance(train, JsonLines):
         settings = replace(settings, model=own_data.fitted_config(train, settings.model))
+    vocabulary = train.vocabulary
+    if not isinstance(train, JsonLines) and vocabulary.lexicon is not None:
+        # Only the wordings teach the other modules, and only `sets` with a Refer runs them all.
+        config = settings.model
+        if not (recipe.wordings and config.library == "sets" and config.refer):
+            vocabulary = replace(vocabulary, lexicon=vocabulary.lexicon.with_only(PAPER_MODULES))
+    known = initial.vocabulary if initial else None
+    if known is not None and recipe.new_generator:
+        known = replace(known, lexicon=None)
     network = initialization.build(
         ClassifierNetwork,
         settings,
-        train.vocabulary,
+        vocabulary,
         initial=initial,
         train_only=request.train_only,
-        grow=partial(grown, initial.vocabulary) if initial else None,
+        grow=partial(grown, known) if known else None,
     ).to(request.device)
     valid: Split
     if isinstance(train, JsonLines):
@@ -71,12 +83,20 @@ def build_task(request: TrainingRequest) -> TrainingTask:
         (total,) = tally(network, Predictor(network, programs), valid, mine)
         return total.counts()
 
+    objective: Objective
+    batches: MakeBatch
+    if learns_from_text_alone(network, recipe):
+        objective = TextObjective(network, recipe)
+        batches = TextBatches(network, train, recipe, request.seed, world)
+    else:
+        objective = ClassifierObjective(network, train, recipe)
+        batches = Batches(network, train, recipe, request.seed, world)
     return TrainingTask(
         network=network,
         recipe=recipe,
         digest=_digest(train, valid),
-        objective=ClassifierObjective(network, train, recipe),
-        batches=Batches(network, train, recipe, request.seed, world),
+        objective=objective,
+        batches=batches,
         validate=validate,
     )
 

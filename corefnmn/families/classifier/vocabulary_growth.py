@@ -76,12 +76,20 @@ def _merged(old: Lexicon, new: Lexicon) -> Lexicon:
     senses = {module: dict(given) for module, given in old.senses.items()}
     for module, given in new.senses.items():
         senses.setdefault(module, {}).update({w: given[w] for w in given if w in other})
+    # A word that the old generator has learned keeps the row that it was learned in.
+    alike = {word: row for word, row in new.alike.items() if word not in old.word_ids}
+    alike |= {word: row for word, row in old.alike.items() if word not in other}
+    words = _union(old.words, (word for word in new.words if word not in spellings))
     return Lexicon(
-        _union(old.modules, new.modules),
-        _union(old.words, (word for word in new.words if word not in spellings)),
-        spellings,
-        senses,
-        _union(old.idle, new.idle),
-        {word: needs for word, needs in old.cues.items() if word not in new.words} | new.cues,
-        _union(old.compounds, new.compounds),
+        modules=_union(old.modules, new.modules),
+        words=words,
+        spellings=spellings,
+        senses=senses,
+        idle=_union(old.idle, new.idle),
+        cues={word: marks for word, marks in old.cues.items() if word not in new.words} | new.cues,
+        compounds=_union(old.compounds, new.compounds),
+        skipped=_union((word for word in old.skipped if word not in new.words), new.skipped),
+        alike={word: row for word, row in alike.items() if word in words and row in words},
+        needs=new.needs,
+        mends_typing=old.mends_typing or new.mends_typing,
     )
