@@ -20,6 +20,8 @@ _ALGEBRA: dict[str, Callable[..., Cells]] = {
 
 @dataclass(frozen=True)
 class GroundTruth:
+    """A dialog's program and answers, with the true map of each step that has one."""
+
     program: Program  # of rounds alone
     dag: Dag
     answers: tuple[str, ...]
@@ -28,16 +30,17 @@ class GroundTruth:
 
 
 def trees(dag: Dag) -> list[Node]:
-    """Each step, with all that feeds it."""
+    """For each step of the DAG, the expression tree that computes it."""
     nodes: list[Node] = []
     for step in dag.steps:
-        nodes.append(Node(step.module, tuple(nodes[i] for i in step.inputs), step.text))
+        nodes.append(Node(step.signature.spelling, tuple(nodes[i] for i in step.inputs), step.text))
     return nodes
 
 
 def lowered(tree: Node) -> list[Node]:
-    """The `trees` of one expression. Its own is the last."""
-    return trees(lower(Program([tree])))
+    """The `trees` of one expression after lowering. The last is the whole expression."""
+    dag = lower(Program([tree]))
+    return trees(dag)[: dag.turns[0].step + 1]  # any after it only make up its subject
 
 
 def derive_ground_truth(
@@ -46,16 +49,22 @@ def derive_ground_truth(
     truth: Callable[[int, Node], Cells | None],
     distances: Sequence[int] | None = None,
 ) -> GroundTruth:
-    """`truth` gives a lowered tree's cells in a round. Not, And and Or follow from their inputs.
+    """Work out the true map of each step of a dialog.
 
-    Without each round's distance, a referent is the latest entry of the pool with the same cells.
+    `truth(round, tree)` gives a lowered tree's cells, or None. Not, And and Or follow from their
+    inputs. Without each round's distance, a referent is the latest entry of the pool with the same
+    cells.
     """
     program = Program(rounds)
     dag = lower(program)
     nodes, maps, back = trees(dag), dict[int, Cells](), dict[int, int]()
+    subjects = {entry.round: entry.step for entry in dag.pool if entry.is_subject}
     for turn in dag.turns:
-        for index in dag.steps_of(turn)[:-1]:
+        subject = turn._replace(step=subjects.get(turn.round, turn.step))  # it may be a union
+        for index in sorted({*dag.steps_of(turn), *dag.steps_of(subject)}):
             step = dag.steps[index]
+            if step.signature.output == "context":
+                continue
             cells = maps[index] if index in maps else truth(turn.round, nodes[index])
             if cells is None and step.module in _ALGEBRA and maps.keys() >= {*step.inputs}:
                 cells = _ALGEBRA[step.module](*(maps[i] for i in step.inputs))

@@ -48,7 +48,9 @@ def doubt(
     if words[0] in ("isnt", "arent", "dont"):
         return "its negation is taken at its word"
     negations = sum(modules[module] for module in ("Not", "Exclude", "Unlike", "Others", "Same"))
-    if negations < sum(word in _NEGATIONS for word in words) - ("no" in words[1:] and "and" in words):
+    if negations < sum(word in _NEGATIONS for word in words) - (
+        "no" in words[1:] and "and" in words
+    ):
         return "its program has fewer negations"
     names = Counter(w for i, w in enumerate(words) if _is_name(words, i, lexicon, is_caption))
     if "or" not in words:  # only in "is it red or blue?" does a Describe use up a color
@@ -76,6 +78,8 @@ def _is_name(words: Sequence[str], place: int, lexicon: Lexicon, is_caption: boo
     if is_number and is_caption:  # "3 red digits"
         return False
     if is_number and lexicon.needs and place and words[place - 1] in _BEFORE_AMOUNT:
-        after = [w for w in words[place + 1 : place + 3] if w in _PLURALS or not lexicon.sense("Find", w)]
+        after = [
+            w for w in words[place + 1 : place + 3] if w in _PLURALS or not lexicon.sense("Find", w)
+        ]
         return not after or after[0] not in _PLURALS  # "the two red digits"
     return True

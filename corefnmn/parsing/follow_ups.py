@@ -186,7 +186,9 @@ class FollowUp:
         if asked.module == "Describe" and ("number" in kinds or not fitting):
             self.is_guess |= subjects[0].module == "Relocate"  # "left of the 4" "and the 5?"
             return subjects[0], all_of(new)
-        words = [part for part in asked.postorder() if not part.inputs and {_kind_of(part)} == kinds]
+        words = [
+            part for part in asked.postorder() if not part.inputs and {_kind_of(part)} == kinds
+        ]
         if not fitting and len({*words}) == 1:
             return words[0], all_of(new)
         subject = (fitting or subjects)[0]

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from corefnmn.core.sketch import Sketch
-from corefnmn.parsing.follow_ups import Turn
 from corefnmn.core.sentences import Sentence
+from corefnmn.core.sketch import Sketch
 from corefnmn.nn.modes import evaluating
+from corefnmn.parsing.follow_ups import Turn
 from corefnmn.parsing.generator import ProgramGenerator
 from corefnmn.parsing.interface import QuestionParser, Utterance
 from corefnmn.parsing.layouts import layout_of, sketch_of

@@ -44,7 +44,9 @@ class WordParser(GeneratorParser):
         super().__init__(generator, **options)
         self._vocabulary, self._is_soft = vocabulary, soft
         self._things = frozenset(vocabulary.takes("Find"))
-        self._signatures = TOKENS | {signature.name: signature for signature in generator.signatures}
+        self._signatures = TOKENS | {
+            signature.name: signature for signature in generator.signatures
+        }
         self._shorthands = {s.name for s in generator.signatures if s is SHORTHANDS.get(s.name)}
         self._in_dialog = lru_cache(maxsize=20_000)(self._completed)
 
@@ -154,7 +156,9 @@ class WordParser(GeneratorParser):
             worded = node(expanded(sketch, self._shorthands), len(parsed.weights) - 1)
         except UnclearError as error:
             return replace(parsed, program=None, fault=str(error))
-        if parsed.follows_up and any(d.severity == "error" for d in diagnose([worded], need_pool=False)):
+        if parsed.follows_up and any(
+            d.severity == "error" for d in diagnose([worded], need_pool=False)
+        ):
             return replace(parsed, program=None, fault="it does not fit the round before it")
         steps = dict(enumerate(lower(Program([worded])).steps))
         return replace(
@@ -170,7 +174,10 @@ class WordParser(GeneratorParser):
         """A written round as a sketch; None if it is too long to use again, or has a plug-in."""
         sketches: dict[int, Sketch] = {}
         for index, step in steps.items():
-            if step.signature.number is None and step.module not in TOKENS.keys() - SHORTHANDS.keys():
+            if (
+                step.signature.number is None
+                and step.module not in TOKENS.keys() - SHORTHANDS.keys()
+            ):
                 return None
             text = step.text and (self._vocabulary.read(step.module, step.text) or step.text)
             sketches[index] = Sketch(step.module, text, tuple(sketches[i] for i in step.inputs))

@@ -10,7 +10,7 @@ from nmn_lang.backend.calls import Calls, Entries, Images, Pool, Trace, call_onc
 from nmn_lang.backend.execute import AnswerHistory
 from nmn_lang.backend.executor import Executor
 from nmn_lang.backend.modules import Networks
-from nmn_lang.backend.table import Argument, names_things
+from nmn_lang.backend.table import Argument, answer_enters_key, names_things
 from nmn_lang.backend.values import certain, widened
 from nmn_lang.compiler.lowering import Dag, Entry, Step
 
@@ -50,6 +50,7 @@ def interpret(
 
     def key(entry: Entry) -> Tensor:
         is_round = entry.is_subject and entry.round > 0
+        is_round = is_round and answer_enters_key(dag.steps[last_steps[entry.round - 1]].signature)
         if not is_round:
             answer = torch.zeros_like(texts[0])[None]
         elif callable(chosen):
@@ -90,7 +91,12 @@ def interpret(
             maps = torch.cat([results[entry.step] for entry in entries])
             pool = Pool(torch.cat(keys), places, zero, zero, 1, distance, maps[None])
         calls = Calls(image, texts[index][None], zero, zero, zero, 1, pool, all_strings=[step.text])
-        calls = replace(calls, projected=projection(net, image), candidates=[contexts.candidates])
+        calls = replace(
+            calls,
+            projected=projection(net, image),
+            candidates=[contexts.candidates],
+            signature=step.signature,
+        )
         result = call_once(net, calls, *inputs(step))
         if pool is not None:
             referred.append((zero + index, result))

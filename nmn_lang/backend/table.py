@@ -31,6 +31,15 @@ def names_things(signature: Signature) -> bool:
     return signature.name == "Find" or signature == BUILT_IN["Filter"]
 
 
+def answer_enters_key(last: Signature) -> bool:
+    """Whether the answer of a round that ends in this module is part of its subject's key.
+
+    A comparison's is not. A Refer learns from Exist that "no" means an empty subject, and would
+    pass over the round.
+    """
+    return not last.gives_value
+
+
 shared_argument = lru_cache(maxsize=65536)(Argument)  # cached tables then hold few distinct objects
 
 
@@ -113,7 +122,7 @@ def _order(dag: Dag, stages: list[int]) -> tuple[list[int], list[int]]:
                 if dag.steps[source].signature.output == "context":
                     phases[source] = min(phases[source], values)
                     heights[source] = max(heights[source], heights[index] + 1)
-        if signature.type == "number" and signature.name != "Count":
+        if signature.gives_value and signature.type == "number":
             # A library's context may have no place for it, so a computed one is always kept.
             phases[index] = min(phases[index], values) if signature.number is None else rounds
     return heights, phases

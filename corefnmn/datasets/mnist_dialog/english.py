@@ -41,7 +41,9 @@ _STAND_INS = _each(  # what a Refer attends to where there is no pronoun: "are t
         "same different neighbor left right above below background color style number value ink or",
     }
 )
-_SIDES = {side: side for side in DIRECTIONS} | _each({"above": "top upper", "below": "lower bottom"})
+_SIDES = {side: side for side in DIRECTIONS} | _each(
+    {"above": "top upper", "below": "lower bottom"}
+)
 _EXTREMES = _each(
     {
         "left": "left leftmost",

@@ -37,6 +37,7 @@ _LOGIC = (  # words that none of the five types has a module for
     *("without", "neither", "except", "other"),
 )
 
+
 class _Round(TypedDict):
     question: str
     answer: str | int

@@ -16,7 +16,9 @@ _MAX_TOKENS, _MAX_WORDS = 16, 24
 _CONTENT = {*LEXICON.senses["Find"], *LEXICON.senses["Relocate"], *ATTRIBUTES, "digit", "digits"}
 _SMALL = ("the", "the", "a", "is", "are", "there", "do", "of", "that", "in", "on", "to", "have")
 _DROPPED = frozenset(("the", "a", "an", "is", "are", "there", "do", "of", "that", "than"))
-_VAGUE = frozenset(("see", "appear", "sit", "contain", "image"))  # an unknown word may stand for one
+_VAGUE = frozenset(
+    ("see", "appear", "sit", "contain", "image")
+)  # an unknown word may stand for one
 _DISAGREEING = {"is": "are", "are": "is", "digits": "digit", "isnt": "arent", "arent": "isnt"}
 
 
@@ -49,7 +51,8 @@ def draw(count: int, rng: Random) -> list[Wording]:
 
 def _refers_back(tokens: grammar.Tokens) -> bool:
     return any(
-        text in PRONOUNS or (module not in ("Refer", "These", "Implied") and TOKENS[module].reads_pool)
+        text in PRONOUNS
+        or (module not in ("Refer", "These", "Implied") and TOKENS[module].reads_pool)
         for module, text in tokens
     )
 
@@ -59,7 +62,9 @@ def _sketch(tokens: grammar.Tokens, words: list[str], has_pool: bool) -> Sketch 
     # "Red ones" are some of those just spoken of, unless the question says where else to look.
     reads = sum(module in ("Exist", "Count", "All") for module, _ in tokens)
     is_implied = has_pool and reads == 1 and {"image", "total"}.isdisjoint(words)
-    is_implied &= not any(m == "These" or (m != "Implied" and TOKENS[m].reads_pool) for m, _ in tokens)
+    is_implied &= not any(
+        m == "These" or (m != "Implied" and TOKENS[m].reads_pool) for m, _ in tokens
+    )
     stack: list[Sketch] = []
     for place, (module, text) in enumerate(tokens):
         if module == "These":
@@ -126,11 +131,15 @@ def _casual(words: list[str], rng: Random) -> list[str]:
         words = words[:1] + [
             word
             for before, word, after in triples
-            if word not in _DROPPED or before in ("above", "below") or after == "one"
+            if word not in _DROPPED
+            or before in ("above", "below")
+            or after == "one"
             or rng.random() < 0.6
         ]
     elif noise < 0.21:
-        words = [_disagreeing(w) if rng.random() < 0.5 and "number" not in words else w for w in words]
+        words = [
+            _disagreeing(w) if rng.random() < 0.5 and "number" not in words else w for w in words
+        ]
     elif noise < 0.26:
         words = [UNKNOWN if word in _VAGUE and rng.random() < 0.7 else word for word in words]
     elif noise < 0.32:

@@ -5,12 +5,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
+from corefnmn.core.bound_program import needs_sets, paper_cannot_run
 from corefnmn.datasets.visdial.official import Dialog, DialogFile
 from corefnmn.datasets.visdial.store import MAX_MODULES, MAX_WORDS
 from corefnmn.io import formats
 from corefnmn.io.formats import errors_at
 from corefnmn.text.lexicon import bare_words
-from nmn_lang.compiler.checker import diagnose
+from nmn_lang.compiler.checker import diagnose, forms_used
 from nmn_lang.errors import NmnError, raise_errors, shortened
 from nmn_lang.syntax.parser import parse
 from nmn_lang.syntax.program import Program
@@ -21,12 +22,14 @@ Programs = Iterator[tuple[Dialog, list[Node]]]  # the caption's, and then the ro
 
 
 class ProgramSource(Protocol):
+    """Where the dialogs' programs come from: the labeller, or `LabelFiles`."""
+
     def programs(self, file: DialogFile) -> Programs:
         """Each dialog of the file, with its programs."""
 
 
 class LabelFiles:
-    """Files as `nmn label --json` prints, with one line for each dialog, in order."""
+    """Programs read from the output of `nmn label --json`: one line for each dialog, in order."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._lines = (line for path in paths for line in formats.numbered_lines(path))
@@ -55,6 +58,7 @@ class LabelFiles:
             yield dialog, programs
 
     def require_end(self) -> None:
+        """Raise an error if any label is left over."""
         for origin, _ in self._lines:
             raise NmnError(f"{origin} is a label for no dialog: the files' dialogs end before it")
 
@@ -66,6 +70,9 @@ def _parsed(source: str, is_caption: bool) -> Node:
         kind = "an attention, as a caption is" if is_caption else "one round"
         raise NmnError(f"'{shortened(source)}' is not {kind}")
     raise_errors(diagnose([Caption(root) if is_caption else root], need_pool=is_caption))
+    for _, form in forms_used(Program([root])):
+        if needs_sets(form):
+            raise paper_cannot_run(form)
     if root.size > MAX_MODULES:
         raise NmnError(f"'{shortened(source)}' has more than {MAX_MODULES} modules")
     return root
@@ -73,14 +80,16 @@ def _parsed(source: str, is_caption: bool) -> Node:
 
 @lru_cache(maxsize=65536)
 def spelled_out(program: Node, sentence: str) -> tuple[str, tuple[int, ...]]:
-    """Its layout in RPN; and for each token, the sentence's words in its text, as bits."""
+    """A program's layout in RPN, and for each token a bit mask of its words in the sentence."""
     words, nodes = bare_words(sentence)[:MAX_WORDS], list(Program([program]).nodes())
-    spans = [_span(bare_words(n.argument or ""), words) * n.signature.reads_text for n in nodes]
+    spans = [
+        _span(bare_words(n.argument or ""), words) if n.signature.reads_text else 0 for n in nodes
+    ]
     return " ".join(node.module for node in nodes), (*spans, *[0] * (MAX_MODULES - len(spans)))
 
 
 def _span(text: list[str], words: list[str]) -> int:
-    """The text's first run in the words; failing that, each of its words where it first stands."""
+    """A bit mask of the text's first run in `words`, or else of each word's first occurrence."""
     for start in range(len(words) - len(text) + 1):
         if words[start : start + len(text)] == text:
             return (1 << len(text)) - 1 << start

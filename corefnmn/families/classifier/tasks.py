@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from corefnmn.core.config import ModelConfig
+from corefnmn.core.sketch import PAPER_MODULES
 from corefnmn.datasets.jsonl.split import JsonLines, is_json_lines
 from corefnmn.datasets.mnist_dialog import original
 from corefnmn.datasets.mnist_dialog.split import MnistDialog
@@ -20,14 +21,17 @@ from corefnmn.families.classifier.network import ClassifierNetwork
 from corefnmn.families.classifier.objective import ClassifierObjective
 from corefnmn.families.classifier.prediction import Predictor
 from corefnmn.families.classifier.presets import PRESETS
+from corefnmn.families.classifier.text_training import (
+    TextBatches,
+    TextObjective,
+    learns_from_text_alone,
+)
 from corefnmn.families.classifier.vocabulary_growth import grown
 from corefnmn.inference.network import Network
 from corefnmn.io import files
 from corefnmn.io.progress import progress
 from corefnmn.text.digits import CELL_PIXELS, SIDE
 from corefnmn.training import initialization
-from corefnmn.core.sketch import PAPER_MODULES
-from corefnmn.families.classifier.text_training import TextBatches, TextObjective, learns_from_text_alone
 from corefnmn.training.loader import MakeBatch
 from corefnmn.training.task import Objective, TrainingRequest, TrainingTask
 from nmn_lang.errors import NmnError

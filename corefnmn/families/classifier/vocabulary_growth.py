@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from corefnmn.text.lexicon import Lexicon
+from corefnmn.text.vocabulary import is_most
 from nmn_lang.errors import NmnError, printable, shortened
 
 _log = logging.getLogger(__name__)
@@ -16,7 +17,10 @@ def _union(*parts: Iterable[str]) -> tuple[str, ...]:
 
 
 def grown(old: ClosedVocabulary, new: ClosedVocabulary, questions: bool) -> ClosedVocabulary:
-    """A text that `old` can read keeps its meaning. The lexicon grows only with `questions`."""
+    """The `old` vocabulary, extended with the words of `new`.
+
+    A text that `old` can read keeps its meaning. The lexicon grows only with `questions`.
+    """
     phrases = {module: dict(known) for module, known in old.phrases.items()}
     for module, wanted in new.phrases.items():
         for phrase, word in wanted.items():
@@ -25,6 +29,8 @@ def grown(old: ClosedVocabulary, new: ClosedVocabulary, questions: bool) -> Clos
                 phrases.setdefault(module, {})[old.phrase(phrase)] = meant
     answers = _union(old.answers, new.answers)
     words = _union(old.words, answers, *(known.values() for known in phrases.values()))
+    if questions and is_most("Most"):  # any model reads these, but a generator needs their vectors
+        words = _union(words, new.phrases.get("Most", {}).values())
     if added := words[len(old.words) :]:
         _log.info("new words: %s", printable(shortened(", ".join(added), 300)))
     counts = max(old.counts, new.counts, key=len)
@@ -47,7 +53,7 @@ def _word(vocabulary: ClosedVocabulary, module: str, text: str) -> str | None:
 
 
 def _without_known_compounds(old: Lexicon, new: Lexicon) -> Lexicon:
-    """A run such as "red digits" stays two words if one of them already gives its text."""
+    """Drop each new compound, such as "red digits", whose text one of its words already means."""
 
     def is_known(run: str) -> bool:
         meant = ((m, given.get(new.spell(run))) for m, given in new.senses.items())
@@ -64,7 +70,7 @@ def _without_known_compounds(old: Lexicon, new: Lexicon) -> Lexicon:
 
 
 def _merged(old: Lexicon, new: Lexicon) -> Lexicon:
-    """Where the two disagree about a word, the new data is right."""
+    """Merge two lexicons. Where they disagree about a word, the new one wins."""
     new = _without_known_compounds(old, new)
     other = {
         word

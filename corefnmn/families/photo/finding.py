@@ -1,5 +1,6 @@
 """From the detector's logits to the probability that each region is what a phrase names."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -17,9 +18,8 @@ _CONTRAST_SLOPE, _COLOR_SLOPE, _COLOR_BIAS = 1.7, 3.2, 7.3
 _MALE, _FEMALE = ("man", "boy"), ("woman", "girl")
 _YOUNG, _GROWN = nouns.covered("child"), ("man", "woman")
 _Nouns = tuple[str, ...]
-_PEOPLE: dict[
-    str, list[tuple[_Nouns, _Nouns]]
-] = {  # each has the nouns on the left, and not those on the right
+# In each pair, the word means the nouns on the left, and not those on the right.
+_PEOPLE: dict[str, list[tuple[_Nouns, _Nouns]]] = {
     "man": [(_MALE, _FEMALE)],
     "woman": [(_FEMALE, _MALE)],
     "child": [(_YOUNG, _GROWN)],
@@ -37,12 +37,15 @@ class Evidence(NamedTuple):
     further: Tensor  # [N, 5] if so, is this region another?
 
 
+@dataclass(frozen=True)
 class Finder:
-    def __init__(self, detector: Detector, settings: Settings) -> None:
-        self._detector, self._settings = detector, settings
+    """Scores a photo's regions against noun phrases, with calibrated detector logits."""
+
+    detector: Detector
+    settings: Settings
 
     def find(self, regions: Regions, phrase: str) -> Tensor:
-        """[N], for a phrase as `nouns.phrase` gives it."""
+        """Each region's probability [N] of being `phrase`, as normalized by `nouns.phrase`."""
         color, _, rest = phrase.partition(" ")
         if phrase == nouns.ANYTHING or not len(regions):
             return torch.ones_like(regions.ground)
@@ -54,16 +57,17 @@ class Finder:
             contrasts = [_contrast(regions, *sides) for sides in _PEOPLE[phrase]]
             return torch.stack([self.find(regions, "person"), *contrasts]).amin(0)
         found = self.evidence(regions, phrase)
-        further = _regression(found.further, self._settings.further)
+        further = _regression(found.further, self.settings.further)
         further[found.logits.argmax()] = 1
-        return _regression(found.present, self._settings.present) * further
+        return _regression(found.present, self.settings.present) * further
 
     def colors(self, regions: Regions) -> Tensor:
-        """Log-probabilities [N, colors]."""
-        return regions.logits(self._detector.queries(_COLOR_NOUNS)).log_softmax(1)
+        """Each region's log-probability of each color, [N, colors]."""
+        return regions.logits(self.detector.queries(_COLOR_NOUNS)).log_softmax(1)
 
     def evidence(self, regions: Regions, phrase: str) -> Evidence:
-        own = regions.logits(self._detector.queries([phrase]))
+        """The detector's logits for `phrase`, and the features that calibrate them."""
+        own = regions.logits(self.detector.queries([phrase]))
         logits = torch.cat([own, regions.nouns[:, nouns.places(phrase)]], 1).amax(1)
         best, area = logits.argmax(), geometry.areas(regions.boxes)
         margin = (logits - regions.nouns.amax(1)).clamp(max=0)  # does another noun fit better?

@@ -1,6 +1,7 @@
 """The photo model's detector and describer. Both are frozen, and neither is saved with a model."""
 
 import hashlib
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
@@ -22,7 +23,7 @@ _TEXTS_AT_ONCE = 64
 _MOST_CACHED_TEXTS = 10_000
 
 
-class _ImageTextNetwork:
+class _ImageTextNetwork(ABC):
     """A pretrained image encoder and text encoder, loaded by hub name or absolute path."""
 
     role: ClassVar[str]
@@ -61,7 +62,7 @@ class _ImageTextNetwork:
         return torch.stack([self._text_vectors[text] for text in texts]).to(self.net.device)
 
     def embed_texts_cached(self, texts: Sequence[str]) -> Tensor:
-        """Like `texts`, with a cache on disk as well. It is for long lists that never change."""
+        """Like `embed_texts`, with a cache on disk as well, for long lists that never change."""
         if all(text in self._text_vectors for text in texts):
             return self.embed_texts(texts)
         stored = sorted(path.resolve() for path in self._folder.glob("model*.safetensors"))
@@ -91,8 +92,9 @@ class _ImageTextNetwork:
         )
         return tokens.to(self.net.device)
 
+    @abstractmethod
     def _encode(self, texts: list[str]) -> Tensor:
-        raise NotImplementedError
+        """The texts' vectors [n, T], before they are normalized."""
 
 
 class Detector(_ImageTextNetwork):

@@ -19,6 +19,8 @@ _BUILT_IN = BUILT_IN / "photo" / CONFIG
 
 @dataclass(frozen=True, config=STRICT)
 class Settings:
+    """A photo model's pretrained networks, and how their outputs are calibrated."""
+
     detector: str  # a hub name or a folder
     describer: str
     least_logit: float  # of a box's best noun, plus half its log area, for it to be a region
@@ -29,6 +31,7 @@ class Settings:
 
 
 def read(folder: ModelFolder) -> Settings:
+    """The folder's settings, laid over the built-in ones."""
     path, stored = folder.path / CONFIG, folder.stored
     formats.check_format(path, (stored.get("format"), stored.get("version")), FORMAT, VERSION)
     given = validated(dict[str, Any], stored.get("model", {}), path)
@@ -39,11 +42,11 @@ def read(folder: ModelFolder) -> Settings:
         beside = path.parent / os.path.expanduser(name)
         return hub.full_name(beside if os.path.isdir(beside) else name, role)
 
-    detector, describer = (
-        found(settings.detector, "detector"),
-        found(settings.describer, "describer"),
+    return replace(
+        settings,
+        detector=found(settings.detector, "detector"),
+        describer=found(settings.describer, "describer"),
     )
-    return replace(settings, detector=detector, describer=describer)
 
 
 def as_json(settings: Settings) -> str:

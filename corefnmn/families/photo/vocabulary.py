@@ -6,13 +6,16 @@ from corefnmn.families.photo import attributes, nouns, relations
 from corefnmn.text.lexicon import checked_words, text_module
 from corefnmn.text.vocabulary import (
     Vocabulary,
+    is_most,
     listed,
     missing_text,
     operator_hint,
     plain_words,
+    read_extreme,
     refuse_operators,
 )
 from nmn_lang.errors import NmnError, Span, shortened
+from nmn_lang.signatures import EXTREMES
 from nmn_lang.syntax.printers import spelled
 
 MAX_REGIONS = 64
@@ -20,7 +23,7 @@ _UNITS = """zero one two three four five six seven eight nine ten eleven twelve 
     fifteen sixteen seventeen eighteen nineteen"""
 _TENS = "twenty", "thirty", "forty", "fifty", "sixty"
 _SMALL = _UNITS.split()
-COUNTS = (*_SMALL, *(t + f"-{u}" * (u != "zero") for t in _TENS for u in _SMALL[:10]))[
+COUNTS = (*_SMALL, *(t if u == "zero" else f"{t}-{u}" for t in _TENS for u in _SMALL[:10]))[
     : MAX_REGIONS + 1
 ]
 _RULES = {
@@ -54,7 +57,9 @@ class PhotoVocabulary(Vocabulary):
         return True
 
     def takes(self, module: str) -> list[str]:
-        """For completion. Most modules take far more."""
+        """The words to offer in tab completion. Most modules take far more."""
+        if is_most(module):
+            return list(EXTREMES)
         return [
             *{
                 "Find": sorted({*nouns.NOUNS, *nouns.SORTS}),
@@ -69,6 +74,8 @@ class PhotoVocabulary(Vocabulary):
 
     def read(self, module: str, text: str | None, span: Span | None = None) -> str | None:
         refuse_operators(module, text, span, _has_words)
+        if is_most(module):
+            return read_extreme(text, span)
         if module in ("Exist", "Count") or (text is None and not self.takes(module)):
             return None
         if text is None:
@@ -80,10 +87,10 @@ class PhotoVocabulary(Vocabulary):
             raise NmnError(error.diagnostics[0].message, span) from None
         if module == "Relocate":
             sense = relations.relation(text)
-        elif module == "Describe":
+        elif text_module(module) == "Describe":
             asked = attributes.question(text)
             if asked and len(asked.candidates) > attributes.MAX_CHOICES and asked.is_choice:
-                raise NmnError(f"Describe takes at most {attributes.MAX_CHOICES} choices", span)
+                raise NmnError(f"{module} takes at most {attributes.MAX_CHOICES} choices", span)
             sense = " ".join(plain_words(text)) if asked else None
         else:
             self._refuse_misreadings(module, text, span)
@@ -94,9 +101,9 @@ class PhotoVocabulary(Vocabulary):
         return sense
 
     def _refuse_misreadings(self, module: str, text: str, span: Span | None) -> None:
-        """The detector would look for the nouns, and pass over "not", "or" and "two"."""
-        words, said = plain_words(text), " ".join(plain_words(text.replace(",", " and ")))
-        rest, (left, _, right) = " ".join(words[1:]), said.partition(" and ")
+        """Refuse "not", "or" and numbers in a text: the detector would see only its nouns."""
+        words, joined = plain_words(text), " ".join(plain_words(text.replace(",", " and ")))
+        rest, (left, _, right) = " ".join(words[1:]), joined.partition(" and ")
         if is_number(words[0] if words else "") and nouns.is_plural(rest):
             hint = f"write Count({spelled('Find', rest)})"
             raise NmnError(f"{module} cannot count", span, hint)
@@ -105,13 +112,9 @@ class PhotoVocabulary(Vocabulary):
             raise NmnError(
                 f"{spelled(module, shortened(text))} names more than one thing", span, hint
             )
-        refused = {
-            "not",
-            "non",
-            "without",
-            "or",
-            *["no"] * (words[:1] == ["no"] and _is_listed(rest)),
-        }
+        refused = {"not", "non", "without", "or"}
+        if words[:1] == ["no"] and _is_listed(rest):
+            refused.add("no")
         if word := next((word for word in words if word in refused), None):
             formula = re.sub(r"\b(not|non|no)\b", "~", re.sub(r"\bor\b", "|", " ".join(words)))
             hint = operator_hint(module, formula, _has_words)
