@@ -86,7 +86,7 @@ class WordParser(GeneratorParser):
         if decoded.sketch is None or (self._is_soft and decoded.layout is None):
             return replace(decoded, fault="the generator's tokens are not a program")
         lexicon, is_caption = self.lexicon, decoded.is_caption
-        spelled, shown = lexicon.spelled(decoded.text), lexicon.shown(decoded.text)
+        spelled, shown = lexicon.spelled(decoded.text) or ["_"], lexicon.shown(decoded.text)
         words = [spelled[place] for place in shown]
 
         def with_text(call: Sketch) -> Sketch:
