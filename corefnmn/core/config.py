@@ -96,7 +96,9 @@ class TrainingConfig:
     negatives: Annotated[int, Field(ge=0)] = 1  # drawn for a round, if the data lists no options
     least_count: Positive = 5  # of a word in the train split; a rarer one is unknown
     answers: Positive = 3_000  # the commonest are kept, for run and ask to choose from
+    # Later keys stand last, so that positional arguments keep their places.
     new_generator: bool = False  # whether to leave out the generator of a model to start from
+    text_only: bool = False  # whether the generator learns alone, with no image and no answer
 
 
 @dataclass(frozen=True, config=STRICT)

@@ -29,15 +29,19 @@ _SHORTHANDS = (
     Signature("Beside", 1, summary="what is next to the input, on any of the four sides"),
     Signature("Having", 1, text="needed", summary="what has the input on that side of it"),
     Signature("InLine", 1, text="needed", summary="what shares a row or a column with the input"),
+    Signature("Steps", 1, text="needed", summary="the input's Relocate, that many times"),
+    Signature("Like", 1, text="needed", summary='Same, which can also take the attribute "asked"'),
     Signature("Unlike", 1, text="needed", summary="what differs from the input in that attribute"),
     Signature("Match", 2, text="needed", type="truth", summary="whether two share that attribute"),
     Signature("Alike", 1, text="needed", type="truth", summary="whether all share that attribute"),
+    Signature("Is", 2, type="truth", summary="whether one digit, the first, is in the second"),
     Signature("All", 2, type="truth", summary="whether all of the first are in the second"),
     Signature("Mostly", 2, type="truth", summary="whether most of the first are in the second"),
 )
 _FROM_THE_DIALOG = (
     Signature("Again", 1, "context", reads_pool=True, summary="the last question, about the input"),
     Signature("Subject", 0, reads_pool=True, summary="the last round's subject, even if empty"),
+    Signature("Both", 0, reads_pool=True, summary="the subjects of the last two rounds"),
     Signature("Implied", 0, reads_pool=True, summary='what "how many are red?" is asked of'),
     Signature("Others", 0, reads_pool=True, summary="all but the last round's subject"),
     Signature("Kind", 0, reads_pool=True, summary="the kind of thing that the last round sought"),
@@ -47,6 +51,7 @@ _FROM_THE_DIALOG = (
 SHORTHANDS = {signature.name: signature for signature in (*_SHORTHANDS, *_FROM_THE_DIALOG)}
 FOLLOW_UPS = frozenset(signature.name for signature in _FROM_THE_DIALOG)
 TOKENS = BUILT_IN | SHORTHANDS
+ASKED = "asked"  # the attribute of "is the 5 the same?": the one that the last round asked for
 
 
 class Sketch(NamedTuple):
@@ -96,3 +101,16 @@ def all_of(parts: Iterable[Sketch]) -> Sketch:
 
 def any_of(parts: Iterable[Sketch]) -> Sketch:
     return reduce(lambda a, b: call("Or", a, b), parts)
+
+
+def in_plain_modules(sketch: Sketch) -> Sketch:
+    """For a generator that has no shorthands: without those that the paper's modules can spare."""
+
+    def plain(part: Sketch) -> Sketch:
+        if part.module == "Is":
+            return call("Exist", all_of(a for side in part.inputs for a in side.operands("And")))
+        if part.module == "And":
+            return all_of(part.inputs)
+        return SCENE if part.module == "Implied" else part
+
+    return sketch.mapped(plain)

@@ -96,12 +96,8 @@ class ProgramCollator:
         weight = np.full(len(targets), weights, np.float32)
         return ProgramTargets(prompts, tokens, texts, lengthened(weight, len(tokens)))
 
-    def can_write(self, program: Sketch) -> bool:
-        """Whether the generator has the tokens for a sketch of the language's own modules."""
-        tokens = list(program.postorder())
-        return len(tokens) <= self._generator.limit and all(
-            token.module in self._writable for token in tokens
-        )
+    def has_tokens_for(self, sketch: Sketch) -> bool:
+        return all(part.module in self._writable for part in sketch.postorder())
 
     def _has_its_texts(self, target: ProgramTarget) -> bool:
         """Whether each text of the program is the sense of some word of the question."""

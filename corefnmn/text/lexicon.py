@@ -25,6 +25,8 @@ _PUNCTUATION = re.compile(r"""([.,;:?!()"-]|(?<!\w)'(?!s\b)|'(?!\w))""")
 def normalized(text: str) -> str:
     """The text in lower case, with plain apostrophes, and without invisible characters."""
     folded = unicodedata.normalize("NFKC", text.translate(_APOSTROPHES)).casefold()
+    if folded.isascii():
+        return folded
     return "".join(c for c in folded if unicodedata.category(c) != "Cf")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from corefnmn.core.sketch import PAPER_MODULES, SHORTHANDS
+from corefnmn.core.sketch import ASKED, PAPER_MODULES, SHORTHANDS
 from corefnmn.datasets.mnist_dialog import grammar
 from corefnmn.text import digits
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
@@ -38,7 +38,8 @@ _PRONOUNS = _each({"it": "it its", "them": "them those these they their group"})
 _STAND_INS = _each(  # what a Refer attends to where there is no pronoun: "are there other 4's"
     {
         "it": "rest remaining other others another more else this that digit digits what whats the "
-        "same different neighbor left right above below background color style number value ink or",
+        "same different neighbor left right above below background color style number value ink or "
+        "match which behind cell",
     }
 )
 _SIDES = {side: side for side in DIRECTIONS} | _each(
@@ -54,8 +55,8 @@ _EXTREMES = _each(
 )
 _QUALITIES = {word: word for word in ATTRIBUTES} | {f"{word}s": word for word in ATTRIBUTES}
 _QUALITIES |= _each({"color": "ink", "number": "value values"})
-_SHARED = _QUALITIES | _each({"number": "digit equal same appear"})
-_ORDINALS = _each({"1": "first", "2": "second", "3": "third", "4": "fourth last"})
+_SHARED = _QUALITIES | _each({"number": "digit equal appear", ASKED: "same match like elsewhere"})
+_ORDINALS = _each({"1": "first start", "2": "second", "3": "third", "4": "fourth last end"})
 _INDICES = {numeral: numeral for numeral in "1234"} | {"one": "1"}
 _VALUES = _NUMERALS | {"one": "1"}
 _SENSES = {
@@ -66,7 +67,7 @@ _SENSES = {
     | _each({"number": "what whats which read say", "background": "behind"})
     | ATTRIBUTE_OF  # is it red or blue?
     | _each({"number": "digit the", "background": "cell on"}),
-    **dict.fromkeys(("Same", "Unlike", "Match", "Alike"), _SHARED),
+    **dict.fromkeys(("Like", "Unlike", "Match", "Alike"), _SHARED),
     **dict.fromkeys(("Most", "Half"), _EXTREMES),
     **dict.fromkeys(("Over", "Under", "From", "UpTo"), _VALUES),
     "Number": _each({"1": "once single several", "2": "twice", "3": "thrice"})
@@ -79,6 +80,7 @@ _SENSES = {
     "Column": _each({"1": "left leftmost", "4": "rightmost right"}) | _ORDINALS | _INDICES,
     "Region": _each({"corner": "corner corners", "edge": "edge", "center": "center"}),
     "Having": _SIDES,
+    "Steps": _each({"1": "1 one", "2": "2", "3": "3"}),
     "InLine": _each({"row": "row", "column": "column"}),
     "Toward": _each({"left": "left", "right": "right"}),
 }
@@ -87,7 +89,7 @@ _SENSES = {
 _ALIKE = (
     *(COLORS, BACKGROUNDS, ATTRIBUTES["style"], COUNTS[10:], tuple(_NUMERALS)),
     tuple(f"{numeral}s" for numeral in _NUMERALS),
-    *(("above", "below"), ("top", "bottom"), ("leftmost", "rightmost"), ("topmost", "bottommost")),
+    *(("top", "bottom"), ("leftmost", "rightmost"), ("topmost", "bottommost")),
     *(("highest", "lowest"), ("second", "third", "fourth"), ("once", "twice", "thrice")),
     *(("odd", "prime"), ("digits", "cells"), ("isnt", "arent"), ("colors", "styles", "values")),
 )
@@ -154,15 +156,15 @@ _NEEDS = _lists(
 def _lexicon() -> Lexicon:
     synonyms = dict(grammar.synonyms())
     skipped, refused = synonyms.pop("skipped"), synonyms.pop("refused")
-    typed = [*skipped, *(other for others in synonyms.values() for other in others)]
+    typed = [*skipped, *refused, *(other for others in synonyms.values() for other in others)]
     spellings = {o.replace(" ", ""): word for word, others in synonyms.items() for o in others}
     return Lexicon(
-        modules=(*PAPER_MODULES, "Scene", "Same", "Most", "Equal", "Greater", "Less", *SHORTHANDS),
+        modules=(*PAPER_MODULES, "Scene", "Most", "Equal", "Greater", "Less", *SHORTHANDS),
         words=(UNKNOWN, *ANSWERS),  # the memory reads answers too
         spellings=spellings,
         senses=_SENSES,
         idle=("one", "ones", "right", "first", "last", "up", "down", "single"),
-        cues=_CUES | dict.fromkeys(refused, ()),
+        cues=_CUES | {phrase.replace(" ", ""): () for phrase in refused},
         compounds=tuple(phrase for phrase in typed if " " in phrase),
         skipped=tuple(phrase.replace(" ", "").replace("'", "") for phrase in skipped),
         needs=_NEEDS,

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 
 from corefnmn.core.config import ModelConfig, TrainingConfig
-from corefnmn.core.sketch import Sketch
+from corefnmn.core.sketch import Sketch, in_plain_modules
 from corefnmn.datasets import augment
-from corefnmn.datasets.dialogs import Dialogs, without_refer
+from corefnmn.datasets.dialogs import Dialogs, Wording, without_refer
 from corefnmn.datasets.split import Split
 from corefnmn.families.classifier.baselines import BaselineBatch, baseline_batch
 from corefnmn.families.classifier.compiled_batch import CompiledBatch, compile_batch
@@ -137,27 +137,32 @@ class Batches:
 def wording_targets(
     examples: Split, collator: ProgramCollator, whole: Dialogs, seeds: range, config: ModelConfig
 ) -> list[ProgramTarget]:
-    """For each seed, a question without an image, in another wording than the data set's own.
-
-    One that the generator has no tokens for is left out.
-    """
+    """For each seed, a question without an image, in another wording than the data set's own."""
     histories = [*collator.histories(whole).values()] or [()]
     targets = []
     for rng in map(Random, seeds):
         if (wording := examples.wording(rng)) is None:
-            continue
-        program = wording.program
-        if program is not None and not config.refer:
-            program = _without_refer(program)
-        if isinstance(program, Sketch) and not collator.can_write(program):
             continue
         words = collator.word_ids(wording.text)
         if wording.has_pool:  # a memory is given some other dialog's history
             prompt = Prompt(words, Start.LATER_ROUND, rng.choice(histories))
         else:
             prompt = Prompt(words, Start.CAPTION if wording.is_caption else Start.FIRST_ROUND)
-        targets.append(ProgramTarget(prompt, program))
+        targets.append(ProgramTarget(prompt, _taught_program(wording, collator, config)))
     return [target for target in targets if _size(target) <= config.max_modules]
+
+
+def _taught_program(
+    wording: Wording, collator: ProgramCollator, config: ModelConfig
+) -> Node | Sketch | None:
+    """A generator that lacks the tokens for a wording's sketch is taught to decline it."""
+    program = wording.program
+    if program is not None and not config.refer:
+        program = _without_refer(program)
+    if not isinstance(program, Sketch) or collator.has_tokens_for(program):
+        return program
+    plain = in_plain_modules(program)
+    return plain if collator.has_tokens_for(plain) else None
 
 
 def _without_refer(program: Node | Sketch) -> Node | Sketch:

@@ -24,7 +24,6 @@ from corefnmn.families.classifier.presets import PRESETS
 from corefnmn.families.classifier.text_training import (
     TextBatches,
     TextObjective,
-    learns_from_text_alone,
 )
 from corefnmn.families.classifier.vocabulary_growth import grown
 from corefnmn.inference.network import Network
@@ -89,7 +88,7 @@ def build_task(request: TrainingRequest) -> TrainingTask:
 
     objective: Objective
     batches: MakeBatch
-    if learns_from_text_alone(network, recipe):
+    if recipe.text_only:
         objective = TextObjective(network, recipe)
         batches = TextBatches(network, train, recipe, request.seed, world)
     else:

@@ -1,9 +1,10 @@
 """Training steps for the generator alone, which read no image and run no module.
 
-If nothing else learns, and every dialog runs on its gold texts, the answers' loss has no gradient.
-Leaving it out makes a step several times cheaper.
+`training.text_only` asks for them. The generator then learns from the gold programs alone, and
+a step is several times cheaper.
 """
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -22,14 +23,10 @@ from corefnmn.training.sampling import step_indices
 from corefnmn.training.task import Objective
 from corefnmn.training.world import World
 from nmn_lang.backend.padding import UNPADDED, Padding
+from nmn_lang.errors import NmnError
 
 _SPLITS = (0.5, 0.85)  # questions are padded in three groups by length, cut at these shares
 _BLANK = ProgramTarget(Prompt((0,), Start.FIRST_ROUND), None)
-
-
-def learns_from_text_alone(network: ClassifierNetwork, recipe: TrainingConfig) -> bool:
-    learning = (name for name, weight in network.named_parameters() if weight.requires_grad)
-    return recipe.written == 1 and all(name.startswith("generator.") for name in learning)
 
 
 class TextBatch(NamedTuple):
@@ -63,19 +60,24 @@ class TextBatches:
         own, place = collator.targets(dialogs)
         uses = np.bincount(place[place >= 0], minlength=len(own))
         mine = world.shard(len(own))
-        weighted = [*zip(own, uses / max(1, uses.sum()), strict=True)][mine]
+        weighted = list(zip(own, uses / max(1, uses.sum()), strict=True))[mine]
 
         first = int(np.random.default_rng([self._seed, 0, step]).integers(2**62))
         seeds = range(first, first + recipe.wordings)[world.shard(recipe.wordings)]
         further = wording_targets(self._examples, collator, dialogs, seeds, self._config)
         weighted += [(target, 1 / recipe.wordings) for target in further]
-        weighted.sort(key=lambda pair: _length(pair[0]))
+        groups = tuple(self._grouped_by_length(weighted, padding))
+        return TextBatch(groups, torch.tensor(float(uses[mine].sum())))
+
+    def _grouped_by_length(
+        self, weighted: list[tuple[ProgramTarget, float]], padding: Padding
+    ) -> Iterator[ProgramTargets]:
+        weighted = sorted(weighted, key=lambda pair: _length(pair[0]))
         cuts = [0, *(int(share * len(weighted)) for share in _SPLITS), len(weighted)]
-        groups = []
-        for group, (start, end) in enumerate(pairwise(cuts)):
-            targets, weights = zip(*(weighted[start:end] or [(_BLANK, 0)]), strict=True)
-            groups.append(collator.collate(targets, weights, padding, group))
-        return TextBatch(tuple(groups), torch.tensor(float(uses[mine].sum())))
+        for name, (start, end) in enumerate(pairwise(cuts)):
+            group = weighted[start:end] or [(_BLANK, 0.0)]
+            targets, weights = zip(*group, strict=True)
+            yield self._collator.collate(targets, weights, padding, name)
 
 
 def _length(target: ProgramTarget) -> int:
@@ -89,6 +91,12 @@ class TextObjective(Objective):
 
     def __init__(self, network: ClassifierNetwork, recipe: TrainingConfig) -> None:
         super().__init__()
+        learning = (name for name, weight in network.named_parameters() if weight.requires_grad)
+        if {name.partition(".")[0] for name in learning} != {"generator"}:
+            raise NmnError(
+                "with training.text_only, the generator and nothing else can learn",
+                hint="add --init MODEL --train-only generator",
+            )
         self.network = network
         self._losses = [n for n in ProgramLoss.NAMES if n != "words" or recipe.word_supervision]
         self.metric_names = ["loss", *(f"{name}_loss" for name in self._losses), "questions"]

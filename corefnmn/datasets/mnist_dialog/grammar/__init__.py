@@ -4,7 +4,6 @@ questions.txt explains the notation.
 """
 
 import re
-from bisect import bisect
 from collections.abc import Iterator
 from functools import cache
 from itertools import accumulate
@@ -13,115 +12,147 @@ from random import Random
 from typing import NamedTuple
 
 Tokens = list[tuple[str, str | None]]  # a sketch in RPN: each module with its text
+VERB_MARK, GAP_MARK = "^", "@"  # a question's verb, and where a statement would have it
+MARKS = (VERB_MARK, GAP_MARK)
 
-_FILES = ("questions.txt", "phrases.txt", "words.txt")
-_RULE = re.compile(r"(?:([\d.]+): )?(.*?)(?: => (.*))?")
+_FILES = ("questions", "comparisons", "dialog", "things", "predicates", "words")
+_SECTION = re.compile(r"^\[(?P<name>\w+)\]\n(?P<lines>(?:.+\n)+)", re.MULTILINE)
+_RULE = re.compile(r"(?:(?P<weight>[\d.]+): )?(?P<text>.*?)(?: => (?P<sketch>.*))?")
 _PIECE = re.compile(r"[(|)^]|\{\w+\}|[^\s(|)^{]+")
-_TOKEN = re.compile(r"(\w*)(?:\[(\w+)\]|\{([\w*]+)\})?")
+_TOKEN = re.compile(r"(?P<module>\w*)(?:\[(?P<text>\w+)\]|\{(?P<label>[\w*]+)\})?")
+_SYNONYMS = re.compile(r"^([^#\s]+): (.*)", re.MULTILINE)
 
 
 class _Phrase(NamedTuple):
     label: str  # as the rule's sketch names it: "color2"
-    name: str
+    name: str  # of the rules that it is drawn from: "color"
 
 
-_Text = tuple["str | _Phrase | list[_Text]", ...]  # words, phrases and choices
+_Text = tuple["str | _Phrase | list[_Text]", ...]  # words, phrases, and lists of alternatives
+
+
+class _Token(NamedTuple):
+    """`Find[red]`, `{color}` or `Refer{color}` in a rule's sketch. A part that it lacks is ""."""
+
+    module: str
+    text: str
+    label: str
 
 
 class _Rule(NamedTuple):
     text: _Text
-    sketch: list[tuple[str, str, str]] | None  # each token's module, text and phrase, or ""
+    sketch: list[_Token] | None
+
+
+class _Rules(NamedTuple):
+    """The alternatives for one name."""
+
+    rules: list[_Rule]
+    cumulative_weights: list[float]
 
 
 def expand(name: str, rng: Random) -> tuple[list[str], Tokens]:
-    """Draw one phrase: its words, with the marks ^ and @ still in them, and its sketch."""
-    rules, totals = _rules()[name]
-    rule = rules[bisect(totals, rng.random() * totals[-1])]
+    """Draw one phrase: its words, with the marks still in them, and its sketch."""
+    rules, cumulative_weights = _grammar()[name]
+    (rule,) = rng.choices(rules, cum_weights=cumulative_weights)
     words: list[str] = []
-    drawn: dict[str, Tokens] = {}
-    _write(rule.text, words, drawn, rng)
+    phrases: dict[str, Tokens] = {}
+    _write(rule.text, words, phrases, rng)
     if rule.sketch is None:
-        return words, [token for tokens in drawn.values() for token in tokens]
-    tokens: Tokens = []
-    for module, text, label in rule.sketch:
-        if label == "*":
-            named = {label for _, _, label in rule.sketch}
-            others = (drawn[other] for other in drawn if drawn[other] and other not in named)
-            tokens += next(others, [("Scene", None)])
-        elif not module:
-            tokens += drawn[label]
-        else:
-            tokens.append((module, drawn[label][0][1] if label else text or None))
-    return words, tokens
+        return words, [token for tokens in phrases.values() for token in tokens]
+    return words, _filled_in(rule.sketch, phrases)
 
 
 def words() -> Iterator[str]:
     """Every word of the rules."""
-    waiting = [rule.text for rules, _ in _rules().values() for rule in rules]
+    waiting = [rule.text for rules, _ in _grammar().values() for rule in rules]
     while waiting:
         for piece in waiting.pop():
             if isinstance(piece, list):
                 waiting += piece
-            elif isinstance(piece, str) and piece not in "^@*":
+            elif isinstance(piece, str) and piece not in (*MARKS, "*"):
                 yield piece
 
 
-@cache
 def synonyms() -> dict[str, list[str]]:
     """The lines of synonyms.txt: each word, with the words and set phrases that are read as it."""
     table: dict[str, list[str]] = {}
-    for word, others in re.findall(r"(?m)^([^#\s]+): (.*)", _read("synonyms.txt")):
+    for word, others in _SYNONYMS.findall(_read("synonyms")):
         table.setdefault(word, []).extend(other.replace("_", " ") for other in others.split())
     return table
 
 
-def _write(text: _Text, words: list[str], drawn: dict[str, Tokens], rng: Random) -> None:
+def _write(text: _Text, words: list[str], phrases: dict[str, Tokens], rng: Random) -> None:
+    """Add a rule's words to `words`, and the sketch of each phrase that is drawn to `phrases`."""
     for piece in text:
         if isinstance(piece, list):
-            _write(piece[int(rng.random() * len(piece))], words, drawn, rng)
+            _write(rng.choice(piece), words, phrases, rng)
         elif isinstance(piece, _Phrase):
-            more, drawn[piece.label] = expand(piece.name, rng)
+            more, phrases[piece.label] = expand(piece.name, rng)
             words += more
         elif piece == "*":
-            words.append(drawn["quality"][0][1] or "")
+            words.append(_text_of(phrases["quality"]) or "")
         else:
             words.append(piece)
 
 
+def _filled_in(sketch: list[_Token], phrases: dict[str, Tokens]) -> Tokens:
+    tokens: Tokens = []
+    for module, text, label in sketch:
+        if label == "*":
+            named = {token.label for token in sketch}
+            unnamed = (drawn for other, drawn in phrases.items() if drawn and other not in named)
+            tokens += next(unnamed, [("Scene", None)])
+        elif not module:
+            tokens += phrases[label]
+        elif label:
+            tokens.append((module, _text_of(phrases[label])))
+        else:
+            tokens.append((module, text or None))
+    return tokens
+
+
+def _text_of(phrase: Tokens) -> str | None:
+    ((_, text),) = phrase
+    return text
+
+
 @cache
-def _rules() -> dict[str, tuple[list[_Rule], list[float]]]:
-    """Each name's rules, and their running total of weights."""
+def _grammar() -> dict[str, _Rules]:
     grammar = {}
-    for name, body in re.findall(r"(?m)^\[(\w+)\]\n((?:.+\n)+)", "\n".join(map(_read, _FILES))):
-        rules, weights = [], []
-        for line in body.splitlines():
-            match = _RULE.fullmatch(line)
-            assert match is not None
-            weight, text, sketch = match.groups()
-            tokens = sketch and [_TOKEN.findall(token)[0] for token in sketch.split()]
-            (pieces,) = _choices(iter(_PIECE.findall(text)))
-            rules.append(_Rule(pieces, tokens or None))
-            weights.append(float(weight or 1))
-        grammar[name] = rules, list(accumulate(weights))
+    for name, lines in _SECTION.findall("\n".join(map(_read, _FILES))):
+        rules, weights = zip(*map(_rule_and_weight, lines.splitlines()), strict=True)
+        grammar[name] = _Rules(list(rules), list(accumulate(weights)))
     return grammar
 
 
-def _choices(pieces: Iterator[str]) -> list[_Text]:
+def _rule_and_weight(line: str) -> tuple[_Rule, float]:
+    parts = _RULE.fullmatch(line)
+    assert parts is not None
+    (text,) = _alternatives(iter(_PIECE.findall(parts["text"])))
+    sketch = None
+    if parts["sketch"]:
+        sketch = [_Token(*_TOKEN.findall(token)[0]) for token in parts["sketch"].split()]
+    return _Rule(text, sketch), float(parts["weight"] or 1)
+
+
+def _alternatives(pieces: Iterator[str]) -> list[_Text]:
     """The alternatives up to the closing bracket, or to the end."""
-    choices: list[_Text] = [()]
+    alternatives: list[_Text] = [()]
     for piece in pieces:
         if piece == ")":
             break
         if piece == "|":
-            choices.append(())
+            alternatives.append(())
         elif piece == "(":
-            choices[-1] += (_choices(pieces),)
-        elif piece[0] == "{":
-            choices[-1] += (_Phrase(piece[1:-1], piece[1:-1].rstrip("2345")),)
+            alternatives[-1] += (_alternatives(pieces),)
+        elif piece.startswith("{"):
+            label = piece.strip("{}")
+            alternatives[-1] += (_Phrase(label, label.rstrip("2345")),)
         else:
-            choices[-1] += (piece,)
-    return choices
+            alternatives[-1] += (piece,)
+    return alternatives
 
 
-def _read(file: str) -> str:
-    return Path(__file__).with_name(file).read_text(encoding="utf-8")
+def _read(name: str) -> str:
+    return Path(__file__).with_name(f"{name}.txt").read_text(encoding="utf-8")
