@@ -54,6 +54,10 @@ TOKENS = BUILT_IN | SHORTHANDS
 ASKED = "asked"  # the attribute of "is the 5 the same?": the one that the last round asked for
 
 
+class UnclearError(Exception):
+    """A sketch cannot be made a program where it stands. The message says why."""
+
+
 class Sketch(NamedTuple):
     """A module or a shorthand, applied to its inputs."""
 

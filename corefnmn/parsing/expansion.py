@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Container
 
-from corefnmn.core.sketch import SCENE, Sketch, all_of, any_of, call
-from corefnmn.text.digits import DIRECTIONS
+from corefnmn.core.sketch import SCENE, SHORTHANDS, Sketch, UnclearError, all_of, any_of, call
+from corefnmn.text.digits import DIRECTIONS, SIDE
 
 _OPPOSITE = {"left": "right", "right": "left", "above": "below", "below": "above"}
 _INWARDS = {"left": "right", "right": "left", "top": "below", "bottom": "above"}
@@ -19,60 +19,95 @@ VALUES: dict[str, Callable[[int, str], bool]] = {  # whether a shorthand takes i
 
 def expanded(sketch: Sketch, shorthands: Container[str]) -> Sketch:
     """The sketch without these shorthands. What replaces one has its token."""
-    bounds = [p for p in sketch.operands("And") if p.module in VALUES and p.module in shorthands]
-    if bounds:  # "between 3 and 5" is one list of digits, and not the And of two
-        values = [v for v in range(10) if all(VALUES[b.module](v, b.text or "") for b in bounds)]
-        finds = [call("Find", text=str(value)) for value in values]
-        listed = any_of(finds or [call("Not", SCENE)])._replace(token=bounds[0].token)
-        rest = (expanded(part, shorthands) for part in sketch.operands("And") if part not in bounds)
-        return all_of([*rest, listed])
+    parts = sketch.operands("And")
+    bounds = [part for part in parts if part.module in VALUES and part.module in shorthands]
+    if bounds:
+        rest = (expanded(part, shorthands) for part in parts if part not in bounds)
+        return all_of([*rest, _digits_within(bounds)])
     inputs = tuple(expanded(part, shorthands) for part in sketch.inputs)
     if sketch.module not in shorthands:
         return sketch._replace(inputs=inputs)
-    return _written_out(sketch.module, sketch.text or "", inputs)._replace(token=sketch.token)
+    text = sketch.text or ""
+    if sketch.module == "Number":
+        written = Sketch(text)
+    elif not inputs:
+        written = _place(sketch.module, text)
+    elif SHORTHANDS[sketch.module].type == "attention":
+        written = _relation(sketch.module, text, *inputs)
+    else:
+        written = _truth(sketch.module, text, inputs)
+    return written if written.token is not None else written._replace(token=sketch.token)
 
 
-def _written_out(shorthand: str, text: str, inputs: tuple[Sketch, ...]) -> Sketch:
-    match shorthand, inputs:
-        case "Number", ():
-            return Sketch(text)
-        case "Row" | "Column", ():
+def _digits_within(bounds: list[Sketch]) -> Sketch:
+    """One list of digits for "between 3 and 5", and not the And of two."""
+    values = list(range(10))
+    for bound in bounds:
+        values = [value for value in values if VALUES[bound.module](value, bound.text or "")]
+    finds = [call("Find", text=str(value)) for value in values]
+    return any_of(finds or [call("Not", SCENE)])._replace(token=bounds[0].token)
+
+
+def _place(shorthand: str, text: str) -> Sketch:
+    match shorthand:
+        case "Row" | "Column":
             first, last = ("top", "bottom") if shorthand == "Row" else ("left", "right")
-            side = first if text in "12" else last
-            return _edge(side) if text in "14" else _moved(_edge(side), _INWARDS[side])
-        case "Half", ():
-            return any_of([_edge(text), _moved(_edge(text), _INWARDS[text])])
-        case "Region", ():
-            rows = any_of(map(_edge, ("top", "bottom")))
-            columns = any_of(map(_edge, ("left", "right")))
+            side = first if text in ("1", "2") else last
+            return _edge(side) if text in ("1", "4") else _next_to_edge(side)
+        case "Half":
+            return any_of([_edge(text), _next_to_edge(text)])
+        case "Region":
+            rows, columns = [_edge("top"), _edge("bottom")], [_edge("left"), _edge("right")]
             if text == "corner":
-                return all_of([rows, columns])
-            edge = any_of([rows, *columns.inputs])
+                return all_of([any_of(rows), any_of(columns)])
+            edge = any_of([*rows, *columns])
             return edge if text == "edge" else call("Not", edge)
-        case "Beside", (a,):
-            return any_of(_moved(a, direction) for direction in DIRECTIONS)
-        case "Having", (a,):
-            return _moved(a, _OPPOSITE[text])
-        case "InLine", (a,):
-            directions = ("left", "right") if text == "row" else ("above", "below")
-            return any_of(_moved(a, way, steps) for way in directions for steps in (1, 2, 3))
-        case "Unlike", (a,):
-            return call("Not", any_of([a, call("Same", a, text=text)]))
+    raise ValueError(f"{shorthand} needs the dialog")
+
+
+def _relation(shorthand: str, text: str, anchor: Sketch) -> Sketch:
+    match shorthand:
+        case "Beside":
+            return any_of(_moved(anchor, direction) for direction in DIRECTIONS)
+        case "Having":
+            return _moved(anchor, _OPPOSITE[text])
+        case "Steps" if anchor.module == "Relocate":
+            return _moved(anchor, anchor.text or "", int(text) - 1)
+        case "Steps":
+            raise UnclearError("it gives a distance, but no direction")
+        case "InLine":
+            ways = ("left", "right") if text == "row" else ("above", "below")
+            return any_of(_moved(anchor, way, steps) for way in ways for steps in range(1, SIDE))
+        case "Like":
+            return call("Same", anchor, text=text)
+        case "Unlike":
+            return call("Not", any_of([anchor, call("Same", anchor, text=text)]))
+    raise ValueError(f"{shorthand} needs the dialog")
+
+
+def _truth(shorthand: str, text: str, inputs: tuple[Sketch, ...]) -> Sketch:
+    match shorthand, inputs:
+        case "Is", (digit, predicate):
+            return call("Exist", all_of([digit, *predicate.operands("And")]))
         case "Match", (a, b):
             return call("Equal", call("Describe", a, text=text), call("Describe", b, text=text))
-        case "Alike", (a,):
-            one = call("Most", call("Most", a, text="top"), text="left")
-            return _written_out("All", "", (a, any_of([one, call("Same", one, text=text)])))
-        case "All", (a, b):  # by counts, so that the round's subject is all of `a`
-            return call("Equal", call("Count", all_of([a, b])), call("Count", a))
-        case "Mostly", (a, b):
-            those, rest = all_of([a, b]), all_of([a, call("Not", b)])
+        case "Alike", (group,):
+            first = call("Most", call("Most", group, text="top"), text="left")
+            return _truth("All", "", (group, any_of([first, call("Same", first, text=text)])))
+        case "All", (group, predicate):  # by counts, so that the round's subject is the group
+            return call("Equal", call("Count", all_of([group, predicate])), call("Count", group))
+        case "Mostly", (group, predicate):
+            those, rest = all_of([group, predicate]), all_of([group, call("Not", predicate)])
             return call("Greater", call("Count", those), call("Count", rest))
     raise ValueError(f"{shorthand} needs the dialog")
 
 
 def _edge(side: str) -> Sketch:
     return call("Most", SCENE, text=side)
+
+
+def _next_to_edge(side: str) -> Sketch:
+    return _moved(_edge(side), _INWARDS[side])
 
 
 def _moved(sketch: Sketch, direction: str, steps: int = 1) -> Sketch:

@@ -1,85 +1,111 @@
 """Checks that a sketch explains its question, since the generator can be sure and still be wrong.
 
-Both checks read the lexicon's tables, and no weights.
+The checks read the lexicon's tables, and no weights.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from corefnmn.core.sketch import FOLLOW_UPS, Sketch
 from corefnmn.text.lexicon import Lexicon
 
 # A word with a sense for one of these names something, and a program cannot do without it.
 _NAMING = ("Find", "Relocate", "Most", "Number", "Class", "Row", "Column", "Region")
-_BEFORE_AMOUNT = ("the", "all", "those", "these", "top", "bottom", "center", "of")
-_PLURALS = ("digits", "cells", "ones", "corners", "rows", *(f"{n}s" for n in range(10)))
+_BEFORE_AMOUNT = ("the", "all", "those", "these", "center", "of")
+_PLURALS = ("digits", "cells", "ones", "corners", "corner", *(f"{n}s" for n in range(10)))
 _NEGATIONS = ("not", "non", "no", "arent", "isnt", "dont", "without", "neither", "none", "except")
-_POINTING = ("it", "its", "them", "those", "they")
+_NEGATING = ("Not", "Exclude", "Unlike", "Others", "Like")
+_PRONOUNS = ("it", "its", "them", "those", "they")
+_RESTRICTING = ("All", "Equal", "Again", "Another", "Like")  # what "only" can come to
 
 
-def unused_word(
-    words: Sequence[str], sketch: Sketch, lexicon: Lexicon, *, is_caption: bool
-) -> str | None:
-    """A word that must change the program, and has left no mark on it."""
-    calls = list(sketch.postorder())
-    marks = {*(call.module for call in calls), *(call.text for call in calls)}
-    for place, word in enumerate(words):
-        if not marks.isdisjoint(lexicon.cues.get(word, ())):
-            continue
-        if word in lexicon.cues and not lexicon.needs:  # an older lexicon's cues ask for a module
-            return word
-        must_be_used = word in lexicon.cues or _is_name(words, place, lexicon, is_caption)
-        if must_be_used and not _uses(word, calls, lexicon):
-            return word
-    return None
+class Explanation:
+    """A question's words, as the lexicon spells them, beside the sketch that they were given."""
 
+    def __init__(
+        self, words: Sequence[str], sketch: Sketch, lexicon: Lexicon, *, is_caption: bool
+    ) -> None:
+        self._words, self._lexicon, self._is_caption = words, lexicon, is_caption
+        self._calls = list(sketch.postorder())
+        self._modules = Counter(call.module for call in self._calls)
 
-def doubt(
-    words: Sequence[str], sketch: Sketch, lexicon: Lexicon, *, is_caption: bool, has_pool: bool
-) -> str | None:
-    """Why a program that uses every word may still be wrong. Only a lexicon with `needs` doubts."""
-    if not lexicon.needs:
+    def unused_word(self) -> str | None:
+        """A word that must change the program, and has left no mark on it."""
+        cues = self._lexicon.cues
+        marks = {*self._modules, *(call.text for call in self._calls)}
+        for place, word in enumerate(self._words):
+            if not marks.isdisjoint(cues.get(word, ())):
+                continue
+            if word in cues and not self._lexicon.needs:  # in format 1, only a module will do
+                return word
+            if (word in cues or self._is_name(place)) and not self._uses(word, self._calls):
+                return word
         return None
-    calls = list(sketch.postorder())
-    modules = Counter(call.module for call in calls)
-    for module in modules:
-        if module in lexicon.needs and set(words).isdisjoint(lexicon.needs[module]):
-            return "its program has a part that no word plainly asks for"
-    if words[0] in ("isnt", "arent", "dont"):
-        return "its negation is taken at its word"
-    negations = sum(modules[module] for module in ("Not", "Exclude", "Unlike", "Others", "Same"))
-    if negations < sum(word in _NEGATIONS for word in words) - (
-        "no" in words[1:] and "and" in words
-    ):
-        return "its program has fewer negations"
-    names = Counter(w for i, w in enumerate(words) if _is_name(words, i, lexicon, is_caption))
-    if "or" not in words:  # only in "is it red or blue?" does a Describe use up a color
-        calls = [call for call in calls if call.module != "Describe"]
-    for word, count in names.items():
-        if word not in lexicon.cues and _uses(word, calls, lexicon) < count:
-            if "or" not in words or not modules["Describe"]:
-                return f"its program does not use every '{word}'"
-    pointing = next((word for word in words if word in _POINTING), None)
-    if has_pool and pointing and modules.keys().isdisjoint({"Refer", "Having", *FOLLOW_UPS}):
-        return f"'{pointing}' is not read as referring to an earlier round"
-    return None
 
+    def doubt(self, *, has_pool: bool) -> str | None:
+        """Why a program that uses every word may still be wrong."""
+        return next(self._doubts(has_pool), None)
 
-def _uses(word: str, calls: Sequence[Sketch], lexicon: Lexicon) -> int:
-    """How many of the calls have a text that the word gives them."""
-    return sum(bool(call.text) and call.text == lexicon.sense(call.module, word) for call in calls)
+    def _doubts(self, has_pool: bool) -> Iterator[str]:
+        words, modules, needs = self._words, self._modules, self._lexicon.needs
+        if any(module in needs and set(needs[module]).isdisjoint(words) for module in modules):
+            yield "its program has a part that no word plainly asks for"
+        if words[0] in ("isnt", "arent", "dont"):
+            yield "its negation is taken at its word"
+        if sum(modules[module] for module in _NEGATING) < self._negations():
+            yield "its program has fewer negations"
+        if self._says_only() and not any(modules[module] for module in _RESTRICTING):
+            yield "its program makes no use of 'only'"
+        for word in self._underused_names():
+            yield f"its program does not use every '{word}'"
+        pronouns = [word for word in words if word in _PRONOUNS]
+        refers = any(modules[module] for module in ("Refer", "Having", *FOLLOW_UPS))
+        if has_pool and pronouns and not refers:
+            yield f"'{pronouns[0]}' is not read as referring to an earlier round"
 
+    def _negations(self) -> int:
+        """How many the program needs. "No 4 and no 9" has one."""
+        count = sum(word in _NEGATIONS for word in self._words)
+        return count - 1 if self._words.count("no") > 1 else count
 
-def _is_name(words: Sequence[str], place: int, lexicon: Lexicon, is_caption: bool) -> bool:
-    word = words[place]
-    if word in lexicon.idle or not any(lexicon.sense(module, word) for module in _NAMING):
-        return False
-    is_number = word.isdigit() or lexicon.sense("Number", word) is not None
-    if is_number and is_caption:  # "3 red digits"
-        return False
-    if is_number and lexicon.needs and place and words[place - 1] in _BEFORE_AMOUNT:
-        after = [
-            w for w in words[place + 1 : place + 3] if w in _PLURALS or not lexicon.sense("Find", w)
+    def _says_only(self) -> bool:
+        """Whether "only" restricts something, as it does not in "the only 4"."""
+        before = zip(("", *self._words), self._words, strict=False)
+        return any(word == "only" and previous != "the" for previous, word in before)
+
+    def _underused_names(self) -> list[str]:
+        """The names that the question has more often than the program."""
+        if "or" in self._words and self._modules["Describe"]:  # "is it red or blue?"
+            return []
+        calls = [call for call in self._calls if call.module != "Describe"]
+        names = Counter(word for place, word in enumerate(self._words) if self._is_name(place))
+        return [
+            word
+            for word, count in names.items()
+            if word not in self._lexicon.cues and self._uses(word, calls) < count
         ]
-        return not after or after[0] not in _PLURALS  # "the two red digits"
-    return True
+
+    def _uses(self, word: str, calls: Sequence[Sketch]) -> int:
+        """How many of the calls have a text that the word gives them."""
+        sense = self._lexicon.sense
+        return sum(
+            call.text is not None and call.text == sense(call.module, word) for call in calls
+        )
+
+    def _is_name(self, place: int) -> bool:
+        word, lexicon = self._words[place], self._lexicon
+        if word in lexicon.idle or not any(lexicon.sense(module, word) for module in _NAMING):
+            return False
+        is_number = word.isdigit() or lexicon.sense("Number", word) is not None
+        return not (is_number and (self._is_caption or self._only_counts_a_group(place)))
+
+    def _only_counts_a_group(self, place: int) -> bool:
+        """Whether a number is like that of "the two red digits", which changes no program."""
+        words, lexicon = self._words, self._lexicon
+        if not lexicon.needs or place == 0:
+            return False
+        if words[place : place + 2] == ["2", "rows"] and self._modules["Half"]:
+            return True
+        following = words[place + 1 : place + 3]
+        nouns = [word for word in following if word in _PLURALS or not lexicon.sense("Find", word)]
+        return words[place - 1] in _BEFORE_AMOUNT and bool(nouns) and nouns[0] in _PLURALS

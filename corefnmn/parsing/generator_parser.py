@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from corefnmn.core.sentences import Sentence
 from corefnmn.core.sketch import Sketch
 from corefnmn.nn.modes import evaluating
-from corefnmn.parsing.follow_ups import Turn
 from corefnmn.parsing.generator import ProgramGenerator
 from corefnmn.parsing.interface import QuestionParser, Utterance
 from corefnmn.parsing.layouts import layout_of, sketch_of
 from corefnmn.parsing.mentions import NO_MENTIONS, Mentions
 from corefnmn.parsing.prompts import Prompt, Start
+from corefnmn.parsing.turns import Turn
 from nmn_lang.errors import NmnError, nearest, shortened
 from nmn_lang.syntax.program import Program
 from nmn_lang.syntax.tree import Node
@@ -33,7 +33,8 @@ class History(NamedTuple):
     has_pool: bool = False
     sentences: tuple[Sentence, ...] = ()  # each earlier turn, if the generator has a memory
     known: int = 0  # the set of words that a Refer can go by; see mentions.py
-    turns: tuple[Turn, ...] = ()  # the latest programs, for follow-ups; see follow_ups.py
+    turns: tuple[Turn, ...] = ()  # the latest programs, for follow-ups; see turns.py
+    is_plain: bool = True  # whether the latest of them is
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -49,6 +50,7 @@ class Generated(Utterance):
     doubt: str | None = None  # why its program may be wrong
     follows_up: bool = False  # whether its program depends on the programs before it
     meaning: Sketch | None = None  # the sketch with all that it left out, for later follow-ups
+    seeks_one: bool = False  # whether it is like "is there a 4?", and not "are there 4's?"
     refers_by: int = 0  # the set of the words, not pronouns, that its Refers take
     mentions: Mentions = NO_MENTIONS
     is_soft: bool = False  # whether its `program` is the layout, to be run on the attention
@@ -75,6 +77,7 @@ class GeneratorParser(QuestionParser[History, Generated]):
     ) -> None:
         self.generator, self.lexicon, self._masked = generator, generator.lexicon, masked
         self._abilities, self._caption_hint = abilities, caption_hint
+        self._is_typed = any(signature.takes_context for signature in generator.signatures)
         self._cache: dict[tuple[str, bool, tuple[Sentence, ...]], Generated] = {}
 
     @abstractmethod
@@ -107,35 +110,49 @@ class GeneratorParser(QuestionParser[History, Generated]):
         return replace(parsed, warnings=(*unknown, *_doubts(parsed)))
 
     def _decode(self, texts: list[str], prompts: list[Prompt]) -> Iterator[Generated]:
-        generator = self.generator
-        typed = any(signature.takes_context for signature in generator.signatures)
         for first in range(0, len(prompts), _BATCH):
-            with evaluating(generator):
-                decoded = generator.decode(prompts[first : first + _BATCH], masked=self._masked)
-            attention = decoded.attention.float().cpu().numpy()
+            batch = slice(first, first + _BATCH)
+            with evaluating(self.generator):
+                decoded = self.generator.decode(prompts[batch], masked=self._masked)
             rows = zip(
-                decoded.tokens.tolist(), attention, decoded.probability.tolist(), strict=True
+                texts[batch],
+                prompts[batch],
+                decoded.tokens.tolist(),
+                decoded.attention.float().cpu().numpy(),
+                decoded.probability.tolist(),
+                strict=True,
             )
-            for row, (tokens, weights, probability) in enumerate(rows, first):
-                prompt, has_ended = prompts[row], tokens[-1] == generator.end
-                modules = [generator.signatures[t] for t in tokens if t != generator.end]
-                sketch = sketch_of(modules, prompt.start, typed=typed) if has_ended else None
-                words, shown = self.lexicon.split(texts[row]), self.lexicon.shown(texts[row])
-                spread = np.zeros((len(modules), max(1, len(words))), np.float32)
-                spread[:, shown] = weights[: len(modules), : len(shown)]  # 0 on skipped words
-                generated = Generated(
-                    text=texts[row],
-                    program=None,
-                    is_caption=prompt.start is Start.CAPTION,
-                    words=words,
-                    attention=spread,
-                    weights=spread,
-                    sketch=sketch,
-                    probability=probability,
-                    prompt=prompt,
-                    layout=layout_of(modules) if sketch else None,
-                )
-                yield self._with_texts(generated)
+            for row in rows:
+                yield self._with_texts(self._generated(*row))
+
+    def _generated(
+        self,
+        text: str,
+        prompt: Prompt,
+        tokens: list[int],
+        attention: NDArray[np.float32],
+        probability: float,
+    ) -> Generated:
+        """One prompt's output, still without texts."""
+        generator = self.generator
+        modules = [generator.signatures[token] for token in tokens if token != generator.end]
+        has_ended = tokens[-1] == generator.end
+        sketch = sketch_of(modules, prompt.start, typed=self._is_typed) if has_ended else None
+        words, shown = self.lexicon.split(text), self.lexicon.shown(text)
+        weights = np.zeros((len(modules), max(1, len(words))), np.float32)  # 0 on skipped words
+        weights[:, shown] = attention[: len(modules), : len(shown)]
+        return Generated(
+            text=text,
+            program=None,
+            is_caption=prompt.start is Start.CAPTION,
+            words=words,
+            attention=weights,
+            weights=weights,
+            sketch=sketch,
+            probability=probability,
+            prompt=prompt,
+            layout=layout_of(modules) if sketch else None,
+        )
 
     def _with_warnings(self, questions: list[Generated]) -> Iterator[Generated]:
         # A first question that is declined is tried as a later one, to tell whether it refers back.
@@ -168,7 +185,7 @@ class GeneratorParser(QuestionParser[History, Generated]):
         """A warning for each word that is not known, or that is read as another."""
         lexicon, warnings = self.lexicon, []
         for word in dict.fromkeys(lexicon.split(text)):
-            if meant := lexicon.mended(word.replace(" ", "").replace("'", "")):
+            if meant := lexicon.mended(word):
                 warnings.append(f"'{word}' is read as '{meant}'")
         for word in dict.fromkeys(lexicon.unknown(text)):
             # A slip of the finger seldom changes the first letter: "even" is not "seven".

@@ -36,9 +36,14 @@ def split(text: str) -> tuple[str, ...]:
     return tuple(_WORD.findall(" ".join(normalized(text).split())))
 
 
+def joined(word: str) -> str:
+    """A word or a compound without apostrophes and spaces, as a lexicon's tables list it."""
+    return word.replace(" ", "").replace("'", "")
+
+
 def bare_words(text: str) -> list[str]:
     """A text's words without apostrophes, as a lexicon with no spellings or compounds reads it."""
-    return [word.replace(" ", "").replace("'", "") for word in split(text)]
+    return list(map(joined, split(text)))
 
 
 def answer_words(text: str) -> list[str]:
@@ -94,21 +99,25 @@ class Lexicon:
 
     def spell(self, word: str) -> str:
         """The form under which the lexicon lists a typed word."""
-        plain = word.replace(" ", "").replace("'", "")
-        plain = self.mended(plain) or plain
+        plain = self.mended(word) or joined(word)
         return self.spellings.get(plain, plain)
 
     def mended(self, word: str) -> str | None:
         """The known word that an unknown one is a slip of the finger for, if there is one."""
-        if not self.mends_typing or word in self.listed:
+        if not self.mends_typing or joined(word) in self._listed:
             return None
-        return meant_word(word, self.listed)
+        return meant_word(joined(word), self._mendable)
 
     @cached_property
-    def listed(self) -> dict[str, int]:
-        """Every word that the lexicon mentions, numbered with the generator's own first."""
-        words = dict.fromkeys([*self.words[1:], *self.spellings, *self.skipped, *self.cues])
-        return {word: place for place, word in enumerate(words)}
+    def _listed(self) -> frozenset[str]:
+        return frozenset([*self.words, *self.spellings, *self.skipped, *self.cues])
+
+    @cached_property
+    def _mendable(self) -> dict[str, int]:
+        """The words that a typo may stand for, ranked with the generator's own first."""
+        compounds = set(map(joined, self.compounds))
+        words = dict.fromkeys([*self.words[1:], *self.spellings, *self.skipped])
+        return {word: rank for rank, word in enumerate(words) if word not in compounds}
 
     @cached_property
     def _skipped(self) -> frozenset[str]:
@@ -126,13 +135,14 @@ class Lexicon:
         """A text's words, with the longest compound that starts at each place as one."""
         if self.mends_typing:
             text = _RANGE.sub(" to ", text)
-        (compounds, longest), words, joined = self._compounds_and_longest, split(text), []
+        compounds, longest = self._compounds_and_longest
+        words, grouped = split(text), []
         while words:
             sizes = range(longest if words[0] in self._compound_starts else 1, 1, -1)
             count = next((n for n in sizes if " ".join(words[:n]) in compounds), 1)
-            joined.append(" ".join(words[:count]))
+            grouped.append(" ".join(words[:count]))
             words = words[count:]
-        return tuple(joined)
+        return tuple(grouped)
 
     def spelled(self, text: str) -> list[str]:
         return list(map(self.spell, self.split(text)))
@@ -148,10 +158,15 @@ class Lexicon:
         places = [i for i, word in enumerate(self.spelled(text)) if word not in self._skipped]
         return places or [0]
 
+    def shown_words(self, text: str) -> list[str]:
+        """The spelled words that are not skipped."""
+        return [word for word in self.spelled(text) if word not in self._skipped] or [UNKNOWN]
+
     def unknown(self, text: str) -> list[str]:
         """The text's words that are not in the lexicon, before they are respelled."""
         pairs = zip(self.split(text), self.spelled(text), strict=True)
-        return [w for w, read in pairs if not self.word_ids.get(read) and read not in self._skipped]
+        unknown = [(typed, read) for typed, read in pairs if not self.word_ids.get(read)]
+        return [typed for typed, read in unknown if read not in self._skipped]
 
     def answer_ids(self, text: str) -> tuple[int, ...]:
         """The embedding rows of an answer's words. An empty answer is one unknown word."""

@@ -1,29 +1,29 @@
 """Finds the known word that a mistyped one stands for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from string import ascii_lowercase
 
-_SHORTEST = 4  # letters, for any slip but a swap; shorter words are too close to each other
-_LONGEST = 20
+_SHORTEST, _LONGEST = 3, 20  # letters of a word that is mended
 
 
-def meant_word(word: str, known: Mapping[str, int]) -> str | None:
-    """The known word, of the lowest rank, that is one slip away.
-
-    A slip swaps two neighbouring letters, or else adds, drops or changes one. It seldom touches the
-    first letter, so "even" is not "seven". Swaps and dropped letters are the likeliest.
-    """
-    if not (word.isalpha() and 3 <= len(word) <= _LONGEST):
+def meant_word(word: str, ranks: Mapping[str, int]) -> str | None:
+    """The known word that is one slip away: by the likeliest kind of slip, then the lowest rank."""
+    if not (word.isalpha() and _SHORTEST <= len(word) <= _LONGEST):
         return None
-    cuts = [(word[:i], word[i:]) for i in range(len(word) + 1)]
-    kinds = [[start + end[1] + end[0] + end[2:] for start, end in cuts[:-2]]]
-    longer = [start + letter + end for start, end in cuts[1:] for letter in ascii_lowercase]
-    if len(word) < _SHORTEST:  # "blu", but not "car" for "care" or "cart" alike
-        kinds.append(longer if sum(w in known for w in set(longer)) == 1 else [])
-    else:
-        kinds += longer, [start + end[1:] for start, end in cuts[1:-1]]
-        kinds.append([start + c + end[1:] for start, end in cuts[1:-1] for c in ascii_lowercase])
-    for candidates in kinds:
-        if found := [candidate for candidate in candidates if candidate in known]:
-            return min(found, key=known.__getitem__)
+    for candidates in _mendings(word):
+        if known := [candidate for candidate in candidates if candidate in ranks]:
+            return min(known, key=ranks.__getitem__)
     return None
+
+
+def _mendings(word: str) -> Iterator[list[str]]:
+    """The words that undo a swap of two letters, then a dropped, an added and a changed letter.
+
+    Only a swap may touch the first letter, so "even" is not "seven".
+    """
+    cuts = [(word[:place], word[place:]) for place in range(len(word) + 1)]
+    yield [start + end[1] + end[0] + end[2:] for start, end in cuts[:-2]]
+    yield [start + letter + end for start, end in cuts[1:] for letter in ascii_lowercase]
+    if len(word) > _SHORTEST:  # the shortest words are too close to each other
+        yield [start + end[1:] for start, end in cuts[1:-1]]
+        yield [start + letter + end[1:] for start, end in cuts[1:-1] for letter in ascii_lowercase]

@@ -17,7 +17,7 @@ from corefnmn.text.digits import (
     DIRECTIONS,
     WORDS,
 )
-from corefnmn.text.lexicon import UNKNOWN, Lexicon
+from corefnmn.text.lexicon import UNKNOWN, Lexicon, joined
 
 
 def _each(meanings: dict[str, str]) -> dict[str, str]:
@@ -26,6 +26,7 @@ def _each(meanings: dict[str, str]) -> dict[str, str]:
 
 
 def _lists(table: dict[str, str]) -> dict[str, tuple[str, ...]]:
+    """Each word of a key, with the words of its value."""
     return {key: tuple(values.split()) for keys, values in table.items() for key in keys.split()}
 
 
@@ -94,79 +95,85 @@ _ALIKE = (
     *(("odd", "prime"), ("digits", "cells"), ("isnt", "arent"), ("colors", "styles", "values")),
 )
 
-_NEGATING = "Not Exclude Unlike Others Another"
-_SAMENESS = "Same Match Alike Equal InLine Again"
+_NEGATING = "Not Exclude Unlike Others Another Like"
+_SAMENESS = "Like Match Alike Equal InLine Again"
 _COMPARING = "Greater Less Over Under From UpTo"
 _PLACES = "Row Column Half Region Most"
+_MUTUAL = "Beside InLine"  # "next to each other"
 # What a word asks of a program, unless one of its senses is used: any of these modules or texts.
 _CUES = _lists(
     {
         "or": "Or Describe Again Not From UpTo",
-        "not non no arent isnt dont without neither nor none except lack missing free ignore "
-        "besides apart": f"{_NEGATING} Same",
-        "other others another else elsewhere rest remaining": f"{_NEGATING} Same Kind Match",
+        "non no arent isnt dont without neither nor none lack missing free ignore": _NEGATING,
+        "besides apart never outside": _NEGATING,
+        "not": f"{_NEGATING} Less",
+        "nothing except": f"{_NEGATING} All",
+        "others else elsewhere rest remaining": f"{_NEGATING} Kind",
+        "other another": f"{_NEGATING} Kind Match {_MUTUAL}",
+        "second": "Another",
         "more": f"{_COMPARING} {_NEGATING} Mostly",
-        "greater outnumber": "Greater Over From >=",
-        "fewer less smaller rarer outnumbered": "Less Under UpTo <=",
-        "least minimum >=": "Less From Exist",
+        "greater outnumber": "Greater Over From",
+        "fewer less smaller rarer outnumbered": "Less Under UpTo Mostly",
+        "least minimum >=": "Less From Exist Mostly",
         "maximum <=": "Greater UpTo",
         "most mostly majority": "Greater UpTo Mostly Most",
         "same share match equal tied": f"{_SAMENESS} {_COMPARING}",
         "different": "Unlike Not",
-        "every each": "All Alike Count",
-        "both": "All Alike And Match Or",
+        "every each": f"All Alike Count And {_MUTUAL}",
+        "always whenever": "All",
+        "both": "All Alike And Match Or Equal Both",
         "between range": "From Less",
         "above": "Greater Over From",
         "below lower": "Less Under UpTo",
-        "half": "Half Mostly",
+        "half": "Half Mostly Equal",
         "next beside adjacent touch neighbor neighbors around near": "Beside Relocate Having edge",
-        "row rows": "Row Half",
-        "column columns": "Column",
+        "row rows": "Row Half Steps",
+        "column columns": "Column Steps",
         "corner corners edge": _PLACES,
         "furthest closest": "Most",
         "color colors": f"background {' '.join((*COLORS, *BACKGROUNDS))}",
         "background backgrounds": " ".join(BACKGROUNDS),
         "style styles": "flat stroke",
-        "times often": "Count",
-        "many": "Count",
+        "times often many": "Count",
     }
 )
 _NEGATIONS = (
     "not non no arent isnt dont without neither nor none except lack missing free ignore besides "
     "apart other others another else more but different only least most minimum maximum up or + "
-    "between >= <= rest remaining"
+    "between >= <= rest remaining never nothing outside half"
 )
 # What a module asks of a question: any of these words.
 _NEEDS = _lists(
     {
         "Not": _NEGATIONS,
-        "Equal": "exactly only just same equal as match tied different once twice thrice number count",
+        "Equal": "exactly only just same equal as match tied different once twice thrice number "
+        "count both",
         "Over": "greater more",
         "Under": "less smaller lower fewer",
         "Half": "half rows",
         "Beside": "next beside adjacent touch neighbor neighbors",
-        "Same Match Alike": "same share match equal different elsewhere appear",
+        "Like Match Alike": "same share match equal different elsewhere appear that its",
+        "All": "all every each both only always everything they nothing if whenever",
         "Count": "many count number total times often more fewer less least most than as exactly "
         "only just same equal outnumber outnumbered several once twice thrice between tied + "
-        "above below minimum maximum up different greater smaller >= <=",
+        "above below minimum maximum up different greater smaller >= <= together",
     }
 )
 
 
 def _lexicon() -> Lexicon:
-    synonyms = dict(grammar.synonyms())
+    synonyms = grammar.synonyms()
+    typed = [phrase for phrases in synonyms.values() for phrase in phrases]
     skipped, refused = synonyms.pop("skipped"), synonyms.pop("refused")
-    typed = [*skipped, *refused, *(other for others in synonyms.values() for other in others)]
-    spellings = {o.replace(" ", ""): word for word, others in synonyms.items() for o in others}
     return Lexicon(
         modules=(*PAPER_MODULES, "Scene", "Most", "Equal", "Greater", "Less", *SHORTHANDS),
         words=(UNKNOWN, *ANSWERS),  # the memory reads answers too
-        spellings=spellings,
+        spellings={joined(other): word for word in synonyms for other in synonyms[word]},
         senses=_SENSES,
         idle=("one", "ones", "right", "first", "last", "up", "down", "single"),
-        cues=_CUES | {phrase.replace(" ", ""): () for phrase in refused},
+        cues=_CUES | dict.fromkeys(map(joined, refused), ()),  # no program can explain these
         compounds=tuple(phrase for phrase in typed if " " in phrase),
-        skipped=tuple(phrase.replace(" ", "").replace("'", "") for phrase in skipped),
+        skipped=tuple(map(joined, skipped)),
         needs=_NEEDS,
     )
 
@@ -175,7 +182,7 @@ LEXICON = _lexicon()
 
 
 def vocabulary(texts: Iterable[str] = ()) -> ClosedVocabulary:
-    """The grid's vocabulary, with a lexicon that has every word of the grammar and of these texts."""
+    """The grid's vocabulary. Its lexicon has every word of the grammar and of these texts."""
     read = {word for text in (*set(grammar.words()), *texts) for word in LEXICON.spelled(text)}
     words = (*LEXICON.words, *sorted(read - {*LEXICON.words, *LEXICON.skipped}))
     alike = {word: first for first, *others in _ALIKE for word in others}
