@@ -79,7 +79,7 @@ def random_scenes() -> list[Scene]:
 
 
 def true_answer(label: Sequence[Statement], scene: Scene) -> str | None:
-    """The last round's answer; None unless each Describe has one cell, and each Refer a referent."""
+    """The last round's answer; None unless each Describe has one cell and each Refer fits."""
     truth, answer = Truth(scene), None
     for statement in label:
         try:

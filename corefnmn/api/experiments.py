@@ -18,6 +18,7 @@ from corefnmn.evaluation.request import EvaluationRequest, Programs
 from corefnmn.evaluation.scores import Evaluation
 from corefnmn.families.registry import find_data, find_model
 from corefnmn.io import files
+from corefnmn.training.checkpoints import saved_model
 from corefnmn.training.task import TrainingRequest
 from corefnmn.training.trainer import train_network
 from corefnmn.training.world import process_group
@@ -68,6 +69,7 @@ def train(
             max_steps=max_steps,
             world=world,
             device=device,
+            resumed=saved_model(Path(out)) if resume else None,
         )
         build_task = family.tasks("trained").build_task
         last = train_network(

@@ -12,7 +12,7 @@ from corefnmn.io.validation import validated
 from corefnmn.text.stored_vocabulary import StoredVocabulary
 from nmn_lang.errors import NmnError, nearest, shortened
 
-FORMAT, VERSION = "corefnmn-model", 1
+FORMAT, VERSION = "corefnmn-model", 2
 CONFIG, VOCABULARY, WEIGHTS = "config.json", "vocabulary.json", "weights.safetensors"
 BUILT_IN = Path(__file__).parents[1] / "models"
 Words = TypeVar("Words", bound=StoredVocabulary)

@@ -51,7 +51,7 @@ class FollowUp:
         self.is_guess = False
 
     def completed(self, sketch: Sketch) -> Sketch:
-        """The sketch without follow-up shorthands. Raises `UnclearError` if the dialog is no help."""
+        """The sketch without follow-up shorthands, or else `UnclearError`."""
         if sketch.module == "Again":
             return self._again(sketch.inputs[0])
         if self._turns and (whole := self._whole_question(sketch)):
@@ -200,7 +200,7 @@ class FollowUp:
         return any_of(parallel)
 
     def _group(self, module: str) -> Sketch:
-        """Who "they" are in "the leftmost of them", "are they all red?" or "... the same color?"."""
+        """Who "they" are in "the leftmost of them" or "are they the same color?"."""
         last = self._last
         is_of_one = last.sketch.module in ("Describe", "Is")
         if module == "Most" and is_of_one:  # "the leftmost 4", and then "the rightmost one"

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corefnmn.core.sentences import Sentence
-from corefnmn.core.sketch import Sketch
+from corefnmn.core.sketch import FOLLOW_UPS, Sketch
 from corefnmn.nn.modes import evaluating
 from corefnmn.parsing.generator import ProgramGenerator
 from corefnmn.parsing.interface import QuestionParser, Utterance
@@ -214,5 +214,6 @@ def _quoted(text: str) -> str:
 
 def _refers(parsed: Generated) -> bool:
     if parsed.program is None:
-        return parsed.follows_up
+        calls = parsed.sketch.postorder() if parsed.sketch and parsed.follows_up else ()
+        return any(call.module in FOLLOW_UPS - {"Implied"} for call in calls)
     return any(node.signature.reads_pool for node in Program([parsed.program]).nodes())

@@ -188,7 +188,7 @@ class WordParser(GeneratorParser):
         )
 
     def _node(self, call: Sketch, parent_token: int, tokens: list[int]) -> Node:
-        """A sketch as a tree. `tokens` gets the generator's token behind each module, in RPN order."""
+        """A sketch as a tree. `tokens` gets the token behind each module, in RPN order."""
         token = parent_token if call.token is None else call.token
         inputs = tuple(self._node(part, token, tokens) for part in call.inputs)
         signature = self._signatures.get(call.module) or lookup(call.module)

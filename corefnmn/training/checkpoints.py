@@ -10,6 +10,7 @@ from typing import Any
 
 from torch.optim import Optimizer
 
+from corefnmn.core.model_folder import ModelFolder, find_folder
 from corefnmn.core.version import __version__
 from corefnmn.inference.network import Network
 from corefnmn.io import files, formats, weights
@@ -151,6 +152,14 @@ class TrainingFolder:
                 if formats.parse_json(line, origin).get("step", 0) <= step:
                     kept.append(line + b"\n")
         files.write(path, b"".join(kept))
+
+
+def saved_model(folder: Path) -> ModelFolder | None:
+    """The model in a training folder that has a checkpoint to resume from."""
+    if (folder / CHECKPOINT).is_file():
+        with suppress(NmnError):  # a resumed run writes a damaged model again
+            return find_folder(folder)
+    return None
 
 
 def _differences(old: object, new: object, key: str = "settings") -> list[str]:

@@ -40,11 +40,15 @@ def build(
     initial: Network | None = None,
     train_only: Sequence[str] = (),
     grow: Callable[[Words, bool], Words] | None = None,
+    resumed: tuple[ModelConfig, Words] | None = None,
 ) -> Built:
     """A new network, or one with all the weights that it shares with `initial`.
 
     If the two share their modules, `grow(vocabulary, learns_questions)` gives the initial
     vocabulary with this one's words added. If there is a `train_only`, only its parts learn.
+
+    `resumed` is the model that the run has saved so far. Its generator keeps its words and its
+    shape, since the release that began the run may have had other English and another `digits`.
     """
     own = plugins.chosen(settings.model.modules)
     config = replace(settings.model, modules={module: own[module].name for module in sorted(own)})
@@ -54,50 +58,71 @@ def build(
     vocabulary = vocabulary.with_answers(a for plugin in own.values() for a in plugin.answers)
     vocabulary = vocabulary if config.refer else vocabulary.without_refer()
     shared = _shared_parts(initial, config, settings.training)
-    if initial is not None:  # shared parts keep their sizes and their words
-        sizes: tuple[str, ...] = _ENCODER_SIZES
-        if "library." in shared:
-            has_lexicon = initial.vocabulary.lexicon is not None and "generator." in shared
-            if has_lexicon:  # it may write programs as long as it did
-                longest = max(config.max_modules, initial.config.max_modules)
-                config = replace(config, max_modules=longest)
-            sizes += _LIBRARY_SIZES + (_GENERATOR_SIZES if has_lexicon else ())
+    if initial is not None:
+        has_lexicon = initial.vocabulary.lexicon is not None and "generator." in shared
+        config = _with_shared_sizes(config, initial.config, "library." in shared, has_lexicon)
+        if "library." in shared and grow is not None:
             is_named = not train_only or "generator" in map(str.casefold, train_only)
-            if grow is not None:
-                vocabulary = grow(vocabulary, is_named or bool(config.baseline) or not has_lexicon)
-        config = replace(config, **{name: getattr(initial.config, name) for name in sizes})
+            vocabulary = grow(vocabulary, is_named or bool(config.baseline) or not has_lexicon)
     if vocabulary.lexicon is None:  # the data has no questions
         config = replace(config, generator=False)
     elif not (config.generator or config.baseline):
         vocabulary = replace(vocabulary, lexicon=None)
+    restored: tuple[str, ...] = ()  # the parts that only the checkpoint can give
+    if resumed is not None and _differs_only_in_lexicon(resumed[1], vocabulary):
+        saved, vocabulary = resumed
+        restored = ("generator.", "baseline.")
+        if initial is not None and not settings.training.new_generator:
+            config = _with_settings_of(saved, config, (*_GENERATOR_SIZES, "max_modules"))
 
     network = network_type(config, vocabulary)
     kept = _take_weights(network, initial, shared) if initial else {}
     if train_only:
         _freeze_all_but(network, train_only)
     if initial is not None:
-        _free_new_weights(network, initial, kept)
+        _free_new_weights(network, initial, kept, restored)
     return network
+
+
+def _differs_only_in_lexicon(saved: StoredVocabulary, new: StoredVocabulary) -> bool:
+    if saved.lexicon is None or new.lexicon is None or saved.lexicon == new.lexicon:
+        return False
+    return replace(saved, lexicon=None) == replace(new, lexicon=None)
+
+
+def _with_settings_of(
+    source: ModelConfig, config: ModelConfig, names: Sequence[str]
+) -> ModelConfig:
+    return replace(config, **{name: getattr(source, name) for name in names})
+
+
+def _with_shared_sizes(
+    config: ModelConfig, old: ModelConfig, shares_library: bool, shares_generator: bool
+) -> ModelConfig:
+    """The parts that are taken from the initial network keep their sizes."""
+    config = _with_settings_of(old, config, _ENCODER_SIZES)
+    if shares_library:
+        config = _with_settings_of(old, config, _LIBRARY_SIZES)
+    if shares_generator:  # it can also write programs as long as it could
+        config = _with_settings_of(old, config, _GENERATOR_SIZES)
+        config = replace(config, max_modules=max(config.max_modules, old.max_modules))
+    return config
 
 
 def _shared_parts(
     old: Network | None, config: ModelConfig, recipe: TrainingConfig
 ) -> tuple[str, ...]:
     """The prefixes of the state-dict keys that are taken from the initial network."""
-    if old is None:
-        return ()
-    old_config = old.config
-    same = (old_config.library, old_config.refer, old_config.baseline) == (
-        config.library,
-        config.refer,
-        config.baseline,
-    )
+
+    def agrees_in(*names: str) -> bool:
+        return old is not None and all(getattr(old.config, n) == getattr(config, n) for n in names)
+
     shared: tuple[str, ...] = ()
-    if same and not recipe.init_encoder_only:
+    if agrees_in("library", "refer", "baseline") and not recipe.init_encoder_only:
         shared += "embedding.", "library.", "baseline."
         if not recipe.new_generator:
             shared += ("generator.",)
-    if (old_config.encoder, old_config.cell_pixels) == (config.encoder, config.cell_pixels):
+    if agrees_in("encoder", "cell_pixels"):
         shared += ("encoder.",)
     return shared
 
@@ -135,13 +160,16 @@ def _copy_rows(name: str, old: Tensor, new: Tensor) -> int | None:
     return kept
 
 
-def _free_new_weights(network: Network, old: Network, kept: dict[str, int]) -> None:
+def _free_new_weights(
+    network: Network, old: Network, kept: dict[str, int], restored: tuple[str, ...]
+) -> None:
     """Unfreeze the rows of new words, even in a frozen part. Refuses a frozen part that is new."""
     unused = network.module_names - old.module_names  # the old data never trained these
     new: dict[str, None] = {}
     for name, weight in network.named_parameters():
         part = _part_of(name)
-        if name.startswith("library.nets.") and part in network.config.modules:
+        is_replaced = name.startswith("library.nets.") and part in network.config.modules
+        if is_replaced or name.startswith(restored):
             continue
         if name not in kept or (part in unused and not weight.requires_grad):
             new[part] = None

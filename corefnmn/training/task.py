@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from corefnmn.core.config import Config, TrainingConfig
+from corefnmn.core.model_folder import ModelFolder
 from corefnmn.inference.network import Network
 from corefnmn.training.loader import MakeBatch
 from corefnmn.training.settings import configure
@@ -52,6 +53,7 @@ class TrainingRequest:
     max_steps: int | None
     world: World
     device: torch.device
+    resumed: ModelFolder | None = None  # the model that an interrupted run has saved
 
     def settings(self, presets: Mapping[str, Config], default: str) -> Config:
         """The run's settings, from a family's presets and the one that it takes by default."""

@@ -1,4 +1,4 @@
-"""The English of the digit grid: what each word gives each module, and what it asks of a program."""
+"""The English of the digit grid: what each word gives a module, and what it asks of a program."""
 
 from collections.abc import Iterable
 from dataclasses import replace

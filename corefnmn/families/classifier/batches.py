@@ -22,6 +22,7 @@ from corefnmn.families.classifier.compiled_batch import CompiledBatch, compile_b
 from corefnmn.families.classifier.network import ClassifierNetwork
 from corefnmn.parsing.program_targets import ProgramCollator, ProgramTarget, ProgramTargets
 from corefnmn.parsing.prompts import Prompt, Start
+from corefnmn.text.lexicon import UNKNOWN
 from corefnmn.training.sampling import step_indices
 from corefnmn.training.world import SINGLE_PROCESS, World
 from nmn_lang.backend.arrays import Index
@@ -155,11 +156,15 @@ def wording_targets(
 def _taught_program(
     wording: Wording, collator: ProgramCollator, config: ModelConfig
 ) -> Node | Sketch | None:
-    """A generator that lacks the tokens for a wording's sketch is taught to decline it."""
+    """A generator that lacks the words or the tokens for a sketch is taught to decline it."""
     program = wording.program
     if program is not None and not config.refer:
         program = _without_refer(program)
-    if not isinstance(program, Sketch) or collator.has_tokens_for(program):
+    if not isinstance(program, Sketch):
+        return program
+    if collator.word_ids(wording.text).count(0) > wording.text.count(UNKNOWN):
+        return None
+    if collator.has_tokens_for(program):
         return program
     plain = in_plain_modules(program)
     return plain if collator.has_tokens_for(plain) else None

@@ -2,11 +2,12 @@
 
 import hashlib
 import logging
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from corefnmn.core.config import ModelConfig
+from corefnmn.core.config import Config, ModelConfig
 from corefnmn.core.sketch import PAPER_MODULES
 from corefnmn.datasets.jsonl.split import JsonLines, is_json_lines
 from corefnmn.datasets.mnist_dialog import original
@@ -21,14 +22,12 @@ from corefnmn.families.classifier.network import ClassifierNetwork
 from corefnmn.families.classifier.objective import ClassifierObjective
 from corefnmn.families.classifier.prediction import Predictor
 from corefnmn.families.classifier.presets import PRESETS
-from corefnmn.families.classifier.text_training import (
-    TextBatches,
-    TextObjective,
-)
+from corefnmn.families.classifier.text_training import TextBatches, TextObjective
 from corefnmn.families.classifier.vocabulary_growth import grown
 from corefnmn.inference.network import Network
 from corefnmn.io import files
 from corefnmn.io.progress import progress
+from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from corefnmn.text.digits import CELL_PIXELS, SIDE
 from corefnmn.training import initialization
 from corefnmn.training.loader import MakeBatch
@@ -52,23 +51,7 @@ def build_task(request: TrainingRequest) -> TrainingTask:
     recipe, train = settings.training, open_split(request.data, "train", settings.model)
     if isinstance(train, JsonLines):
         settings = replace(settings, model=own_data.fitted_config(train, settings.model))
-    vocabulary = train.vocabulary
-    if not isinstance(train, JsonLines) and vocabulary.lexicon is not None:
-        # Only the wordings teach the other modules, and only `sets` with a Refer runs them all.
-        config = settings.model
-        if not (recipe.wordings and config.library == "sets" and config.refer):
-            vocabulary = replace(vocabulary, lexicon=vocabulary.lexicon.with_only(PAPER_MODULES))
-    known = initial.vocabulary if initial else None
-    if known is not None and recipe.new_generator:
-        known = replace(known, lexicon=None)
-    network = initialization.build(
-        ClassifierNetwork,
-        settings,
-        vocabulary,
-        initial=initial,
-        train_only=request.train_only,
-        grow=partial(grown, known) if known else None,
-    ).to(request.device)
+    network = _build_network(request, settings, initial, train).to(request.device)
     valid: Split
     if isinstance(train, JsonLines):
         train, valid = own_data.for_training(train, network)
@@ -102,6 +85,35 @@ def build_task(request: TrainingRequest) -> TrainingTask:
         batches=batches,
         validate=validate,
     )
+
+
+def _build_network(
+    request: TrainingRequest, settings: Config, initial: ClassifierNetwork | None, train: Split
+) -> ClassifierNetwork:
+    config, recipe, vocabulary = settings.model, settings.training, train.vocabulary
+    # Only the wordings teach the rest of the language, and only `sets` with a Refer runs it all.
+    learns_all = recipe.wordings > 0 and config.library == "sets" and config.refer
+    if not (learns_all or isinstance(train, JsonLines) or vocabulary.lexicon is None):
+        vocabulary = replace(vocabulary, lexicon=vocabulary.lexicon.with_only(PAPER_MODULES))
+    known = initial.vocabulary if initial else None
+    if known is not None and recipe.new_generator:
+        known = replace(known, lexicon=None)
+    return initialization.build(
+        ClassifierNetwork,
+        settings,
+        vocabulary,
+        initial=initial,
+        train_only=request.train_only,
+        grow=partial(grown, known) if known else None,
+        resumed=_saved_so_far(request),
+    )
+
+
+def _saved_so_far(request: TrainingRequest) -> tuple[ModelConfig, ClosedVocabulary] | None:
+    if request.resumed is not None:
+        with suppress(NmnError):  # the checkpoint is then found to fit, or is refused by name
+            return request.resumed.read(ClosedVocabulary)
+    return None
 
 
 def describe_validation(score: float) -> str:

@@ -96,6 +96,6 @@ def _merged(old: Lexicon, new: Lexicon) -> Lexicon:
         compounds=_union(old.compounds, new.compounds),
         skipped=_union((word for word in old.skipped if word not in new.words), new.skipped),
         alike={word: row for word, row in alike.items() if word in words and row in words},
-        needs=new.needs,
+        needs={m: asked for m, asked in old.needs.items() if m not in new.modules} | new.needs,
         mends_typing=old.mends_typing or new.mends_typing,
     )
