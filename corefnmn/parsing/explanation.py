@@ -16,6 +16,7 @@ _PLURALS = ("digits", "cells", "ones", "corners", "corner", *(f"{n}s" for n in r
 _NEGATIONS = ("not", "non", "no", "arent", "isnt", "dont", "without", "neither", "none", "except")
 _NEGATING = ("Not", "Exclude", "Unlike", "Others", "Like")
 _PRONOUNS = ("it", "its", "them", "those", "they")
+_AREAS = ("Scene", "Row", "Column", "Half", "Region")
 _RESTRICTING = ("All", "Equal", "Again", "Another", "Like")  # what "only" can come to
 
 
@@ -54,6 +55,10 @@ class Explanation:
             yield "its negation is taken at its word"
         if sum(modules[module] for module in _NEGATING) < self._negations():
             yield "its program has fewer negations"
+        if any(
+            call.module == "Describe" and call.inputs[0].module in _AREAS for call in self._calls
+        ):
+            yield "its program describes several digits at once"
         if self._says_only() and not any(modules[module] for module in _RESTRICTING):
             yield "its program makes no use of 'only'"
         for word in self._underused_names():

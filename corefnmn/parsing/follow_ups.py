@@ -34,9 +34,19 @@ _LINES = {"left": "Column 1", "right": "Column 4", "top": "Row 1", "bottom": "Ro
 def needs_the_dialog(sketch: Sketch, shorthands: Set[str]) -> bool:
     """Whether the program for a sketch depends on the earlier rounds, whatever they were."""
     incomplete = FOLLOW_UPS & shorthands
-    return any(
+    return has_an_inner_pronoun(sketch) or any(
         part.module in incomplete or part.text == ASKED or _is_of_them(part)
         for part in sketch.postorder()
+    )
+
+
+def has_an_inner_pronoun(sketch: Sketch) -> bool:
+    """Whether it is like "is the 5 the same color as the digit above it?", where "it" is the 5."""
+    if sketch.module != "Match":
+        return False
+    named, neighbor = sketch.without_tokens().inputs
+    return (
+        neighbor.module == "Relocate" and neighbor.inputs == (IT,) and IT not in named.postorder()
     )
 
 
@@ -54,6 +64,10 @@ class FollowUp:
         """The sketch without follow-up shorthands, or else `UnclearError`."""
         if sketch.module == "Again":
             return self._again(sketch.inputs[0])
+        if has_an_inner_pronoun(sketch):
+            self.is_guess = bool(self._turns)  # "it" may also be from an earlier round
+            named, neighbor = sketch.inputs
+            sketch = sketch._replace(inputs=(named, neighbor._replace(inputs=(named,))))
         if self._turns and (whole := self._whole_question(sketch)):
             return whole
         return self._part(sketch)
@@ -183,7 +197,7 @@ class FollowUp:
         """The subjects of the latest rounds that asked alike: "how many 2's?" "and 3's?"."""
         last, found = self._last, list[Sketch]()
         for place, turn in reversed(list(enumerate(self._turns))):
-            is_alike = turn.is_single or kinds_in(turn.subject) == kinds_in(last.subject)
+            is_alike = turn.is_of_one_digit or kinds_in(turn.subject) == kinds_in(last.subject)
             narrows = found and THEM in conjuncts(self._turns[place + 1].subject)
             if narrows or not is_alike or turn.sketch.module != last.sketch.module:
                 break
@@ -202,7 +216,7 @@ class FollowUp:
     def _group(self, module: str) -> Sketch:
         """Who "they" are in "the leftmost of them" or "are they the same color?"."""
         last = self._last
-        is_of_one = last.sketch.module in ("Describe", "Is")
+        is_of_one = last.is_of_one_digit
         if module == "Most" and is_of_one:  # "the leftmost 4", and then "the rightmost one"
             ranked = pinned(last.subject, self._turns[:-1])
             self.is_guess |= ranked.module != "Most"
@@ -219,7 +233,7 @@ class FollowUp:
             return SCENE
         last, parts = self._last, conjuncts(self._last.subject)
         kept = [part for part in parts if kind_of(part) not in kinds_in(said)]
-        if last.sketch.module in ("Describe", "Is"):
+        if last.is_of_one_digit:
             self.is_guess |= len(kept) < len(parts) > 1  # "the red 4", and then "the blue one"
             return SCENE
         scope = self._subject() if parts and kept == parts else self._reused(all_of(kept))
@@ -268,7 +282,7 @@ class FollowUp:
 
     def _toward(self, sketch: Sketch) -> Sketch:
         """After one digit, "the one on the left" is its neighbor; after several, the leftmost."""
-        if self._turns and self._last.is_single:
+        if self._turns and self._last.is_of_one_digit:
             self.is_guess = True
             return sketch._replace(module="Relocate", inputs=(IT,))
         return sketch._replace(module="Most", inputs=(THEM if self._turns else SCENE,))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from corefnmn.core.sentences import Sentence
 from corefnmn.core.sketch import FOLLOW_UPS, Sketch
 from corefnmn.nn.modes import evaluating
+from corefnmn.parsing.follow_ups import has_an_inner_pronoun
 from corefnmn.parsing.generator import ProgramGenerator
 from corefnmn.parsing.interface import QuestionParser, Utterance
 from corefnmn.parsing.layouts import layout_of, sketch_of
@@ -158,11 +159,15 @@ class GeneratorParser(QuestionParser[History, Generated]):
         # A first question that is declined is tried as a later one, to tell whether it refers back.
         first = [q for q in questions if q.program is None and q.prompt.start is Start.FIRST_ROUND]
         later = self.parse([q.text for q in first], [History(has_pool=True)] * len(first))
-        too_early = {q for q, again in zip(first, later, strict=True) if _refers(again)}
+        as_later = dict(zip(first, later, strict=True))
         for question in questions:
+            again = as_later.get(question)
+            if again is not None and _binds_its_own_pronoun(again):
+                yield again
+                continue
             warnings = [] if "[" in question.text else self._unknown_words(question.text)
             if question.program is None and not question.follows_up:
-                cause = self._cause(question, refers_too_early=question in too_early)
+                cause = self._cause(question, refers_too_early=again is not None and _refers(again))
                 warnings.append(f"cannot read {_quoted(question.text)}: {cause}")
             else:
                 warnings += _doubts(question)
@@ -210,6 +215,13 @@ def _doubts(parsed: Generated) -> list[str]:
 
 def _quoted(text: str) -> str:
     return f'"{shortened(text.strip())}"'
+
+
+def _binds_its_own_pronoun(parsed: Generated) -> bool:
+    """Whether a question that was read as a later one can stand first after all."""
+    if parsed.program is None or parsed.sketch is None:
+        return False
+    return has_an_inner_pronoun(parsed.sketch) and not _refers(parsed)
 
 
 def _refers(parsed: Generated) -> bool:

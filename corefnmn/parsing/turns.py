@@ -35,9 +35,8 @@ class Turn(NamedTuple):
         return self.sketch.module in ("Exist", "Count", "Is") and self.answer in ("no", "zero")
 
     @property
-    def is_single(self) -> bool:
-        """Whether it was about one particular digit."""
-        return self.sketch.module in ("Describe", "Is") or self.answer == "one"
+    def is_of_one_digit(self) -> bool:
+        return self.sketch.module in ("Describe", "Is")
 
     @property
     def topic(self) -> Sketch | None:
@@ -45,7 +44,7 @@ class Turn(NamedTuple):
         module = self.sketch.module
         if module == "Match" or (module == "Is" and self.is_empty):  # "is the 5 red?" "no"
             return self.sketch.inputs[0]
-        if module == "Count" and not self.is_single and IT in self.sketch.postorder():
+        if module == "Count" and self.answer != "one" and IT in self.sketch.postorder():
             return IT  # "how many red digits are next to it?"
         return None
 

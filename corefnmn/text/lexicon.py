@@ -116,7 +116,8 @@ class Lexicon:
     def _mendable(self) -> dict[str, int]:
         """The words that a typo may stand for, ranked with the generator's own first."""
         compounds = set(map(joined, self.compounds))
-        words = dict.fromkeys([*self.words[1:], *self.spellings, *self.skipped])
+        skipped = (word for word in self.skipped if len(word) > 4)  # so "make" is not "mate"
+        words = dict.fromkeys([*self.words[1:], *self.spellings, *skipped])
         return {word: rank for rank, word in enumerate(words) if word not in compounds}
 
     @cached_property

@@ -119,7 +119,7 @@ _CUES = _lists(
         "most mostly majority": "Greater UpTo Mostly Most",
         "same share match equal tied": f"{_SAMENESS} {_COMPARING}",
         "different": "Unlike Not",
-        "every each": f"All Alike Count And {_MUTUAL}",
+        "every each": f"All Alike Count And Again {_MUTUAL}",
         "always whenever": "All",
         "both": "All Alike And Match Or Equal Both",
         "between range": "From Less",
