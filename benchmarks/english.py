@@ -14,6 +14,7 @@ both being evaluated symbolically. The default file, typed.tsv, is model-written
 
 import argparse
 import json
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -91,8 +92,9 @@ def true_answer(label: Sequence[Statement], scene: Scene) -> str | None:
     return answer
 
 
-def trials(label: Sequence[Statement]) -> list[tuple[Scene, str]]:
-    """Scenes on which the dialog is well-posed, with answers that vary."""
+@cache
+def trials(label: tuple[Statement, ...]) -> list[tuple[Scene, str]]:
+    """Scenes on which the dialog is well-posed, with answers that vary. There may be none."""
     scenes: dict[str, list[Scene]] = defaultdict(list)
     for scene in random_scenes():
         answer = true_answer(label, scene)
@@ -100,8 +102,6 @@ def trials(label: Sequence[Statement]) -> list[tuple[Scene, str]]:
             scenes[answer].append(scene)
             if sum(map(len, scenes.values())) == _ENOUGH:
                 break
-    if not scenes:
-        raise SystemExit(f"no scene gives an answer to {'; '.join(map(infix, label))}")
     return [(scene, answer) for answer in scenes for scene in scenes[answer]]
 
 
@@ -157,6 +157,9 @@ def measure(parser: WordParser, cases: Sequence[Case], *, show: bool) -> dict[st
     """For the questions with a program and those without, how many came to each outcome."""
     counts = {"answerable": Counter[str](), "unanswerable": Counter[str]()}
     for case in cases:
+        if case.label is not None and not trials(case.label):
+            print(f"not scored, as no scene gives it an answer: {case.questions}", file=sys.stderr)
+            continue
         outcome, parsed = judge(parser, case)
         tally = counts["unanswerable" if case.label is None else "answerable"]
         tally[outcome] += 1

@@ -1,11 +1,11 @@
-"""The speed benchmarks run and check what they say. Their times are never asserted."""
+"""The benchmarks run and check what they say. Their times are never asserted."""
 
 import json
 
 import pytest
 import torch
 
-from benchmarks import executor, folded, training
+from benchmarks import english, executor, folded, training
 from benchmarks.workloads import Modules, Workload, mnist_dialog, random_programs
 
 QUICK = ["--quick", "--json", "--dialogs", "3", "--device", "cpu"]
@@ -55,3 +55,24 @@ def test_the_training_benchmark_does_not_claim_a_target_that_it_missed(data, cap
     assert (figures["seconds_to_target"], figures["steps"]) == (None, 2)
     assert figures["evaluation_questions"] == 3000
     assert figures["questions_per_second"] > 0
+
+
+@pytest.mark.parametrize(
+    ("line", "outcome"),
+    [
+        ("-\tare all the 4s red?\t~Exist(Find[4] & ~Find[red])", "right"),
+        ("-\tare all the 4s red?\tExist(Find[4] & Find[red])", "wrong with no warning"),
+        ("-\tare there at least three 4s?\tCount(Find[4]) > 3", "wrong with no warning"),
+        ("-\thow many yelow digits?\tCount(Find[red])", "wrong with a warning"),
+        ("-\twhere is the 4?\tCount(Find[4])", "declined"),
+        ("any 4s?\thow many?\tExist(Find[4]); Count(Find[4])", "right"),
+        ("any 4s?\thow many?\tExist(Find[4]); Count(Scene)", "wrong with no warning"),
+    ],
+)
+def test_the_english_benchmark_scores_by_meaning(line, outcome, tmp_path, capsys):
+    (tmp_path / "questions.tsv").write_text(f"{line}\n-\thow many 4s?\t-\n")
+    english.main(["--questions", str(tmp_path / "questions.tsv"), "--json"])
+    assert json.loads(capsys.readouterr().out) == {
+        "answerable": {outcome: 1},
+        "unanswerable": {"wrong with no warning": 1},
+    }

@@ -17,6 +17,7 @@ _NEGATIONS = ("not", "non", "no", "arent", "isnt", "dont", "without", "neither",
 _NEGATING = ("Not", "Exclude", "Unlike", "Others", "Like")
 _PRONOUNS = ("it", "its", "them", "those", "they")
 _AREAS = ("Scene", "Row", "Column", "Half", "Region")
+_UNIVERSAL = ("all", "every", "each", "both", "only", "always", "nothing")
 _RESTRICTING = ("All", "Equal", "Again", "Another", "Like")  # what "only" can come to
 
 
@@ -59,6 +60,8 @@ class Explanation:
             call.module == "Describe" and call.inputs[0].module in _AREAS for call in self._calls
         ):
             yield "its program describes several digits at once"
+        if modules["All"] and "contain" in words and set(_UNIVERSAL).isdisjoint(words):
+            yield "'contain' is read as being said of every one"
         if self._says_only() and not any(modules[module] for module in _RESTRICTING):
             yield "its program makes no use of 'only'"
         for word in self._underused_names():

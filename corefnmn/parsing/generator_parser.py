@@ -163,7 +163,7 @@ class GeneratorParser(QuestionParser[History, Generated]):
         for question in questions:
             again = as_later.get(question)
             if again is not None and _binds_its_own_pronoun(again):
-                yield again
+                yield replace(again, follows_up=False)
                 continue
             warnings = [] if "[" in question.text else self._unknown_words(question.text)
             if question.program is None and not question.follows_up:

@@ -15,7 +15,7 @@ from corefnmn.families.photo import settings
 from corefnmn.io.features.store import FeatureFiles
 from corefnmn.training.checkpoints import TrainingFolder
 
-ONE = Path(__file__).parent / "1"
+ONE, TWO = Path(__file__).parent / "1", Path(__file__).parent / "2"
 PROGRAM = "Count(Find[red] & ~Find[4]); Describe[color](Relocate[left](Refer[it]))"
 
 
@@ -75,7 +75,21 @@ def test_version_1_gives_what_it_gave(name, tmp_path):
     assert CASES[name](tmp_path) == near
 
 
-@pytest.mark.parametrize("fault", ["truncated", "format version 2"])
+def read_aloud(model):
+    """What an untrained generator makes of questions that use each of its lexicon's tables."""
+    parser = corefnmn.load(model, "cpu").network.build_parser()
+    questions = ["please count the purple 4's", "any yelow digits from 1-3?"]
+    parsed = parser.parse(questions, [parser.empty_history()] * len(questions))
+    return [x for p in parsed for x in (" ".join(p.words), *p.weights[0].tolist(), p.warnings[0])]
+
+
+def test_version_2_gives_what_it_gave():
+    expected = json.loads((TWO / "expected.json").read_text())["sets"]
+    near = [pytest.approx(x, rel=3e-3, abs=1e-6) if isinstance(x, float) else x for x in expected]
+    assert read_aloud(TWO / "sets") == near
+
+
+@pytest.mark.parametrize("fault", ["truncated", "format version 9"])
 @pytest.mark.parametrize(
     ("name", "use"),
     [
@@ -94,10 +108,10 @@ def test_a_truncated_or_newer_file_is_named_as_such(name, use, fault, tmp_path):
         path.write_bytes(path.read_bytes()[:-40])
     elif path.suffix == ".h5":
         with h5py.File(path, "r+") as file:
-            file.attrs["version"] = 2
+            file.attrs["version"] = 9
     else:
-        data = path.read_bytes().replace(b'version": 1', b'version": 2')
-        path.write_bytes(data.replace(b'version\\": 1', b'version\\": 2'))
+        data = path.read_bytes().replace(b'version": 1', b'version": 9')
+        path.write_bytes(data.replace(b'version\\": 1', b'version\\": 9'))
     use = use or (lambda _: corefnmn.train(ONE / "mnist-dialog.h5", path.parent, resume=True))
     with pytest.raises(NmnError, match=rf"{path.name}\S* (is|has) {fault}"):
         use(path)

@@ -134,7 +134,8 @@ _CUES = _lists(
         "color colors": f"background {' '.join((*COLORS, *BACKGROUNDS))}",
         "background backgrounds": " ".join(BACKGROUNDS),
         "style styles": "flat stroke",
-        "times often many": "Count",
+        "times often": "Find Like Kind Subject",
+        "many": "Count",
     }
 )
 _NEGATIONS = (

@@ -2,33 +2,45 @@ from random import Random
 
 import pytest
 
+from corefnmn.core.sketch import TOKENS
 from corefnmn.datasets.mnist_dialog import english, wordings
-from corefnmn.text.lexicon import UNKNOWN, split
-from nmn_lang import Caption, Program, check, parse
+from corefnmn.parsing.layouts import sketch_of
+from corefnmn.parsing.prompts import Start
+from corefnmn.text.lexicon import UNKNOWN
 
-VOCABULARY = english.vocabulary(wordings.texts())
+LEXICON = english.vocabulary().lexicon
 DRAWN = wordings.draw(3000, Random(0))
+READABLE = [wording for wording in DRAWN if wording.program is not None]
 
 
-def test_every_program_compiles_where_it_stands_and_has_its_words_in_the_text():
-    lexicon = VOCABULARY.lexicon
-    for text, tree, is_caption, has_pool in (w for w in DRAWN if w.program is not None):
-        before = parse("Count(Find[4])") if has_pool else Program()
-        assert check(before + Program([Caption(tree) if is_caption else tree])) == []
-        assert (tree.signature.output == "attention") == is_caption
-        words = [lexicon.spell(word) for word in split(text)]
-        for node in Program([tree]).nodes():
-            senses = {lexicon.sense(node.module, word) for word in words} - {None}
-            assert node.text in (senses or {node.signature.default_text})  # "colour?" has no "it"
+def test_every_sketch_is_well_typed_where_it_stands():
+    for _, sketch, is_caption, has_pool in READABLE:
+        start = Start.LATER_ROUND if has_pool else Start.FIRST_ROUND
+        modules = [TOKENS[call.module] for call in sketch.postorder()]
+        assert sketch_of(modules, Start.CAPTION if is_caption else start, typed=True)
 
 
-def test_the_draws_use_every_module_and_only_known_words():
-    trees = [w.program for w in DRAWN if w.program is not None]
-    assert {n.module for n in Program(trees).nodes()} == set(VOCABULARY.lexicon.modules)
-    assert 0.6 < len(trees) / len(DRAWN) < 0.8
+def test_a_sketch_has_its_texts_in_the_words():
+    """But for a few in which careless typing has lost the word."""
+    found = [
+        any(LEXICON.sense(call.module, word) == call.text for word in LEXICON.spelled(text))
+        for text, sketch, _, _ in READABLE
+        for call in sketch.postorder()
+        if call.text
+    ]
+    assert sum(found) > 0.999 * len(found)
+
+
+def test_the_draws_use_every_token_and_only_known_words():
+    used = {call.module for wording in READABLE for call in wording.program.postorder()}
+    assert used == set(LEXICON.modules)
+    assert 0.8 < len(READABLE) / len(DRAWN) < 0.9
     for wording in DRAWN:
-        rows = VOCABULARY.lexicon.ids(wording.text)
-        assert [not row for row in rows] == [word == UNKNOWN for word in split(wording.text)]
+        assert set(LEXICON.unknown(wording.text)) <= {UNKNOWN}
+
+
+def test_the_shipped_model_has_the_grammars_lexicon(model):
+    assert model.vocabulary.lexicon == LEXICON
 
 
 @pytest.mark.parametrize(
@@ -38,7 +50,11 @@ def test_the_draws_use_every_module_and_only_known_words():
         ("any 4's, 4’s, 4 's or fours…", "any 4s 4s 4s or 4s"),
         ("“non-grey”\u200b ４\u00a0", "non silver 4"),
         ("what's 2+2", "whats 2 + 2"),
+        ("1-3, 4..6", "1 to 3 4 to 6"),
+        ("Could you please count the light blue squares?", "count the cyan cells"),
+        ("hwo many yelow digitts have a backgrounf", "how many yellow digits have a background"),
+        ("even car zebra", "even car zebra"),
     ],
 )
 def test_typed_text_is_split_and_spelled(typed, read):
-    assert " ".join(map(VOCABULARY.lexicon.spell, split(typed))) == read
+    assert " ".join(LEXICON.shown_words(typed)) == read

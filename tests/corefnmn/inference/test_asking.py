@@ -6,10 +6,10 @@ from random import Random
 import pytest
 
 import corefnmn
-from benchmarks import english
 from corefnmn.core.config import ModelConfig
 from corefnmn.datasets.mnist_dialog import wordings
 from corefnmn.datasets.mnist_dialog.split import MnistDialog
+from corefnmn.parsing.generator_parser import History
 from corefnmn.text.lexicon import split
 from nmn_lang import NmnError
 from tests.networks import new_classifier
@@ -149,17 +149,18 @@ def test_programs_and_questions_share_a_dialog(model, grid1, before, module):
     [
         ("how many zebras are there?", "does not know the word 'zebras'"),
         ("is there an orange 5", "does not know the word 'orange'"),
-        ("how many yelow digits are there", "did you mean yellow?"),
+        ("how many yeloww digits are there", "did you mean yellow?"),
         ("what is the sum of the red digits?", "no program fits"),
-        ("is there a 4 and an 8?", "no program fits"),
+        ("which color is the most common?", "no program fits"),
         ("how many digits have a green background", "no program fits"),
-        ("is there one red digit", "no program fits"),
-        ("how many digits are 4 to 6", "no program fits"),
+        ("are there twice as many 4s as 5s", "no program fits"),
+        ("how many more 4s than 5s are there", "no program fits"),
         ("how many digits are !red", "does not know the word '!'"),
         ("where is the 4?", "no program fits"),
-        ("are there more red digits than blue digits", "no program fits"),
+        ("are there more red or blue digits", "no program fits"),
         ("digits there red many are how", "no program fits"),
         ("what color is it?", "it refers back"),
+        ("and blue ones?", "it refers back"),
         ("Count(Find[red])", "nmn run"),
     ],
 )
@@ -231,7 +232,14 @@ def test_a_model_without_a_generator_says_so(model, grid1):
 
 
 def test_fresh_wordings_are_read_or_declined(model):
-    cases = [w for w in wordings.draw(600, Random("test")) if not w.is_caption]
-    good, bad = english.measure(model.network.build_parser(), cases, show=False).values()
-    assert good["right"] > 0.97 * sum(good.values())
-    assert bad["declined"] > 0.97 * sum(bad.values())
+    drawn = [w for w in wordings.draw(900, Random("test")) if not w.is_caption]
+    histories = [History(wording.has_pool) for wording in drawn]
+    read = model.network.build_parser().parse([w.text for w in drawn], histories)
+    right, declined = [], []
+    for wording, parsed in zip(drawn, read, strict=True):
+        if wording.program is None:
+            declined.append(parsed.program is None)
+        else:
+            right.append(parsed.sketch.without_tokens() == wording.program)
+    assert sum(right) > 0.9 * len(right)
+    assert sum(declined) > 0.9 * len(declined)

@@ -1,5 +1,8 @@
 """The program generator with random weights: its equations, its masks and its texts."""
 
+import re
+from dataclasses import replace
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -8,10 +11,12 @@ from torch.testing import assert_close
 
 import nmn_lang
 from corefnmn.core.config import ModelConfig
+from corefnmn.core.sketch import PAPER_MODULES
 from corefnmn.datasets.dialogs import Dialogs, Line
-from corefnmn.datasets.mnist_dialog import english, wordings
+from corefnmn.datasets.mnist_dialog import english
 from corefnmn.families.classifier.compiled_batch import compile_batch
 from corefnmn.families.classifier.network import ClassifierNetwork
+from corefnmn.parsing.generator import BidirectionalLstm
 from corefnmn.parsing.generator_parser import History
 from corefnmn.parsing.program_loss import ProgramLoss, TeacherForced
 from corefnmn.parsing.program_targets import ProgramCollator, ProgramTarget
@@ -19,14 +24,15 @@ from corefnmn.parsing.prompts import Prompt, Start, collate_prompts
 from nmn_lang import NmnError, Node, Program, parse, strategies
 from tests.networks import random_image
 
-VOCABULARY = english.vocabulary(wordings.texts())
+WHOLE = english.vocabulary()
+VOCABULARY = replace(WHOLE, lexicon=WHOLE.lexicon.with_only(PAPER_MODULES))
 IDS = VOCABULARY.lexicon.ids
 SIZES = {"channels": (2,) * 5, "feature_size": 6, "text_size": 5, "hidden_size": 4}
 
 
-def untrained(seed=0, **changes):
+def untrained(seed=0, generator_size=7, **changes):
     torch.manual_seed(seed)
-    config = ModelConfig(**SIZES, generator=True, generator_size=7, **changes)
+    config = ModelConfig(**SIZES, generator=True, generator_size=generator_size, **changes)
     network = ClassifierNetwork(config, VOCABULARY).eval()
     for weight in network.generator.parameters():  # large, so that the outputs vary
         torch.nn.init.normal_(weight)
@@ -94,14 +100,29 @@ def test_without_the_masks_invalid_outputs_are_kept_and_marked():
 
 
 @settings(max_examples=25)
-@given(st.lists(prompts, min_size=2, max_size=6))
-def test_a_prompt_is_decoded_alike_in_any_batch(some):
-    generator = untrained(memory=True).generator.double()
+@given(st.lists(prompts, min_size=2, max_size=6), st.booleans())
+def test_a_prompt_is_decoded_alike_in_any_batch(some, bidirectional):
+    network = untrained(memory=True, generator_size=8, bidirectional=bidirectional)
+    generator = network.generator.double()
     together, alone = generator.decode(some), generator.decode(some[:1])
     _, tokens, words = alone.attention.shape
     assert_close(together.tokens[:1, :tokens], alone.tokens)
     assert_close(together.attention[:1, :tokens, :words], alone.attention)
     assert_close(together.probability[:1], alone.probability)
+
+
+def test_the_bidirectional_encoder_equals_pytorchs_on_unpadded_sentences():
+    ours, theirs = BidirectionalLstm(3, 8, 2), torch.nn.LSTM(3, 4, 2, bidirectional=True)
+    for name, weight in theirs.named_parameters():
+        kind, layer, reverse = re.fullmatch(r"(\w+)_l(\d)(_reverse)?", name).groups()
+        lstm = (ours.backwards if reverse else ours.forwards)[int(layer)]
+        weight.data = lstm.get_parameter(f"{kind}_l0").data
+    words, lengths = torch.randn(2, 5, 3), torch.tensor([5, 2])
+    states, last = ours(words, lengths)
+    for row, length in enumerate(lengths):
+        expected, (hidden, _) = theirs(words[row, :length])
+        assert_close(states[row, :length], expected)
+        assert_close(last[row], hidden[-2:].flatten())
 
 
 def test_the_equations():

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 import torch
@@ -81,6 +82,41 @@ def test_train_only_changes_just_that_part(tiny, data, tmp_path, model, part):
     config = {"training": tiny["training"] | {"warp": 0, "degrade": 0}}
     options = {"init": "digits", "train_only": part.lower(), "max_steps": 2, "device": "cpu"}
     assert changed_parts(model, corefnmn.train(data, tmp_path, config=config, **options)) == {part}
+
+
+def test_a_new_generator_learns_from_text_alone(tiny, data, tmp_path, model):
+    """The second run of the shipped model's recipe, in small."""
+    config = {
+        "model": {"bidirectional": True, "generator_size": 16, "max_modules": 16},
+        "training": tiny["training"] | {"new_generator": True, "text_only": True, "steps": 20},
+    }
+    new = corefnmn.train(data, tmp_path / "a", config=config, init="digits", train_only="generator")
+    assert (new.config.generator_size, changed_parts(model, new)) == (16, {"generator"})
+    first, *_, last = metrics(tmp_path / "a")
+    assert "answer_loss" not in last
+    assert last["program_loss"] < first["program_loss"]
+    with pytest.raises(NmnError, match="text_only, the generator and nothing else"):
+        corefnmn.train(data, tmp_path / "b", config=config, init="digits")
+
+
+@pytest.mark.parametrize("part", ["generator", "Find"])
+def test_a_run_resumes_after_its_initial_model_has_got_another_generator(
+    tiny, data, tmp_path, part
+):
+    """As a run with --init digits must, when a new release changes `digits`."""
+    start, out = tmp_path / "start", tmp_path / "run"
+    plain = {"model": tiny["model"], "training": tiny["training"] | {"wordings": 0}}
+    corefnmn.train(data, start, config=plain, max_steps=1)
+    options = {"init": start, "train_only": part, "resume": True}
+    old = corefnmn.train(
+        data, out, config={"training": plain["training"] | {"stop_at": 0}}, **options
+    )
+    shutil.rmtree(start)
+    other = tiny | {"model": tiny["model"] | {"generator_size": 12, "bidirectional": True}}
+    corefnmn.train(data, start, config=other, max_steps=1)
+    new = corefnmn.train(data, out, config={"training": plain["training"]}, **options)
+    assert (new.config, new.vocabulary) == (old.config, old.vocabulary)
+    assert [line["step"] for line in metrics(out)] == [1, 2, 3, 4, 5, 6]
 
 
 def test_a_model_without_a_generator_is_given_one(tiny, data, tmp_path, grid1):
