@@ -28,7 +28,7 @@ from corefnmn.families.classifier.network import ClassifierNetwork
 from corefnmn.parsing.generator_parser import Generated
 from corefnmn.parsing.word_parser import WordParser
 from corefnmn.text.digits import ATTRIBUTES, CELLS, PRONOUNS
-from nmn_lang import Node, Program, parse
+from nmn_lang import Program, parse
 from nmn_lang.syntax.printers import infix
 from nmn_lang.syntax.tree import Statement
 
@@ -80,9 +80,14 @@ def random_scenes() -> list[Scene]:
 
 
 def true_answer(label: Sequence[Statement], scene: Scene) -> str | None:
-    """The last round's answer; None unless each Describe has one cell and each Refer fits."""
+    """The last round's answer; None unless each Describe has one cell and each Refer fits.
+
+    A pronoun does not fit after an empty round, since it would mean an older subject.
+    """
     truth, answer = Truth(scene), None
     for statement in label:
+        if _loses_referent(statement, truth):
+            return None
         try:
             answer = truth.run(statement)
         except KeyError:
@@ -123,7 +128,7 @@ def converse(parser: WordParser, questions: Sequence[str], scene: Scene) -> Read
     return Reading(parsed, answer, has_lost_referent)
 
 
-def _loses_referent(program: Node, truth: Truth) -> bool:
+def _loses_referent(program: Statement, truth: Truth) -> bool:
     referent = truth.referents.get("it")
     if referent is not None and referent.round == truth.round - 1:
         return False

@@ -36,12 +36,15 @@ _SHORTHANDS = (
     Signature("Alike", 1, text="needed", type="truth", summary="whether all share that attribute"),
     Signature("Is", 2, type="truth", summary="whether one digit, the first, is in the second"),
     Signature("All", 2, type="truth", summary="whether all of the first are in the second"),
+    Signature("Only", 2, type="truth", summary="as All, but false if there are none of the first"),
     Signature("Mostly", 2, type="truth", summary="whether most of the first are in the second"),
 )
 _FROM_THE_DIALOG = (
     Signature("Again", 1, "context", reads_pool=True, summary="the last question, about the input"),
     Signature("Subject", 0, reads_pool=True, summary="the last round's subject, even if empty"),
     Signature("Both", 0, reads_pool=True, summary="the subjects of the last two rounds"),
+    Signature("Former", 0, reads_pool=True, summary="the first of two that were just counted"),
+    Signature("Latter", 0, reads_pool=True, summary="the second of them"),
     Signature("Implied", 0, reads_pool=True, summary='what "how many are red?" is asked of'),
     Signature("Others", 0, reads_pool=True, summary="all but the last round's subject"),
     Signature("Kind", 0, reads_pool=True, summary="the kind of thing that the last round sought"),

@@ -96,6 +96,8 @@ def _truth(shorthand: str, text: str, inputs: tuple[Sketch, ...]) -> Sketch:
             return _truth("All", "", (group, any_of([first, call("Same", first, text=text)])))
         case "All", (group, predicate):  # by counts, so that the round's subject is the group
             return call("Equal", call("Count", all_of([group, predicate])), call("Count", group))
+        case "Only", (group, _):
+            return call("And", call("Exist", group), _truth("All", "", inputs))
         case "Mostly", (group, predicate):
             those, rest = all_of([group, predicate]), all_of([group, call("Not", predicate)])
             return call("Greater", call("Count", those), call("Count", rest))

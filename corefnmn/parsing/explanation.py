@@ -7,18 +7,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from corefnmn.core.sketch import FOLLOW_UPS, Sketch
+from corefnmn.text.digits import ATTRIBUTE_OF
 from corefnmn.text.lexicon import Lexicon
 
 # A word with a sense for one of these names something, and a program cannot do without it.
 _NAMING = ("Find", "Relocate", "Most", "Number", "Class", "Row", "Column", "Region")
-_BEFORE_AMOUNT = ("the", "all", "those", "these", "center", "of")
+_BEFORE_AMOUNT = ("the", "all", "those", "these", "center", "of", "in")
 _PLURALS = ("digits", "cells", "ones", "corners", "corner", *(f"{n}s" for n in range(10)))
 _NEGATIONS = ("not", "non", "no", "arent", "isnt", "dont", "without", "neither", "none", "except")
 _NEGATING = ("Not", "Exclude", "Unlike", "Others", "Like")
 _PRONOUNS = ("it", "its", "them", "those", "they")
 _AREAS = ("Scene", "Row", "Column", "Half", "Region")
 _UNIVERSAL = ("all", "every", "each", "both", "only", "always", "nothing")
-_RESTRICTING = ("All", "Equal", "Again", "Another", "Like")  # what "only" can come to
+_TAGS = (("or", "not"), ("or", "no"), ("isnt", "it"), ("arent", "they"), ("isnt", "there"))
+_RESTRICTING = ("All", "Only", "Equal", "Again", "Another", "Like")  # what "only" can come to
 
 
 class Explanation:
@@ -27,7 +29,8 @@ class Explanation:
     def __init__(
         self, words: Sequence[str], sketch: Sketch, lexicon: Lexicon, *, is_caption: bool
     ) -> None:
-        self._words, self._lexicon, self._is_caption = words, lexicon, is_caption
+        self._lexicon, self._is_caption = lexicon, is_caption
+        self._words = _without_tags(words) if lexicon.needs else words
         self._calls = list(sketch.postorder())
         self._modules = Counter(call.module for call in self._calls)
 
@@ -60,6 +63,10 @@ class Explanation:
             call.module == "Describe" and call.inputs[0].module in _AREAS for call in self._calls
         ):
             yield "its program describes several digits at once"
+        if any(map(_is_contradiction, self._calls)):
+            yield "its program asks for a digit with two values of one attribute"
+        if modules["Count"] and modules["Like"] and self._may_count_itself():
+            yield "the digit itself is not counted"
         if modules["All"] and "contain" in words and set(_UNIVERSAL).isdisjoint(words):
             yield "'contain' is read as being said of every one"
         if self._says_only() and not any(modules[module] for module in _RESTRICTING):
@@ -75,6 +82,10 @@ class Explanation:
         """How many the program needs. "No 4 and no 9" has one."""
         count = sum(word in _NEGATIONS for word in self._words)
         return count - 1 if self._words.count("no") > 1 else count
+
+    def _may_count_itself(self) -> bool:
+        """Whether it is like "how many digits have that color?", with no "other" or "same"."""
+        return {"other", "others", "else", "more", "same", "share", "match"}.isdisjoint(self._words)
 
     def _says_only(self) -> bool:
         """Whether "only" restricts something, as it does not in "the only 4"."""
@@ -114,6 +125,22 @@ class Explanation:
             return False
         if words[place : place + 2] == ["2", "rows"] and self._modules["Half"]:
             return True
+        if words[place] == "sixteen" and words[place - 1] in ("the", "of"):
+            return True
         following = words[place + 1 : place + 3]
         nouns = [word for word in following if word in _PLURALS or not lexicon.sense("Find", word)]
         return words[place - 1] in _BEFORE_AMOUNT and bool(nouns) and nouns[0] in _PLURALS
+
+
+def _without_tags(words: Sequence[str]) -> Sequence[str]:
+    """Without a "next" that only opens the question, or an "or not" that only ends it."""
+    if len(words) > 2 and tuple(words[-2:]) in _TAGS:
+        words = words[:-2]
+    return words[1:] if len(words) > 1 and words[0] == "next" and words[1] != "to" else words
+
+
+def _is_contradiction(call: Sketch) -> bool:
+    """Whether it is like `Find[2] & Find[6]`, which no digit is."""
+    words = {part.text or "" for part in call.operands("And") if part.module == "Find"}
+    attributes = [ATTRIBUTE_OF[word] for word in words if word in ATTRIBUTE_OF]
+    return len(set(attributes)) < len(attributes)

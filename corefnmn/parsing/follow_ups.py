@@ -96,9 +96,18 @@ class FollowUp:
         elif sketch.module == "Exist" and last.sought_one:  # "is there a 4?" "any other 4's?"
             if {*conjuncts(about[0])} == {*conjuncts(last.subject), call("Not", IT)}:
                 return self._another(self._kind())
+        elif sketch.module == "Count" and last.sketch.module in ("All", "Mostly"):
+            return self._count_after_all(about[0])
         elif sketch.module == "Describe" and about == [IT] and not self._says("it", "its"):
             return self._in_another_attribute(sketch)
         return None
+
+    def _count_after_all(self, counted: Sketch) -> Sketch | None:
+        """After "are all the 4's red?", "how many aren't?" counts the 4's that are not red."""
+        if counted != call("Others") or not self._says("not", "arent", "dont"):
+            return None
+        group, predicate = self._last.sketch.inputs
+        return call("Count", self._reused(all_of([group, call("Not", predicate)])))
 
     def _in_another_attribute(self, describe: Sketch) -> Sketch | None:
         """After "are they the same color?", "and the background?" is a comparison too."""
@@ -154,6 +163,8 @@ class FollowUp:
                 return self._subject()
             case "Both":
                 return self._both()
+            case "Former" | "Latter":
+                return self._counted_pair()[sketch.module == "Latter"]
             case "Implied":
                 return self._implied(SCENE)
             case "Others":
@@ -212,6 +223,18 @@ class FollowUp:
             return self._subject()
         self.is_guess |= len(parallel) > 2
         return any_of(parallel)
+
+    def _counted_pair(self) -> list[Sketch]:
+        """What "fewer?" compares: the two sides of the last comparison, or the last two counts."""
+        last = self._last
+        sides = subjects(last.sketch)
+        if len(sides) == 2 and any(part.module == "Count" for part in last.sketch.postorder()):
+            return [pinned(side, self._turns[:-1]) for side in sides]
+        parallel = self._parallel_subjects()
+        if last.sketch.module != "Count" or len(parallel) < 2:
+            raise UnclearError("it compares two things, and the dialog does not say which")
+        self.is_guess |= len(parallel) > 2 or not self._says("same", "equal", "as", "tied")
+        return parallel[-2:]
 
     def _group(self, module: str) -> Sketch:
         """Who "they" are in "the leftmost of them" or "are they the same color?"."""

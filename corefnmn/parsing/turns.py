@@ -10,7 +10,7 @@ from corefnmn.text.digits import ATTRIBUTE_OF, PRONOUNS
 MAX_SIZE = 80  # modules of an earlier program that is used again
 IT, THEM = call("Refer", text="it"), call("Refer", text="them")
 COMPARING_ATTRIBUTES = ("Match", "Alike", "Like", "Unlike")
-_ABOUT_THE_FIRST_INPUT = ("Exist", "Count", "Describe", "Is", "All", "Mostly", "Alike")
+_ABOUT_THE_FIRST_INPUT = ("Exist", "Count", "Describe", "Is", "All", "Only", "Mostly", "Alike")
 _PLACES = ("Row", "Column", "Half", "Region", "Scene")
 
 

@@ -161,6 +161,8 @@ class WordParser(GeneratorParser):
         completed = self._with_program(parsed, sketch)
         if completed.fault is not None:
             return self._declined(parsed, completed.fault)
+        if _compares_with_itself(sketch):
+            return self._declined(parsed, "it would compare something with itself")
         if follow_up.is_guess:
             doubt = misread(parsed.text, _GUESSED)
             completed = replace(completed, warnings=(*completed.warnings, doubt))
@@ -217,6 +219,11 @@ def _turn(sketch: Sketch, answer: str | None, sought_one: bool) -> tuple[Turn, b
     """A turn and whether it is plain. An evaluation meets the same few thousand again and again."""
     turn = Turn(sketch, answer, sought_one)
     return turn, turn.is_plain
+
+
+def _compares_with_itself(sketch: Sketch) -> bool:
+    comparisons = (c for c in sketch.postorder() if c.module in ("Equal", "Greater", "Less"))
+    return any(len({side.without_tokens() for side in c.inputs}) == 1 for c in comparisons)
 
 
 def _has_errors(program: Node) -> bool:

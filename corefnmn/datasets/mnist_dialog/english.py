@@ -105,11 +105,12 @@ _CUES = _lists(
     {
         "or": "Or Describe Again Not From UpTo",
         "non no arent isnt dont without neither nor none lack missing free ignore": _NEGATING,
-        "besides apart never outside": _NEGATING,
+        "besides apart never outside false": _NEGATING,
+        "earlier": "Refer",
         "not": f"{_NEGATING} Less",
         "nothing except": f"{_NEGATING} All",
         "others else elsewhere rest remaining": f"{_NEGATING} Kind",
-        "other another": f"{_NEGATING} Kind Match {_MUTUAL}",
+        "other another": f"{_NEGATING} Kind Match All {_MUTUAL}",
         "second": "Another",
         "more": f"{_COMPARING} {_NEGATING} Mostly",
         "greater outnumber": "Greater Over From",
@@ -117,14 +118,15 @@ _CUES = _lists(
         "least minimum >=": "Less From Exist Mostly",
         "maximum <=": "Greater UpTo",
         "most mostly majority": "Greater UpTo Mostly Most",
-        "same share match equal tied": f"{_SAMENESS} {_COMPARING}",
+        "same share match tied": f"{_SAMENESS} {_COMPARING}",
+        "equal": f"{_SAMENESS} {_COMPARING} {' '.join(_NUMERALS)}",
         "different": "Unlike Not",
-        "every each": f"All Alike Count And Again {_MUTUAL}",
+        "every each": f"All Alike Count And Not Again {_MUTUAL}",
         "always whenever": "All",
-        "both": "All Alike And Match Or Equal Both",
+        "both": "All Alike And Match Or Equal Both Only",
         "between range": "From Less",
-        "above": "Greater Over From",
-        "below lower": "Less Under UpTo",
+        "above": "Greater Over From Mostly",
+        "below lower": "Less Under UpTo Mostly",
         "half": "Half Mostly Equal",
         "next beside adjacent touch neighbor neighbors around near": "Beside Relocate Having edge",
         "row rows": "Row Half Steps",
@@ -141,20 +143,21 @@ _CUES = _lists(
 _NEGATIONS = (
     "not non no arent isnt dont without neither nor none except lack missing free ignore besides "
     "apart other others another else more but different only least most minimum maximum up or + "
-    "between >= <= rest remaining never nothing outside half"
+    "between >= <= rest remaining never nothing outside half false"
 )
 # What a module asks of a question: any of these words.
 _NEEDS = _lists(
     {
         "Not": _NEGATIONS,
         "Equal": "exactly only just same equal as match tied different once twice thrice number "
-        "count both",
+        "count total both each",
         "Over": "greater more",
         "Under": "less smaller lower fewer",
         "Half": "half rows",
-        "Beside": "next beside adjacent touch neighbor neighbors",
-        "Like Match Alike": "same share match equal different elsewhere appear that its",
+        "Beside": "next beside adjacent touch neighbor neighbors around near",
+        "Like Match Alike": "same share match equal different elsewhere appear that this its like",
         "All": "all every each both only always everything they nothing if whenever",
+        "Only": "only",
         "Count": "many count number total times often more fewer less least most than as exactly "
         "only just same equal outnumber outnumbered several once twice thrice between tied + "
         "above below minimum maximum up different greater smaller >= <= together",

@@ -9,8 +9,10 @@ A slash separates the rounds of a dialog. The grid, with each digit's color, bac
 """
 
 import pytest
+from torch import nn
 
 import corefnmn
+from nmn_lang import Signature
 
 WHOLE_QUESTIONS = [
     ("How many red, blue, green or brown digits are there?", "thirteen"),
@@ -114,10 +116,7 @@ def test_a_doubtful_caption_warns_as_a_question_does(model, grid1):
 
 
 def test_a_question_that_needs_a_hidden_module_is_declined(model, grid1):
-    @corefnmn.register("Most", arity=1)
-    def most(attention):
-        return attention
-
+    corefnmn.register(Signature("Most", 1))(type("Most", (nn.Module,), {}))
     result = model.ask("what color is the leftmost 1?", grid1)
     assert result.answer is None
     assert "a plug-in hides" in result.warnings[0]
