@@ -67,6 +67,8 @@ class Explanation:
             yield "its program asks for a digit with two values of one attribute"
         if modules["Count"] and modules["Like"] and self._may_count_itself():
             yield "the digit itself is not counted"
+        if "more" in words and modules["Exclude"] and not modules["Count"]:
+            yield "'more' is read as 'other'"
         if modules["All"] and "contain" in words and set(_UNIVERSAL).isdisjoint(words):
             yield "'contain' is read as being said of every one"
         if self._says_only() and not any(modules[module] for module in _RESTRICTING):

@@ -51,13 +51,15 @@ def counterpart(asked: Sketch, fragment: Sketch, words: Sequence[str]) -> Replac
     places, is_named = subjects(asked), _names_a_digit(words)
     if asked.module == "Is" and not is_named:  # "is the 5 red?" "blue?"
         places = [asked.inputs[1]]
+    amounts = [part for part in asked.postorder() if part.module == "Number"]
+    if len(amounts) == 1 and fragment.module == "Find" and _is_a_bare_number(words):
+        # After "are there two 4's?", "what about 3?" may change either number.
+        return Replacement(amounts[0], fragment._replace(module="Number"), is_guess=True)
     kinds = kinds_in(fragment)
     fitting = [place for place in places if kinds <= kinds_in(place)]
     if fitting:
         replacement = _within(fitting[0], fragment, words)
-        # After "are there two 4's?", "what about 3?" may change either number.
-        has_amount = any(part.module == "Number" for part in asked.postorder())
-        is_two_ways = len(fitting) > 1 or (has_amount and any(map(str.isdigit, words)))
+        is_two_ways = len(fitting) > 1 or (bool(amounts) and any(map(str.isdigit, words)))
         return replacement._replace(is_guess=replacement.is_guess or is_two_ways)
     is_of_one = asked.module in ("Describe", "Is", "Match")
     deeper = {part for part in asked.postorder() if not part.inputs and {kind_of(part)} == kinds}
@@ -102,6 +104,10 @@ def _names_a_digit(words: Sequence[str]) -> bool:
     place = words.index("the")
     is_predicate = place > 0 and words[place - 1] in _PREPOSITIONS
     return not is_predicate and not words[-1].endswith("s")
+
+
+def _is_a_bare_number(words: Sequence[str]) -> bool:
+    return words[-1].isdigit() and {"a", "the", "digit", "number"}.isdisjoint(words)
 
 
 def _has_a_noun(words: Sequence[str]) -> bool:

@@ -55,7 +55,7 @@ _EXTREMES = _each(
     }
 )
 _QUALITIES = {word: word for word in ATTRIBUTES} | {f"{word}s": word for word in ATTRIBUTES}
-_QUALITIES |= _each({"color": "ink", "number": "value values"})
+_QUALITIES |= _each({"color": "ink colored", "number": "value values"})
 _SHARED = _QUALITIES | _each({"number": "digit equal appear", ASKED: "same match like elsewhere"})
 _ORDINALS = _each({"1": "first start", "2": "second", "3": "third", "4": "fourth last end"})
 _INDICES = {numeral: numeral for numeral in "1234"} | {"one": "1"}
@@ -156,7 +156,7 @@ _NEEDS = _lists(
         "Half": "half rows",
         "Beside": "next beside adjacent touch neighbor neighbors around near",
         "Like Match Alike": "same share match equal different elsewhere appear that this its like",
-        "All": "all every each both only always everything they nothing if whenever",
+        "All": "all every each both only always everything they nothing if whenever consist",
         "Only": "only",
         "Count": "many count number total times often more fewer less least most than as exactly "
         "only just same equal outnumber outnumbered several once twice thrice between tied + "
