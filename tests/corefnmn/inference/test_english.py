@@ -12,7 +12,7 @@ import pytest
 from torch import nn
 
 import corefnmn
-from nmn_lang import Signature
+from nmn_lang import Signature, check
 
 WHOLE_QUESTIONS = [
     ("How many red, blue, green or brown digits are there?", "thirteen"),
@@ -43,6 +43,12 @@ WHOLE_QUESTIONS = [
     ("Does the 0 have the same style as the digit above it?", "yes"),
     ("How many digits have the same background as the 0?", "four"),
     ("How many violet digits are next to the 5?", "two"),
+    ("Are there 3 or fewer 6s?", "yes"),
+    ("Is there an 8 or not?", "no"),
+    ("Is the 4 missing from the top row?", "no"),
+    ("Is the 5 the only brown digit?", "no"),
+    ("Is the 4 the only digit on cyan?", "yes"),
+    ("What is the 5's left neighbour?", "6"),
 ]
 FOLLOW_UPS = [
     ("Is there a 4? / Is there another one?", "no"),
@@ -65,6 +71,9 @@ FOLLOW_UPS = [
     ("How many 2s? / How many 6s? / How many altogether?", "five"),
     ("What color is the 4? / What color is the 0? / Do they have the same background?", "no"),
     ("What style is the 4? / Is the 0 the same?", "yes"),
+    ("Are there more 2s than 6s? / fewer?", "yes"),
+    ("How many 2s? / How many 7s? / Is it the same number of each?", "yes"),
+    ("Are all the 6s violet? / How many aren't?", "one"),
 ]
 
 
@@ -91,6 +100,20 @@ def test_a_question_with_two_readings_is_not_answered_in_silence(model, grid1, d
     *earlier, question = dialog.split(" / ")
     warnings = model.ask([*earlier, question], grid1).warnings
     assert any(question in warning for warning in warnings)
+
+
+def test_a_pronoun_that_passes_over_an_empty_round_names_it(model, grid1):
+    result = model.ask(["Is there a 4?", "Is there an 8?", "What color is it?"], grid1)
+    assert result.answer == "red"
+    assert any("passes over round 2" in warning for warning in result.warnings)
+
+
+def test_two_truths_are_joined_and_not_their_cells(model, grid1):
+    """There is a red digit and a 0, but no red 0."""
+    program = "Exist(Find[red]) & Exist(Find[0])"
+    assert check(program) == []
+    asked = model.ask("Is there both a red digit and a 0?", grid1)
+    assert (asked.rounds[0].program, asked.answer) == (program, "yes")
 
 
 def test_a_typo_is_mended_and_named(model, grid1):

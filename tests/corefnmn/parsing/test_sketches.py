@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from corefnmn.core.sketch import SHORTHANDS, TOKENS, Sketch, UnclearError
-from corefnmn.datasets.mnist_dialog import english
+from corefnmn.datasets.mnist_dialog import english, wordings
 from corefnmn.datasets.mnist_dialog.truth import Scene, Truth
 from corefnmn.parsing.expansion import expanded
 from corefnmn.parsing.explanation import Explanation
@@ -79,6 +79,7 @@ def test_a_shorthand_for_cells_means_what_it_says(rpn, holds):
     ("rpn", "holds"),
     [
         ("Find[4] Find[flat] All", lambda styles: "stroke" not in styles),
+        ("Find[4] Find[flat] Only", lambda styles: set(styles) == {"flat"}),
         ("Find[4] Find[flat] Mostly", lambda styles: styles.count("flat") > len(styles) / 2),
         ("Find[4] Alike[style]", lambda styles: len(set(styles)) < 2),
     ],
@@ -119,6 +120,34 @@ FLAT_RED = "Find[flat] Count: ten / Refer[them] Find[red] And Count"
         ("Find[8] Find[red] Is: no", "and the 2", "Find[2] Again", "Find[2] Find[red] Is", 0),
         ("Find[8] Find[red] All: no", "and blue", "Find[blue] Again", "Find[8] Find[blue] All", 0),
         (
+            "Find[8] Count Number[2] Equal: no",
+            "and 3",
+            "Find[3] Again",
+            "Find[8] Count Number[3] Equal",
+            1,
+        ),
+        (
+            "Find[8] Count Find[2] Count Greater: no",
+            "fewer",
+            "Former Count Latter Count Less",
+            "Find[8] Count Find[2] Count Less",
+            0,
+        ),
+        (
+            "Find[8] Count: one / Find[2] Count: two",
+            "fewer",
+            "Former Count Latter Count Less",
+            "Find[8] Count Find[2] Count Less",
+            1,
+        ),
+        (
+            "Find[8] Find[red] All: no",
+            "how many arent",
+            "Others Count",
+            "Find[8] Find[red] Not And Count",
+            0,
+        ),
+        (
             "Find[8] Find[red] And Count: one",
             "how many arent",
             "Others Count",
@@ -146,6 +175,11 @@ def test_a_fragment_needs_a_question_before_it(earlier):
         FollowUp(earlier, ["and", "blue"]).completed(sketch("Find[blue] Again"))
 
 
+def test_a_bare_comparison_needs_two_counts_before_it():
+    with pytest.raises(UnclearError, match="compares two things"):
+        FollowUp(turns("Find[8] Count: one"), ["fewer"]).completed(sketch("Former Count"))
+
+
 def explained(question, rpn):
     return Explanation(LEXICON.shown_words(question), sketch(rpn), LEXICON, is_caption=False)
 
@@ -160,6 +194,9 @@ def explained(question, rpn):
         ("what is the sum of the 4s", "Find[4] Count", "sum"),
         ("any 4s in the top 3 rows", "Find[4] Half[top] And Exist", "3"),
         ("any 4s in the top 2 rows", "Find[4] Half[top] And Exist", None),
+        ("is there a 4 or not", "Find[4] Exist", None),
+        ("are there 3 or fewer 4s", "Find[4] Count Number[3] Greater Not", None),
+        ("are there 3 or fewer 4s", "Find[4] Count Number[3] Equal", "maximum"),
         ("are the two 4s red", "Find[4] Find[red] All", None),
     ],
 )
@@ -174,8 +211,21 @@ def test_a_word_that_leaves_no_mark_is_found(question, rpn, unused):
         ("is there no 4 that is not red", "Find[4] Find[red] Not And Exist", "fewer negations"),
         ("are there only 4s", "Find[4] Exist", "'only'"),
         ("is there a 4", "Find[4] Exist Not", "no word plainly asks"),
+        ("is there a 2 and a 6", "Find[2] Find[6] And Exist", "two values of one attribute"),
+        ("are there more 5s", "Refer[it] Exclude[5] Exist", "'more'"),
+        ("how many have that color", "Refer[it] Like[color] Count", "itself is not counted"),
         ("are any of them red", "Find[red] Exist", "'them'"),
     ],
 )
 def test_a_program_that_fits_its_words_badly_is_doubted(question, rpn, doubt):
     assert doubt in explained(question, rpn).doubt(has_pool=True)
+
+
+def test_the_checks_decline_few_of_the_grammars_own_sketches():
+    """A word's cues must allow for each way in which the grammar uses it."""
+    drawn = [wording for wording in wordings.draw(3000, Random(0)) if wording.program]
+    checks = (
+        Explanation(LEXICON.shown_words(text), program, LEXICON, is_caption=is_caption)
+        for text, program, is_caption, _ in drawn
+    )
+    assert sum(check.unused_word() is not None for check in checks) < 0.015 * len(drawn)
