@@ -15,7 +15,6 @@ from corefnmn.families.visdial.network import VisDialNetwork
 from corefnmn.nn.modes import evaluating, require_numbers
 from corefnmn.parsing.generator import Encoded
 from corefnmn.parsing.layouts import layout_of
-from corefnmn.parsing.prompts import Start
 from corefnmn.parsing.span_parser import hardened
 from nmn_lang.backend.arrays import Index
 from nmn_lang.backend.packing import moved
@@ -138,13 +137,12 @@ def _predicted(
 ) -> tuple[list[Node], list[Tensor]]:
     """Generate each line's layout, and the word attention of the captions and the questions."""
     generator, layouts, attention = network.generator, dict[int, Node | None](), []
-    starts = Start.CAPTION, Start.LATER_ROUND
-    for rows, encoded, start in zip(compiled_batch.groups(lines), encodings, starts, strict=True):
-        decoded = generator.generate(encoded)
+    for rows, encoded in zip(compiled_batch.groups(lines), encodings, strict=True):
+        decoded = generator.generate(encoded)  # under the masks, so it is well-typed
         attention.append(decoded.attention)
         distinct, which = np.unique(decoded.tokens.cpu().numpy(), axis=0, return_inverse=True)
         trees = [
-            layout_of([generator.signatures[t] for t in tokens if t != generator.end], start)
+            layout_of([generator.signatures[t] for t in tokens if t != generator.end])
             for tokens in distinct.tolist()
         ]
         layouts |= dict(zip(rows.tolist(), map(trees.__getitem__, which.ravel()), strict=True))
