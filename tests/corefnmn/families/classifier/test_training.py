@@ -25,7 +25,8 @@ def trained(data, tmp_path_factory):
 def test_a_small_real_run_learns(data, trained):
     log = metrics(trained)
     assert log[0]["accuracy"] < 0.7
-    assert log[-1]["loss"] < log[0]["loss"] / 4
+    assert log[-1]["answer_loss"] < log[0]["answer_loss"] / 10
+    assert log[-1]["loss"] < log[0]["loss"] / 2  # 8,000 wordings teach only part of the grammar
     first = corefnmn.evaluate(data, trained)
     for result in (first, first.other_history):
         assert (result.questions, result.programs) == (3000, "predicted")
