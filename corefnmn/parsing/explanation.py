@@ -67,7 +67,12 @@ class Explanation:
             yield "its program asks for a digit with two values of one attribute"
         if modules["Count"] and modules["Like"] and self._may_count_itself():
             yield "the digit itself is not counted"
-        if "more" in words and modules["Exclude"] and not modules["Count"]:
+        if any(map(_answers_itself, self._calls)):
+            yield "its program asks for what the question states"
+        if "any" in words and self._calls[-1].module == "Describe":
+            yield "its program makes no use of 'any'"
+        leaves_out = modules["Exclude"] or (modules["Refer"] and modules["Not"])
+        if "more" in words and leaves_out and not modules["Count"]:
             yield "'more' is read as 'other'"
         if modules["All"] and "contain" in words and set(_UNIVERSAL).isdisjoint(words):
             yield "'contain' is read as being said of every one"
@@ -146,3 +151,12 @@ def _is_contradiction(call: Sketch) -> bool:
     words = {part.text or "" for part in call.operands("And") if part.module == "Find"}
     attributes = [ATTRIBUTE_OF[word] for word in words if word in ATTRIBUTE_OF]
     return len(set(attributes)) < len(attributes)
+
+
+def _answers_itself(call: Sketch) -> bool:
+    """Whether it is like `Describe[color](Find[red])`."""
+    conditions = call.inputs[0].operands("And") if call.module == "Describe" else []
+    return any(
+        part.module == "Find" and ATTRIBUTE_OF.get(part.text or "") == call.text
+        for part in conditions
+    )

@@ -136,10 +136,16 @@ class WordParser(GeneratorParser):
         return [(sense, weight) for sense, weight in senses if sense]
 
     def _unclear_text(self, calls: Sequence[Sketch], decoded: Generated) -> str | None:
-        """A doubt, if some call's attention is split between words of different senses."""
+        """A doubt, if some call's attention is split between words of different senses.
+
+        In "red or blue" it does not matter which Find takes which word.
+        """
+        lists = [call.operands("Or") for call in calls]
         for call in calls:
             senses = self._senses(call, decoded)
-            chosen = sum(weight for sense, weight in senses if sense == call.text)
+            peers = (peer for listed in lists if call in listed for peer in listed)
+            texts = {peer.text for peer in peers if peer.module == call.module}
+            chosen = sum(weight for sense, weight in senses if sense in texts)
             if chosen < _CLEAR_SHARE * sum(weight for _, weight in senses):
                 return f"it is not clear that '{call.text}' is meant"
         return None

@@ -36,7 +36,7 @@ WHOLE_QUESTIONS = [
     ("Are all the 6s violet?", "no"),
     ("Are none of the 7s red?", "yes"),
     ("What color is the left 1?", "red"),
-    ("What color is the left 3?", "green"),
+    ("What color is the right 7?", "blue"),
     ("What number is in the top left corner?", "9"),
     ("How many blue digits are in the third row?", "two"),
     ("Is the 4 the same colour as the 5?", "no"),

@@ -214,6 +214,8 @@ def test_a_word_that_leaves_no_mark_is_found(question, rpn, unused):
         ("is there a 2 and a 6", "Find[2] Find[6] And Exist", "two values of one attribute"),
         ("are there more 5s", "Refer[it] Exclude[5] Exist", "'more'"),
         ("how many have that color", "Refer[it] Like[color] Count", "itself is not counted"),
+        ("see the digit on cyan", "Find[cyan] Describe[background]", "what the question states"),
+        ("and in any color", "Refer[it] Describe[color]", "'any'"),
         ("are any of them red", "Find[red] Exist", "'them'"),
     ],
 )
