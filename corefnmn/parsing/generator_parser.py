@@ -167,7 +167,7 @@ class GeneratorParser(QuestionParser[History, Generated]):
                 continue
             warnings = [] if "[" in question.text else self._unknown_words(question.text)
             if question.program is None and not question.follows_up:
-                refers = again is not None and again.doubt is None and _refers(again)
+                refers = again is not None and _refers(again) and not _doubts(again)
                 cause = self._cause(question, refers_too_early=refers)
                 warnings.append(f"cannot read {_quoted(question.text)}: {cause}")
             else:
