@@ -89,6 +89,20 @@ def test_version_2_of_visdial_has_photos_and_no_programs():
     assert dialog.rounds == (PhotoRound("is it big", "no", options=("yes", "no"), truth=1),)
 
 
+def read_aloud(model):
+    """What an untrained generator makes of questions that use each of its lexicon's tables."""
+    parser = corefnmn.load(model, "cpu").network.build_parser()
+    questions = ["please count the purple 4's", "any yelow digits from 1-3?"]
+    parsed = parser.parse(questions, [parser.empty_history()] * len(questions))
+    return [x for p in parsed for x in (" ".join(p.words), *p.weights[0].tolist(), p.warnings[0])]
+
+
+def test_version_2_gives_what_it_gave():
+    expected = json.loads((TWO / "expected.json").read_text())["sets"]
+    near = [pytest.approx(x, rel=3e-3, abs=1e-6) if isinstance(x, float) else x for x in expected]
+    assert read_aloud(TWO / "sets") == near
+
+
 @pytest.mark.parametrize("fault", ["truncated", "format version 9"])
 @pytest.mark.parametrize(
     ("name", "use"),

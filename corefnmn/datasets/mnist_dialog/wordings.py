@@ -1,153 +1,149 @@
-"""Questions in many wordings, drawn from the rules in wordings.txt, and some that mean nothing.
+"""Questions in many wordings, drawn from the grammar, and some that no program means.
 
 They teach the generator only. They have no image, and no split's score counts them.
 """
 
-import re
-from collections.abc import Iterator
-from functools import cache
-from itertools import accumulate
-from pathlib import Path
 from random import Random
-from typing import NamedTuple
 
+from corefnmn.core.sketch import FOLLOW_UPS, SCENE, TOKENS, Sketch, all_of, any_of, call
 from corefnmn.datasets.dialogs import Wording
+from corefnmn.datasets.mnist_dialog import casual, grammar
 from corefnmn.datasets.mnist_dialog.english import LEXICON
-from corefnmn.text.digits import ATTRIBUTES, PRONOUNS
+from corefnmn.text.digits import ATTRIBUTE_OF, ATTRIBUTES, PRONOUNS
 from corefnmn.text.lexicon import UNKNOWN
-from nmn_lang.signatures import lookup
-from nmn_lang.syntax.tree import Expression, Node, pop_inputs
 
-_RULE = re.compile(r"(?:([\d.]+): )?(.*?)(?: => (.*))?")
-_CHOICE = re.compile(r"\(([^()]*)\)")
-_PHRASE = re.compile(r"\{(([a-z_]+)\d?)\}")
-_TOKEN = re.compile(r"(\w*)(?:\[(\w+)\]|\{(\w+)\})?")
-_MAX_MODULES = 12
+_MAX_TOKENS, _MAX_WORDS = 16, 24
+# The shares of the draws that are ...
+_CAPTIONS, _LATER_ROUNDS, _UNREADABLE = 0.03, 0.6, 0.1
+_KEPT_TOO_EARLY = 0.2  # of the first questions that refer back, which are taught to be declined
+
 _CONTENT = {*LEXICON.senses["Find"], *LEXICON.senses["Relocate"], *ATTRIBUTES, "digit", "digits"}
-
-Tokens = list[tuple[str, str | None]]  # RPN: each module with its text
-
-
-class _Rule(NamedTuple):
-    text: str
-    program: list[tuple[str, str, str]] | None  # each token's module, text and phrase, or ""
-
-
-def draw_one(rng: Random) -> Wording:
-    return draw(1, rng)[0]
+_ASKING = ("Exist", "Count", "Describe", "All", "Is")
+_NOT_IT = call("Not", call("Refer", text="it"))
 
 
 def draw(count: int, rng: Random) -> list[Wording]:
-    wordings: list[Wording] = []
-    while len(wordings) < count:
-        is_caption = rng.random() < 0.08
-        has_pool = not is_caption and rng.random() < 0.7
-        words, tokens = _expand("caption" if is_caption else "question", rng)
-        if len(tokens) > _MAX_MODULES:
-            continue
-        program: Node | None = _tree(tokens, has_pool)
-        if rng.random() < 0.25:
-            words, program = _spoiled(words, is_caption, rng), None
-        elif "AND" in words and tokens[-1][0] == "Exist":  # are there 4's and 8's?
-            program = None
-        elif not has_pool and any(text in PRONOUNS for _, text in tokens):
-            if is_caption or rng.random() < 0.5:
-                continue
-            program = None
-        wordings.append(
-            Wording(" ".join(_casual(words, rng)).lower(), program, is_caption, has_pool)
-        )
-    return wordings
+    return [draw_one(rng) for _ in range(count)]
 
 
-def texts() -> Iterator[str]:
-    """Texts that hold every word of the rules."""
-    for rules, _ in _grammar().values():
-        yield from (_PHRASE.sub(" ", rule.text).replace("|", " ") for rule in rules)
+def draw_one(rng: Random) -> Wording:
+    while (wording := _attempt(rng)) is None:
+        pass
+    return wording
 
 
-@cache
-def _grammar() -> dict[str, tuple[list[_Rule], list[float]]]:
-    """Each name's rules, and their running total of weights."""
-    source = Path(__file__).with_suffix(".txt").read_text(encoding="utf-8")
-    grammar = {}
-    for name, body in re.findall(r"(?m)^\[(\w+)\]\n((?:.+\n)+)", source):
-        rules, weights = [], []
-        for line in body.splitlines():
-            match = _RULE.fullmatch(line)
-            assert match is not None
-            weight, text, program = match.groups()
-            tokens = program and [_TOKEN.findall(token)[0] for token in program.split()]
-            rules.append(_Rule(text, tokens or None))
-            weights.append(float(weight or 1))
-        grammar[name] = rules, list(accumulate(weights))
-    return grammar
+def _attempt(rng: Random) -> Wording | None:
+    """One draw from the grammar; None if it is too long, or if nobody would ask it."""
+    is_caption = rng.random() < _CAPTIONS
+    has_pool = not is_caption and rng.random() < _LATER_ROUNDS
+    marked, tokens = grammar.expand("caption" if is_caption else "question", rng)
+    words = casual.in_some_order(marked, rng)
+    sketch = _sketch(tokens, words, has_pool)
+    if sketch is None or sketch.size > _MAX_TOKENS or not 0 < len(words) <= _MAX_WORDS:
+        return None
+    if rng.random() < _UNREADABLE:
+        words, sketch = _spoiled(words, is_caption, rng), None
+    elif not has_pool and _refers_back(sketch):
+        if is_caption or rng.random() > _KEPT_TOO_EARLY:
+            return None
+        sketch = None
+    return Wording(" ".join(casual.as_typed(words, rng)), sketch, is_caption, has_pool)
 
 
-def _expand(name: str, rng: Random) -> tuple[list[str], Tokens]:
-    rules, weights = _grammar()[name]
-    rule = rng.choices(rules, cum_weights=weights)[0]
-    programs: dict[str, Tokens] = {}
-
-    def phrase(match: re.Match[str]) -> str:
-        words, programs[match[1]] = _expand(match[2], rng)
-        return " ".join(words)
-
-    chosen = _CHOICE.sub(lambda match: rng.choice(match[1].split("|")), rule.text)
-    words = _PHRASE.sub(phrase, chosen).split()
-    if rule.program is None:
-        return words, [token for tokens in programs.values() for token in tokens]
-    tokens: Tokens = []
-    for module, text, source in rule.program:
-        if not module:
-            tokens += programs[source]
-        elif source and len(programs[source]) > 1:  # "other digits on white or cyan"
-            return _expand(name, rng)
-        else:
-            tokens.append((module, programs[source][0][1] if source else text or None))
-    return words, tokens
+def _refers_back(sketch: Sketch) -> bool:
+    return any(TOKENS[part.module].reads_pool for part in sketch.postorder())
 
 
-def _tree(tokens: Tokens, has_pool: bool) -> Node:
-    """With nothing in the pool, "the 4" is looked for in the image."""
-    stack: list[Expression] = []
-    for name, text in tokens:
-        signature = lookup("Find" if name == "Refer" and not has_pool else name)
-        assert signature is not None
-        stack.append(Node(signature.name, pop_inputs(stack, signature.arity), text))
+def _sketch(tokens: grammar.Tokens, words: list[str], has_pool: bool) -> Sketch | None:
+    """The tokens' tree, in the one form that the generator is taught. None if it makes no sense."""
+    keeps_implied = has_pool and _may_be_implied(tokens, words)
+    stack: list[Sketch] = []
+    for place, (module, text) in enumerate(tokens):
+        if module == "These":
+            module, text = _these(words) if has_pool else ("Scene", None)
+        elif module == "Implied" and not (keeps_implied and place == 0):
+            module = "Scene"
+        elif module == "Refer" and text not in PRONOUNS and not has_pool:
+            module = "Find"  # "the 4" is looked for in the image
+        first = len(stack) - TOKENS[module].arity
+        sketch = _standard_form(call(module, *stack[first:], text=text))
+        if sketch is None:
+            return None
+        stack[first:] = [sketch]
     (root,) = stack
-    assert isinstance(root, Node)
     return root
 
 
-def _casual(words: list[str], rng: Random) -> list[str]:
-    """As people type: small words left out, and others put around."""
-    if rng.random() < 0.15 and "one" not in words:  # "a one" is not "one"
-        small = ("the", "a", "an") + (("there",) if words[:2] == ["how", "many"] else ())
-        if words[:2] != ["is", "the"]:  # in "is the background white", "the" stands for the digit
-            words = [word for word in words if word not in small or rng.random() < 0.4] or words
-    if rng.random() < 0.15:
-        words = [UNKNOWN if word in ("see", "find") else word for word in words]
-    if rng.random() < 0.12:
-        words = _expand("opening", rng)[0] + words
-    if rng.random() < 0.06:
-        words = words + _expand("closing", rng)[0]
-    elif words[-1] in ("there", "image", "see") and rng.random() < 0.15:
-        words = [*words, UNKNOWN]
-    return words
+def _these(words: list[str]) -> tuple[str, str | None]:
+    """A Refer needs a pronoun to attend to, and "the leftmost one" has none."""
+    has_pronoun = any(LEXICON.sense("Refer", word) == "them" for word in words)
+    return ("Refer", "them") if has_pronoun else ("Subject", None)
+
+
+def _may_be_implied(tokens: grammar.Tokens, words: list[str]) -> bool:
+    """Whether "red ones" may be of those just spoken of: nothing else says where to look."""
+    modules = [module for module, _ in tokens]
+    has_one_subject = sum(module in _ASKING for module in modules) == 1
+    refers = not {"These", "Refer", *FOLLOW_UPS - {"Implied"}}.isdisjoint(modules)
+    return has_one_subject and not refers and {"image", "total"}.isdisjoint(words)
+
+
+def _standard_form(sketch: Sketch) -> Sketch | None:
+    """Of the ways to write a call, the one that is taught. None if it makes no sense."""
+    match sketch.module, sketch.inputs:
+        case "And", _:
+            return _conjunction(sketch.operands("And"))
+        case "Or", _:
+            parts = sketch.operands("Or")
+            is_redundant = len(set(parts)) < len(parts) or SCENE in parts
+            return None if is_redundant else any_of(parts)
+        case "Another", (sought,) if _leaves_out_its_input(sought.operands("And")):
+            return call("Exist", sought)
+        case _, (a, b) if a == b:
+            return None
+    return sketch
+
+
+def _conjunction(parts: list[Sketch]) -> Sketch | None:
+    """A chain of And that leans left, with "of them" first."""
+    needless = (SCENE, _NOT_IT) if _leaves_out_its_input(parts) else (SCENE,)
+    parts = [part for part in parts if part not in needless]
+    if len({*map(_exclusive_kind, parts)}) < len(parts):
+        return None
+    parts.sort(key=lambda part: part.text != "them")
+    match sorted(parts, key=lambda part: part.module):
+        case [Sketch("Find", word), Sketch("Not", _, (Sketch("Refer") as referred,))]:
+            if referred.text in PRONOUNS:
+                return call("Exclude", referred, text=word)
+    return all_of(parts)
+
+
+def _leaves_out_its_input(parts: list[Sketch]) -> bool:
+    """In "another digit of the same color as the 4", "another" adds nothing."""
+    return any(part.module == "Like" for part in parts)
+
+
+def _exclusive_kind(part: Sketch) -> object:
+    """What two operands of an And cannot share: nothing is both red and blue."""
+    first = part.operands("Or")[0]
+    if first.module in ("Find", "Refer"):
+        return ATTRIBUTE_OF.get(first.text or "", "pronoun")
+    return first.module if first.module in ("Row", "Column") else part
 
 
 def _spoiled(words: list[str], is_caption: bool, rng: Random) -> list[str]:
     """Words that no program means, most of them close to some that one does."""
-    places = [i for i, word in enumerate(words) if LEXICON.spell(word) in _CONTENT]
-    kind = rng.random()
-    if kind < 0.4 and places:  # an unknown thing, or an unknown property of a known one
-        place, replaced = rng.choice(places), rng.random() < 0.65
-        if place or replaced:  # an unknown first word may be a greeting
-            return [*words[:place], UNKNOWN, *words[place + replaced :]]
-    if kind < 0.5 and len(words) > 5:
+    way = rng.random()
+    # An unknown first word is left alone, since it may be a greeting.
+    places = [i for i, word in enumerate(words) if i and LEXICON.spell(word) in _CONTENT]
+    if way < 0.25 and places:  # an unknown thing, or an unknown property of a known one
+        place = rng.choice(places)
+        rest = place + 1 if rng.random() < 0.7 else place
+        return [*words[:place], UNKNOWN, *words[rest:]]
+    if way < 0.3 and len(words) > 5:
         return rng.sample(words, len(words))
-    if kind < 0.58:
-        stock = [*_expand("question", rng)[0], *_expand("unreadable", rng)[0], UNKNOWN, UNKNOWN]
-        return rng.choices(stock, k=rng.randint(1, 9))
-    return _expand("question" if is_caption else "unreadable", rng)[0]
+    marked, _ = grammar.expand("whole_question" if is_caption else "unreadable", rng)
+    unreadable = casual.in_some_order(marked, rng)
+    if way < 0.33:
+        return rng.choices([*words, *unreadable, UNKNOWN, UNKNOWN], k=rng.randint(3, 9))
+    return unreadable
