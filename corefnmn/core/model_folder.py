@@ -14,6 +14,7 @@ from nmn_lang.errors import NmnError, nearest, shortened
 
 FORMAT, VERSION = "corefnmn-model", 2
 CONFIG, VOCABULARY, WEIGHTS = "config.json", "vocabulary.json", "weights.safetensors"
+HEADS = "heads.json"  # a model's small weights that have names, if it has any
 BUILT_IN = Path(__file__).parents[1] / "models"
 Words = TypeVar("Words", bound=StoredVocabulary)
 
@@ -56,7 +57,7 @@ def find_folder(model: str | Path) -> ModelFolder:
 
 
 def files_in(folder: str | Path) -> list[Path]:
-    return [Path(folder, name) for name in (CONFIG, VOCABULARY, WEIGHTS)]
+    return [Path(folder, name) for name in (CONFIG, VOCABULARY, WEIGHTS, HEADS)]
 
 
 def folder_contents(

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corefnmn.core.config import ModelConfig
-from corefnmn.core.model_folder import CONFIG, VOCABULARY, WEIGHTS
+from corefnmn.core.model_folder import CONFIG, HEADS, VOCABULARY, WEIGHTS
 from corefnmn.core.plugins import Implementation
 from corefnmn.core.results import Round
 from corefnmn.families.photo import answer_warnings, heads, nouns, settings
@@ -136,7 +136,7 @@ class PhotoNetwork(Network):
         return {
             path / CONFIG: settings.as_json(self.encoder.settings),
             path / VOCABULARY: files.as_json(asdict(self.reader.words)),
-            path / settings.HEADS: files.as_json(self.head_weights),
+            path / HEADS: files.as_json(self.head_weights),
             path / WEIGHTS: weights.as_bytes(halved),
         }
 

@@ -9,13 +9,12 @@ from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from corefnmn.backbones import hub
-from corefnmn.core.model_folder import BUILT_IN, CONFIG, VOCABULARY, ModelFolder
+from corefnmn.core.model_folder import BUILT_IN, CONFIG, HEADS, VOCABULARY, ModelFolder
 from corefnmn.families.photo.vocabulary import MAX_REGIONS
 from corefnmn.io import files, formats
 from corefnmn.io.validation import STRICT, validated
 
 FORMAT, VERSION = "corefnmn-photo", 2
-HEADS = "heads.json"
 _BUILT_IN = BUILT_IN / "photo"
 # What a folder of version 1 means by the keys that it leaves out, where that is not the built-in's.
 _VERSION_1 = {
@@ -35,9 +34,7 @@ class Settings:
     vqa: str
     text_encoder: str
     text_size: Annotated[int, Field(gt=0, le=8192)]  # of the text encoder's vectors
-    describer: (
-        str | None
-    )  # if given, it ranks the listed attributes' values in the VQA network's place
+    describer: str | None  # if given, it ranks listed attributes in the VQA network's place
     detector_alone: bool  # whether Find, Exist and Count read only boxes, and Refer goes by rules
     bf16: bool  # whether the pretrained networks use bfloat16, on a processor that has it
     least_logit: float  # of a box's best noun, plus half its log area, for it to be a region

@@ -31,14 +31,22 @@ def _file(help_text: str) -> typer.models.OptionInfo:
     return option
 
 
+def _folders(data_set: str) -> typer.models.OptionInfo:
+    help_text = f"A folder of {data_set}'s photos. It may repeat."
+    option: typer.models.OptionInfo = typer.Option(help=help_text, exists=True, file_okay=False)
+    return option
+
+
 def fit(
     *,
     dialogs: Annotated[Path, _file("VisDial dialogs, of which only the text is read.")],
     vispro: Annotated[Path, _file("VisPro's labels. Every other line is left for testing.")],
     visdial: Annotated[Path, _file("VisDial dialogs with options, whose photos are at hand.")],
+    visdial_images: Annotated[list[Path], _folders("VisDial")],
     gqa: Annotated[Path, _file("GQA questions, with answers and programs.")],
+    gqa_images: Annotated[list[Path], _folders("GQA")],
     instances: Annotated[Path, _file("COCO's boxes.")],
-    images: Annotated[list[Path], typer.Option(help="A folder of their photos. It may repeat.")],
+    coco_images: Annotated[list[Path], _folders("COCO")],
     out: Annotated[Path, typer.Option(help="The model folder to write.")],
     model: Annotated[str, typer.Option(help="Whose settings to take.")] = "photo",
     max_images: Annotated[int, typer.Option(min=1, help="Of each data set.")] = 300,
@@ -50,9 +58,10 @@ def fit(
     files.refuse_to_overwrite(out / CONFIG, force=False)
     rng, chosen = Random(seed), settings.read(find_folder(model))
     torch.manual_seed(seed)
-    boxed = coco.read(instances, images, max_images)
-    photos = [Photo([d], True) for d in islice(visdial_dialogs(visdial, images), max_images)]
-    photos += map(Photo, official.by_photo(gqa, images, max_images))
+    boxed = coco.read(instances, coco_images, max_images)
+    talked_about = islice(visdial_dialogs(visdial, visdial_images), max_images)
+    photos = [Photo([dialog], has_free_answers=True) for dialog in talked_about]
+    photos += map(Photo, official.by_photo(gqa, gqa_images, max_images))
     photos += [Photo(asked) for photo in boxed if (asked := boxes.questions(photo, rng))]
     text = corpus.read(dialogs, vispro, gqa)
     words = settings.WordLists(

@@ -130,7 +130,7 @@ def test_fitting_writes_a_model_that_has_learned(tiny_photo, files, monkeypatch)
         visdial=files / "visdial.json",
         gqa=files / "gqa.json",
         instances=files / "coco.json",
-        images=[files / "images"],
+        **dict.fromkeys(["visdial_images", "gqa_images", "coco_images"], (files / "images",)),
         out=files / "model",
         model=str(tiny_photo),
         epochs=12,
