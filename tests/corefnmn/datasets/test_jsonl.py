@@ -222,6 +222,17 @@ def test_a_generator_grows_a_token(write_lines, train, model, root, grid1):
     assert grown.ask("how many red 4's are there?", grid1).answer == "one"
 
 
+@pytest.mark.parametrize("init", [None, "digits"])
+def test_questions_that_compare_can_be_trained_on(write_lines, train, tiny, grid1, init):
+    more = round_("Count(Find[red]) > Count(Find[blue])", question="more red than blue?")
+    exactly = round_("Count(Find[red]) == 2", "no", question="exactly two red?")
+    data = write_lines(in_split("train", more, exactly), in_split("val", exactly))
+    trained = train(data, init=init, config={"training": tiny["training"]} if init else tiny)
+    scored = corefnmn.evaluate(data, trained, split="val", programs="gold")
+    assert scored.questions == 1
+    assert trained.run(more["program"], grid1).answer in ("yes", "no")
+
+
 def test_scoring_needs_only_what_it_runs(write_lines, model, grid1, tmp_path, caplog):
     asked = {"question": "how many red digits are there?", "answer": 6}
     written = {"program": "Describe[color](Find[4's])", "answer": "red"}
