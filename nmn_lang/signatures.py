@@ -21,6 +21,16 @@ COMPARISONS = ("==", ">", "<")
 MAX_NUMBER = 9_999  # a number is run as a distribution, with a column for each value up to it
 
 
+class _Implied:
+    """Marks a field's value as worked out from the others, so `dataclasses.replace` redoes that."""
+
+
+class _ImpliedInputs(_Implied, tuple[Type, ...]): ...
+
+
+class _ImpliedType(_Implied, str): ...
+
+
 @dataclass(frozen=True)
 class Signature:
     """What a module takes and gives. By default it takes `arity` attentions.
@@ -52,11 +62,12 @@ class Signature:
 
     def __post_init__(self) -> None:
         put = object.__setattr__
-        put(self, "inputs", tuple(self.inputs) or ("attention",) * self.arity)
+        declared = () if isinstance(self.inputs, _Implied) else tuple(self.inputs)
+        put(self, "inputs", declared or _ImpliedInputs(("attention",) * self.arity))
         put(self, "overloads", tuple((tuple(taken), given) for taken, given in self.overloads))
         put(self, "network", self.operator if self.operator in COMPARISONS else self.name)
-        if self.type is None:
-            put(self, "type", self.output)
+        if self.type is None or isinstance(self.type, _Implied):
+            put(self, "type", _ImpliedType(self.output))
         elif self.type != "attention":
             put(self, "output", "context")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any, cast, final
+from typing import Any, Self, cast, final
 
 import torch
 from torch import nn
@@ -69,6 +69,11 @@ class Model(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.network.device
+
+    def train(self, mode: bool = True) -> Self:
+        """As for any module. The network shares this one's layers, but has its own flag."""
+        self.network.training = mode
+        return super().train(mode)
 
     def see(self, image: AnyImage) -> EncodedImage:
         """Encode an image once, for any number of later calls, as long as the weights stay."""
@@ -184,7 +189,7 @@ def load(
             network.library.own[module] = network.untrained_plugin(module, plugin)
             chosen = network.config.modules | {module: plugin.name}
             network.config = replace(network.config, modules=chosen)
-    return Model(family, network.to(device).eval()).eval()
+    return Model(family, network.to(device)).eval()
 
 
 def _checked(questions: Questions) -> list[str]:

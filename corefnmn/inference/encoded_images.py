@@ -34,8 +34,8 @@ class EncodedImage:
             warnings=list(encoding.warnings),
             caption=None,
             rounds=[],
-            pixels=picture.pixels,
-            regions=encoding.regions,
+            pixels=picture.pixels.copy(),  # a user may draw on it, and use the image again
+            regions=None if encoding.regions is None else encoding.regions.copy(),
             region_names=encoding.region_names,
             size=None if encoding.regions is None else picture.size,
         )

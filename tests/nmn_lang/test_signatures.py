@@ -1,6 +1,7 @@
 """Modules that declare their types, and names that hide the unreserved built-in modules."""
 
 import pickle
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -87,3 +88,9 @@ def test_programs_round_trip_beside_plugins_of_the_same_names():
         assert parse(program.to_rpn()) == parse(program.to_infix()) == program
 
     round_trips()
+
+
+def test_a_replaced_arity_or_output_changes_the_types_that_followed_from_it():
+    more = Signature("More", 2, "context")
+    assert replace(more, arity=3, output="attention") == Signature("More", 3)
+    assert replace(Signature("More", 2), output="context") == more

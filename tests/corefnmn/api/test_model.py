@@ -206,7 +206,7 @@ def truncate(folder):
         (lambda folder: (folder / "vocabulary.json").unlink(), "it has no vocabulary.json"),
         (truncate, "weights.safetensors is truncated"),
         (zero_the_end, "weights.safetensors is damaged"),
-        (edit("config.json", '"version": 1', '"version": 2'), "format version 2"),
+        (edit("config.json", '"version": 2', '"version": 3'), "format version 3"),
         (edit("config.json", "corefnmn-model", "other"), "not in the format"),
         (edit("config.json", "}", ""), "not valid JSON"),
         (edit("config.json", '"text_size": 64', '"text_size": 32'), "has shape"),
@@ -219,3 +219,14 @@ def test_a_damaged_model_is_named(tmp_path, damage, message):
     damage(folder)
     with pytest.raises(NmnError, match=message):
         corefnmn.load(folder)
+
+
+def test_drawing_on_a_result_leaves_the_seen_image_alone(model, grid1):
+    seen = model.see(grid1)
+    model.run("Find[red]", seen).pixels[:] = 0
+    assert model.run("Find[red]", seen).pixels.any()
+
+
+def test_the_networks_mode_follows_the_models():
+    model = corefnmn.load("digits", "cpu")
+    assert (model.network.training, model.train().network.training) == (False, True)
