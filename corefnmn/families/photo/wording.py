@@ -14,6 +14,10 @@ _KIND = re.compile(
     r"\b(?:what|which) (?:is the |are the )?(?:name of the )?"
     r"(?:(?:kinds?|types?|sorts?|pieces?|items?|articles?) of )*(\w+)( \w+)?"
 )
+_NUMBER_OF_ANSWER = re.compile(
+    r"(?:what|which|who)\b(?:(?! colou?r)(?: \w+)){0,4}? (?P<verb>is|are)\b"
+    r"(?! (?:the|this|that|these|those|he|she|it|they)\b)"
+)
 _SPELLINGS = {"grey": "gray", "blonde": "blond"}
 _NUMERALS = {str(number): word for number, word in enumerate(COUNTS)}
 
@@ -40,6 +44,12 @@ def kind_asked(question: str) -> str | None:
         [nouns.phrase("".join(filter(None, found.groups()[:n]))) for n in (2, 1)] if found else []
     )
     return next((name for name in names if name in nouns.SORTS), None)
+
+
+def wants_plural(question: str) -> bool | None:
+    """Whether its verb says that the answer is plural, as in "which animals are asleep?"."""
+    found = _NUMBER_OF_ANSWER.match(question)
+    return None if found is None else found["verb"] == "are"
 
 
 def counts_as_words(answer: str) -> str:

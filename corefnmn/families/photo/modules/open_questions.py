@@ -1,6 +1,7 @@
 """A Describe whose text is any question: what to ask the VQA network, and what else to weigh."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -152,7 +153,14 @@ class _Open(_Steered):
         candidates, is_captioned = self.word_features(vqa), self.call.discourse.has_caption
         asked, familiar = set(map(singular, split(self.question))), self.scene.reader.words.familiar
         sorts = nouns.covered(self.kind) if self.kind else ()
+        wants_plural, of_lemma = wording.wants_plural(self.question), Counter[str]()
+        for word, chance in vqa.items():
+            of_lemma[singular(word)] += chance
         for word, own in candidates.items():
+            own["in either number"] = heads.log(of_lemma[singular(word)])
+            if wants_plural is not None:
+                own["in the number asked"] = float(nouns.is_plural(word) == wants_plural)
+            own["is a yes or no"] = float(word in YES_OR_NO)
             own["with its compounds"] = heads.log(vqa[word] + in_part.get(word, 0))
             own["in the question"] = float(asked.issuperset(map(singular, word.split())))
             own["of the kind asked"] = float(nouns.head(word) in sorts[1:])
