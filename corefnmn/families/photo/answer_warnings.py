@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import torch
 
 from corefnmn.core.results import Round, Step
-from corefnmn.families.photo import attributes, nouns, phrases
+from corefnmn.families.photo import attributes, nouns, phrases, wording
 from corefnmn.families.photo.dialog_scene import DialogScene
 from corefnmn.families.photo.discourse import Discourse
 from corefnmn.families.photo.modules import refer
@@ -82,6 +82,8 @@ def _about_describe(
     count, subject = _members(given), discourse.phrase(given.id)
     if listed_question(scene, step.text or "") is None:
         if count or given.module == "Refer":  # which has its own warning
+            return None
+        if subject.noun and not wording.takes_for_granted(step.text or "", subject.noun):
             return None
         absent = f"no {shortened(subject.words)}" if subject.is_exact else "nothing"
         return f"{written} rests on something that may be absent: its input found {absent}"

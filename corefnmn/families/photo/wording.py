@@ -18,6 +18,7 @@ _NUMBER_OF_ANSWER = re.compile(
     r"(?:what|which|who)\b(?:(?! colou?r)(?: \w+)){0,4}? (?P<verb>is|are)\b"
     r"(?! (?:the|this|that|these|those|he|she|it|they)\b)"
 )
+_INDEFINITE = r"an?|any|some|other|another|many|what|which|have|has|there|see|\w+ing|(?:kind|type) of"
 _SPELLINGS = {"grey": "gray", "blonde": "blond"}
 _NUMERALS = {str(number): word for number, word in enumerate(COUNTS)}
 
@@ -50,6 +51,12 @@ def wants_plural(question: str) -> bool | None:
     """Whether its verb says that the answer is plural, as in "which animals are asleep?"."""
     found = _NUMBER_OF_ANSWER.match(question)
     return None if found is None else found["verb"] == "are"
+
+
+def takes_for_granted(question: str, noun: str) -> bool:
+    """The question "how big is the dog?" supposes a dog, and "does he have a dog?" does not."""
+    said = " ".join(split(question))
+    return not re.search(rf"\b(?:{_INDEFINITE}) {re.escape(noun)}\b", said)
 
 
 def counts_as_words(answer: str) -> str:

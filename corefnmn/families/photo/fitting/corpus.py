@@ -28,6 +28,7 @@ _TYPED = re.compile(
     r"(?:is|are) there (?:only|just|more|fewer|less|several|multiple|no|\d+|two|three|four)\b"
     r"|.* same (?:colou?r|size)|.* (?:left|right) of |how many (?:of them )?are \w+ing|are all "
     r"|how many (?:cups|glasses|slices|pieces|bottles|bowls|plates|pairs) of "
+    r"|what (?:sport|room|place|city|meal|game|season|event) is (?:this|it|that)$"
 )
 
 

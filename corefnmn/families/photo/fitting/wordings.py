@@ -43,6 +43,7 @@ _SLOTS = {
         *("biggest", "largest", "smallest", "bigger", "larger", "smaller"),
     ),
     "subject": ("it", "he", "she"),
+    "owner": ("its", "his", "her"),
     "object": ("it", "him", "her", "them"),
 }
 _COMMONEST = "person", "man", "woman", "child", "car", "dog"
