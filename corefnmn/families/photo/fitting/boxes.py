@@ -25,6 +25,7 @@ _CROWD = 5  # of more, COCO often boxes only some
 _ABSENT = 12  # classes drawn for each photo
 _ODDS = 0.7  # against a thing's being there: people mostly ask about what they see
 _MATCH = 0.4  # IoU
+_APART = 0.15  # of the picture, between two centres, for one to be clearly on the left
 _QUESTIONS = 3  # of each kind, about one photo
 
 
@@ -50,8 +51,23 @@ def questions(photo: BoxedPhoto, rng: Random) -> list[PhotoDialog]:
     asked += [(f"Exist(Find[{name}])", "no") for name in _some(photo.absent, rng)[: len(there)]]
     for name in _some(_countable(photo), rng):
         asked.append((f"Count(Find[{name}])", COUNTS[len(photo.things[name])]))
+    asked += _which_of_two(photo, rng)
     rounds = (PhotoRound(None, answer, program) for program, answer in asked)
     return [PhotoDialog(photo.path, None, None, (round_,)) for round_ in rounds]
+
+
+def _which_of_two(photo: BoxedPhoto, rng: Random) -> Iterator[tuple[str, str]]:
+    """Programs in which only a map says which thing is meant, each with its answer."""
+    alone = [name for name in _countable(photo) if len(photo.things[name]) == 1]
+    if len(alone) < 2:
+        return
+    pair = rng.sample(alone, 2)
+    centres = {name: sum(photo.things[name][0][::2]) / 2 for name in pair}
+    left, right = sorted(pair, key=centres.__getitem__)
+    if centres[right] - centres[left] > _APART:
+        question = "is this a {} or a {}".format(*pair)
+        for side, name in (("left", left), ("right", right)):
+            yield f"Describe[{question}](Most[{side}](Find[{left}] | Find[{right}]))", name
 
 
 def _some(names: Sequence[str], rng: Random) -> list[str]:

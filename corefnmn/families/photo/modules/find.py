@@ -42,8 +42,8 @@ def _map(scene: DialogScene, text: str, call: Call | None) -> Tensor:
     if not (asks := _asks(scene, text)):
         return detected
     best = float(detected.max())
-    vqa = sum(map(heads.log_odds, scene.vqa.ask(asks))) / len(asks)
-    features = {"detector": heads.logit(best), "vqa": vqa, "bias": 1}
+    one, several = map(heads.log_odds, scene.vqa.ask(asks))
+    features = {"detector": heads.logit(best), "vqa": one, "vqa on the plural": several, "bias": 1}
     evidence = heads.for_yes("find", heads.with_case(features, _kind_of(text)))
     present = scene.weigh(evidence, call)["yes"]
     if best >= _BOXED:

@@ -105,6 +105,9 @@ class _Choice(_Steered):
     def chances(self, answers: Sequence[Chances]) -> Chances:
         candidates = self.word_features({word: answers[0].get(word, 0) for word in self.offered})
         candidates[self.offered[0]]["offered first"] = 1
+        for own in candidates.values():
+            if "detected in the map" in own:
+                own["vqa, beside the detector"] = own["vqa"]
         return self.scene.weigh(heads.Evidence("choice", candidates), self.call)
 
 
