@@ -99,7 +99,10 @@ def _cases(outcome: Outcome, has_free_answers: bool) -> Iterator[Case]:
             right = [heads.OTHER]
         if right and len(right) < len(evidence.candidates):
             if evidence.head == "find" and has_free_answers:
-                evidence = heads.for_yes("find", evidence.candidates["yes"] | {_ASKED_BLIND: 1})
+                features = evidence.candidates["yes"]
+                if "bias, listed" in features:  # COCO's boxes teach those, with less noise
+                    continue
+                evidence = heads.for_yes("find", features | {_ASKED_BLIND: 1})
             yield Case(evidence, right)
 
 
