@@ -14,6 +14,9 @@ from corefnmn.families.photo.modules.listed_questions import attended
 from nmn_lang.errors import shortened
 from nmn_lang.syntax.printers import spelled
 
+# A question that takes a thing for granted is itself a sign of it, so this is well below a half.
+_ABSENT = 0.25
+
 
 def about_rounds(
     rounds: Sequence[Round], scene: DialogScene, discourse: Discourse
@@ -48,17 +51,25 @@ def _about_refer(step: Step, written: str, scene: DialogScene, discourse: Discou
         fits = refer.agreeing(scene, text, a[None])
         return None if fits else f"nothing in the pool that was found fits {written}"
     noun, now = shortened(referent.phrase.noun), discourse.dag.steps[step.id].round
-    if not step.replaced and (referent.is_denied or a.max() <= 0.5):
-        return f"{written} stands for the {noun}, but no {noun} was found"
+    if not step.replaced and (referent.is_denied or a.max() < _ABSENT):
+        return f"{written} stands for the {noun}, but the model found no {noun}"
     if not nouns.pronoun(text):
         fits = nouns.is_a(referent.phrase.head, nouns.head(text))
         fits = fits or bool(refer.agreeing(scene, text, a[None]))
         return None if fits else f"nothing in the pool that was found fits {written}"
     latest = next((m for m in discourse.mentions(now) if m.round == now - 1), referent)
-    if latest.is_denied and latest.phrase.noun:
+    if latest.is_denied and latest.phrase.noun and _could_mean(text, latest.phrase):
         absent = shortened(latest.phrase.noun)
         return f"round {latest.round} found no {absent}, so {written} stands for the {noun}"
     return None
+
+
+def _could_mean(pronoun: str, thing: phrases.Phrase) -> bool:
+    """Whether they agree in number, and in being a person."""
+    form = nouns.pronoun(pronoun)
+    if form == "they" or thing.is_plural:
+        return form == "they" and thing.is_plural
+    return (form != "it") == nouns.is_a(thing.head, "person")
 
 
 def _about_find(step: Step, written: str, scene: DialogScene) -> str | None:
@@ -81,7 +92,8 @@ def _about_describe(
 ) -> str | None:
     count, subject = _members(given), discourse.phrase(given.id)
     if listed_question(scene, step.text or "") is None:
-        if count or given.module == "Refer":  # which has its own warning
+        assert given.membership is not None
+        if given.membership.max() >= _ABSENT or given.module == "Refer":  # it has its own warning
             return None
         if subject.noun and not wording.takes_for_granted(step.text or "", subject.noun):
             return None

@@ -106,6 +106,10 @@ class Discourse:
                 found += self._mentions[place]
         return found
 
+    def caption_names(self, text: str) -> bool:
+        """Whether the caption has a Find of this text, which it does not negate."""
+        return any(mention.phrase == phrases.of_find(text) for mention in self.mentions(1))
+
     def mention_of(self, entry: int) -> Mention:
         """An entry of the pool itself, whatever else its turn mentions."""
         round_, step = self.dag.pool[entry][:2]

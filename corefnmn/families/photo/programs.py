@@ -24,10 +24,10 @@ _CHATTER = english.FILLERS | english.set_of(
 )
 _IDLE = (_CHATTER - {"one", "more"}) | english.AUXILIARIES | english.SEEING
 _IDLE |= english.set_of(
-    """isn't aren't don't can't a an the any some this that these those in on at of by all total too anywhere around nearby
+    """a an the any some this that these those in on at of by all total too anywhere around nearby
     find have has contain contains show shows include includes what what's how many count number
     either both it they them which who exactly only just picture photo image pic photograph scene
-    shot frame view"""
+    shot frame view isn't aren't don't can't"""
 )
 _ACCOUNTED_FOR_BY = {
     "Not": "no not neither nor without with but all every everything least most",
@@ -122,7 +122,7 @@ def _node(
 ) -> Node:
     match signature.name, inputs:
         case "Find", ():
-            words = words.removesuffix("'s").strip()
+            words = words.removesuffix("'s").removeprefix("of ").strip()
             if later == ["Describe"] and _was_sought(words, known or ()):
                 return Refer(words)
             return Find("person" if words == "who" else words)

@@ -20,6 +20,7 @@ from corefnmn.text.lexicon import MAX_WORDS, split
 from nmn_lang.errors import NmnError
 
 _NO_THINGS = {"yes", "no", "nothing", "none", "nobody", "and", *COUNTS, *COLOURS - {"orange"}}
+_KINDS_OF_SHOT = {"close", "close up", "closeup"}
 _MOST_CACHED = 100_000
 
 
@@ -109,4 +110,4 @@ def _tagged_phrases(words: Sequence[str], tags: Sequence[int]) -> tuple[str, ...
             if tags[place] == BEGINS or not place or tags[place - 1] == OUTSIDE:
                 found.append([])
             found[-1].append(word.removesuffix("'s").strip())
-    return tuple(" ".join(phrase) for phrase in found)
+    return tuple(phrase for phrase in map(" ".join, found) if phrase not in _KINDS_OF_SHOT)

@@ -9,16 +9,14 @@ from corefnmn.parsing.labelling import words as english
 from corefnmn.text.lexicon import split
 
 _OPENS_YES_OR_NO = english.AUXILIARIES | english.set_of("has have had any anything anyone")
-_REQUEST = re.compile(r"(?:can|could|would|do) (?:you|u) (?:\w+ ){1,2}(?:wh|how\b)|.*\bdescribe\b")
+_POLITE = re.compile(r"^(?:can|could|would|do) (?:you|u) (?:\w+ ){1,2}(?=wh(?!ether)|how\b)")
 _KIND = re.compile(
     r"\b(?:what|which) (?:is the |are the )?(?:name of the )?"
     r"(?:(?:kinds?|types?|sorts?|pieces?|items?|articles?) of )*(\w+)( \w+)?"
 )
-_NUMBER_OF_ANSWER = re.compile(
-    r"(?:what|which|who)\b(?:(?! colou?r)(?: \w+)){0,4}? (?P<verb>is|are)\b"
-    r"(?! (?:the|this|that|these|those|he|she|it|they)\b)"
+_INDEFINITE = (
+    r"an?|any|some|other|another|many|what|which|have|has|there|see|\w+ing|(?:kind|type) of"
 )
-_INDEFINITE = r"an?|any|some|other|another|many|what|which|have|has|there|see|\w+ing|(?:kind|type) of"
 _SPELLINGS = {"grey": "gray", "blonde": "blond"}
 _NUMERALS = {str(number): word for number, word in enumerate(COUNTS)}
 
@@ -27,7 +25,13 @@ def asks_yes_or_no(question: str) -> bool:
     """Not so "can you tell what it is?", which is a request."""
     words = split(question)
     opener = words[0].removesuffix("n't").partition("'")[0].strip()
-    return opener in _OPENS_YES_OR_NO and not _REQUEST.match(" ".join(words))
+    is_request = _POLITE.match(" ".join(words)) or "describe" in words
+    return opener in _OPENS_YES_OR_NO and not is_request
+
+
+def without_request(question: str) -> str:
+    """From "can you tell what it is?" to "what it is?", to which no "yes" is an answer."""
+    return _POLITE.sub("", question)
 
 
 def asking_word(question: str) -> str:
@@ -47,15 +51,11 @@ def kind_asked(question: str) -> str | None:
     return next((name for name in names if name in nouns.SORTS), None)
 
 
-def wants_plural(question: str) -> bool | None:
-    """Whether its verb says that the answer is plural, as in "which animals are asleep?"."""
-    found = _NUMBER_OF_ANSWER.match(question)
-    return None if found is None else found["verb"] == "are"
-
-
 def takes_for_granted(question: str, noun: str) -> bool:
     """The question "how big is the dog?" supposes a dog, and "does he have a dog?" does not."""
     said = " ".join(split(question))
+    if said.startswith(("is there", "are there")) or not english.SOMEBODY.isdisjoint(said.split()):
+        return False
     return not re.search(rf"\b(?:{_INDEFINITE}) {re.escape(noun)}\b", said)
 
 

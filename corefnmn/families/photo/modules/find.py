@@ -11,6 +11,7 @@ from corefnmn.families.photo.steering import YES_OR_NO, Ask
 from nmn_lang.backend.calls import Calls
 
 _BOXED = 0.01  # below this probability, the detector's best region is a mere guess
+_CAPTION_ODDS = 20  # multiply those of a thing that the caption names: it is seldom wrong
 
 
 class Find(nn.Module):
@@ -46,6 +47,8 @@ def _map(scene: DialogScene, text: str, call: Call | None) -> Tensor:
     features = {"detector": heads.logit(best), "vqa": one, "vqa on the plural": several, "bias": 1}
     evidence = heads.for_yes("find", heads.with_case(features, _kind_of(text)))
     present = scene.weigh(evidence, call)["yes"]
+    if call is not None and call.discourse.caption_names(text):
+        present = _CAPTION_ODDS * present / (_CAPTION_ODDS * present + 1 - present)
     if best >= _BOXED:
         return detected * (present / best)
     whole = torch.zeros_like(detected)

@@ -1,7 +1,6 @@
 """A Describe whose text is any question: what to ask the VQA network, and what else to weigh."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -144,10 +143,10 @@ class _Open(_Steered):
     """The candidates are the network's likeliest answers, and the detector's if a kind is asked."""
 
     def __init__(self, scene: DialogScene, call: Call, a: Tensor, question: str) -> None:
-        super().__init__(scene, call, a, question)
-        self.kind = wording.kind_asked(question)
+        super().__init__(scene, call, a, wording.without_request(question))
+        self.kind, self.is_request = wording.kind_asked(question), self.question != question
         if sorts := self._detected_sorts():
-            self.asks.append(Ask(question, self.steering, sorts))
+            self.asks.append(Ask(self.question, self.steering, sorts))
 
     def chances(self, answers: Sequence[Chances]) -> Chances:
         vqa, in_part = wording.short_answers(answers[0] or {NOTHING: 1.0})
@@ -156,13 +155,7 @@ class _Open(_Steered):
         candidates, is_captioned = self.word_features(vqa), self.call.discourse.has_caption
         asked, familiar = set(map(singular, split(self.question))), self.scene.reader.words.familiar
         sorts = nouns.covered(self.kind) if self.kind else ()
-        wants_plural, of_lemma = wording.wants_plural(self.question), Counter[str]()
-        for word, chance in vqa.items():
-            of_lemma[singular(word)] += chance
         for word, own in candidates.items():
-            own["in either number"] = heads.log(of_lemma[singular(word)])
-            if wants_plural is not None:
-                own["in the number asked"] = float(nouns.is_plural(word) == wants_plural)
             own["is a yes or no"] = float(word in YES_OR_NO)
             own["with its compounds"] = heads.log(vqa[word] + in_part.get(word, 0))
             own["in the question"] = float(asked.issuperset(map(singular, word.split())))
@@ -170,6 +163,10 @@ class _Open(_Steered):
             style = {"compound": float(" and " in word), "is familiar": float(word in familiar)}
             style["familiar"] = math.log1p(familiar.get(word, 0))
             own |= heads.with_case(style, "captioned") if is_captioned else style
+        if self.is_request and (prior := self.prior()) is not None:
+            for word in YES_OR_NO:  # "can you tell what it says?" "no"
+                candidates[word] = {f"{word}, to a request": 1}
+                candidates[word]["prior, to a request"] = heads.log(prior.get(word, 0))
         best = max(vqa.values())
         other = {"other": 1, "other, by the best": heads.log(best)}
         other |= {f"other, {wording.asking_word(self.question)}": 1}

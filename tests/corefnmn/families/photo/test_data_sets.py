@@ -110,13 +110,13 @@ def test_what_eval_refuses(nmn, tiny_photo, data, files):
 
 def test_a_head_finds_the_weights_that_made_its_data():
     rng = torch.Generator().manual_seed(0)
-    x = torch.randn(3000, 2, generator=rng)
+    x = torch.randn(20_000, 2, generator=rng)
     is_yes = torch.bernoulli((2 * x[:, 0] - x[:, 1] + 0.5).sigmoid(), generator=rng)
     cases = [
         Case(heads.for_yes("", {"a": a, "b": b, "bias": 1}), ["yes" if truth else "no"])
         for (a, b), truth in zip(x.tolist(), is_yes, strict=True)
     ]
-    assert fit_head(cases) == pytest.approx({"a": 2, "b": -1, "bias": 0.5}, abs=0.2)
+    assert fit_head(cases) == pytest.approx({"a": 2, "b": -1, "bias": 0.5}, abs=0.1)
 
 
 @pytest.mark.slow
