@@ -63,7 +63,7 @@ class Signature:
     def __post_init__(self) -> None:
         put = object.__setattr__
         declared = () if isinstance(self.inputs, _Implied) else tuple(self.inputs)
-        put(self, "inputs", declared or _ImpliedInputs(("attention",) * self.arity))
+        put(self, "inputs", declared or _ImpliedInputs("attention" for _ in range(self.arity)))
         put(self, "overloads", tuple((tuple(taken), given) for taken, given in self.overloads))
         put(self, "network", self.operator if self.operator in COMPARISONS else self.name)
         if self.type is None or isinstance(self.type, _Implied):

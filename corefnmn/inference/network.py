@@ -197,10 +197,14 @@ class Network(nn.Module, ABC):
                 plugin, self.config, self.vocabulary, self.library
             )
 
+    def vocabulary_for(self, plugin: Implementation) -> Vocabulary:
+        """The vocabulary whose answers are the columns of an untrained plug-in's contexts."""
+        return self.vocabulary
+
     def untrained_plugin(self, module: str, plugin: Implementation) -> PluginModule:
         """A plug-in's network that this one was not trained with. It may have no weights."""
         with torch.random.fork_rng(devices=[]):
-            net = PluginModule(plugin, self.config, self.vocabulary, self.library)
+            net = PluginModule(plugin, self.config, self.vocabulary_for(plugin), self.library)
         refuse_weights(net, plugin.name, module)
         return net.eval()
 

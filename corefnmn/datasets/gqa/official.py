@@ -60,7 +60,7 @@ def questions(path: Path, title: str, show_progress: bool) -> Iterator[tuple[str
 
 def by_photo(path: Path, images: Sequence[Path], most: int | None) -> list[list[PhotoDialog]]:
     """The questions about the file's first `most` photos, each as a dialog of one round."""
-    rounds = defaultdict(list)
+    rounds: dict[str, list[PhotoRound]] = defaultdict(list)
     for _, asked in questions(path, "reading GQA", show_progress=False):
         if (name := str(asked["imageId"])) in rounds or most is None or len(rounds) < most:
             rounds[name].append(PhotoRound(asked["question"], asked.get("answer")))

@@ -11,6 +11,7 @@ from corefnmn.families.photo.discourse import Discourse
 from corefnmn.families.photo.modules import refer
 from corefnmn.families.photo.modules.describe import listed_question
 from corefnmn.families.photo.modules.listed_questions import attended
+from corefnmn.families.photo.text_networks import disagreements
 from nmn_lang.errors import shortened
 from nmn_lang.syntax.printers import spelled
 
@@ -48,28 +49,21 @@ def _about_refer(step: Step, written: str, scene: DialogScene, discourse: Discou
     referent = discourse.referents.get(step.id)
     if not scene.has_whole or referent is None or not referent.phrase.noun:
         text = "them" if nouns.pronoun(text) == "it" else text  # "it" may be a person
-        fits = refer.agreeing(scene, text, a[None])
+        fits = bool(refer.agreeing(scene, text, a[None]))
         return None if fits else f"nothing in the pool that was found fits {written}"
     noun, now = shortened(referent.phrase.noun), discourse.dag.steps[step.id].round
     if not step.replaced and (referent.is_denied or a.max() < _ABSENT):
         return f"{written} stands for the {noun}, but the model found no {noun}"
-    if not nouns.pronoun(text):
+    if not (pronoun := nouns.pronoun(text)):
         fits = nouns.is_a(referent.phrase.head, nouns.head(text))
         fits = fits or bool(refer.agreeing(scene, text, a[None]))
         return None if fits else f"nothing in the pool that was found fits {written}"
     latest = next((m for m in discourse.mentions(now) if m.round == now - 1), referent)
-    if latest.is_denied and latest.phrase.noun and _could_mean(text, latest.phrase):
+    could_be_meant = not any(disagreements(pronoun, latest.phrase))
+    if latest.is_denied and latest.phrase.noun and could_be_meant:
         absent = shortened(latest.phrase.noun)
         return f"round {latest.round} found no {absent}, so {written} stands for the {noun}"
     return None
-
-
-def _could_mean(pronoun: str, thing: phrases.Phrase) -> bool:
-    """Whether they agree in number, and in being a person."""
-    form = nouns.pronoun(pronoun)
-    if form == "they" or thing.is_plural:
-        return form == "they" and thing.is_plural
-    return (form != "it") == nouns.is_a(thing.head, "person")
 
 
 def _about_find(step: Step, written: str, scene: DialogScene) -> str | None:

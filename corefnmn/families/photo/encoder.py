@@ -1,8 +1,7 @@
 """A photograph to its regions, by the detector, and to the VQA network's tokens."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
-from typing import Any, Self
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from torch.nn.functional import pad
 
 from corefnmn.families.photo import nouns, regions
 from corefnmn.families.photo.finding import Finder
+from corefnmn.families.photo.on_demand import OnDemand
 from corefnmn.families.photo.pretrained import Describer, Detector, PretrainedNetwork
 from corefnmn.families.photo.scene import Scene
 from corefnmn.families.photo.settings import Settings
@@ -23,31 +23,26 @@ Pixels = NDArray[np.uint8]
 
 
 class PhotoEncoder(nn.Module):
-    """Encodes a photograph as a `Scene`.
-
-    The pretrained networks are not submodules, so that nothing trains or saves them. All but the
-    detector are loaded when they are first needed.
-    """
+    """Encodes a photograph as a `Scene`. Only the detector is loaded at once."""
 
     queries: Tensor  # the detector's, for the listed nouns
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
-        self.settings, self.detector = settings, Detector(settings.detector, bf16=settings.bf16)
+        self.settings = settings
+        self._detector = OnDemand(partial(Detector, settings.detector, bf16=settings.bf16))
+        self._vqa = OnDemand(partial(Vqa, settings.vqa, bf16=settings.bf16))
+        name = settings.describer
+        self._describer = None if name is None else OnDemand(partial(Describer, name))
         self.register_buffer("queries", self.detector.queries(nouns.NOUNS, keep=True), False)
 
-    @cached_property
-    def vqa(self) -> Vqa:
-        vqa = Vqa(self.settings.vqa, bf16=self.settings.bf16)
-        vqa.net.to(self.queries.device)
-        return vqa
+    @property
+    def detector(self) -> Detector:
+        return self._detector.get()
 
-    @cached_property
-    def describer(self) -> Describer:
-        assert self.settings.describer is not None
-        describer = Describer(self.settings.describer)
-        describer.net.to(self.queries.device)
-        return describer
+    @property
+    def vqa(self) -> Vqa:
+        return self._vqa.get()
 
     def forward(self, pixels: Pixels, *, on_disk: bool = False) -> Scene:
         """With `on_disk` the networks' outputs are kept in the user's cache, 2 MB for a photo."""
@@ -73,20 +68,12 @@ class PhotoEncoder(nn.Module):
             has_whole=has_whole,
             finder=Finder(self.detector, self.settings),
             vqa=vqa,
-            describer=None if self.settings.describer is None else lambda: self.describer,
+            describer=None if self._describer is None else self._describer.get,
         )
 
     def _encode_for_vqa(self, pixels: Pixels, on_disk: bool) -> tuple[Vqa, Tensor]:
         (tokens,) = _outputs(self.vqa, lambda x: (self.vqa.encode_image(x),), pixels, on_disk)
         return self.vqa, tokens
-
-    def _apply(self, fn: Any, recurse: bool = True) -> Self:
-        """So that `to`, `cuda` and `cpu` move the pretrained networks too."""
-        for loaded in vars(self).values():
-            if isinstance(loaded, PretrainedNetwork):
-                loaded.net._apply(fn)
-        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
-        return self
 
 
 def _outputs(

@@ -36,10 +36,8 @@ def evaluate(network: Network, request: EvaluationRequest) -> Evaluation | Ranki
         raise NmnError("VisDial has no gold programs for a photo model")
     if request.ranks_out and not data.has_free_answers:
         raise NmnError(f"{request.data} lists no answer options, so there are no ranks to write")
-    scores, count = (
-        Scores(network, data.has_free_answers),
-        min(len(data), request.max_images or len(data)),
-    )
+    scores = Scores(network, data.has_free_answers)
+    count = min(len(data), request.max_images or len(data))
     with (
         files.text_file(request.predictions) as file,
         progress("evaluating", count, shown=request.show_progress) as advance,
@@ -124,21 +122,21 @@ class Scores:
         answer = said.answer if said else None
         self._tally.check("unread", np.array([said is None]))
         if self._has_free_answers:
-            kind, is_right = marking.mark(given.question or "", given.answer, answer) or (
-                None,
-                None,
-            )
+            marked = marking.mark(given.question or "", given.answer, answer)
         else:
-            kind, is_right = given.type, given.answer and is_same(answer or "", given.answer)
-        if is_right is None:
+            marked = (
+                (given.type or "", is_same(answer or "", given.answer)) if given.answer else None
+            )
+        if marked is None:
             return None
-        right, only = np.array([bool(is_right)]), np.zeros(1, np.int64)
+        kind, is_right = marked
+        right, only = np.array([is_right]), np.zeros(1, np.int64)
         self._tally.check("all", right)
         self._tally.add("round", right, only, [number])
-        if kind is not None:
+        if kind:
             self._tally.add("type", right, only, [kind])
         self._confidences.append((said and said.confidence) or 0)
-        return bool(is_right)
+        return is_right
 
     def _rank(self, dialog: PhotoDialog, number: int, outcome: Outcome) -> dict[str, Any]:
         given, evidence = outcome.given, option_evidence(self._network, dialog, outcome)

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from corefnmn.core import plugins
 from corefnmn.core.config import ModelConfig
 from corefnmn.core.model_folder import CONFIG, HEADS, VOCABULARY, WEIGHTS
 from corefnmn.core.plugins import Implementation
@@ -31,7 +32,7 @@ from corefnmn.nn.plugin_module import PluginModule
 from corefnmn.text.lexicon import text_module
 from corefnmn.text.vocabulary import Vocabulary, is_most
 from nmn_lang.backend.calls import Images, Trace
-from nmn_lang.compiler.lowering import Step
+from nmn_lang.compiler.lowering import Dag, Step
 from nmn_lang.errors import NmnError
 from nmn_lang.signatures import is_built_in
 
@@ -92,6 +93,8 @@ class PhotoNetwork(Network):
             Discourse(dialog.dag, self.reader.things_in, dialog.told, dialog.replaced)
             for dialog in batch.dialogs
         ]
+        for discourse in discourses:
+            discourse.columns |= self._plugins_columns(discourse.dag)
         if isinstance(batch.earlier, PhotoTrace):
             discourses[0].go_on_from(batch.earlier.scene.discourses[0])
         scene = DialogScene(
@@ -124,6 +127,18 @@ class PhotoNetwork(Network):
             message = f"a photo model has no decoder for the context of {plugin.name}"
             raise NmnError(message, hint="register it with answers=[...], and return their scores")
         return super().untrained_plugin(module, plugin)
+
+    def vocabulary_for(self, plugin: Implementation) -> Vocabulary:
+        """A plug-in may have any answers, since each step has columns of its own."""
+        return PhotoVocabulary(plugin.answers)
+
+    def _plugins_columns(self, dag: Dag) -> dict[int | str, tuple[str, ...]]:
+        own = plugins.additions() | plugins.chosen(self.config.modules)
+        return {
+            index: tuple(self.vocabulary_for(own[step.module]).answers)
+            for index, step in enumerate(dag.steps)
+            if step.module in own
+        }
 
     def load_weights(self, folder: Path) -> Self:
         path = settings.file_of(folder, WEIGHTS)

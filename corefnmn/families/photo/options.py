@@ -33,7 +33,7 @@ def evidence(
     """
     likeliest = dict(list(said.items())[:_ANSWERS_READ]) or {"nothing": 0.0}
     vectors = reader.vectors([question, caption or question, *likeliest, *options])
-    asked, captioned, answers, own = vectors.split([1, 1, len(likeliest), len(options)])
+    asked, captioned, answers, own = torch.split(vectors, [1, 1, len(likeliest), len(options)])
     fit, popularity = reader.nets.options(asked, own)
     columns = {
         "fits the question": fit[0],

@@ -14,7 +14,7 @@ _SIDE = "(left|right|top|bottom)"
 _PICTURE = (
     r"(?: (?:hand )?(?:side|part|half))?(?: of (?:the|this) (?:photo|photograph|picture|image))?"
 )
-_PLACE = rf"(?:(?:on|in|at|to) the )?{_SIDE}{_PICTURE}"
+_PLACE = rf"(?:(?:(?:on|in|at|to) )?the )?{_SIDE}{_PICTURE}"
 _PLACE_AT_END = re.compile(rf".* (?:on|in|at|to) the {_SIDE}{_PICTURE}")
 _CHOICE = re.compile(rf"\b{_PLACE}(?: of)? or (?:(?:is|are) \w+ )?{_PLACE}(?: of (?P<anchor>.+))?")
 _WHICH_SIDE = re.compile(r"(?:(?:on|in|at) )?(?:which|what) (?:side|part)\b.*|side")

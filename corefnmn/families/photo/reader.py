@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any, Self
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 from corefnmn.families.photo import nouns
 from corefnmn.families.photo.discourse import Mention
 from corefnmn.families.photo.generator import BEGINS, OUTSIDE, Encoded
+from corefnmn.families.photo.on_demand import OnDemand
 from corefnmn.families.photo.settings import Settings, WordLists
 from corefnmn.families.photo.text_encoder import TextEncoder
 from corefnmn.families.photo.text_networks import ReferInputs, TextNetworks, refer_facts
@@ -29,28 +29,13 @@ class Reader(nn.Module):
 
     def __init__(self, settings: Settings, words: WordLists) -> None:
         super().__init__()
-        self.words, self._settings = words, settings
-        self.nets = TextNetworks(settings.text_size, len(words.answers))
+        self.words, self.nets = words, TextNetworks(settings.text_size, len(words.answers))
+        self._encoder = OnDemand(partial(_text_encoder, settings))
         self._things: dict[str, tuple[str, ...]] = {}
 
-    @cached_property
+    @property
     def encoder(self) -> TextEncoder:
-        name, size = self._settings.text_encoder, self._settings.text_size
-        encoder = TextEncoder(name, bf16=self._settings.bf16)
-        if encoder.size != size:
-            hint = "another text encoder needs the learned parts to be trained again"
-            raise NmnError(
-                f"the text encoder {name} has the size {encoder.size}, not {size}", hint=hint
-            )
-        encoder.net.to(next(self.parameters()).device)
-        return encoder
-
-    def _apply(self, fn: Any, recurse: bool = True) -> Self:
-        """So that `to`, `cuda` and `cpu` move the text encoder too."""
-        if "encoder" in vars(self):
-            self.encoder.net._apply(fn)
-        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
-        return self
+        return self._encoder.get()
 
     def encode_words(self, sentences: Sequence[Sequence[str]]) -> Encoded:
         """The generator's encoding of sentences, none of which is empty."""
@@ -101,6 +86,17 @@ class Reader(nn.Module):
         vectors = self.vectors([question or pronoun, *names])
         form, facts = refer_facts(mentions, now, pronoun, question)
         return ReferInputs(vectors[0], form.to(vectors), vectors[1:], facts.to(vectors))
+
+
+def _text_encoder(settings: Settings) -> TextEncoder:
+    name, size = settings.text_encoder, settings.text_size
+    encoder = TextEncoder(name, bf16=settings.bf16)
+    if encoder.size != size:
+        hint = "another text encoder needs the learned parts to be trained again"
+        raise NmnError(
+            f"the text encoder {name} has the size {encoder.size}, not {size}", hint=hint
+        )
+    return encoder
 
 
 def _tagged_phrases(words: Sequence[str], tags: Sequence[int]) -> tuple[str, ...]:

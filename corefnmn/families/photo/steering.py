@@ -72,7 +72,7 @@ class SteeredVqa:
     @contextmanager
     def rehearsal(self) -> Iterator[None]:
         """Collect the questions that may wait, and answer them as one batch when the block ends."""
-        self._postponed = postponed = []
+        self._postponed = postponed = list[Ask]()
         try:
             yield
         finally:

@@ -36,8 +36,12 @@ class TextEncoder(TextEmbedder):
         A word's state is the mean of its tokens'. Shorter sentences are padded with 0.
         """
         tokens = self._tokens([list(words) for words in sentences], is_split_into_words=True)
+        # The layers are called from here, since `output_hidden_states` makes a model unpicklable.
+        layers = [self.net.embeddings(input_ids=tokens.input_ids)]
+        mask = tokens.attention_mask[:, None, None].float().log()
         with self.autocast():
-            layers = self.net(**tokens, output_hidden_states=True).hidden_states
+            for layer in self.net.encoder.layer:
+                layers.append(layer(layers[-1], mask))
         states = torch.cat([layers[len(layers) // 2], layers[-1]], 2).float()
         padding = max(map(len, sentences))
         word_of_token = [
@@ -45,7 +49,8 @@ class TextEncoder(TextEmbedder):
             for row in range(len(sentences))
         ]
         shares = one_hot(torch.tensor(word_of_token), padding + 1)[..., :padding].to(states).mT
-        return shares @ states / shares.sum(2, keepdim=True).clamp(min=1)
+        means: Tensor = shares @ states / shares.sum(2, keepdim=True).clamp(min=1)
+        return means
 
     def _encode(self, texts: list[str]) -> Tensor:
         tokens = self._tokens(texts)

@@ -13,6 +13,8 @@ from torch.nn.functional import normalize, one_hot
 from corefnmn.families.photo import nouns
 from corefnmn.families.photo.discourse import Mention, Source
 from corefnmn.families.photo.generator import SpanGenerator
+from corefnmn.families.photo.phrases import Phrase
+from corefnmn.parsing.labelling import words as english
 
 UNSETTLED = "can't tell"  # among the prior's answers: no picture could settle the question
 _PRONOUNS, _SOURCES = ("it", "they", "he", "she"), get_args(Source)
@@ -37,7 +39,7 @@ class ReferInputs(NamedTuple):
 class ReferScorer(nn.Module):
     """Eq. 1 of the paper: an MLP scores each key of the pool against the query, given Δt."""
 
-    FACTS = (_FARTHEST + 1) + (_LAST_ORDER + 1) + len(_SOURCES) + 7
+    FACTS = (_FARTHEST + 1) + (_LAST_ORDER + 1) + len(_SOURCES) + 7 + 3
 
     def __init__(self, text_size: int) -> None:
         super().__init__()
@@ -45,6 +47,7 @@ class ReferScorer(nn.Module):
         self.mention = _mlp(text_size, _HIDDEN, _HIDDEN // 3, dropout=0.2)
         self.query = nn.Linear(_HIDDEN // 3 + len(_PRONOUNS), _HIDDEN)
         self.key = nn.Linear(2 * (_HIDDEN // 3) + self.FACTS, _HIDDEN)
+        self.direct = nn.Linear(self.FACTS, 1)  # so that agreement counts alike for every noun
         self.score = nn.Sequential(
             nn.GELU(), nn.Linear(_HIDDEN, _HIDDEN), nn.GELU(), nn.Linear(_HIDDEN, 1)
         )
@@ -53,8 +56,18 @@ class ReferScorer(nn.Module):
         question, mentions = self.question(inputs.question), self.mention(inputs.mentions)
         query = self.query(torch.cat([question, inputs.pronoun], -1))[..., None, :]
         key = self.key(torch.cat([mentions, mentions * question[..., None, :], inputs.facts], -1))
-        scores: Tensor = self.score(query + key)[..., 0]
+        scores: Tensor = (self.score(query + key) + 4 * self.direct(inputs.facts))[..., 0]
         return scores
+
+
+def disagreements(pronoun: str, thing: Phrase) -> tuple[bool, bool, bool]:
+    """Whether "it", "they", "he" or "she" is at odds with a thing's number, kind and sex."""
+    is_person = nouns.is_a(thing.head, "person") or thing.head in english.MALE | english.FEMALE
+    return (
+        (pronoun == "they") != thing.is_plural,
+        pronoun != "they" and (pronoun == "it") == is_person,
+        thing.head in {"he": english.FEMALE, "she": english.MALE}.get(pronoun, ()),
+    )
 
 
 def refer_facts(
@@ -75,6 +88,7 @@ def refer_facts(
             [
                 *(mention.is_denied, denied[phrase.head], phrase.is_plural),
                 *(bool(earlier), form in earlier, phrase.head in asked, phrase.head in in_caption),
+                *disagreements(form, phrase),
             ]
         )
     sizes = _FARTHEST + 1, _LAST_ORDER + 1, len(_SOURCES)

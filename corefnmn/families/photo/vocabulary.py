@@ -1,6 +1,7 @@
 """How the photo model reads the text between a module's brackets. This needs no torch."""
 
 import re
+from collections.abc import Sequence
 
 from corefnmn.families.photo import attributes, nouns, relations
 from corefnmn.text.lexicon import checked_words, split, text_module
@@ -52,9 +53,11 @@ def _is_listed(text: str) -> bool:
 class PhotoVocabulary(Vocabulary):
     """Any words. Each Describe has its own answers."""
 
-    answers = ("yes", "no", *COUNTS)
     counts = COUNTS
     lexicon = None
+
+    def __init__(self, more_answers: Sequence[str] = ()) -> None:
+        self.answers = tuple(dict.fromkeys(("yes", "no", *COUNTS, *more_answers)))
 
     def reads(self, module: str) -> bool:
         return True

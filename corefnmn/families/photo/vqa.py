@@ -198,7 +198,7 @@ class _Decoder:
 
 
 def _by_head(attention: Any, states: Tensor) -> Tensor:  # [L, H] -> [heads, L, H / heads]
-    return states.unflatten(1, (attention.self.num_attention_heads, -1)).transpose(0, 1)
+    return torch.unflatten(states, 1, (attention.self.num_attention_heads, -1)).transpose(0, 1)
 
 
 def _keys_values(attention: Any, states: Tensor) -> KeysValues:

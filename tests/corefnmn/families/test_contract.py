@@ -210,9 +210,12 @@ def test_a_batch_of_pairs_is_each_pair_alone(case, encodings):
 def test_a_replaced_map_reaches_the_later_steps(case):
     shape = case.model.run(case.find, IMAGES[0]).rounds[0].steps[0].attention.shape
     one = np.eye(1, np.prod(shape)).reshape(shape)
-    (peek,) = case.model.run(f"~{case.find}", IMAGES[0], maps={case.find: one}).rounds
+    result = case.model.run(f"~{case.find}", IMAGES[0], maps={case.find: one})
+    (peek,), expected = result.rounds, 1 - one
+    if "whole picture" in (result.region_names or ()):  # it is no region, so ~ leaves it out
+        expected[-1] = 0
     assert [step.replaced for step in peek.steps] == [True, False]
-    np.testing.assert_allclose(peek.steps[1].membership, 1 - one, atol=1e-4)
+    np.testing.assert_allclose(peek.steps[1].membership, expected, atol=1e-4)
 
 
 def test_a_plugin_gets_its_strings_and_pixels(case):

@@ -64,9 +64,7 @@ def train_prior(reader: Reader, corpus: Corpus, epochs: int) -> None:
     def loss(rows: Tensor) -> Tensor:
         return cross_entropy(reader.nets.prior(vectors[rows]), targets[rows])
 
-    minimize(
-        "prior", reader.nets.prior, torch.randperm(len(pairs)).split(_BATCH), loss, epochs=epochs
-    )
+    minimize("prior", reader.nets.prior, _batches(len(pairs)), loss, epochs=epochs)
 
 
 def train_options(reader: Reader, corpus: Corpus, epochs: int) -> None:
@@ -80,12 +78,15 @@ def train_options(reader: Reader, corpus: Corpus, epochs: int) -> None:
     in_batch = (1 - (1 - shares) ** _BATCH).log()
 
     def loss(rows: Tensor) -> Tensor:
-        distinct, truth = targets[rows].unique(return_inverse=True)
+        distinct, truth = torch.unique(targets[rows], return_inverse=True)
         fit, popularity = reader.nets.options(questions[rows], answers[distinct])
         return cross_entropy(fit + popularity - in_batch[distinct], truth)
 
-    batches = torch.randperm(len(rounds)).split(_BATCH)
-    minimize("option scorer", reader.nets.options, batches, loss, epochs=epochs)
+    minimize("option scorer", reader.nets.options, _batches(len(rounds)), loss, epochs=epochs)
+
+
+def _batches(count: int) -> Sequence[Tensor]:
+    return torch.split(torch.randperm(count), _BATCH)
 
 
 def _vectors(reader: Reader, texts: Sequence[str]) -> Tensor:

@@ -156,7 +156,7 @@ def _lead_in(question: str) -> int:
 
 def _existence_or_count(question: str, named: list[Phrase]) -> Node | None:
     """The program of a question that only asks whether, or how often, a thing is there."""
-    skeleton, texts = f" {question} ", []
+    skeleton, texts = f" {question} ", list[str]()
     for phrase in named:
         if texts and not re.search(rf" N or {_ANY}{re.escape(_text(phrase))} ", skeleton):
             break

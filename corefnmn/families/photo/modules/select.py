@@ -91,11 +91,14 @@ def _fitting(scene: DialogScene, call: Call, a: Tensor) -> Tensor:
     asks = _filter_asks(scene, call, a)
     odds = dict(zip(asks, map(heads.log_odds, scene.vqa.ask([*asks.values()])), strict=True))
     of_all, fitting = odds.pop(None, None), torch.zeros_like(a)
-    # The likeliest is weighed last, so that its evidence is what the call keeps.
-    for member in sorted(odds, key=odds.__getitem__):
-        features = {"vqa": odds[member], "bias": 1}
-        features["vqa on the phrase"] = odds[member] if of_all is None else of_all
-        fitting[member] = scene.weigh(heads.for_yes("filter", features), call)["yes"]
+    if not odds:
+        return fitting
+    # The head says whether the likeliest member fits. The others fall short of it as their odds do.
+    best = max(odds.values())
+    features = {"vqa": best, "vqa on the phrase": best if of_all is None else of_all, "bias": 1}
+    present = scene.weigh(heads.for_yes("filter", features), call)["yes"]
+    chances = a.new_tensor([*odds.values()]).sigmoid()
+    fitting[[*odds]] = present * chances / chances.max()
     return fitting
 
 

@@ -134,5 +134,5 @@ def real_photo():
 def real_old_photo(root):
     with downloading():
         model = corefnmn.load(root / "tests" / "stored" / "1" / "photo", "cpu")
-        assert model.encoder.describer
+        assert model.encoder._describer.get()
     return model

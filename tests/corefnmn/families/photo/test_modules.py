@@ -124,7 +124,7 @@ def test_filter_asks_of_each_member(scripted, script):
 
 def test_the_vqa_network_judges_what_boxes_cannot(scripted, script):
     tree = ("tree", (0.2, 0.0, 0.4, 0.5))
-    script.says |= {"is the tree behind": "yes", "holding the ball": "yes"}
+    script.says |= {"is the tree behind": "yes", "holding the ball": "yes", "a person?": "yes"}
     dialog = scripted(MAN, tree, ("ball", BAT[1]), CAT)
     assert held(dialog, "Relocate[with](Find[person])") == [20, 50]
     assert held(dialog, "Relocate[behind](Find[person])") == [20]

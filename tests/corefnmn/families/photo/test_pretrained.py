@@ -33,8 +33,8 @@ def test_the_example(real_photo, coffee, seen):
 
 def test_a_folder_of_version_1_answers_as_it_did_and_loads_nothing_new(real_old_photo, coffee):
     assert_answers_as_commented(real_old_photo, RELEASED, coffee)
-    assert "vqa" not in vars(real_old_photo.encoder)
-    assert "encoder" not in vars(real_old_photo.reader)
+    assert not real_old_photo.encoder._vqa.is_loaded
+    assert not real_old_photo.reader._encoder.is_loaded
 
 
 def programs(model, *questions):
@@ -75,8 +75,8 @@ def test_the_generators_programs(real_photo, dialog, program):
 
 
 def test_a_follow_up_asks_the_same_of_another_thing(real_photo):
-    last = programs(real_photo, "Is there a person?", "What color is his shirt?", "And his shorts?")
-    assert last[2] == last[1].replace("shirt", "shorts")
+    last = programs(real_photo, "Is there a person?", "What color is his shirt?", "And his hat?")
+    assert last[2] == last[1].replace("shirt", "hat")
 
 
 @pytest.mark.parametrize(
