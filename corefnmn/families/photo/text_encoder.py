@@ -56,7 +56,8 @@ class TextEncoder(TextEmbedder):
         tokens = self._tokens(texts)
         with self.autocast():
             states: Tensor = self.net(**tokens).last_hidden_state.float()
-        return (states * tokens.attention_mask[..., None]).sum(1)
+        is_token: Tensor = tokens.attention_mask[..., None]
+        return (states * is_token).sum(1)
 
     def _tokens(self, texts: Any, **options: bool) -> Any:
         tokens = self.tokenizer(

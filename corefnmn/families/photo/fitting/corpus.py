@@ -26,7 +26,8 @@ _DRAWS, _CHATTER = 70, 0.1  # of each wording; and the share of questions that g
 # The weak labels give these a Describe, and the wordings give them typed modules.
 _TYPED = re.compile(
     r"(?:is|are) there (?:only|just|more|fewer|less|several|multiple|no|\d+|two|three|four)\b"
-    r"|.* same (?:colou?r|size)|.* (?:left|right) of |how many (?:of them |\w+ )?are \w+ing|are all "
+    r"|.* same (?:colou?r|size)|.* (?:left|right) of |are all "
+    r"|how many (?:of them |\w+ )?are \w+ing"
     r"|how many (?:cups|glasses|slices|pieces|bottles|bowls|plates|pairs) of "
     r"|what (?:sport|room|place|city|meal|game|season|event) is (?:this|it|that)$"
 )
