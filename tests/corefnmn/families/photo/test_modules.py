@@ -196,3 +196,29 @@ def test_a_plugin_may_have_answers_of_its_own(scripted):
             return 20 * torch.stack([0.5 - x, x - 0.5], 1)
 
     assert answers(scripted(DOG, CAT), "Side(Find[dog]); Side(Find[cat])") == ["left", "right"]
+
+
+def test_a_caption_raises_the_odds_of_its_things_but_not_of_those_it_denies(scripted):
+    def found(caption):
+        return scripted(DOG).run(f"{caption}Find[fence]").rounds[0].steps[0].attention.max()
+
+    assert found("caption Find[fence]; ") > 10 * found("")
+    assert found("caption ~Find[fence]; ") == found("")
+
+
+def test_a_request_is_asked_as_its_question(scripted, script):
+    script.says |= {"what breed": "poodle"}
+    source = "Describe[can you tell what breed it is](Find[dog])"
+    assert answers(scripted(DOG), source) == ["poodle"]
+    assert script.asked[-1] == "what breed the dog is?"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "Describe[is anyone wearing a hat](Find[hat])",
+        "Describe[are there big rocks or a fence](Find[rocks])",
+    ],
+)
+def test_what_a_question_does_not_suppose_gets_no_warning(scripted, source):
+    assert scripted(MAN).run(source).warnings == []

@@ -93,6 +93,7 @@ def test_a_follow_up_asks_the_same_of_another_thing(real_photo):
         ("Wie viele Tassen gibt es?", None, "English"),
         ("有几个杯子？", None, "English"),
         ("Is there a cup? / Is there a dog? / What color is it?", ..., "no dog"),
+        ("Is there a cup? / Are there any dogs? / What color is it?", ..., None),
         ("what color is the elephant?", ..., "no elephant"),
         ("is there a cup? / how much did it cost?", ..., "a guess"),
     ],
@@ -108,6 +109,7 @@ def test_english_about_the_example(real_photo, seen, dialog, answer, warning):
     [
         ("a man with a kite", "Describe[how old is he](Refer[he])", "man"),
         ("a man with a kite", "Describe[what color is it](Refer[it])", "kite"),
+        ("a girl and a man", "Describe[how old is he](Refer[he])", "man"),
         ("a woman and two dogs", "Describe[are they big](Refer[they])", "dogs"),
         ("a man on a bench", "Exist(Find[spoon]); Describe[is it big](Refer[it])", "spoon"),
         ("a man on a bench", "Exist(Find[spoon]); Describe[is he tall](Refer[he])", "man"),
