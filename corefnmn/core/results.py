@@ -62,6 +62,7 @@ class Step:
     confidence: float | None = None
     _answers: Sequence[str] = field(default=(), repr=False)
     _chances: NDArray[np.float32] | None = field(default=None, repr=False)
+    referent: str | None = None  # which of the things that its pool entry names a Refer chose
 
     @property
     def distribution(self) -> dict[str, float]:
@@ -99,6 +100,8 @@ class Step:
             step["replaced"] = True
         if (pool := self.pool) is not None:
             step["pool"] = [candidate.to_json() for candidate in pool]
+        if self.referent is not None:
+            step["referent"] = self.referent
         if self.words is not None:
             step["words"] = [[word, round(weight, _DECIMALS)] for word, weight in self.words]
         return step

@@ -71,6 +71,8 @@ class AnswerReader(Protocol):
         self, last: Step, probabilities: NDArray[np.float32]
     ) -> tuple[Sequence[str], int]: ...
 
+    def referent(self, step: int) -> str | None: ...
+
     def warnings(
         self, rounds: Sequence[results.Round], subjects: Sequence[Subject], images: Images
     ) -> Iterable[str]: ...
@@ -159,6 +161,10 @@ class Network(nn.Module, ABC):
     ) -> tuple[Sequence[str], int]:
         """The answers that one round's probabilities are of, and the place of the one to give."""
         return self.vocabulary.answers, int(probabilities.argmax())
+
+    def referent(self, step: int) -> str | None:
+        """The words of the thing that a Refer chose, if a pool entry can name several things."""
+        return None
 
     def warnings(
         self, rounds: Sequence[results.Round], subjects: Sequence[Subject], images: Images

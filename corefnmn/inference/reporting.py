@@ -145,6 +145,7 @@ def _result(
             membership=membership,
             weights=weights[index][: call.pool].copy() if call.pool else None,
             _entries=pool,
+            referent=reader.referent(index) if call.pool else None,
             replaced=index in state.maps,
             type=call.signature.type,
             answer=answer.word if answer else None,

@@ -229,5 +229,6 @@ def _notes(step: Step, result: Result) -> list[str]:
         word, weight = max(step.words, key=lambda pair: pair[1])
         notes.append(f"“{printable(shortened(word, 14))}” {weight:.2f}")
     for entry in step.referents(0.2)[:2]:
-        notes.append(f"round {entry.round}, #{entry.step}: {entry.weight:.2f}")
+        thing = printable(shortened(step.referent or "", 18)) or f"#{entry.step}"
+        notes.append(f"round {entry.round}, {thing}: {entry.weight:.2f}")
     return notes

@@ -154,4 +154,5 @@ def _referents(step: Step) -> Text:
     parts = (
         f"{c.weight:.2f} to #{c.step} of round {c.round} ({shortened(c.text, 80)})" for c in shown
     )
-    return Text(printable(f"{_INDENT}#{step.id} refers {', '.join(parts)}"), "dim")
+    thing = f'is "{shortened(step.referent)}", and ' if step.referent else ""
+    return Text(printable(f"{_INDENT}#{step.id} {thing}refers {', '.join(parts)}"), "dim")

@@ -85,7 +85,7 @@ def _about_describe(
     step: Step, given: Step, written: str, scene: DialogScene, discourse: Discourse
 ) -> str | None:
     count, subject = _members(given), discourse.phrase(given.id)
-    if listed_question(scene, step.text or "") is None:
+    if (listed := listed_question(scene, step.text or "")) is None:
         assert given.membership is not None
         if given.membership.max() >= _ABSENT or given.module == "Refer":  # it has its own warning
             return None
@@ -95,7 +95,9 @@ def _about_describe(
         return f"{written} rests on something that may be absent: its input found {absent}"
     a = torch.tensor(given.membership)
     region, is_all = attended(a), scene.has_whole and subject == phrases.EVERYTHING
-    if count == 1 or (is_all and scene.describer is None and "kind" not in written):
+    if count == 1 or (
+        is_all and scene.describer is None and listed.attribute is not attributes.KIND
+    ):
         return None
     has = "none"
     if region is not None:

@@ -42,7 +42,8 @@ class DialogScene(Scene):
     def weigh(self, evidence: heads.Evidence, call: Call | None) -> dict[str, float]:
         """A head's probabilities. The call's dialog keeps the evidence, which fitting reads."""
         if call is not None and call.step is not None:
-            call.discourse.evidence[call.step, evidence.head] = evidence
+            # A repeated round shares its steps, and must not lend the first what was said since.
+            call.discourse.evidence.setdefault((call.step, evidence.head), evidence)
         return heads.weigh(evidence, self.weights)
 
     def step_at(self, row: int) -> tuple[Discourse, int]:

@@ -86,6 +86,8 @@ class Discourse:
             phrase = self.referents[index].phrase if index in self.referents else Phrase()
             referents = ((text, phrase.noun),) if nouns.pronoun(text) else ()
             return replace(phrase, referents=referents)
+        if step.module == "Not" and self.dag.steps[step.inputs[0]].module == "Refer":
+            return phrases.OTHERS if self.phrase(step.inputs[0]).noun else Phrase()
         return phrases.composed(step.module, text, [*map(self.phrase, step.inputs)])
 
     def answer(self, round_: int) -> str:
@@ -108,7 +110,7 @@ class Discourse:
 
     def caption_names(self, text: str) -> bool:
         """Whether the caption has a Find of this text, which it does not negate."""
-        return any(mention.phrase == phrases.of_find(text) for mention in self.mentions(1))
+        return nouns.phrase(text) in (nouns.phrase(m.phrase.words) for m in self.mentions(1))
 
     def mention_of(self, entry: int) -> Mention:
         """An entry of the pool itself, whatever else its turn mentions."""
@@ -130,6 +132,7 @@ class Discourse:
         is_open = bool(asked) and phrases.is_sentence(asked)
         is_no = not DENIALS.isdisjoint(split(answer)[:3])
         answered = self._things(answer) if is_open or self.true_answers else []
+        answered = [] if "name" in split(asked) else answered  # "John" is no thing to look for
         own, heads = self.phrase(subject.step), set[str]()
 
         def new(mention: Mention) -> list[Mention]:

@@ -50,6 +50,8 @@ def evaluate(network: Network, request: EvaluationRequest) -> Evaluation | Ranki
                 if file is not None:
                     file.writelines(lines)
             advance()
+    if gold and not scores.has_answered:
+        raise NmnError(f"the {data.name} split has no gold program that the model can run")
     if request.ranks_out is not None:
         if not scores.ranks:
             raise NmnError(f"the {data.name} split lists no answer_options to rank")
@@ -75,7 +77,7 @@ class Scores:
 
     def __init__(self, network: PhotoNetwork, has_free_answers: bool) -> None:
         self._network, self._has_free_answers = network, has_free_answers
-        self._tally, self._confidences = Tally(), list[float]()
+        self._tally, self._confidences, self.has_answered = Tally(), list[float](), False
         self.ranks: list[tuple[int, int, NDArray[np.int64]]] = []  # image, round, options' ranks
         self._true_ranks, self._ndcgs = list[int](), list[float]()
 
@@ -120,6 +122,7 @@ class Scores:
         """Whether the short answer is right; None if that cannot be told."""
         given, said = outcome.given, outcome.said
         answer = said.answer if said else None
+        self.has_answered |= said is not None
         self._tally.check("unread", np.array([said is None]))
         if self._has_free_answers:
             marked = marking.mark(given.question or "", given.answer, answer)

@@ -29,7 +29,7 @@ _PEOPLE: dict[str, list[tuple[_Nouns, _Nouns]]] = {
 _COLOR_NOUNS = [f"{color} object" for color in COLOR.values]
 
 
-class Evidence(NamedTuple):
+class DetectorFeatures(NamedTuple):
     """What the two logistic regressions read."""
 
     logits: Tensor  # [N]
@@ -65,7 +65,7 @@ class Finder:
         """Each region's log-probability of each color, [N, colors]."""
         return regions.logits(self.detector.queries(_COLOR_NOUNS)).log_softmax(1)
 
-    def evidence(self, regions: Regions, phrase: str) -> Evidence:
+    def evidence(self, regions: Regions, phrase: str) -> DetectorFeatures:
         """The detector's logits for `phrase`, and the features that calibrate them."""
         own = regions.logits(self.detector.queries([phrase]))
         logits = torch.cat([own, regions.nouns[:, nouns.places(phrase)]], 1).amax(1)
@@ -75,7 +75,7 @@ class Finder:
         shared = geometry.shared(regions.boxes, regions.boxes) * (logits > logits[:, None])
         is_part, is_group = (shared / area[:, None]).amax(1) ** 3, (shared / area).amax(1) ** 3
         further = torch.stack([logits, margin, logits - logits[best], is_part, is_group], 1)
-        return Evidence(logits, present, further)
+        return DetectorFeatures(logits, present, further)
 
 
 def _contrast(regions: Regions, these: _Nouns, those: _Nouns) -> Tensor:

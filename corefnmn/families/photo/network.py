@@ -184,6 +184,10 @@ class DialogReader:
             return answers, zero + likeliest_count(probabilities[zero:][: len(COUNTS)].tolist())
         return answers, int(probabilities.argmax())
 
+    def referent(self, step: int) -> str | None:
+        mention = self.discourse.referents.get(step)
+        return (mention.phrase.words or None) if mention and self.scene.has_whole else None
+
     def warnings(
         self, rounds: Sequence[Round], subjects: Sequence[Subject], images: Images
     ) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """How a noun phrase is read, and the everyday nouns of nouns.txt. This needs no torch."""
 
+import re
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -76,10 +77,16 @@ def phrase(text: str) -> str:
     return " ".join([*words[:-1], *map(singular, words[-1:])])
 
 
+def split_off(text: str) -> tuple[str, str]:
+    """A phrase up to its first preposition, and the rest: "cups" and " of tea"."""
+    found = re.search(r"(?<=\w) (of|with|without|in|on|at|near|under|behind) ", text)
+    return (text[: found.start()], text[found.start() :]) if found else (text, "")
+
+
 @lru_cache(maxsize=65_536)
 def head(text: str) -> str:
     """The noun that a phrase is about, without its adjectives: "red cups of tea" is "cup"."""
-    words = phrase(text.partition(" of ")[0] or text).split()
+    words = phrase(split_off(text)[0]).split()
     endings = (" ".join(words[start:]) for start in range(len(words)))
     return next(filter(is_listed, endings), "".join(words[-1:]))
 

@@ -21,6 +21,7 @@ from nmn_lang.errors import NmnError, shortened
 
 Words = tuple[str, ...]
 _SPEAKER = re.compile(r"\s*\w+\s*:\s*(?=\S*[^\W\d])")  # as in "Q: is there a spoon?"
+_MODULE = re.compile(r"\w\[")
 _OPENS_QUESTION = english.AUXILIARIES | english.ASKING | {"any", "and"}
 _NO_PICTURE_CAN_TELL = 0.6  # the prior's probability, over which there is a warning
 
@@ -33,7 +34,7 @@ class History(NamedTuple):
 
 
 class _Generated(NamedTuple):
-    calls: programs.Calls
+    calls: programs.Tokens
     attention: NDArray[np.float32]  # [calls, words]
     probability: float
 
@@ -87,6 +88,7 @@ class PhotoParser(QuestionParser[History, Utterance]):
     def _words_to_read(self, text: str, history: History) -> Words:
         """The first question of the text, with what a follow-up leaves out."""
         words, previous = split(_questions_in(text)[0]) or split(text), history.previous
+        words = tuple(word for word in words if any(map(str.isalnum, word)))  # no emoji
         if previous and (new := follow_ups.fragment(words)):
             things = [*map(split, self._reader.things_in(" ".join(previous)))]
             return (follow_ups.completed(new, previous, things) or words)[:MAX_WORDS]
@@ -112,9 +114,10 @@ class PhotoParser(QuestionParser[History, Utterance]):
 
     def _utterance(self, text: str, words: Words, history: History) -> Utterance:
         quoted = f'"{shortened(text.strip())}"'
-        if "[" in text or not words or self._is_foreign(words):
+        is_program = bool(_MODULE.search(text))
+        if is_program or not words or self._is_foreign(words):
             cause = "it looks like a program, which is for nmn run or dialog.run"
-            cause = cause if "[" in text else "it does not seem to be in English"
+            cause = cause if is_program else "it does not seem to be in English"
             return Utterance(
                 text=text,
                 program=None,
@@ -124,16 +127,14 @@ class PhotoParser(QuestionParser[History, Utterance]):
             )
         generated = self._generated[words]
         program = programs.build(generated.calls, words, history.known)
-        is_as_generated = [node.signature for node in Program([program]).nodes()] == [
-            signature for signature, _ in generated.calls
-        ]
+        is_as_generated = programs.follows(program, generated.calls)
         attention = _shares(generated.attention) if is_as_generated else _own_words(program, words)
         return Utterance(
             text=text,
             program=program,
             words=words,
             attention=attention,
-            probability=generated.probability,
+            probability=generated.probability if is_as_generated else None,
             warnings=tuple(f"{quoted}: {doubt}" for doubt in self._doubts(text, words, program)),
         )
 

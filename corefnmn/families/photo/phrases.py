@@ -28,6 +28,11 @@ _ATTRIBUTES = english.ATTRIBUTES | english.set_of(
     """name pattern texture length width depth weight thickness price purpose emotion activity
     posture pose location place weather time role job profession team text logo state"""
 )
+_LEAD_INS = english.set_of("so and but ok okay well now also oh hmm")
+_CONTRACTIONS = {"can't": "can", "won't": "will"}
+_ALWAYS_PLURAL = english.set_of(
+    "shorts pants jeans trousers glasses sunglasses goggles headphones scissors tongs skis stairs"
+)
 _SUBJECTS = english.set_of("it he she they him them hers")
 
 
@@ -52,10 +57,11 @@ class Phrase:
 
     @property
     def is_plural(self) -> bool:
-        return nouns.is_plural(self.noun.partition(" of ")[0])
+        return nouns.is_plural(nouns.split_off(self.noun)[0]) or self.head in _ALWAYS_PLURAL
 
 
 EVERYTHING = Phrase(steering=0)
+OTHERS = Phrase("other", steering=FIRM)  # of what is not the thing that was spoken of
 
 
 def of_find(text: str) -> Phrase:
@@ -79,8 +85,6 @@ def composed(module: str, text: str, inputs: list[Phrase]) -> Phrase:
             return replace(things, words=words, steering=HARD if is_placed else things.steering)
         case "Relocate", [anchor] if anchor.words:
             return Phrase(f"{text} the {anchor.words}", steering=FIRM, referents=referents)
-        case "Not", [things] if things.noun:
-            return Phrase("other", steering=FIRM)
         case "Most", [things]:
             return replace(things, steering=HARD, is_exact=False)
         case "And", [first, second]:
@@ -97,7 +101,7 @@ def _both(first: Phrase, second: Phrase) -> Phrase:
     if rest == EVERYTHING:
         return things
     steering = max(things.steering, rest.steering)
-    if rest.words == "other":
+    if rest == OTHERS:
         return replace(things, words=f"other {things.words}", steering=steering)
     return replace(things, steering=steering, is_exact=False)
 
@@ -111,10 +115,15 @@ def is_clause(text: str) -> bool:
 def is_sentence(text: str) -> bool:
     """Whether a Describe's text is worded as a question, and is not just an attribute or a list."""
     words = split(text)
-    return (
-        len(words) > 4 * text.count(",") + 4
-        or words[0].partition("'")[0].strip() in _SENTENCE_OPENERS
-    )
+    if re.match(r"\s*\w+\s*(,|/|or\b)", text) and opener(text) == words[0]:  # "can or bottle"
+        return False
+    return len(words) > 4 * text.count(",") + 4 or opener(text) in _SENTENCE_OPENERS
+
+
+def opener(question: str) -> str:
+    """The word that tells a question's kind. For "so isn't it red?" that is "is"."""
+    first = next((word for word in split(question) if word not in _LEAD_INS), "")
+    return _CONTRACTIONS.get(first) or first.removesuffix("n't").partition("'")[0].strip()
 
 
 def whether_there_is(phrase: Phrase) -> str:
@@ -138,10 +147,10 @@ def how_many(phrase: Phrase) -> str:
 
 def _both_numbers(text: str) -> tuple[str, str]:
     """A noun phrase in the singular and the plural: "cup of tea" and "cups of tea"."""
-    front, of, rest = " ".join(split(text)).partition(" of ")
+    front, rest = nouns.split_off(" ".join(split(text)))
     one = nouns.phrase(front) or nouns.ANYTHING
     one += " thing" if one in english.COLOURS - {"orange"} else ""
-    return one + of + rest, nouns.plural(one) + of + rest
+    return one + rest, nouns.plural(one) + rest
 
 
 def whether_it_is(text: str, phrase: Phrase) -> str:

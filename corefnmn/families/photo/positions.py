@@ -6,6 +6,7 @@ This needs no torch.
 import re
 from typing import NamedTuple
 
+from corefnmn.families.photo import nouns
 from corefnmn.text.lexicon import split
 
 # Each side's axis (x or y), and its direction along it.
@@ -17,7 +18,14 @@ _PICTURE = (
 _PLACE = rf"(?:(?:(?:on|in|at|to) )?the )?{_SIDE}{_PICTURE}"
 _PLACE_AT_END = re.compile(rf".* (?:on|in|at|to) the {_SIDE}{_PICTURE}")
 _CHOICE = re.compile(rf"\b{_PLACE}(?: of)? or (?:(?:is|are) \w+ )?{_PLACE}(?: of (?P<anchor>.+))?")
-_WHICH_SIDE = re.compile(r"(?:(?:on|in|at) )?(?:which|what) (?:side|part)\b.*|side")
+_WHICH_SIDE = re.compile(
+    r"(?:(?:on|in|at) )?(?:which|what) (?:side|part)"
+    r"(?: of (?:the|this) (?:photo\w*|picture|image))? (?:is|are|do|does|can) .*|(?:which|what) side|side"
+)
+_OF_DIRECTION = re.compile(
+    r"\b(?:fac(?:e|es|ing)|look(?:s|ing)?|turn\w*|point\w*|head(?:ed|ing)|going|moving|handed)"
+    r" (?:to |towards? )?(?:the )?(?:left|right)\b|right handed"
+)
 
 
 class Asked(NamedTuple):
@@ -36,11 +44,13 @@ def side_of(text: str) -> str | None:
 def question(text: str) -> Asked | None:
     """What a Describe's text asks about sides, if anything."""
     said = " ".join(split(text))
+    if _OF_DIRECTION.search(said):  # which way it faces is not where it is
+        return None
     if (choice := _CHOICE.search(said)) and SIDES[choice[1]][0] == SIDES[choice[2]][0]:
         anchor = (
             choice["anchor"] and re.split(r" (?:that|who|which|in|on|made)\b", choice["anchor"])[0]
         )
-        return Asked((choice[1], choice[2]), anchor)
+        return None if nouns.pronoun(anchor or "") else Asked((choice[1], choice[2]), anchor)
     if _WHICH_SIDE.fullmatch(said):
         return Asked(("left", "right"))
     place = _PLACE_AT_END.fullmatch(said) if said.startswith(("is ", "are ")) else None

@@ -12,7 +12,7 @@ from nmn_lang import Describe, Find, NmnError, Node, Program, Refer, Scene
 from nmn_lang.signatures import Signature
 from nmn_lang.syntax.tree import pop_inputs
 
-Calls = Sequence[tuple[Signature, str]]  # modules in RPN, each with the words that it attends to
+Tokens = Sequence[tuple[Signature, str]]  # modules in RPN, each with the words that it attends to
 # What a module reads if it attends to no word. A Refer's is "them" where several are needed.
 DEFAULT_TEXTS = {"Refer": ("it", "them"), "Relocate": ("with",)}
 _WANT_SEVERAL = ("Count", "Most", "Filter", "And")
@@ -25,16 +25,17 @@ _CHATTER = english.FILLERS | english.set_of(
 _IDLE = (_CHATTER - {"one", "more"}) | english.AUXILIARIES | english.SEEING
 _IDLE |= english.set_of(
     """a an the any some this that these those in on at of by all total too anywhere around nearby
-    find have has contain contains show shows include includes what what's how many count number
-    either both it they them which who exactly only just picture photo image pic photograph scene
+    find have has contain contains show shows include includes what what's how count number
+    either both which who exactly just picture photo image pic photograph scene
     shot frame view isn't aren't don't can't"""
 )
 _ACCOUNTED_FOR_BY = {
-    "Not": "no not neither nor without with but all every everything least most",
+    "Count": "many it they them",
+    "Not": "only no not neither nor without with but all every everything least most",
     "Or": "or",
     "And": "with but",
     "Exclude": "other another else more",
-    "Equal": "same as different than differ color colors made",
+    "Equal": "only same as different than differ color colors made",
     "Greater": "more than over several multiple",
     "Less": "fewer less than",
     "Relocate": "anything something",
@@ -53,7 +54,7 @@ def extreme_of(text: str) -> str | None:
     return next(filter(None, map(nearest_extreme, text.split())), None)
 
 
-def build(calls: Calls, words: Sequence[str], known: Collection[str] | None) -> Node:
+def build(calls: Tokens, words: Sequence[str], known: Collection[str] | None) -> Node:
     """The round that the calls make, or else a Describe of the whole question, about their subject.
 
     `known` has the phrases that the dialog has looked for, and is None while the pool is empty.
@@ -70,8 +71,16 @@ def build(calls: Calls, words: Sequence[str], known: Collection[str] | None) -> 
     subjects = [node for node in nodes if node.module in ("Find", "Refer")]
     if nodes and nodes[-1].module == "Describe":
         subjects.insert(0, nodes[-2])
-    question = " ".join(word for word in words if any(map(str.isalnum, word))) or "what"
-    return Describe(question, next(filter(_is_readable, subjects), Scene()))
+    return Describe(" ".join(words), next(filter(_is_readable, subjects), Scene()))
+
+
+def follows(program: Node, calls: Tokens) -> bool:
+    """Whether `build` has kept the calls, but for making a Find a Refer, or the like."""
+    nodes = list(Program([program]).nodes())
+    if [node.signature.arity for node in nodes] != [signature.arity for signature, _ in calls]:
+        return False
+    signature, text = calls[-1]
+    return program.signature == signature and (signature.name != "Describe" or program.text == text)
 
 
 def caption(things: Sequence[str]) -> Node:
@@ -93,7 +102,7 @@ def _is_readable(program: Node) -> bool:
     return True
 
 
-def _left_out(calls: Calls, words: Sequence[str]) -> set[str]:
+def _left_out(calls: Tokens, words: Sequence[str]) -> set[str]:
     """The question's words that matter, and that no module reads or stands for."""
     left_out = set(words) - (_CHATTER if calls[-1][0].name == "Describe" else _IDLE)
     for signature, text in calls:
@@ -104,7 +113,7 @@ def _left_out(calls: Calls, words: Sequence[str]) -> set[str]:
     return left_out
 
 
-def _tree(calls: Calls, known: Collection[str] | None) -> Node:
+def _tree(calls: Tokens, known: Collection[str] | None) -> Node:
     stack: list[Node] = []
     for place, (signature, words) in enumerate(calls):
         inputs = tuple(pop_inputs(stack, signature.arity))

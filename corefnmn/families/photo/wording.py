@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from corefnmn.families.photo import nouns
+from corefnmn.families.photo import nouns, phrases
 from corefnmn.families.photo.vocabulary import COUNTS
 from corefnmn.parsing.labelling import words as english
 from corefnmn.text.lexicon import split
@@ -24,9 +24,8 @@ _NUMERALS = {str(number): word for number, word in enumerate(COUNTS)}
 def asks_yes_or_no(question: str) -> bool:
     """Not so "can you tell what it is?", which is a request."""
     words = split(question)
-    opener = words[0].removesuffix("n't").partition("'")[0].strip()
     is_request = _POLITE.match(" ".join(words)) or "describe" in words
-    return opener in _OPENS_YES_OR_NO and not is_request
+    return phrases.opener(question) in _OPENS_YES_OR_NO and not is_request
 
 
 def without_request(question: str) -> str:

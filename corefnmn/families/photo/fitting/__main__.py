@@ -17,7 +17,12 @@ from corefnmn.datasets.photo_dialogs import visdial_dialogs
 from corefnmn.families.photo import settings
 from corefnmn.families.photo.fitting import boxes, corpus, train_answers
 from corefnmn.families.photo.fitting.train_generator import train_generator
-from corefnmn.families.photo.fitting.train_heads import Photo, familiar_answers, train_heads
+from corefnmn.families.photo.fitting.train_heads import (
+    Photo,
+    familiar_answers,
+    train_heads,
+    with_attributes,
+)
 from corefnmn.families.photo.fitting.train_refer import train_refer
 from corefnmn.families.photo.network import PhotoNetwork
 from corefnmn.io import files
@@ -61,7 +66,9 @@ def fit(
     boxed = coco.read(instances, coco_images, max_images)
     talked_about = islice(visdial_dialogs(visdial, visdial_images), max_images)
     photos = [Photo([dialog], has_free_answers=True) for dialog in talked_about]
-    photos += map(Photo, official.by_photo(gqa, gqa_images, max_images))
+    photos += [
+        Photo(with_attributes(own)) for own in official.by_photo(gqa, gqa_images, max_images)
+    ]
     photos += [Photo(asked) for photo in boxed if (asked := boxes.questions(photo, rng))]
     text = corpus.read(dialogs, vispro, gqa)
     words = settings.WordLists(

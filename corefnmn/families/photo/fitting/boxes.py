@@ -49,7 +49,8 @@ def questions(photo: BoxedPhoto, rng: Random) -> list[PhotoDialog]:
     there = _some(_visible(photo), rng)
     asked = [(f"Exist(Find[{name}])", "yes") for name in there]
     asked += [(f"Exist(Find[{name}])", "no") for name in _some(photo.absent, rng)[: len(there)]]
-    for name in _some(_countable(photo), rng):
+    crowds = [name for name in _visible(photo) if _CROWD < len(photo.things[name]) < len(COUNTS)]
+    for name in _some(_countable(photo), rng) + crowds:  # which teach when to trust a large count
         asked.append((f"Count(Find[{name}])", COUNTS[len(photo.things[name])]))
     asked += _which_of_two(photo, rng)
     rounds = (PhotoRound(None, answer, program) for program, answer in asked)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from corefnmn.io.progress import progress
 
 Batch = TypeVar("Batch")
+_LEARNING_RATE = 2e-3
 
 
 def minimize(
@@ -19,13 +20,12 @@ def minimize(
     loss_of: Callable[[Batch], Tensor],
     *,
     epochs: int,
-    learning_rate: float = 2e-3,
 ) -> None:
     """AdamW with a one-cycle schedule, over the batches in a new order each epoch."""
     rng, steps = Random(0), epochs * len(batches)
-    optimizer = torch.optim.AdamW(net.parameters(), learning_rate, weight_decay=0.05, fused=True)
+    optimizer = torch.optim.AdamW(net.parameters(), _LEARNING_RATE, weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimizer, learning_rate, steps + 20, pct_start=0.1
+        optimizer, _LEARNING_RATE, steps + 20, pct_start=0.1
     )
     net.train()
     with progress(f"training the {name}", steps) as advance, torch.enable_grad():

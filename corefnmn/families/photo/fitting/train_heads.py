@@ -4,6 +4,7 @@ A head's evidence depends on the maps before it, and so on other heads. So the p
 through several times. The VQA network's answers are remembered, which makes the later passes quick.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -27,6 +28,10 @@ from corefnmn.text.lexicon import split
 
 Remembered = dict[Path, dict[Ask, Chances]]
 _PENALTY = 2.0
+_OF_AN_ATTRIBUTE = re.compile(
+    r"(?:what|which) (?:is the )?(?P<attribute>color|material) (?:is|are|of|does|do) the "
+    r"(?P<thing>[a-z]+(?: [a-z]+)??)(?: have| made of)?\?"
+)
 # Only fitting gives this feature. It keeps the odds of a question that was asked blind, after a
 # caption, out of Find's own bias.
 _ASKED_BLIND = "asked blind"
@@ -37,6 +42,17 @@ class Photo(NamedTuple):
 
     dialogs: list[PhotoDialog]
     has_free_answers: bool = False  # people's sentences, as in VisDial
+
+
+def with_attributes(dialogs: list[PhotoDialog]) -> list[PhotoDialog]:
+    """Each "what color is the cup?" is also asked as `Describe[color](Find[cup])`."""
+    written = []
+    for dialog in dialogs:
+        for round_ in dialog.rounds:
+            if found := _OF_AN_ATTRIBUTE.fullmatch((round_.question or "").lower()):
+                program = f"Describe[{found['attribute']}](Find[{found['thing']}])"
+                written.append(replace(dialog, rounds=(PhotoRound(None, round_.answer, program),)))
+    return dialogs + written
 
 
 def familiar_answers(photos: Sequence[Photo]) -> Counter[str]:

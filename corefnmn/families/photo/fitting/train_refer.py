@@ -1,8 +1,8 @@
-"""Trains Refer's scorer: first on the weak labels' antecedents, and then on people's."""
+"""Trains Refer's scorer: on the weak labels' antecedents, on people's, and on written dialogs."""
 
 from collections.abc import Iterator, Sequence
 from random import Random
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from corefnmn.families.photo import nouns, programs
 from corefnmn.families.photo.discourse import Discourse, Mention
+from corefnmn.families.photo.fitting import pronoun_dialogs
 from corefnmn.families.photo.fitting.corpus import Corpus
 from corefnmn.families.photo.fitting.optimizing import minimize
 from corefnmn.families.photo.fitting.visdial_labels import LabelledDialog
@@ -19,14 +20,14 @@ from corefnmn.families.photo.text_networks import ReferInputs
 from corefnmn.io.progress import progress
 from corefnmn.parsing.labelling.words import QUANTITIES
 from corefnmn.text.lexicon import split
-from nmn_lang import Program
+from nmn_lang import Node, Program
 from nmn_lang.compiler.lowering import lower
 from nmn_lang.syntax.tree import Caption
 
 _BATCH, _REPEATS = 32, 4  # people's labels are few, so they are repeated among the weak ones
 
 
-class Case(NamedTuple):
+class Pronoun(NamedTuple):
     """One pronoun."""
 
     inputs: ReferInputs
@@ -35,34 +36,34 @@ class Case(NamedTuple):
 
 def train_refer(reader: Reader, corpus: Corpus, epochs: int) -> None:
     weak, by_people = cases_of(reader, corpus.dialogs), cases_of(reader, corpus.vispro)
-    fit_cases(reader, [*weak, *by_people * _REPEATS], epochs=epochs, learning_rate=2e-3)
-    fit_cases(reader, by_people, epochs=epochs, learning_rate=3e-4)
+    written = cases_of(reader, list(pronoun_dialogs.draw(corpus.dialogs, Random(0))))
+    fit_cases(reader, [*weak, *written, *by_people * _REPEATS], epochs)
 
 
-def fit_cases(reader: Reader, cases: Sequence[Case], *, epochs: int, learning_rate: float) -> None:
+def fit_cases(reader: Reader, cases: Sequence[Pronoun], epochs: int) -> None:
     """Any mention of the right thing is right."""
     ordered = sorted(Random(0).sample(cases, len(cases)), key=lambda case: len(case.is_right) // 4)
     batches = [_collate(ordered[i : i + _BATCH]) for i in range(0, len(ordered), _BATCH)]
 
-    def loss(batch: tuple[Case, Tensor]) -> Tensor:
+    def loss(batch: tuple[Pronoun, Tensor]) -> Tensor:
         (inputs, is_right), is_real = batch
         chances = reader.nets.refer(inputs).masked_fill(~is_real, -1e4).log_softmax(1)
         total: Tensor = -chances.masked_fill(~is_right, -1e4).logsumexp(1).mean()
         return total
 
-    minimize("Refer", reader.nets.refer, batches, loss, epochs=epochs, learning_rate=learning_rate)
+    minimize("Refer", reader.nets.refer, batches, loss, epochs=epochs)
 
 
-def _collate(cases: Sequence[Case]) -> tuple[Case, Tensor]:
+def _collate(cases: Sequence[Pronoun]) -> tuple[Pronoun, Tensor]:
     columns = zip(*(case.inputs for case in cases), strict=True)
     inputs = ReferInputs(*(pad_sequence(list(column), batch_first=True) for column in columns))
     is_right = pad_sequence([case.is_right for case in cases], batch_first=True)
     is_real = pad_sequence([torch.ones_like(case.is_right) for case in cases], batch_first=True)
-    return Case(inputs, is_right), is_real
+    return Pronoun(inputs, is_right), is_real
 
 
-def cases_of(reader: Reader, dialogs: Sequence[LabelledDialog]) -> list[Case]:
-    found: list[Case] = []
+def cases_of(reader: Reader, dialogs: Sequence[LabelledDialog]) -> list[Pronoun]:
+    found: list[Pronoun] = []
     with progress("reading pronouns", len(dialogs)) as advance:
         for dialog in dialogs:
             found += _cases(reader, dialog)
@@ -70,7 +71,7 @@ def cases_of(reader: Reader, dialogs: Sequence[LabelledDialog]) -> list[Case]:
     return found
 
 
-def _cases(reader: Reader, dialog: LabelledDialog) -> Iterator[Case]:
+def _cases(reader: Reader, dialog: LabelledDialog) -> Iterator[Pronoun]:
     """It follows the labelled programs without a photo, and gives each Refer its antecedent."""
     things = {" ".join(split(s.text)): s.things for turn in dialog.rounds for s in turn}
 
@@ -81,7 +82,8 @@ def _cases(reader: Reader, dialog: LabelledDialog) -> Iterator[Case]:
         return things.get(whole, ()) if said else ()
 
     caption = Caption(programs.caption([t for t in dialog.caption.things if split(t)]))
-    dag = lower(Program([caption, *(q.program for q, _ in dialog.rounds if q.program is not None)]))
+    rounds = [cast(Node, question.program) for question, _ in dialog.rounds]
+    dag = lower(Program([caption, *rounds] if dialog.caption.text else rounds))
     discourse = Discourse(dag, things_in, [answer.text for _, answer in dialog.rounds])
     for index, step in enumerate(dag.steps):
         if step.module != "Refer":
@@ -96,7 +98,7 @@ def _cases(reader: Reader, dialog: LabelledDialog) -> Iterator[Case]:
         if right and len(right) < len(mentions):
             inputs = reader.refer_inputs(mentions, step.round, text, discourse.question(step.round))
             is_right = [mention.phrase.head in heads for mention in mentions]
-            yield Case(inputs, torch.tensor(is_right, device=inputs.facts.device))
+            yield Pronoun(inputs, torch.tensor(is_right, device=inputs.facts.device))
 
 
 def _head(antecedent: str) -> str:

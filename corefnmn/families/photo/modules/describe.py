@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from corefnmn.families.photo import attributes, heads, phrases
+from corefnmn.families.photo import attributes, heads, nouns, phrases
 from corefnmn.families.photo.dialog_scene import Call, DialogScene, each_call, scene_of
-from corefnmn.families.photo.modules.listed_questions import ListedQuestion
-from corefnmn.families.photo.modules.open_questions import Question, open_question
+from corefnmn.families.photo.modules.listed_questions import ListedQuestion, attended
+from corefnmn.families.photo.modules.open_questions import Describing, open_question
 from corefnmn.families.photo.vocabulary import WIDTH
 from nmn_lang.backend.calls import Calls
 
@@ -35,9 +35,14 @@ def listed_question(scene: DialogScene, text: str) -> attributes.Question | None
     return None if scene.has_whole and phrases.is_sentence(text) else attributes.question(text)
 
 
-def _question(scene: DialogScene, call: Call, a: Tensor) -> Question:
+def _question(scene: DialogScene, call: Call, a: Tensor) -> Describing:
     listed = listed_question(scene, call.text)
-    return ListedQuestion(scene, call, a, listed) if listed else open_question(scene, call, a)
+    if listed is None:
+        return open_question(scene, call, a)
+    is_unboxed = attended(a) == len(scene.regions)
+    if is_unboxed and listed.candidates == nouns.NOUNS:  # far too many to score one by one
+        return open_question(scene, call._replace(text="what is this"), a)
+    return ListedQuestion(scene, call, a, listed)
 
 
 def _columns(call: Call, answers: Sequence[str]) -> tuple[str, ...]:

@@ -51,11 +51,11 @@ class ListedQuestion:
         return dict(zip(asked.answers, [*logits.softmax(0).tolist(), 0.0], strict=True))
 
     def _weighed(self, vqa: Chances) -> Tensor:
-        assert self._position is not None
         words, is_named = self._asked.candidates, self._call.subject.is_exact
-        boxes = box_features(self._scene, words, [self._position], is_named=is_named)
+        boxes = box_features(self._scene, words, self.asks[0].steering.positions, is_named=is_named)
         candidates = {word: {"vqa": heads.log(vqa.get(word, 0))} | boxes[word] for word in words}
-        chances = self._scene.weigh(heads.Evidence("choice", candidates), self._call)
+        head = "choice" if self._asked.is_choice else "attribute"
+        chances = self._scene.weigh(heads.Evidence(head, candidates), self._call)
         return torch.tensor([chances[word] for word in words]).log()
 
     def _logits(self, region: int) -> Tensor:

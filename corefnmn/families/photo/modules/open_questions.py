@@ -18,7 +18,7 @@ _SIDE_SLOPE = 8  # a box a quarter of the picture off its middle is surely on th
 _MOST_SORTS = 3  # of the detector's own candidates
 
 
-class Question(Protocol):
+class Describing(Protocol):
     """One call of Describe, before and after the VQA network has been asked."""
 
     asks: list[Ask]
@@ -27,7 +27,7 @@ class Question(Protocol):
         """The probability of each answer, given the network's to `asks`."""
 
 
-def open_question(scene: DialogScene, call: Call, a: Tensor) -> Question:
+def open_question(scene: DialogScene, call: Call, a: Tensor) -> Describing:
     subject = call.subject
     if a.max() < LEAST and not subject.words and subject != phrases.EVERYTHING:
         return _AboutNothing()

@@ -77,7 +77,7 @@ class Count(nn.Module):
         given_one = pad(count_given_one(scene.of_regions(a)), (0, len(COUNTS)))[
             :, : len(COUNTS) - 1
         ]
-        rows = {row: c for row, c in enumerate(each) if scene.has_whole and c.subject.is_exact}
+        rows = {row: call for row, call in enumerate(each) if _has_one_name(scene, call)}
         asks = [Ask(phrases.how_many(call.subject), candidates=_NUMERALS) for call in rows.values()]
         for (row, call), vqa in zip(rows.items(), scene.vqa.ask(asks, may_wait=True), strict=True):
             is_boxed = bool(a[row, -1] < a[row].max())
@@ -92,6 +92,11 @@ class Count(nn.Module):
         for call, chances in zip(each, counts.tolist(), strict=True):
             call.discourse.hear(call.round, COUNTS[likeliest_count(chances)])
         return pad(counts, (2, WIDTH - 2 - counts.shape[1]))  # after yes and no
+
+
+def _has_one_name(scene: DialogScene, call: Call) -> bool:
+    """The VQA network cannot count a union, such as "cars or buses"."""
+    return scene.has_whole and call.subject.is_exact and bool(call.subject.noun)
 
 
 def count_given_one(a: Tensor) -> Tensor:  # [n, N] -> [n, N or 1]

@@ -55,10 +55,8 @@ def files(tmp_path, coffee):
 
 
 def test_json_lines_are_scored_by_exact_match_and_encoded_once(nmn, tiny_photo, files, monkeypatch):
-    rounds = [{"program": "Exist(Scene)", "answer": a, "type": a} for a in ("Yes", "yes", "no")]
-    lines = [
-        {"image": "images/1.jpg", "split": "test", "rounds": [round_]} for round_ in rounds[1:]
-    ]
+    rounds = [{"program": "Exist(Scene)", "answer": a.title(), "type": a} for a in ("yes", "no")]
+    lines = [{"image": "images/1.jpg", "split": "test", "rounds": [round_]} for round_ in rounds]
     lines += [lines[0], lines[0] | {"rounds": [{"question": "¿cuántas tazas hay?", "answer": "2"}]}]
     (files / "d.jsonl").write_text("\n".join(map(json.dumps, lines)))
     first = nmn("eval", files / "d.jsonl", "--model", tiny_photo, "--json")
@@ -149,7 +147,8 @@ def test_the_benchmarks_of_english(tiny_photo, files, capsys):
     figures = json.loads(capsys.readouterr().out)
     assert figures["answered"] == {"questions": 6, "accuracy": 1}
     assert figures["a pronoun: without Refer"]["questions"] == 2
-    assert 0.25 <= figures["ranks, shuffled photos"]["mrr"] <= 1
+    # The two photos have the same dialog, so swapping them changes nothing.
+    assert figures["ranks, shuffled photos"] == figures["ranks, own photos"]
     photo_gqa.main([str(files / "gqa.json"), str(files / "images"), "--model", str(tiny_photo)])
     figures = json.loads(capsys.readouterr().out)
     assert figures["all: model"]["questions"] == figures["all: network alone"]["questions"] == 2

@@ -230,7 +230,7 @@ def test_a_download_is_announced_with_its_size(monkeypatch, capsys, tmp_path):
     )
 
 
-def test_a_slip_is_told_without_torch_or_a_download(coffee):
+def test_a_mistake_is_told_without_torch_or_a_download(coffee):
     code = "import sys; from corefnmn.cli.app import main\ntry: main(sys.argv[1:])\n"
     code += "finally: print('torch' in sys.modules)"
     command = "run", "-e", "Find[not cup]", "--model", "photo", "--image", coffee
