@@ -20,7 +20,8 @@ _PLACE_AT_END = re.compile(rf".* (?:on|in|at|to) the {_SIDE}{_PICTURE}")
 _CHOICE = re.compile(rf"\b{_PLACE}(?: of)? or (?:(?:is|are) \w+ )?{_PLACE}(?: of (?P<anchor>.+))?")
 _WHICH_SIDE = re.compile(
     r"(?:(?:on|in|at) )?(?:which|what) (?:side|part)"
-    r"(?: of (?:the|this) (?:photo\w*|picture|image))? (?:is|are|do|does|can) .*|(?:which|what) side|side"
+    r"(?: of (?:the|this) (?:photo\w*|picture|image))? (?:is|are|do|does|can) .*"
+    r"|(?:which|what) side|side"
 )
 _OF_DIRECTION = re.compile(
     r"\b(?:fac(?:e|es|ing)|look(?:s|ing)?|turn\w*|point\w*|head(?:ed|ing)|going|moving|handed)"
