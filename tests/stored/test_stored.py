@@ -7,12 +7,17 @@ from unittest.mock import patch
 
 import h5py
 import pytest
+import torch
 
 import corefnmn
 from corefnmn import NmnError
-from corefnmn.core.model_folder import find_folder
+from corefnmn.core.model_folder import WEIGHTS, find_folder
 from corefnmn.datasets.photo_dialogs import PhotoDialogs, PhotoRound
-from corefnmn.families.photo import settings
+from corefnmn.families.photo import heads, settings
+from corefnmn.families.photo.discourse import Mention
+from corefnmn.families.photo.phrases import of_find
+from corefnmn.families.photo.text_networks import ReferInputs, TextNetworks, refer_facts
+from corefnmn.io import weights
 from corefnmn.io.features.store import FeatureFiles
 from corefnmn.training.checkpoints import TrainingFolder
 
@@ -97,10 +102,33 @@ def read_aloud(model):
     return [x for p in parsed for x in (" ".join(p.words), *p.weights[0].tolist(), p.warnings[0])]
 
 
-def test_version_2_gives_what_it_gave():
-    expected = json.loads((TWO / "expected.json").read_text())["sets"]
+def learned_parts(folder):
+    """What a photo model's own files give, on made-up states of its text encoder."""
+    chosen, words = settings.read(find_folder(folder)), settings.read_word_lists(folder)
+    nets = TextNetworks(chosen.text_size, len(words.answers)).eval().requires_grad_(False)
+    weights.load_state(nets, weights.read_tensors(folder / WEIGHTS)[0], folder)
+    states = torch.arange(48.0).sin().view(1, 3, 16)
+    vectors = states[0, :, :8]
+    generated = nets.generator.generate(nets.generator.encode(states, torch.tensor([3])))
+    mentions = [Mention(0, n, "subject", 0, of_find("cups"), True, n == 1) for n in range(3)]
+    pronoun, facts = refer_facts(mentions, 3, "they", "are they red")
+    outputs = [
+        *generated[:2],
+        nets.refer(ReferInputs(vectors[0], pronoun, vectors, facts)),
+        nets.prior(vectors[0]),
+        *nets.options(vectors[:1], vectors),
+    ]
+    evidence = heads.for_yes("find", {"detector": 1, "vqa": -2, "bias": 1})
+    present = heads.weigh(evidence, settings.read_heads(folder))["yes"]
+    numbers = [x for output in outputs for x in output.flatten()[:6].tolist()]
+    return [chosen.vqa, *words.english, *words.familiar, present, *numbers]
+
+
+@pytest.mark.parametrize(("name", "use"), [("sets", read_aloud), ("photo", learned_parts)])
+def test_version_2_gives_what_it_gave(name, use):
+    expected = json.loads((TWO / "expected.json").read_text())[name]
     near = [pytest.approx(x, rel=3e-3, abs=1e-6) if isinstance(x, float) else x for x in expected]
-    assert read_aloud(TWO / "sets") == near
+    assert use(TWO / name) == near
 
 
 @pytest.mark.parametrize("fault", ["truncated", "format version 9"])

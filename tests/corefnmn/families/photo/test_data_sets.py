@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 import corefnmn
-from benchmarks import photo, photo_gqa, photo_visdial
+from benchmarks import photo, photo_fit, photo_gqa, photo_visdial
 from corefnmn.families.photo import heads
 from corefnmn.families.photo.fitting import __main__ as fitting
 from corefnmn.families.photo.fitting.regression import Case, fit_head
@@ -104,6 +104,10 @@ def test_what_eval_refuses(nmn, tiny_photo, data, files):
     assert "no answer options" in nmn(*command, "--ranks-out", files / "r.json").err
     assert "or gold" in nmn(*command, "--programs", "soft").err
     assert "of 2 questions" in nmn(*command, "--programs", "gold").out
+    line = {"image": "images/1.jpg", "split": "test", "rounds": [{"question": "a?", "answer": "b"}]}
+    (files / "d.jsonl").write_text(json.dumps(line))
+    ran = nmn("eval", files / "d.jsonl", "--model", tiny_photo, "--programs", "gold")
+    assert "has no gold program" in ran.err
 
 
 def test_a_head_finds_the_weights_that_made_its_data():
@@ -171,3 +175,6 @@ def test_the_benchmark_of_modules_scores_one_half(tiny_photo, files, capsys):
     scores = json.loads(capsys.readouterr().out)
     assert scores["exist"] == {"questions": 1, "accuracy": 1, "confidence": 1}
     assert [scores[kind]["questions"] for kind in ("color", "which of two, by Most")] == [1, 2]
+    photo_fit.main([str(files), "--model", str(tiny_photo), "--out", str(files / "new")])
+    new, old = (corefnmn.load(folder).encoder.settings for folder in (files / "new", tiny_photo))
+    assert new.present != old.present

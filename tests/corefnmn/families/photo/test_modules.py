@@ -222,3 +222,38 @@ def test_a_request_is_asked_as_its_question(scripted, script):
 )
 def test_what_a_question_does_not_suppose_gets_no_warning(scripted, source):
     assert scripted(MAN).run(source).warnings == []
+
+
+def test_a_negation_or_a_union_is_counted_by_its_map(scripted, script):
+    script.says |= {"how many": "9", "is the dog asleep": ("yes", "no"), "asleep": "yes"}
+    source = "Count(Find[dog] & ~Filter[asleep](Find[dog])); Count(Find[dog] | Find[cat])"
+    assert answers(scripted(DOG, OTHER_DOG, CAT), source) == ["one", "three"]
+    assert not any("how many" in question for question in script.asked)
+
+
+@pytest.mark.parametrize(
+    ("text", "asked"),
+    [
+        ("is the dog facing left or right", "is the dog facing left or right?"),
+        ("so isn't it asleep", "so isn't the dog asleep?"),
+        ("what part of it is wet", "what part of the dog is wet?"),
+    ],
+)
+def test_what_only_looks_like_a_side_or_an_attribute_is_asked_as_it_is(
+    scripted, script, text, asked
+):
+    script.says |= {"facing": "right", "asleep": "yes", "wet": "tail"}
+    answer = scripted(DOG).run(f"Describe[{text}](Find[dog])").answer
+    assert (script.asked[-1], answer in script.says.values()) == (asked, True)
+
+
+def test_a_list_may_open_with_a_word_like_a_verb(scripted):
+    (round_,) = scripted(DOG).run("Describe[can, bottle](Find[dog])").rounds
+    assert {*round_.distribution} == {"can", "bottle"}
+
+
+def test_a_refer_names_the_thing_that_it_chose(scripted, script):
+    script.says |= {"holding": "bat"}
+    source = "Describe[what is he holding](Find[man]); Describe[is it wooden](Refer[it])"
+    steps = scripted(MAN, BAT).run(source).to_json()["rounds"][1]["steps"]
+    assert [step.get("referent") for step in steps] == ["bat", None]

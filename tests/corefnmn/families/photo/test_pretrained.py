@@ -112,11 +112,11 @@ def test_english_about_the_example(real_photo, seen, dialog, answer, warning):
         ("a girl and a man", "Describe[how old is he](Refer[he])", "man"),
         ("a woman and two dogs", "Describe[are they big](Refer[they])", "dogs"),
         ("a man on a bench", "Exist(Find[spoon]); Describe[is it big](Refer[it])", "spoon"),
+        ("a cup", "Describe[is it big](Refer[it]); Exist(Find[spoon]); Exist(Refer[it])", "spoon"),
         ("a man on a bench", "Exist(Find[spoon]); Describe[is he tall](Refer[he])", "man"),
     ],
 )
 def test_refer_goes_by_agreement_and_recency(real_photo, seen, caption, source, noun):
     dialog = real_photo.dialog(seen)
     dialog.caption(caption)
-    (referent,) = dialog.run(source).rounds[-1].steps[0].referents(0.5)
-    assert noun in referent.text
+    assert dialog.run(source).rounds[-1].steps[0].referent == noun
