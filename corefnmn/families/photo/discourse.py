@@ -154,7 +154,8 @@ class Discourse:
         ]
         if round_ and (own.noun or not is_background):
             is_denied = is_no and not asked and not own.referents
-            first = next((m.named_in for m in taken_up if m.phrase.noun == own.noun), None)
+            referents = filter(None, map(self.referents.get, subject.written))
+            first = next((m.named_in for m in referents if m.phrase.noun == own.noun), None)
             yield from new(Mention(place, round_, "subject", 0, own, True, is_denied, first))
         for mention in taken_up:
             yield from new(mention)
