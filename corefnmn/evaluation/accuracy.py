@@ -67,8 +67,8 @@ def _count_programs(
         return (
             _written(parse.worded) == _written(gold),
             _layout(parse.layout if run is None else run) == _layout(gold),
-            parse.layout is None,
-            parse.layout is not None and run is None,
+            parse.sketch is None,
+            parse.sketch is not None and run is None,
         )
 
     program = dialogs.columns.program

@@ -42,6 +42,7 @@ class Predictor:
             return self._run(images, dialogs, own_history)
         known, count = self._network.vocabulary.answers, len(dialogs.dialog)
         answer, confidence = np.full(count, -1), np.zeros(count, np.float32)
+        require_numbers(images.features)  # since no round runs if every question is declined
         heard = answer if own_history else dialogs.answer_ids(known)
 
         def execute(chosen: list[int], parsed: list[list[Generated]]) -> list[Answers]:

@@ -79,8 +79,9 @@ def test_without_the_mask_invalid_programs_are_counted_as_wrong(nmn, data, model
 
 @pytest.mark.slow
 @pytest.mark.parametrize("programs", ["predicted", "soft"])
-def test_own_history_never_hears_a_true_answer(data, model, tmp_path, monkeypatch, programs):
-    if programs == "soft":
+def test_own_history_never_hears_a_true_answer(data, model, root, tmp_path, monkeypatch, programs):
+    if programs == "soft":  # on a lexicon without shorthands, so that every layout can run
+        model = corefnmn.load(root / "tests" / "stored" / "1" / "sets", "cpu")
         model = untrained(model, library="paper", memory=True)
         for weight in model.parameters():
             torch.nn.init.normal_(weight)
