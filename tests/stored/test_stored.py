@@ -1,8 +1,10 @@
 """What users have stored opens whole, and gives what it gave."""
 
+import gzip
 import json
 import shutil
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import h5py
@@ -106,7 +108,10 @@ def learned_parts(folder):
     """What a photo model's own files give, on made-up states of its text encoder."""
     chosen, words = settings.read(find_folder(folder)), settings.read_word_lists(folder)
     nets = TextNetworks(chosen.text_size, len(words.answers)).eval().requires_grad_(False)
-    weights.load_state(nets, weights.read_tensors(folder / WEIGHTS)[0], folder)
+    with TemporaryDirectory() as scratch:
+        unpacked = Path(scratch, WEIGHTS)
+        unpacked.write_bytes(gzip.decompress((folder / f"{WEIGHTS}.gz").read_bytes()))
+        weights.load_state(nets, weights.read_tensors(unpacked)[0], folder)
     states = torch.arange(48.0).sin().view(1, 3, 16)
     vectors = states[0, :, :8]
     generated = nets.generator.generate(nets.generator.encode(states, torch.tensor([3])))
