@@ -6,16 +6,14 @@ A question is about one thing if it has one "the X" after its verb, and no other
 also asked as a dialog: "can you see the X?", and the question with a pronoun for the name.
 """
 
-import argparse
 import json
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 import torch
 
 import corefnmn
-from benchmarks.photo_marks import Marks, answers_alone
+from benchmarks.photo_marks import Marks, answers_alone, parse_options
 from corefnmn.datasets.gqa.official import by_photo
 from corefnmn.datasets.photo_dialogs import PhotoDialog, PhotoRound
 from corefnmn.families.photo import nouns
@@ -62,13 +60,8 @@ def add_marks(marks: Marks, network: PhotoNetwork, by_name: Sequence[PhotoDialog
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("questions", type=Path)
-    parser.add_argument("images", type=Path)
-    parser.add_argument("--model", default="photo")
-    parser.add_argument("--max-images", type=int)
-    options = parser.parse_args(arguments)
-    photos = by_photo(options.questions, [options.images], options.max_images)
+    options = parse_options(__doc__, arguments)
+    photos = by_photo(options.file, [options.images], options.max_images)
     network, marks = corefnmn.load(options.model).network, Marks()
     assert isinstance(network, PhotoNetwork)
     with progress("photos", len(photos)) as advance:

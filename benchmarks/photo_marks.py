@@ -1,7 +1,9 @@
-"""What the photo model's benchmarks share: tallies, and the VQA network as a baseline."""
+"""What the photo model's benchmarks share: options, tallies, and the VQA network as a baseline."""
 
+import argparse
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from statistics import mean
 
 from corefnmn.families.photo.scene import Scene
@@ -26,6 +28,16 @@ class Marks:
                 own["confidence"] = round(mean(confidences), 4)
             figures[kind] = own
         return figures
+
+
+def parse_options(description: str | None, arguments: Sequence[str] | None) -> argparse.Namespace:
+    """Of a benchmark on a data set's file and its folder of photos."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("file", type=Path)
+    parser.add_argument("images", type=Path)
+    parser.add_argument("--model", default="photo")
+    parser.add_argument("--max-images", type=int)
+    return parser.parse_args(arguments)
 
 
 def answers_alone(image: EncodedImage, questions: Sequence[str]) -> list[tuple[str, float]]:

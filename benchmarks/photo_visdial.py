@@ -5,17 +5,15 @@
 Short answers are marked on the model's own history, and options are ranked on the true one.
 """
 
-import argparse
 import json
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 
 import torch
 
 import corefnmn
-from benchmarks.photo_marks import Marks, answers_alone
+from benchmarks.photo_marks import Marks, answers_alone, parse_options
 from corefnmn.datasets.photo_dialogs import PhotoDialog, visdial_dialogs
 from corefnmn.evaluation.marking import mark
 from corefnmn.evaluation.ranking.report import Ranking
@@ -104,13 +102,8 @@ def measure(network: PhotoNetwork, dialogs: Sequence[PhotoDialog]) -> dict[str, 
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("dialogs", type=Path)
-    parser.add_argument("images", type=Path)
-    parser.add_argument("--model", default="photo")
-    parser.add_argument("--max-images", type=int)
-    options = parser.parse_args(arguments)
-    dialogs = list(islice(visdial_dialogs(options.dialogs, [options.images]), options.max_images))
+    options = parse_options(__doc__, arguments)
+    dialogs = list(islice(visdial_dialogs(options.file, [options.images]), options.max_images))
     network = corefnmn.load(options.model).network
     assert isinstance(network, PhotoNetwork)
     print(json.dumps(measure(network, dialogs), indent=1))

@@ -135,11 +135,11 @@ class Discourse:
         answered = [] if "name" in split(asked) else answered  # "John" is no thing to look for
         own, heads = self.phrase(subject.step), set[str]()
 
-        def new(mention: Mention) -> list[Mention]:
+        def new(mention: Mention) -> Iterator[Mention]:
             """Each noun is mentioned once in a turn."""
-            order = len(heads)
-            heads.add(mention.phrase.head)
-            return [mention._replace(order=order)] * (len(heads) - order)
+            if mention.phrase.head not in heads:
+                yield mention._replace(order=len(heads))
+                heads.add(mention.phrase.head)
 
         is_background = bool(asked) and (answered or steps[subject.step].module in ("Scene", "Or"))
         taken_up = [  # by pronouns

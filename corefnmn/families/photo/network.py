@@ -93,8 +93,9 @@ class PhotoNetwork(Network):
             Discourse(dialog.dag, self.reader.things_in, dialog.told, dialog.replaced)
             for dialog in batch.dialogs
         ]
-        for discourse in discourses:
-            discourse.columns |= self._plugins_columns(discourse.dag)
+        if own := plugins.additions() | plugins.chosen(self.config.modules):
+            for discourse in discourses:
+                discourse.columns |= self._plugins_columns(discourse.dag, own)
         if isinstance(batch.earlier, PhotoTrace):
             discourses[0].go_on_from(batch.earlier.scene.discourses[0])
         scene = DialogScene(
@@ -132,8 +133,9 @@ class PhotoNetwork(Network):
         """A plug-in may have any answers, since each step has columns of its own."""
         return PhotoVocabulary(plugin.answers)
 
-    def _plugins_columns(self, dag: Dag) -> dict[int | str, tuple[str, ...]]:
-        own = plugins.additions() | plugins.chosen(self.config.modules)
+    def _plugins_columns(
+        self, dag: Dag, own: dict[str, Implementation]
+    ) -> dict[int | str, tuple[str, ...]]:
         return {
             index: tuple(self.vocabulary_for(own[step.module]).answers)
             for index, step in enumerate(dag.steps)

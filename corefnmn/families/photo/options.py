@@ -8,12 +8,11 @@ import torch
 from corefnmn.evaluation import marking
 from corefnmn.families.photo import heads
 from corefnmn.families.photo.reader import Reader
-from corefnmn.families.photo.vocabulary import COUNTS
+from corefnmn.families.photo.wording import counts_as_words
 from corefnmn.parsing.labelling import words as english
 from corefnmn.text.lexicon import split
 
 _ANSWERS_READ = 5  # the model's likeliest
-_SPELLINGS = {str(number): word for number, word in enumerate(COUNTS)} | {"grey": "gray"}
 _IDLE = english.DETERMINERS | english.AUXILIARIES | english.FILLERS | english.PRONOUNS.keys()
 _IDLE |= english.set_of("in on of at and or with")
 
@@ -54,7 +53,7 @@ def evidence(
 
 
 def _words(text: str) -> list[str]:
-    return [english.singular(_SPELLINGS.get(word, word)) for word in split(text)]
+    return [english.singular("gray" if w == "grey" else counts_as_words(w)) for w in split(text)]
 
 
 def _agreement(option: str, question: str, said: Mapping[str, float]) -> heads.Features:

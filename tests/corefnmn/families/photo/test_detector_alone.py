@@ -9,21 +9,11 @@ import torch
 
 from corefnmn.families.photo import geometry
 from corefnmn.families.photo.modules.quantify import count_given_one
+from tests.photo_maps import answers, held
 
 DOG, CAT = ("dog", (0.05, 0.6, 0.25, 0.9)), ("cat", (0.75, 0.6, 0.95, 0.9))
 MAN, WOMAN = ("man", (0.3, 0.1, 0.45, 0.9)), ("woman", (0.55, 0.1, 0.7, 0.9))
 PUPPY = ("puppy", (0.05, 0.1, 0.2, 0.3))
-
-
-def answers(dialog, source):
-    return [round_.answer for round_ in dialog.run(source).rounds]
-
-
-def held(dialog, source):
-    """The left edges of the last map's regions, in hundredths."""
-    result = dialog.run(source)
-    step = next(s for s in reversed(result.rounds[-1].steps) if s.attention is not None)
-    return sorted(round(x / 2) for x in result.regions[step.attention > 0.5, 0])
 
 
 def test_the_set_algebra(staged):

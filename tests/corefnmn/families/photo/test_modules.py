@@ -5,21 +5,11 @@ import pytest
 import torch
 
 import corefnmn
+from tests.photo_maps import answers, held
 
 DOG, CAT = ("dog", (0.05, 0.6, 0.2, 0.9)), ("cat", (0.8, 0.6, 0.95, 0.9))
 OTHER_DOG = ("dog", (0.8, 0.1, 0.95, 0.4))
 MAN, BAT = ("man", (0.3, 0.1, 0.6, 0.9)), ("bat", (0.5, 0.3, 0.7, 0.4))
-
-
-def answers(dialog, source):
-    return [round_.answer for round_ in dialog.run(source).rounds]
-
-
-def held(dialog, source):
-    """The left edges of the last map's positions, in hundredths."""
-    result = dialog.run(source)
-    step = next(s for s in reversed(result.rounds[-1].steps) if s.attention is not None)
-    return sorted(round(x / 2) for x in result.regions[step.attention > 0.5, 0])
 
 
 def test_what_has_no_box_is_found_on_the_whole_picture(scripted, script):
