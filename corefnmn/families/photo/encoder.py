@@ -10,10 +10,10 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from corefnmn.backbones.embedders import Describer, Detector, PretrainedNetwork
+from corefnmn.backbones.on_demand import OnDemand
 from corefnmn.families.photo import nouns, regions
 from corefnmn.families.photo.finding import Finder
-from corefnmn.families.photo.on_demand import OnDemand
-from corefnmn.families.photo.pretrained import Describer, Detector, PretrainedNetwork
 from corefnmn.families.photo.scene import Scene
 from corefnmn.families.photo.settings import Settings
 from corefnmn.families.photo.steering import SteeredVqa

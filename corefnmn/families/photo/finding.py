@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from corefnmn.backbones.embedders import Detector
 from corefnmn.families.photo import geometry, nouns
 from corefnmn.families.photo.attributes import COLOR
-from corefnmn.families.photo.pretrained import Detector
 from corefnmn.families.photo.regions import Regions
 from corefnmn.families.photo.settings import Settings
 

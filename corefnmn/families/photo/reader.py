@@ -7,12 +7,12 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from corefnmn.backbones.on_demand import OnDemand
+from corefnmn.backbones.text_encoder import TextEncoder
 from corefnmn.families.photo import nouns
 from corefnmn.families.photo.discourse import Mention
 from corefnmn.families.photo.generator import BEGINS, OUTSIDE, Encoded
-from corefnmn.families.photo.on_demand import OnDemand
 from corefnmn.families.photo.settings import Settings, WordLists
-from corefnmn.families.photo.text_encoder import TextEncoder
 from corefnmn.families.photo.text_networks import ReferInputs, TextNetworks, refer_facts
 from corefnmn.families.photo.vocabulary import COUNTS
 from corefnmn.parsing.labelling.words import COLOURS

@@ -8,9 +8,9 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import pad
 
+from corefnmn.backbones.embedders import Describer
 from corefnmn.families.photo import nouns
 from corefnmn.families.photo.finding import Finder
-from corefnmn.families.photo.pretrained import Describer
 from corefnmn.families.photo.regions import Regions
 from corefnmn.families.photo.steering import SteeredVqa
 from nmn_lang.backend.calls import Images

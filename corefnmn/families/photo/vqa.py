@@ -18,7 +18,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from corefnmn.families.photo.pretrained import PretrainedNetwork, image_pixels
+from corefnmn.backbones.embedders import PretrainedNetwork, image_pixels
 
 _QUESTIONS_AT_ONCE = 24
 _LONGEST_QUESTION, _LONGEST_ANSWER = 80, 8  # in tokens

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, pad
 
+from corefnmn.backbones.text_encoder import TextEncoder
 from corefnmn.families.photo.fitting.examples import Example
 from corefnmn.families.photo.fitting.optimizing import minimize
 from corefnmn.families.photo.generator import END, SpanGenerator
-from corefnmn.families.photo.text_encoder import TextEncoder
 from corefnmn.io.progress import progress
 
 _BATCH, _IGNORED = 64, -100

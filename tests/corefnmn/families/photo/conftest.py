@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import corefnmn
-from corefnmn.families.photo.pretrained import Detector
+from corefnmn.backbones.embedders import Detector
 from corefnmn.families.photo.reader import Reader
 from corefnmn.families.photo.vqa import Vqa
 

@@ -8,11 +8,11 @@ from PIL import Image
 
 import corefnmn
 from benchmarks import photo, photo_fit, photo_gqa, photo_visdial
+from corefnmn.backbones.embedders import Detector
 from corefnmn.families.photo import heads
 from corefnmn.families.photo.fitting import __main__ as fitting
 from corefnmn.families.photo.fitting.regression import Case, fit_head
 from corefnmn.families.photo.parser import History, PhotoParser
-from corefnmn.families.photo.pretrained import Detector
 from nmn_lang.syntax.printers import infix
 
 QUESTIONS = ["is there a dog", "what color is it", "how many cats are there"]

@@ -18,7 +18,7 @@ from PIL import Image
 import corefnmn
 from corefnmn import NmnError
 from corefnmn.backbones import hub
-from corefnmn.families.photo.pretrained import Describer, Detector, image_pixels
+from corefnmn.backbones.embedders import Describer, Detector, image_pixels
 from corefnmn.families.photo.vqa import Vqa
 
 PROGRAM = "Count(Find[cup]); Describe[color](Find[thing]); Exist(Relocate[on](Refer[them]))"

@@ -5,7 +5,7 @@ import pytest
 import torch
 from PIL import Image
 
-from corefnmn.families.photo.pretrained import image_pixels
+from corefnmn.backbones.embedders import image_pixels
 from corefnmn.families.photo.steering import Ask, SteeredVqa, Steering
 from corefnmn.families.photo.vqa import Query, Vqa
 

@@ -6,7 +6,7 @@ from typing import Any, Generic, Self, TypeVar
 import torch
 from torch import Tensor, nn
 
-from corefnmn.families.photo.pretrained import PretrainedNetwork
+from corefnmn.backbones.embedders import PretrainedNetwork
 
 Pretrained = TypeVar("Pretrained", bound=PretrainedNetwork)
 

@@ -1,4 +1,4 @@
-"""How a pretrained network is loaded; the detector and the describer. All are frozen."""
+"""Frozen networks from transformers: how one is loaded; the detector and the describer."""
 
 import hashlib
 from abc import ABC, abstractmethod

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from corefnmn.families.photo.pretrained import TextEmbedder
+from corefnmn.backbones.embedders import TextEmbedder
 
 _LONGEST = 256  # tokens
 
