@@ -11,11 +11,19 @@ from nmn_lang.syntax.program import Program
 from nmn_lang.syntax.tree import Node
 
 Cells = NDArray[np.bool_]  # [N]
-_ALGEBRA: dict[str, Callable[..., Cells]] = {
+ALGEBRA: dict[str, Callable[..., Cells]] = {
     "Not": np.logical_not,
     "And": np.logical_and,
     "Or": np.logical_or,
 }
+
+
+@dataclass(frozen=True)
+class Positions:
+    """Where a model has put the positions of one image."""
+
+    boxes: NDArray[np.float32]  # [n, 4] as fractions
+    count: int  # the length of a map; any past the n are padding
 
 
 @dataclass(frozen=True)
@@ -66,8 +74,8 @@ def derive_ground_truth(
             if step.signature.output == "context":
                 continue
             cells = maps[index] if index in maps else truth(turn.round, nodes[index])
-            if cells is None and step.module in _ALGEBRA and maps.keys() >= {*step.inputs}:
-                cells = _ALGEBRA[step.module](*(maps[i] for i in step.inputs))
+            if cells is None and step.module in ALGEBRA and maps.keys() >= {*step.inputs}:
+                cells = ALGEBRA[step.module](*(maps[i] for i in step.inputs))
             if cells is None:
                 continue
             maps[index] = cells

@@ -8,7 +8,7 @@ from random import Random
 from torch import Tensor
 
 from corefnmn.datasets.dialogs import Dialogs, Wording
-from corefnmn.datasets.ground_truth import GroundTruth
+from corefnmn.datasets.ground_truth import GroundTruth, Positions
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
 
 
@@ -46,8 +46,12 @@ class Split(ABC):
     def wording(self, rng: Random) -> Wording | None:
         """Sample an extra question without an image, for the generator; None if there are none."""
 
-    def ground_truth(self, index: int) -> list[GroundTruth]:
-        """An image's dialogs with their true maps; none if the data has no truth about it."""
+    def has_ground_truth(self, index: int) -> bool:
+        """Whether the data says where anything is in this image."""
+        return False
+
+    def ground_truth(self, index: int, positions: Positions) -> list[GroundTruth]:
+        """An image's dialogs, with their true maps on a model's `positions` for it."""
         return []
 
     def image_files(self) -> Sequence[str | Path]:

@@ -3,53 +3,46 @@
 import hashlib
 import logging
 import os
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, NotRequired
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from corefnmn.core import plugins
-from corefnmn.datasets.ground_truth import Cells, lowered
+from corefnmn.datasets.jsonl import marks
+from corefnmn.datasets.jsonl.marks import Frame, Places, Thing
+from corefnmn.datasets.jsonl.programs import fills_pool, named_part, parse_round
 from corefnmn.io import formats
 from corefnmn.io.formats import errors_at
 from corefnmn.io.validation import validated
 from corefnmn.text.digits import count_words
 from corefnmn.text.lexicon import checked_words
-from corefnmn.text.vocabulary import plain_words, refuse_operators
-from nmn_lang.compiler.checker import diagnose
-from nmn_lang.compiler.lowering import lower
-from nmn_lang.errors import NmnError, raise_errors, shortened
-from nmn_lang.syntax.limits import MAX_MODULES, too_many_modules
-from nmn_lang.syntax.parser import parse
-from nmn_lang.syntax.printers import infix
-from nmn_lang.syntax.program import Program
-from nmn_lang.syntax.tree import (
-    Expression,
-    Let,
-    Name,
-    Node,
-    is_context,
-    pop_inputs,
-    postorder,
-    type_of,
-)
+from nmn_lang.errors import NmnError, shortened
+from nmn_lang.syntax.tree import Let, Node, type_of
 
-FORMAT, VERSION = "corefnmn-dialogs", 2
+FORMAT, VERSION = "corefnmn-dialogs", 3
 ANSWERS_OPTIONAL_SINCE = 2  # a line's version, which is 1 unless it says otherwise
+OBJECTS_SINCE = 3  # before it, `objects` was a key of the user's own
 NO_PROGRAM = "no program"  # the type of a round that has neither a type nor a program
-_MAX_COUNT = 1024  # where there is no grid to set a limit
+MAX_COUNT = 1024
+_COUNTS = count_words(MAX_COUNT)
+_NUMBERS = {word: number for number, word in enumerate(_COUNTS)}
+_COUNT_WORDS = {str(number): word for word, number in _NUMBERS.items()}
 _log = logging.getLogger(__name__)
+
+TrueMap = NDArray[np.bool_] | Places  # rows of cells, or boxes and points
 
 
 class _RoundKeys(TypedDict):
     program: NotRequired[str | None]
     question: NotRequired[str | None]
     type: NotRequired[str | None]
-    maps: NotRequired[dict[str, list[list[Annotated[float, Field(ge=0, le=1)]]]] | None]
+    maps: NotRequired[dict[str, Any] | None]
 
 
 class _AnsweredRound(_RoundKeys):
@@ -60,11 +53,19 @@ class _Round(_RoundKeys):
     answer: NotRequired[Any]
 
 
-class _Record(TypedDict):
-    image: Annotated[str, Field(min_length=1)]
+class _RecordKeys(TypedDict):
+    image: Annotated[str, Field(min_length=1)] | None
     split: Literal["train", "valid", "val", "test"]
-    rounds: Annotated[list[Any], Field(min_length=1)]
     version: NotRequired[int]
+
+
+class _Record(_RecordKeys):
+    rounds: Annotated[list[Any], Field(min_length=1)]
+
+
+class _RecordWithObjects(_RecordKeys):
+    objects: list[Any]
+    rounds: NotRequired[list[Any]]
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,13 @@ class Round:
     question: str | None
     answer: str  # empty if the file does not give it
     type: str
-    maps: dict[Node, Cells] = field(repr=False)  # by lowered tree
+    maps: dict[Node, TrueMap] = field(repr=False)  # by lowered tree
+
+    @property
+    def count(self) -> int | None:
+        """The answer as a number, if the program counts."""
+        counts = self.program is not None and type_of(self.program) == "number"
+        return _NUMBERS.get(self.answer) if counts else None
 
 
 @dataclass(frozen=True)
@@ -83,7 +90,7 @@ class Record:
     """One line of the file: a dialog about an image."""
 
     origin: str  # the file and the line
-    image: str
+    image: str  # empty for a dialog that only trains the generator
     rounds: tuple[Round, ...]
 
     def place(self, number: int) -> str:
@@ -93,61 +100,117 @@ class Record:
 
 @dataclass(frozen=True)
 class Stored:
-    """What `read` found in the file."""
+    """What `read` found in one split of the file."""
 
-    records: list[Record]  # of one split
+    records: list[Record]  # the dialogs about images
+    without_image: list[Record]
+    objects: dict[str, tuple[Thing, ...]]  # by image, where the file lists them
     splits: tuple[str, ...]  # all that the file has
     digest: str
 
 
-def read(path: Path, split: str, grid: tuple[int, int] | None) -> Stored:
+def read(
+    path: Path, split: str, grid: tuple[int, int] | None = None, *, needs_images: bool = True
+) -> Stored:
     """Read one split. Every line's keys are checked, but only this split's programs and images.
 
-    `grid` is the shape of the maps and the limit of counts. With None, maps are passed over.
+    Given a `grid`, it also calls `require_fit`. Without `needs_images`, an image may be absent.
     """
-    records, splits, digest = [], dict[str, None](), hashlib.sha256()
-    ignored: dict[str, None] = {}
+    records, objects = list[Record](), dict[str, tuple[Thing, ...]]()
+    splits, ignored, digest = dict[str, None](), dict[str, None](), hashlib.sha256()
     for origin, line in formats.numbered_lines(path):
         digest.update(line + b"\n")
-        try:
-            value = formats.parse_json(line, origin)
-        except NmnError as error:
-            raise NmnError(error.message, hint="each dialog is one object, on one line") from None
-        version = value.get("version", 1)
-        formats.check_format(origin, (FORMAT, version), FORMAT, VERSION)
-        needs_answers = version < ANSWERS_OPTIONAL_SINCE
-        keys: Any = _AnsweredRound if needs_answers else _Round
-        record = validated(_Record, value, origin)
-        ignored |= dict.fromkeys(key for key in value if key not in record)
-        numbered = enumerate(record["rounds"], 1)
-        rounds = [validated(keys, given, f"{origin}: round {n}") for n, given in numbered]
-        for given, kept in zip(record["rounds"], rounds, strict=True):
-            ignored |= dict.fromkeys(key for key in given if key not in kept)
+        record, rounds = _checked_keys(line, origin, ignored)
         name = "valid" if record["split"] == "val" else record["split"]
         splits[name] = None
-        if name == split:
-            image = os.path.join(path.parent, record["image"])
-            if not os.path.isfile(image):
-                hint = f"a path is read from the folder of {path.name}"
-                raise NmnError(f"{origin}: there is no image {image}", hint=hint)
-            records.append(Record(origin, image, _rounds(rounds, origin, grid, needs_answers)))
-    if not records:
+        if name != split:
+            continue
+        image = _image_path(record, path, origin, needs_images)
+        frame = Frame.of(image, record.get("objects"), (r.get("maps") for r in rounds))
+        if "objects" in record:
+            with errors_at(origin):
+                things = marks.read_objects(record["objects"], frame)
+                if objects.setdefault(image, things) != things:
+                    raise NmnError("an earlier line gives its image other objects")
+        if rounds:
+            needs_answers = record.get("version", 1) < ANSWERS_OPTIONAL_SINCE and bool(image)
+            records.append(Record(origin, image, _rounds(rounds, origin, frame, needs_answers)))
+    about_images = [record for record in records if record.image]
+    if not about_images:
         hint = f"it has {' and '.join(splits)}" if splits else "it is empty"
-        raise NmnError(f"{path} has no line of the split {split}", hint=hint)
-    if ignored and split != "valid":
-        _log.warning("%s: ignoring the keys %r", path, list(map(shortened, ignored))[:10])
-    return Stored(records, tuple(splits), digest.hexdigest())
+        what = "dialog about an image in" if split in splits else "line of"
+        raise NmnError(f"{path} has no {what} the split {split}", hint=hint)
+    if split != "valid":
+        _report_ignored(path, list(ignored))
+    if grid is not None:
+        require_fit(about_images, grid)
+    without_image = [record for record in records if not record.image]
+    return Stored(about_images, without_image, objects, tuple(splits), digest.hexdigest())
 
 
-def check_round(source: str, answer: str | None) -> None:
+def require_fit(records: Iterable[Record], shape: tuple[int, ...]) -> None:
+    """Refuse maps and counts that do not fit a model's maps: a grid, or (regions,)."""
+    most = int(np.prod(shape))
+    limit = f"the grid's {most} cells" if len(shape) == 2 else f"the model's {most} regions"
+    for record in records:
+        for number, round_ in enumerate(record.rounds, 1):
+            if round_.program is not None and (round_.count or 0) > most:
+                message = f"{round_.program.module} answers from 0 to {limit}, not '{round_.count}'"
+                raise NmnError(f"{record.place(number)}: {message}")
+            for tree, given in round_.maps.items():
+                if not isinstance(given, Places) and given.shape != shape:
+                    raise marks.wrong_shape(record.place(number), tree, shape)
+
+
+def check_round(source: str, answer: object) -> None:
     """Raise the error that `read` would for a first round with this program and answer."""
-    program, _ = _program(source, (), False)
+    program, _ = parse_round(source, (), False)
     if answer is not None:
-        _answer(answer, program, None)
+        _answer(answer, program)
+
+
+def _checked_keys(line: bytes, origin: str, ignored: dict[str, None]) -> tuple[Any, list[_Round]]:
+    """A line's keys, and those of each round. The ones that mean nothing are added to `ignored`."""
+    try:
+        value = formats.parse_json(line, origin)
+    except NmnError as error:
+        raise NmnError(error.message, hint="each dialog is one object, on one line") from None
+    version = value.get("version", 1)
+    formats.check_format(origin, (FORMAT, version), FORMAT, VERSION)
+    has_objects = version >= OBJECTS_SINCE and value.get("objects") is not None
+    line_keys: Any = _RecordWithObjects if has_objects else _Record
+    record = validated(line_keys, value, origin)
+    needs_answers = version < ANSWERS_OPTIONAL_SINCE and record["image"] is not None
+    round_keys: Any = _AnsweredRound if needs_answers else _Round
+    given = record.get("rounds", [])
+    rounds = [validated(round_keys, r, f"{origin}: round {n}") for n, r in enumerate(given, 1)]
+    for keys, kept in zip([value, *given], [record, *rounds], strict=True):
+        ignored |= dict.fromkeys(key for key in keys if key not in kept)
+    return record, rounds
+
+
+def _image_path(record: _RecordKeys, path: Path, origin: str, must_exist: bool) -> str:
+    if record["image"] is None:
+        if record["split"] != "train" or "objects" in record:
+            hint = "only a train line may have none, and then its questions train the generator"
+            raise NmnError(f"{origin}: it needs an image", hint=hint)
+        return ""
+    image = os.path.join(path.parent, record["image"])
+    if must_exist and not os.path.isfile(image):
+        hint = f"a path is read from the folder of {path.name}"
+        raise NmnError(f"{origin}: there is no image {image}", hint=hint)
+    return image
+
+
+def _report_ignored(path: Path, keys: list[str]) -> None:
+    if keys:
+        _log.warning("%s: ignoring the keys %r", path, list(map(shortened, keys))[:10])
+    if "objects" in keys:
+        _log.warning('objects are read only from a line with "version": %d', OBJECTS_SINCE)
 
 
 def _rounds(
-    stored: list[_Round], origin: str, grid: tuple[int, int] | None, needs_answers: bool
+    stored: list[_Round], origin: str, frame: Frame, needs_answers: bool
 ) -> tuple[Round, ...]:
     rounds, lets, has_pool = [], tuple[Let, ...](), False
     for number, given in enumerate(stored, 1):
@@ -155,112 +218,35 @@ def _rounds(
             program, question = None, given.get("question")
             if question is not None:
                 checked_words(question)
+            if not frame.image and (question is None or given.get("program") is None):
+                raise NmnError("without an image, it needs both a question and a program")
             if (source := given.get("program")) is not None:
-                program, lets = _program(source, lets, has_pool)
+                program, lets = parse_round(source, lets, has_pool)
             elif question is None:
                 raise NmnError("it has neither a program nor a question")
-            maps = _maps(given.get("maps") or {}, program, lets, grid) if grid else {}
+            maps = _maps(given.get("maps") or {}, program, lets, frame)
             module = None if program is None else program.module
-            has_pool = has_pool or program is None or _fills_pool(program)
+            has_pool = has_pool or program is None or (number < len(stored) and fills_pool(program))
             has_answer = needs_answers or given.get("answer") is not None
-            answer = _answer(given["answer"], program, grid) if has_answer else ""
+            answer = _answer(given["answer"], program) if has_answer else ""
             kind = given.get("type") or module or NO_PROGRAM
             rounds.append(Round(program, question, answer, kind, maps))
     return tuple(rounds)
 
 
-@lru_cache(maxsize=65536)
-def _program(source: str, lets: tuple[Let, ...], has_pool: bool) -> tuple[Node, tuple[Let, ...]]:
-    """Parse a round's program. Returns it with names inlined, and the dialog's lets so far."""
-    *new, last = statements = parse(source, after=Program(lets)).statements
-    raise_errors(diagnose([*lets, *statements], need_pool=False))
-    names = {let.name: type_of(let.value) for let in lets}
-    for let in new:
-        if isinstance(let, Let):
-            names[let.name] = type_of(let.value, names)
-    if not (is_context(last, names) and all(isinstance(statement, Let) for statement in new)):
-        hint = "after any lets, it ends in a module that answers, as in Exist(Find[red])"
-        raise NmnError(f"'{shortened(source)}' is not one round", hint=hint)
-    assert isinstance(last, Node | Name)
-    earlier = {let.name for let in lets if _refers(let.value)}
-    for statement in statements:
-        value = statement.value if isinstance(statement, Let) else last
-        if used := [e for e in postorder(value) if isinstance(e, Name) and e.name in earlier]:
-            message = f"'{used[0].name}' holds a Refer, so it serves only the round of its let"
-            raise NmnError(message, used[0].span)
-        if isinstance(statement, Let):
-            lets = (*lets, Let(statement.name, _inlined(value, lets)))
-    program = _inlined(last, lets)
-    raise_errors(diagnose([program], need_pool=not has_pool))
-    for node in Program([program]).nodes():
-        refuse_operators(node.module, node.text, node.word_span)
-        if node.signature.lacks(node.text) or (node.text and not plain_words(node.text)):
-            raise NmnError(f"{node.module} lacks its text", node.word_span)
-    return program, lets
-
-
-@lru_cache(maxsize=65536)
-def _fills_pool(program: Node) -> bool:
-    """A round such as `2 > 1` does not."""
-    return bool(lower(Program([program])).pool)
-
-
-def _refers(value: Expression) -> bool:
-    return any(isinstance(e, Node) and e.signature.reads_pool for e in postorder(value))
-
-
-def _inlined(root: Expression, lets: tuple[Let, ...]) -> Node:
-    values = {let.name: let.value for let in lets}
-    stack: list[Expression] = []
-    for e in postorder(root):
-        inputs = pop_inputs(stack, len(e.inputs))
-        if isinstance(e, Name):
-            stack.append(values[e.name])
-        else:
-            stack.append(replace(e, module=e.signature.spelling, inputs=inputs))
-    assert isinstance(stack[0], Node)
-    if stack[0].size > MAX_MODULES:
-        raise too_many_modules(root.span)
-    return stack[0]
-
-
 def _maps(
-    stored: dict[str, list[list[float]]],
-    program: Node | None,
-    lets: tuple[Let, ...],
-    grid: tuple[int, int],
-) -> dict[Node, Cells]:
+    stored: dict[str, Any], program: Node | None, lets: tuple[Let, ...], frame: Frame
+) -> dict[Node, TrueMap]:
     maps = {}
-    for key, rows in stored.items():
+    for key, given in stored.items():
         if program is None:
             raise NmnError("it has maps, but no program that they could belong to")
-        if len(rows) != grid[0] or any(len(row) != grid[1] for row in rows):
-            message = f"the map of {shortened(key)} is not {grid[0]}x{grid[1]}, as the grid is"
-            raise NmnError(
-                message, hint="nmn train takes --grid RxC, and the others take a --model"
-            )
-        maps[_part(key, program, lets)] = np.array(rows).ravel() > 0.5
+        true_map = marks.read_map(given, f"the map of {shortened(key)}", frame)
+        maps[named_part(key, program, lets)] = true_map
     return maps
 
 
-@lru_cache(maxsize=65536)
-def _part(key: str, program: Node, lets: tuple[Let, ...]) -> Node:
-    """The lowered subtree of `program` that a key of `maps` names."""
-    try:
-        value, *more = parse(key, after=Program(lets)).statements
-    except NmnError as error:
-        hint = "a key is a whole expression, such as Relocate[left](Find[red])"
-        raise NmnError(f"the key {shortened(key)} of maps: {error.message}", hint=hint) from None
-    if not more and isinstance(value, Node | Name):
-        tree = lowered(_inlined(value, lets))[-1]
-        if tree in lowered(program)[:-1]:
-            return tree
-    raise NmnError(
-        f"{shortened(key)} has a map, but is no attention of {shortened(infix(program))}"
-    )
-
-
-def _answer(stored: object, program: Node | None, grid: tuple[int, int] | None) -> str:
+def _answer(stored: object, program: Node | None) -> str:
     """Normalize an answer to the model's words, and check that `program` can give it."""
     if isinstance(stored, float) and stored.is_integer():  # as pandas writes a count
         stored = int(stored)
@@ -273,12 +259,9 @@ def _answer(stored: object, program: Node | None, grid: tuple[int, int] | None) 
     own = None if program is None else plugins.additions().get(program.signature.network)
     allowed = own.answers if own else ()
     if type_ == "number" or (module is None and isinstance(stored, int)):
-        most = grid[0] * grid[1] if grid else _MAX_COUNT
-        counts = count_words(most)
-        answer = {str(n): word for n, word in enumerate(counts)}.get(answer, answer)
-        if type_ == "number" and answer not in counts:
-            limit = f"the grid's {most} cells" if grid else most
-            raise NmnError(f"{module} answers from 0 to {limit}, not '{shortened(answer)}'")
+        answer = _COUNT_WORDS.get(answer, answer)
+        if type_ == "number" and answer not in _NUMBERS:
+            raise NmnError(f"{module} answers from 0 to {MAX_COUNT}, not '{shortened(answer)}'")
     elif type_ == "truth":
         allowed = ("yes", "no")
     if allowed and answer not in allowed:

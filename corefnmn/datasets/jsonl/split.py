@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from corefnmn.datasets.dialogs import Dialogs, Line, Wording
-from corefnmn.datasets.ground_truth import Cells, GroundTruth, derive_ground_truth
+from corefnmn.datasets.ground_truth import GroundTruth, Positions
 from corefnmn.datasets.jsonl import records, words
+from corefnmn.datasets.jsonl.marks import Thing
 from corefnmn.datasets.jsonl.records import Record, Round
 from corefnmn.datasets.jsonl.swaps import Swaps
+from corefnmn.datasets.jsonl.true_maps import TrueMaps
 from corefnmn.datasets.locations import json_lines_file
 from corefnmn.datasets.split import Split
 from corefnmn.datasets.split_names import split_named
@@ -24,8 +26,6 @@ from corefnmn.io.formats import errors_at
 from corefnmn.io.images import read_image
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from nmn_lang.errors import NmnError
-from nmn_lang.signatures import BUILT_IN
-from nmn_lang.syntax.tree import Node
 
 _log = logging.getLogger(__name__)
 _KEPT_BYTES = 2**30  # of decoded images
@@ -91,11 +91,30 @@ class JsonLines(Split):
     def wording(self, rng: Random) -> Wording | None:
         return self._swaps.draw(rng) if self._swaps else None
 
-    def ground_truth(self, index: int) -> list[GroundTruth]:
+    def objects(self, index: int) -> tuple[Thing, ...] | None:
+        """An image's objects, if the file lists them."""
+        return self._stored.objects.get(self.image_name(index))
+
+    @cached_property
+    def labels(self) -> frozenset[str]:
+        """The texts for which the objects say what Find should take."""
+        things = (thing for listed in self._stored.objects.values() for thing in listed)
+        return frozenset(label for thing in things for label in thing.labels)
+
+    def has_ground_truth(self, index: int) -> bool:
+        return bool(self._with_truth(index))
+
+    def ground_truth(self, index: int, positions: Positions) -> list[GroundTruth]:
+        truth = TrueMaps(positions, self.objects(index), self.labels)
+        return [truth.of_dialog(record.rounds) for record in self._with_truth(index)]
+
+    def _with_truth(self, index: int) -> list[Record]:
+        has_objects = self.objects(index) is not None
         return [
-            _ground_truth(d.rounds)
-            for d in self._image_records[index]
-            if any(r.maps for r in d.rounds)
+            record
+            for record in self._image_records[index]
+            if has_objects or any(round_.maps for round_ in record.rounds)
+            if all(round_.program is not None for round_ in record.rounds)
         ]
 
     def valid_split(self) -> "JsonLines":
@@ -140,15 +159,3 @@ def _by_image(dialogs: list[Record]) -> list[list[Record]]:
     for record in dialogs:
         about.setdefault(record.image, []).append(record)
     return list(about.values())
-
-
-def _ground_truth(rounds: tuple[Round, ...]) -> GroundTruth:
-    programs = [round_.program for round_ in rounds if round_.program is not None]
-    answers = [round_.answer for round_ in rounds]
-    everything = np.ones_like(next(cells for round_ in rounds for cells in round_.maps.values()))
-
-    def truth(number: int, tree: Node) -> Cells | None:
-        is_scene = tree.signature == BUILT_IN["Scene"]
-        return everything if is_scene else rounds[number - 1].maps.get(tree)
-
-    return derive_ground_truth(programs, answers, truth)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from corefnmn.datasets import augment
 from corefnmn.datasets.dialogs import Columns, Dialogs
-from corefnmn.datasets.ground_truth import GroundTruth
+from corefnmn.datasets.ground_truth import GroundTruth, Positions
 from corefnmn.datasets.mnist_dialog import english, examination, store, wordings
 from corefnmn.datasets.mnist_dialog.render import render
 from corefnmn.datasets.mnist_dialog.truth import Scene
@@ -85,7 +85,10 @@ class MnistDialog(Split):
         words = (self._strings[table] for table in ("answers", "questions", "types"))
         return Dialogs(image, dialog, Columns(*columns), self._statement, *words)
 
-    def ground_truth(self, index: int) -> list[GroundTruth]:
+    def has_ground_truth(self, index: int) -> bool:
+        return True
+
+    def ground_truth(self, index: int, positions: Positions) -> list[GroundTruth]:
         scene, dialogs = self.scene(index), []
         columns = (
             self._arrays[f"dialogs/{name}"][index].tolist() for name in ("program", "distance")

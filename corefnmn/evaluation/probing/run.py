@@ -1,6 +1,7 @@
 """The probe's loop over a split, and the traces of its worst cases."""
 
 import logging
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,7 @@ import numpy as np
 
 from corefnmn.core.bound_program import refusal
 from corefnmn.core.results import Result
-from corefnmn.datasets.ground_truth import Cells, GroundTruth
+from corefnmn.datasets.ground_truth import Cells, GroundTruth, Positions
 from corefnmn.datasets.split import Split
 from corefnmn.evaluation.probing.cases import Trial, is_fed, traced, trials, with_true_maps
 from corefnmn.evaluation.probing.findings import Case, Group, ModuleScore, Probe, fails
@@ -78,9 +79,10 @@ def probe_modules(
         _log.warning("calls of %s that are not scored: %d, as %s", name, calls, reason)
 
     modules, suspects = {}, []
+    columns = None if network.config.regions else network.config.grid[1]
     for signature in (s for s in registered() if s.name in records):
         name, record = signature.name, records[signature.name]
-        cases = [_case(*wrong, examples, network.config.grid[1]) for wrong in record.wrong]
+        cases = [_case(*wrong, examples, columns) for wrong in record.wrong]
         for place, (trial, image, dialog) in enumerate(record.wrong if traces is not None else ()):
             path = Path(traces or "", f"{name}-{place + 1}.html")
             (encoded,) = _encoded(network, examples, [image])
@@ -104,10 +106,12 @@ def _probe_images(
     network: Network, examples: Split, indices: range, records: dict[str, _Record]
 ) -> Counter[str]:
     """Returns the calls that have a true map, but not true inputs."""
+    known = [index for index in indices if examples.has_ground_truth(index)]
+    images = _encoded(network, examples, known) if known else []
     about = [
         (row, dialog)
-        for row, index in enumerate(indices)
-        for dialog in examples.ground_truth(index)
+        for row, index in enumerate(known)
+        for dialog in examples.ground_truth(index, _positions(images[row]))
     ]
     if not about:
         return Counter()
@@ -116,19 +120,24 @@ def _probe_images(
     for form in sorted(forms, key=lambda form: form.network):
         if error := refusal(form, modules):
             raise error
-    images = _encoded(network, examples, indices)
     for trial in trials([images[row] for row in rows], dialogs):
         record = records[trial.module]
         record.cases[trial.group] += 1
         record.right[trial.group] += trial.is_right
         if not trial.is_right:
-            record.wrong.append((trial, indices[rows[trial.dialog]], dialogs[trial.dialog]))
+            record.wrong.append((trial, known[rows[trial.dialog]], dialogs[trial.dialog]))
     return Counter(
         dialog.dag.steps[i].module
         for dialog in dialogs
         for i in dialog.maps
         if not is_fed(dialog, i)
     )
+
+
+def _positions(image: EncodedImage) -> Positions:
+    images, shape = image.encoding.images, image.encoding.map_shape
+    boxes = images.boxes[0, : math.prod(shape)].float().cpu().numpy()
+    return Positions(boxes, images.features.shape[1])
 
 
 def _worst(
@@ -154,15 +163,18 @@ def _score(
     return ModuleScore(total, record.right.total() / total, by, groups, tuple(worst))
 
 
-def _case(trial: Trial, image: int, dialog: GroundTruth, examples: Split, columns: int) -> Case:
+def _case(
+    trial: Trial, image: int, dialog: GroundTruth, examples: Split, columns: int | None
+) -> Case:
+    """`columns` are the grid's, or None if the positions are regions."""
     step = dialog.dag.steps[trial.step]
     if isinstance(trial.got, str) or isinstance(trial.expected, str):
         fault = f"answered {trial.got}, not {trial.expected}"
     else:
         cells = np.flatnonzero((trial.got > 0.5) != trial.expected).tolist()
         faults = [
-            f"{'missed' if trial.expected[i] else 'took'} row {i // columns + 1}, "
-            f"column {i % columns + 1} ({trial.got[i]:.2f})"
+            f"{'missed' if trial.expected[i] else 'took'} {_position(i, columns)} "
+            f"({trial.got[i]:.2f})"
             for i in cells[:_NAMED_CELLS]
         ]
         more = len(cells) - _NAMED_CELLS
@@ -172,6 +184,12 @@ def _case(trial: Trial, image: int, dialog: GroundTruth, examples: Split, column
     return Case(
         image, trial.round, program, label, round(trial.error, 4), fault, examples.image_name(image)
     )
+
+
+def _position(place: int, columns: int | None) -> str:
+    if columns is None:
+        return f"region {place}"
+    return f"row {place // columns + 1}, column {place % columns + 1}"
 
 
 def _page(

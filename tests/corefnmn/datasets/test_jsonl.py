@@ -43,7 +43,7 @@ def train(tmp_path, tiny):
         ({"rounds": [round_()]}, ":2: split: field required"),
         (in_split("dev", round_()), ":2: split: input should be 'train'"),
         (in_split("train"), ":2: rounds: list should have at least 1 item"),
-        (in_split("train", round_()) | {"version": 3}, "format version 3"),
+        (in_split("train", round_()) | {"version": 4}, "format version 4"),
         (
             in_split("train", round_(answer=None)) | {"version": 2},
             ":2: round 1: it needs an answer",
