@@ -46,6 +46,7 @@ class ModelConfig:
     regions: Size | None = None  # how many, if positions are regions and not the grid's cells
     # Later keys stand last, so that positional arguments keep their places.
     bidirectional: bool = False  # whether the generator reads a question from both ends
+    beam_width: Annotated[int, Field(gt=0, le=64)] = 1  # of the generator's search; 1 is greedy
 
     def __post_init__(self) -> None:
         if self.bidirectional and self.generator_size % 2:

@@ -4,7 +4,6 @@ Shapes: q prompts, L words, S tokens, M modules (token M is END), G the LSTMs' s
 """
 
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +14,10 @@ from corefnmn.core.config import ModelConfig
 from corefnmn.core.sentences import Sentence, Sentences, last_states
 from corefnmn.core.sketch import TOKENS
 from corefnmn.parsing.prompts import Prompt, Prompts, Start, collate_prompts
+from corefnmn.parsing.search import search
 from corefnmn.text.stored_vocabulary import StoredVocabulary
 from nmn_lang.backend.calls import rows_of
 from nmn_lang.backend.packing import moved
-from nmn_lang.compiler.masks import masks, transitions
 from nmn_lang.errors import NmnError
 from nmn_lang.signatures import Signature, lookup
 
@@ -108,7 +107,7 @@ class ProgramGenerator(nn.Module):
             raise NmnError("a model with a generator needs a lexicon in its vocabulary")
         self.lexicon, self.limit = lexicon, config.max_modules
         self.signatures = tuple(_signature(name, config) for name in lexicon.modules)
-        self.end = len(self.signatures)
+        self.end, self.beam_width = len(self.signatures), config.beam_width
         size, layers = config.generator_size, config.generator_layers
         self._always_captioned = always_captioned
 
@@ -169,37 +168,44 @@ class ProgramGenerator(nn.Module):
 
     def forward(self, encoded: Encoded, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """Along given tokens [q, S]: each one's logits [q, S, M + 1], and log α [q, S, L]."""
-        previous = torch.cat(
-            [self.end + 1 + self._start_token(encoded.start)[:, None], tokens[:, :-1]], 1
-        )
-        return self._steps(encoded, previous, None)[:2]
+        previous = torch.cat([self.first_input(encoded)[:, None], tokens[:, :-1]], 1)
+        return self.steps(encoded, previous, None)[:2]
+
+    def encode_prompts(self, prompts: Sequence[Prompt]) -> Encoded:
+        return self.encode(moved(collate_prompts(prompts), self.senses.device))
 
     def decode(self, prompts: Sequence[Prompt], *, masked: bool = True) -> Decoded:
-        """Greedily, all prompts at once. With `masked`, every output compiles."""
-        return self.generate(
-            self.encode(moved(collate_prompts(prompts), self.senses.device)), masked=masked
-        )
+        """Each prompt's likeliest layout, all at once. With `masked`, every output compiles."""
+        return self.generate(self.encode_prompts(prompts), masked=masked)
 
     def generate(self, encoded: Encoded, *, masked: bool = True) -> Decoded:
         """As `decode`, from prompts that are already encoded."""
-        allowed, following = self._automaton()
-        start, state, hidden = encoded.start, torch.zeros_like(encoded.start), None
-        token, probability = self.end + 1 + self._start_token(start), encoded.readable.sigmoid()
-        tokens, attention = [], []
-        for position in range(self.limit + 1):
-            ended = token == self.end
-            logits, log_attention, hidden = self._steps(encoded, token[:, None], hidden)
-            chances = logits[:, 0].log_softmax(1)
-            choices = chances.masked_fill(~allowed[start, position, state], -torch.inf)
-            best, token = (choices if masked else chances).max(1)
-            token = token.masked_fill(ended, self.end)
-            probability = probability * best.exp().masked_fill(ended, 1)
-            state = following[start, state, token]
-            tokens.append(token)
-            attention.append(log_attention[:, 0].exp())
-            if (token == self.end).all():
-                break
-        return Decoded(torch.stack(tokens, 1), torch.stack(attention, 1), probability)
+        beam = self.beam(encoded, self.beam_width, masked=masked)
+        return Decoded(*(part[:: self.beam_width] for part in beam))
+
+    def beam(
+        self,
+        encoded: Encoded,
+        width: int,
+        *,
+        seeds: Sequence[int] | None = None,
+        masked: bool = True,
+    ) -> Decoded:
+        """`width` rows for each prompt: its likeliest layouts, or with `seeds` a sample of them.
+
+        The rows that a prompt has no layout for have the probability 0.
+        """
+        repeated = Encoded(*(part.repeat_interleave(width, 0) for part in encoded))
+        tokens, log_probability, (attention,) = search(
+            _Decoding(self, repeated),
+            self.signatures,
+            encoded.start,
+            limit=self.limit,
+            width=width,
+            seeds=seeds,
+            masked=masked,
+        )
+        return Decoded(tokens, attention, repeated.readable.sigmoid() * log_probability.exp())
 
     def texts(self, words: Tensor, tokens: Tensor, attention: Tensor, known: Tensor) -> Tensor:
         """x_txt = Σ α w for n calls: words [n, L], tokens [n], α [n, L] -> [n, T].
@@ -218,9 +224,14 @@ class ProgramGenerator(nn.Module):
             return start
         return start.masked_fill(start == Start.FIRST_ROUND, Start.LATER_ROUND)
 
-    def _steps(
+    def first_input(self, encoded: Encoded) -> Tensor:
+        """What the decoder reads before the first token, [q]."""
+        return self.end + 1 + self._start_token(encoded.start)
+
+    def steps(
         self, encoded: Encoded, previous: Tensor, hidden: tuple[Tensor, Tensor] | None
     ) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor]]:
+        """The decoder reads tokens [q, S], and gives the next ones' logits, log α and its state."""
         d, after = self.decoder(self.previous(previous) + encoded.summary[:, None], hidden)
         u = self.score((encoded.keys[:, None] + self.query(d)[:, :, None]).tanh())[..., 0]
         outside = ~Sentences(encoded.words, encoded.lengths).mask[:, None]
@@ -228,24 +239,25 @@ class ProgramGenerator(nn.Module):
         e = log_attention.exp() @ encoded.states  # eq. 8
         return self.token(torch.cat([e, d], 2)), log_attention, after  # eq. 9; a softmax is eq. 10
 
-    def _automaton(self) -> tuple[Tensor, Tensor]:
-        """The masks [Start, position, state, token] and the next states [Start, state, token]."""
-        allowed, following = _tables(self.signatures, self.limit)
-        return allowed.to(self.senses.device), following.to(self.senses.device)
 
+class _Decoding:
+    """The generator as a `Decoder` for the search. It keeps each token's attention."""
 
-@cache
-def _tables(modules: tuple[Signature, ...], limit: int) -> tuple[Tensor, Tensor]:
-    # A caption passes through fewer states than a round, so its tables are padded.
-    following = [transitions(modules, limit, start.goal) for start in Start]
-    states, tokens = max(map(len, following)), len(modules) + 1
-    allowed_table = np.zeros((len(Start), limit + 1, states, tokens), bool)
-    following_table = np.zeros((len(Start), states, tokens), np.int64)
-    for start, rows in zip(Start, following, strict=True):
-        pool = start is Start.LATER_ROUND
-        allowed_table[start, :, : len(rows)] = masks(modules, limit, start.goal, pool=pool)
-        following_table[start, : len(rows)] = [[state or 0 for state in row] for row in rows]
-    return torch.from_numpy(allowed_table), torch.from_numpy(following_table)
+    def __init__(self, generator: ProgramGenerator, encoded: Encoded) -> None:
+        self._generator, self._encoded = generator, encoded
+        self._previous = generator.first_input(encoded)
+        self._hidden: tuple[Tensor, Tensor] | None = None
+
+    def next_logits(self) -> Tensor:
+        logits, self._log_attention, self._after = self._generator.steps(
+            self._encoded, self._previous[:, None], self._hidden
+        )
+        return logits[:, 0]
+
+    def extend(self, parents: Tensor, tokens: Tensor) -> tuple[Tensor]:
+        self._previous = tokens
+        self._hidden = self._after[0][:, parents], self._after[1][:, parents]
+        return (self._log_attention[parents, 0].exp(),)
 
 
 def _signature(name: str, config: ModelConfig) -> Signature:

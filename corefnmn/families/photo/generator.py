@@ -5,14 +5,14 @@ It writes a layout in RPN. Each module's text is the run of the question's words
 Shapes: q questions, L words, S tokens, M modules (token M is END, and also the start), G its size.
 """
 
-from functools import cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from nmn_lang.compiler.masks import masks, transitions
+from corefnmn.parsing.prompts import Start
+from corefnmn.parsing.search import search
 from nmn_lang.signatures import BUILT_IN, Signature, lookup
 
 _NUMBERS = tuple(filter(None, (lookup(str(number)) for number in range(11))))
@@ -85,31 +85,19 @@ class SpanGenerator(nn.Module):
         """Along a given program: the logits of its tokens [q, S, M + 1] and words [q, S, L]."""
         previous = torch.cat([torch.full_like(tokens[:, :1], END), tokens[:, :-1]], 1)
         previous_spans = torch.cat([torch.zeros_like(spans[:, :1]), spans[:, :-1]], 1)
-        logits, states, _ = self._steps(encoded, previous, previous_spans, None)
+        logits, states, _ = self.steps(encoded, previous, previous_spans, None)
         return logits, self.choosing(encoded, states + self.current(tokens))
 
-    def generate(self, encoded: Encoded) -> Generated:
-        """Greedily, under the type masks, so that every output compiles."""
-        allowed, following = (table.to(encoded.states.device) for table in _automaton())
-        state = encoded.is_word.new_zeros(len(encoded.states), dtype=torch.long)
-        token, span = state + END, torch.zeros_like(encoded.is_word)
-        probability, hidden, steps = torch.ones_like(encoded.summary[:, 0]), None, []
-        for position in range(MAX_MODULES + 1):
-            has_ended = (token == END) & (position > 0)
-            logits, states, hidden = self._steps(encoded, token[:, None], span[:, None], hidden)
-            chances = logits[:, 0].softmax(1).masked_fill(~allowed[position, state], -1)
-            chance, token = chances.max(1)
-            token = token.masked_fill(has_ended, END)
-            probability = probability * chance.masked_fill(has_ended, 1)
-            scores = self.choosing(encoded, states + self.current(token[:, None]))[:, 0]
-            state, span = following[state, token], _best_span(scores)
-            steps.append((token, scores.sigmoid(), span))
-            if (token == END).all():
-                break
-        tokens, attention, spans = (torch.stack(column, 1) for column in zip(*steps, strict=True))
-        return Generated(tokens, attention, spans, probability)
+    def generate(self, encoded: Encoded, width: int = 1) -> Generated:
+        """A row for each of a question's `width` likeliest layouts. Every one compiles."""
+        start = torch.full_like(encoded.is_word[:, 0], Start.LATER_ROUND, dtype=torch.long)
+        repeated = Encoded(*(part.repeat_interleave(width, 0) for part in encoded))
+        tokens, log_probability, (attention, spans) = search(
+            _Decoding(self, repeated), MODULES, start, limit=MAX_MODULES, width=width
+        )
+        return Generated(tokens, attention, spans, log_probability.exp())
 
-    def _steps(
+    def steps(
         self, encoded: Encoded, tokens: Tensor, spans: Tensor, hidden: tuple[Tensor, Tensor] | None
     ) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor]]:
         """The decoder reads each token with the words that it took, and predicts the next."""
@@ -120,6 +108,30 @@ class SpanGenerator(nn.Module):
         return self.token(torch.cat([read, states], 2)), states, after  # eq. 9
 
 
+class _Decoding:
+    """The generator as a `Decoder` for the search. It keeps each token's attention and span."""
+
+    def __init__(self, generator: SpanGenerator, encoded: Encoded) -> None:
+        self._generator, self._encoded = generator, encoded
+        self._token = torch.full_like(encoded.is_word[:, :1], END, dtype=torch.long)
+        self._span = torch.zeros_like(encoded.is_word)
+        self._hidden: tuple[Tensor, Tensor] | None = None
+
+    def next_logits(self) -> Tensor:
+        logits, self._states, self._after = self._generator.steps(
+            self._encoded, self._token, self._span[:, None], self._hidden
+        )
+        return logits[:, 0]
+
+    def extend(self, parents: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        self._token = tokens[:, None]
+        self._hidden = self._after[0][:, parents], self._after[1][:, parents]
+        queries = self._states[parents] + self._generator.current(self._token)
+        scores = self._generator.choosing(self._encoded, queries)[:, 0]
+        self._span = _best_span(scores)
+        return scores.sigmoid(), self._span
+
+
 def _best_span(logits: Tensor) -> Tensor:  # [q, L] -> [q, L] bool
     """The run of words whose logits have the largest sum. It is empty if all are negative."""
     sums = nn.functional.pad(logits.clamp(min=-100).cumsum(1), (1, 0))
@@ -127,10 +139,3 @@ def _best_span(logits: Tensor) -> Tensor:  # [q, L] -> [q, L] bool
     end = (sums - lowest).argmax(1, keepdim=True)
     places = torch.arange(logits.shape[1], device=logits.device)
     return (starts.gather(1, end) <= places) & (places < end)
-
-
-@cache
-def _automaton() -> tuple[Tensor, Tensor]:
-    """The masks [position, state, token], and the next states [state, token]."""
-    following = [[s or 0 for s in row] for row in transitions(MODULES, MAX_MODULES, "context")]
-    return torch.tensor(masks(MODULES, MAX_MODULES, "context", pool=True)), torch.tensor(following)
