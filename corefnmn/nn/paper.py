@@ -45,11 +45,17 @@ def _unit(squared_length: Tensor) -> Tensor:
     return _UNIT_GAIN * (squared_length + 1).rsqrt()
 
 
+def _padded_with(value: float, a: Tensor, calls: Calls) -> Tensor:
+    """Maps or scores [n, N], with `value` where an image has fewer regions than N."""
+    valid = calls.images.valid
+    return a if valid is None else a.where(valid.index_select(0, calls.image), value)
+
+
 def _attend(calls: Calls, z: Tensor, conv2: nn.Linear) -> Tensor:
     """softmax(conv2(norm_L2(cells ⊙ z))) for [B, N, H] and [n, H]. The product is never made."""
     cells, squares = calls.projected
     scores = calls.dot(cells, z * conv2.weight) * _unit(calls.dot(squares, z.square()))
-    return scores.softmax(1)
+    return _padded_with(-torch.inf, scores, calls).softmax(1)
 
 
 class Find(nn.Module):
@@ -140,7 +146,7 @@ class Not(nn.Module):
     """Which digits are not red? y = norm_L1(1 - a / max(a))."""
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:
-        return _l1(1 - a / a.amax(1, keepdim=True).clamp(min=_TINY))
+        return _l1(_padded_with(0, 1 - a / a.amax(1, keepdim=True).clamp(min=_TINY), calls))
 
 
 class And(nn.Module):
@@ -165,8 +171,9 @@ class Exist(nn.Module):
         self.out = nn.Linear(3, config.hidden_size)
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, C]
+        least = _padded_with(1, a, calls).amin(1)
         context: Tensor = self.out(
-            torch.stack([_MIN_GAIN * a.amin(1), a.mean(1), _MAX_GAIN * a.amax(1)], 1)
+            torch.stack([_MIN_GAIN * least, a.mean(1), _MAX_GAIN * a.amax(1)], 1)
         )
         return context
 
@@ -179,7 +186,8 @@ class Count(nn.Module):
         self.out = nn.Linear(config.positions + 2, config.hidden_size)
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, C]
-        extremes = torch.stack([_MAX_GAIN * a.amax(1), _MIN_GAIN * a.amin(1)], 1)
+        least = _padded_with(1, a, calls).amin(1)
+        extremes = torch.stack([_MAX_GAIN * a.amax(1), _MIN_GAIN * least], 1)
         context: Tensor = self.out(torch.cat([a, extremes], 1))
         return context
 

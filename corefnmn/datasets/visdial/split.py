@@ -46,6 +46,7 @@ class FeatureBatch(NamedTuple):
 
     features: Tensor  # [B, N, D] float16
     boxes: Tensor | None
+    valid: Tensor | None = None  # [B, N], if images differ in their number of regions
 
 
 class VisDial:
@@ -185,12 +186,14 @@ class VisDial:
     def image_features(self, image_ids: Index) -> tuple[FeatureBatch, Index]:
         """The features of the distinct images among these, and each id's row in them."""
         distinct, places = np.unique(image_ids, return_inverse=True)
-        features, boxes = torch.zeros(len(distinct), BLANK_GRID[1], 1, dtype=torch.half), None
-        if self.features is not None:
-            features = torch.from_numpy(self.features.read(distinct.tolist()))
-            found = None if self.features.grid else self.features.boxes(distinct.tolist())
-            boxes = None if found is None else torch.from_numpy(found)
-        return FeatureBatch(features, boxes), places.reshape(image_ids.shape)
+        if (stored := self.features) is None:
+            batch = FeatureBatch(torch.zeros(len(distinct), BLANK_GRID[1], 1).half(), None)
+        else:
+            ids = distinct.tolist()
+            regions = None if stored.grid else stored.boxes(ids), stored.valid(ids)
+            boxes, valid = (None if part is None else torch.from_numpy(part) for part in regions)
+            batch = FeatureBatch(torch.from_numpy(stored.read(ids)), boxes, valid)
+        return batch, places.reshape(image_ids.shape)
 
     def layouts(self, lines: Lines) -> list[Node]:
         """Each line's labelled program, without its texts."""

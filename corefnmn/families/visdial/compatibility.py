@@ -30,6 +30,8 @@ def modules_in(split: VisDial, config: ModelConfig) -> set[str]:
 
 def require_fit(network: VisDialNetwork, split: VisDial) -> None:
     """Check that the split's features fit the network, then give the split its lexicon."""
+    if split.features is not None:
+        split.features.pad_to(network.config.positions)
     expected, found = network.config, replace(network.config, **feature_settings(split))
     misfit = f"the features of {split.path} do not fit the model"
     if _shape(expected) != _shape(found):

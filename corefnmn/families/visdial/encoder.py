@@ -41,10 +41,14 @@ class FeatureEncoder(Encoder):
         features = torch.cat([backbone(some) for some in torch.split(pixels, _PHOTOS_AT_ONCE)])
         return self.stored(features.flatten(1, 2).half())  # rounded as in the file
 
-    def stored(self, features: Tensor, boxes: Tensor | None = None) -> Images:
+    def stored(
+        self, features: Tensor, boxes: Tensor | None = None, valid: Tensor | None = None
+    ) -> Images:
         """x_vis from precomputed features [B, N, D - 4]. Only regions need their `boxes`."""
         if boxes is None:
             boxes = self.boxes if self._config.regions is None else features.new_ones(1, 1, BOX) / 2
         features, boxes = features.to(self.boxes.dtype), boxes.to(self.boxes.dtype)
         places = (_BOX_GAIN * (boxes - 0.5)).expand(*features.shape[:2], BOX)
-        return Images(torch.cat([layer_norm(features, features.shape[2:]), places], 2), boxes)
+        return Images(
+            torch.cat([layer_norm(features, features.shape[2:]), places], 2), boxes, valid
+        )

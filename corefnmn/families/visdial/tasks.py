@@ -41,6 +41,8 @@ def build_task(request: TrainingRequest) -> TrainingTask:
         raise NmnError("VisDial takes no --grid or --encoder: its feature files settle both")
     settings = request.settings(PRESETS, default="small")
     train, recipe = VisDial(data, "train"), replace(settings.training, cuda_graph=False)
+    if old and train.features is not None:
+        train.features.pad_to(old.config.positions)
     config = _fitted(settings.model, train, old)
     vocabulary = old.vocabulary if old else _vocabulary(train, recipe)  # new words stay unknown
     network = initialization.build(

@@ -14,6 +14,9 @@ from nmn_lang.errors import NmnError
 class FeatureFiles:
     """Several feature files, read as one table by image id.
 
+    In *adaptive* files, images differ in their number of regions. Each is then padded with zeros to
+    `positions`, and `valid` tells regions from padding.
+
     It may be forked or pickled: each process opens the files for itself.
     """
 
@@ -25,7 +28,8 @@ class FeatureFiles:
         first = self._shards[0]
         for shard in self._shards[1:]:
             _refuse_mismatch(first, shard)
-        self.dim, self.positions = first.dim, first.positions
+        self.dim, self.is_adaptive = first.dim, first.is_adaptive
+        self.positions = max(shard.positions for shard in self._shards)
         self.grid = first.grid  # (H, W), or None for regions
         self.backbone, self.image_size = first.backbone, first.image_size  # None in others' files
         self.weights = first.weights  # the backbone's `weights`, a hash
@@ -40,17 +44,32 @@ class FeatureFiles:
     def read(self, image_ids: Iterable[int]) -> NDArray[np.float16]:
         """The images' features, [B, positions, dim]. A grid's positions go row by row."""
         places = self._locate(image_ids)
-        found = np.empty((len(places), self.positions, self.dim), np.float16)
+        found = np.zeros((len(places), self.positions, self.dim), np.float16)
         for index, (shard, row) in enumerate(places):
-            found[index] = shard.features(row)
+            found[index, : shard.count(row)] = shard.features(row)
         return found
 
     def boxes(self, image_ids: Iterable[int]) -> NDArray[np.float32] | None:
         """The images' boxes, [B, positions, 4]: x0, y0, x1, y1 as fractions. None without boxes."""
         if not all(shard.has_boxes for shard in self._shards):
             return None
-        found = [shard.boxes(row) for shard, row in self._locate(image_ids)]
-        return np.array(found, np.float32).reshape(-1, self.positions, 4)
+        places = self._locate(image_ids)
+        found = np.zeros((len(places), self.positions, 4), np.float32)
+        for index, (shard, row) in enumerate(places):
+            found[index, : shard.count(row)] = shard.boxes(row)
+        return found
+
+    def valid(self, image_ids: Iterable[int]) -> NDArray[np.bool_] | None:
+        """[B, positions], false where a position is padding. None unless the files are adaptive."""
+        if not self.is_adaptive:
+            return None
+        counts = np.array([shard.count(row) for shard, row in self._locate(image_ids)], np.int64)
+        return np.arange(self.positions) < counts[:, None]
+
+    def pad_to(self, positions: int) -> None:
+        """Give adaptive files' images at least so many positions, as a trained model expects."""
+        if self.is_adaptive:
+            self.positions = max(self.positions, positions)
 
     def _build_index(self) -> None:
         """Sort the ids of all files, note each one's file and row, and refuse a repeated id."""
@@ -93,11 +112,14 @@ def _refuse_mismatch(one: Shard, other: Shard) -> None:
 def _signature(shard: Shard) -> tuple[object, ...]:
     """What must be equal in files that are read together."""
     has_boxes = shard.has_boxes and not shard.grid
-    return shard.grid, shard.positions, shard.dim, shard.weights, shard.image_size, has_boxes
+    positions = None if shard.is_adaptive else shard.positions
+    return shard.grid, positions, shard.dim, shard.weights, shard.image_size, has_boxes
 
 
 def _described(shard: Shard) -> str:
     places = "{}x{} grids".format(*shard.grid) if shard.grid else f"{shard.positions} regions"
+    if shard.is_adaptive:
+        places = f"up to {places}"
     if shard.has_boxes and not shard.grid:
         places += " with boxes"
     origin = f" from {shard.backbone} (weights {shard.weights}) at {shard.image_size} pixels"

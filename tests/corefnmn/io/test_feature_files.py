@@ -1,6 +1,9 @@
+import json
 import multiprocessing
+import os
 import pickle
 import tracemalloc
+from collections import OrderedDict
 
 import h5py
 import numpy as np
@@ -145,3 +148,75 @@ def test_regions_with_boxes_do_not_go_with_regions_without(put):
     other = put({"features": REGIONS[:1], "image_id": [1], "boxes": np.zeros((1, 2, 4))}, "g.h5")
     with pytest.raises(NmnError, match="the other 2 regions with boxes"):
         FeatureFiles([put(PLAIN), other])
+
+
+PIXELS = np.array([[[0, 0, 50, 20], [10, 5, 100, 40]]] * 3, np.float32)
+FRACTIONS = PIXELS / [200, 80, 200, 80]
+ROWS = {30: 0, 10: 1, 20: 2}
+PYTHON_2 = b"(dp0\nS'30'\np1\nI0\nsI10\nI1\nsL20L\nI2\ns."
+
+
+@pytest.mark.parametrize(
+    ("name", "table"),
+    [
+        ("val36_imgid2idx.pkl", pickle.dumps(ROWS)),
+        ("val36_imgid2idx.pkl", pickle.dumps(OrderedDict(ROWS))),
+        ("val36_imgid2idx.pkl", PYTHON_2),
+        ("val36_imgid2idx.json", json.dumps({"30": 0, "COCO_val2014_010.jpg": 1, 20: 2}).encode()),
+    ],
+)
+def test_bottom_up_files_take_their_ids_from_the_table_beside_them(put, name, table):
+    spatial = np.concatenate([FRACTIONS, FRACTIONS[..., 2:] - FRACTIONS[..., :2]], 2)
+    datasets = {"image_features": REGIONS, "image_bb": PIXELS, "spatial_features": spatial}
+    path = put(datasets, "val36.hdf5")
+    path.with_name(name).write_bytes(table)
+    found = FeatureFiles([path])
+    assert (found.read([20, 30, 10]) == REGIONS[[2, 0, 1]]).all()
+    np.testing.assert_allclose(found.boxes([10]), FRACTIONS[:1])
+    assert found.valid([10]) is None
+
+
+def test_adaptive_regions_are_padded_to_the_most_of_any_file(put):
+    flat = {"image_features": REGIONS.reshape(6, 5), "image_bb": FRACTIONS.reshape(6, 4)}
+    one = put(flat | {"pos_boxes": [[0, 1], [1, 3], [0, 0]]}, "train_btmup_f.hdf5")
+    one.with_name("train_imgid2idx.pkl").write_bytes(pickle.dumps(ROWS))
+    other = put(flat | {"pos_boxes": [[3, 6]], "image_id": [7]})
+    found = FeatureFiles([one, other])
+    assert (found.positions, found.grid, found.image_ids.tolist()) == (3, None, [7, 10, 30])
+    valid = found.valid([30, 10, 7])
+    assert valid.sum(1).tolist() == [1, 2, 3]
+    for padded, whole in zip((found.read, found.boxes), flat.values(), strict=True):
+        np.testing.assert_allclose(padded([30, 10, 7])[valid], whole)
+        assert not padded([30, 10, 7])[~valid].any()
+    found.pad_to(5)
+    assert found.read([7]).shape == (1, 5, 5)
+    with pytest.raises(NmnError, match=r"row 1 of pos_boxes is \[1, 7\]"):
+        FeatureFiles([put(flat | {"pos_boxes": [[0, 1], [1, 7]], "image_id": [1, 2]}, "g.h5")])
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (pickle.dumps({1: 3}), "gives image 1 the row 3"),
+        (pickle.dumps({1: 0, 2: 0}), "images 1 and 2 the same row"),
+        (pickle.dumps({"cat": 0}), "'cat' is no image id"),
+        (pickle.dumps({1, 2, 3}), "must map each image's id"),
+        (pickle.dumps(ROWS)[:-5], "truncated or damaged"),
+    ],
+)
+def test_a_faulty_table_of_ids_is_refused_by_name(put, table, message):
+    path = put({"image_features": REGIONS})
+    path.with_name("f_imgid2idx.pkl").write_bytes(table)
+    with pytest.raises(NmnError, match=rf"f_imgid2idx\.pkl.*{message}"):
+        FeatureFiles([path])
+
+
+def test_a_pickled_table_runs_no_code(put, tmp_path):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    (tmp_path / "f_imgid2idx.pkl").write_bytes(pickle.dumps({1: MakesAFolder()}))
+    with pytest.raises(NmnError, match="mkdir, and loading never runs code"):
+        FeatureFiles([put({"image_features": REGIONS})])
+    assert not (tmp_path / "made").exists()
