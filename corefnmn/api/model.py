@@ -23,6 +23,7 @@ from corefnmn.inference.encoded_images import AnyImage, EncodedImage, encode, ma
 from corefnmn.inference.execution import run_states
 from corefnmn.inference.intervention import Maps
 from corefnmn.inference.network import Network
+from corefnmn.inference.runners_up import checked_top
 from corefnmn.inference.state import DialogState
 from corefnmn.io import files
 from corefnmn.io.formats import errors_at
@@ -113,30 +114,46 @@ class Model(nn.Module):
 
         return map_images(self.network, [pair[0] for pair in given], run)
 
-    def ask(self, questions: Questions, image: AnyImage, *, caption: str | None = None) -> Result:
-        """Hold one dialog in English: predict each question's program, and run just that."""
-        return next(self.ask_many(questions, [image], caption=caption))
+    def ask(
+        self, questions: Questions, image: AnyImage, *, caption: str | None = None, top: int = 1
+    ) -> Result:
+        """Hold one dialog in English: predict each question's program, and run just that.
+
+        With `top` over 1, each round's `runners_up` has up to `top - 1` more programs and answers.
+        """
+        return next(self.ask_many(questions, [image], caption=caption, top=top))
 
     def ask_many(
-        self, questions: Questions, images: Iterable[AnyImage], *, caption: str | None = None
+        self,
+        questions: Questions,
+        images: Iterable[AnyImage],
+        *,
+        caption: str | None = None,
+        top: int = 1,
     ) -> Iterator[Result]:
         """One dialog about each image in order. They are read and run in batches, on demand."""
-        asked, parser = _checked(questions), self._build_parser()
+        asked, top, parser = _checked(questions), checked_top(top), self._build_parser()
         start = asking.opening(self.network, parser, caption)
         return (
             result
             for batch in encode(self.network, _several(images, "ask"))
-            for result in asking.ask_batch(parser, list(map(start, batch)), [asked] * len(batch))
+            for result in asking.ask_batch(
+                parser, list(map(start, batch)), [asked] * len(batch), top
+            )
         )
 
     def ask_batch(
-        self, pairs: Iterable[tuple[AnyImage, Questions] | tuple[AnyImage, Questions, str | None]]
+        self,
+        pairs: Iterable[tuple[AnyImage, Questions] | tuple[AnyImage, Questions, str | None]],
+        *,
+        top: int = 1,
     ) -> list[Result]:
         """A dialog for each (image, questions) or (image, questions, caption), in batches.
 
         An image that repeats is encoded once.
         """
         given = _tuples(pairs, "ask_batch takes (image, questions) pairs", longest=3)
+        checked_top(top)
         parser, asked, starts = self._build_parser(), [], []
         for place, (_, questions, *caption) in enumerate(given):
             with errors_at(f"pair {place}"):
@@ -145,7 +162,7 @@ class Model(nn.Module):
 
         def ask(batch: dict[int, EncodedImage]) -> list[Result]:
             states = [starts[place](image) for place, image in batch.items()]
-            return asking.ask_batch(parser, states, [asked[place] for place in batch])
+            return asking.ask_batch(parser, states, [asked[place] for place in batch], top)
 
         return map_images(self.network, [pair[0] for pair in given], ask)
 

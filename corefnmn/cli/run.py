@@ -82,6 +82,12 @@ def ask(
     ],
     images: Images,
     caption: Caption = None,
+    top: Annotated[
+        int,
+        typer.Option(
+            "--top", metavar="N", min=1, help="Also show the runners-up among N programs."
+        ),
+    ] = 1,
     model: options.ModelName = "digits",
     device: options.Device = "auto",
     as_json: options.Json = False,
@@ -107,7 +113,7 @@ def ask(
     _show(
         loaded,
         images,
-        partial(loaded.ask_many, questions, caption=caption),
+        partial(loaded.ask_many, questions, caption=caption, top=top),
         as_json=as_json,
         trace=trace,
     )

@@ -107,6 +107,25 @@ class Step:
         return step
 
 
+@dataclass(frozen=True)
+class RunnerUp:
+    """Another program for a question, with the answer that it gives at that point of the dialog."""
+
+    program: str
+    probability: float  # the generator's, as in `Round.program_confidence`
+    answer: str | None
+    confidence: float | None
+
+    def to_json(self) -> dict[str, Any]:
+        """The probability is rounded to significant digits, since it is often tiny."""
+        return {
+            "program": self.program,
+            "probability": float(f"{self.probability:.{_DECIMALS}g}"),
+            "answer": self.answer,
+            "confidence": _rounded(self.confidence),
+        }
+
+
 @dataclass(frozen=True, eq=False)
 class Round:
     """A round, a peek, the caption, or a question that was not read. Only a round has an answer."""
@@ -122,6 +141,7 @@ class Round:
     program_confidence: float | None = None  # the generator's, in its reading; rules have none
     _answers: Sequence[str] = field(default=(), repr=False)
     _chances: NDArray[np.float32] | None = field(default=None, repr=False)
+    runners_up: tuple[RunnerUp, ...] | None = field(default=None, repr=False)  # if `top` is over 1
 
     @property
     def distribution(self) -> dict[str, float]:
@@ -130,6 +150,7 @@ class Round:
 
     def to_json(self) -> dict[str, Any]:
         asked = {"question": self.question, "program_confidence": _rounded(self.program_confidence)}
+        others = [other.to_json() for other in self.runners_up or ()]
         return {
             "round": self.number,
             **({} if self.question is None else asked),
@@ -137,6 +158,7 @@ class Round:
             "answer": self.answer,
             "confidence": _rounded(self.confidence),
             **({} if self.count is None else {"count": self.count}),
+            **({} if self.runners_up is None else {"runners_up": others}),
             "steps": [step.to_json() for step in self.steps],
         }
 

@@ -11,6 +11,7 @@ from corefnmn.inference.dialog_loop import Answers, run_dialogs
 from corefnmn.inference.encoded_images import EncodedImage
 from corefnmn.inference.execution import run_states
 from corefnmn.inference.network import Network
+from corefnmn.inference.runners_up import with_runners_up
 from corefnmn.inference.state import DialogState, bind_parsed
 from corefnmn.inference.word_attention import with_words
 from corefnmn.parsing.interface import QuestionParser, Utterance
@@ -21,14 +22,14 @@ Parser = QuestionParser[Any, Any]
 
 
 def ask_batch(
-    parser: Parser, states: Sequence[DialogState], questions: Sequence[Sequence[str]]
+    parser: Parser, states: Sequence[DialogState], questions: Sequence[Sequence[str]], top: int = 1
 ) -> list[Result]:
     """Hold whole dialogs. Each state is a new one, but for a caption that has not been run."""
-    return [result for _, result in continue_dialogs(parser, states, questions)]
+    return [result for _, result in continue_dialogs(parser, states, questions, top)]
 
 
 def continue_dialogs(
-    parser: Parser, states: Sequence[DialogState], questions: Sequence[Sequence[str]]
+    parser: Parser, states: Sequence[DialogState], questions: Sequence[Sequence[str]], top: int = 1
 ) -> list[tuple[DialogState, Result]]:
     """Ask each dialog its questions. Gives its next state, and the result of what is new."""
     outcomes: dict[int, tuple[DialogState, Result]] = {}
@@ -42,10 +43,14 @@ def continue_dialogs(
 
     histories = [state.history(parser) for state in states]
     parsed = run_dialogs(parser, questions, histories, execute)
-    return [
-        (outcomes[row][0], with_words(outcomes[row][1], [*state.pending_utterances, *parsed[row]]))
-        for row, state in enumerate(states)
-    ]
+    continued = []
+    for row, state in enumerate(states):
+        after, result = outcomes[row]
+        result = with_words(result, [*state.pending_utterances, *parsed[row]])
+        if top > 1:
+            result = with_runners_up(parser, state, parsed[row], result, top)
+        continued.append((after, result))
+    return continued
 
 
 def run_pending(state: DialogState) -> tuple[DialogState, Result]:

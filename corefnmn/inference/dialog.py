@@ -8,6 +8,7 @@ from corefnmn.core.results import Result
 from corefnmn.inference import asking, intervention
 from corefnmn.inference.encoded_images import EncodedImage
 from corefnmn.inference.intervention import Maps
+from corefnmn.inference.runners_up import checked_top
 from corefnmn.inference.state import DialogState
 from corefnmn.parsing.interface import Utterance
 from corefnmn.text.lexicon import checked_words
@@ -50,14 +51,16 @@ class Dialog:
         """Run more statements, and return their result. An error leaves the dialog as it was."""
         return self._add(program)
 
-    def ask(self, question: str) -> Result:
-        """Predict a question's program and run it.
+    def ask(self, question: str, *, top: int = 1) -> Result:
+        """Predict a question's program and run it. `top` is as in `Model.ask`.
 
         A question that cannot be read has no answer and a warning, and leaves the dialog as it was.
         """
         now, parser = self._snapshots[-1], self._build_parser()
         checked_words(question)
-        ((state, result),) = asking.continue_dialogs(parser, [now.state], [[question]])
+        ((state, result),) = asking.continue_dialogs(
+            parser, [now.state], [[question]], checked_top(top)
+        )
         if state is not now.state:
             utterance = state.utterances[max(state.utterances)]
             self._snapshots.append(now.followed_by(utterance, state, result))

@@ -12,7 +12,7 @@ from corefnmn.core.sentences import Sentence
 from corefnmn.core.sketch import FOLLOW_UPS, Sketch
 from corefnmn.nn.modes import evaluating
 from corefnmn.parsing.follow_ups import has_an_inner_pronoun
-from corefnmn.parsing.generator import ProgramGenerator
+from corefnmn.parsing.generator import Decoded, ProgramGenerator
 from corefnmn.parsing.interface import QuestionParser, Utterance
 from corefnmn.parsing.layouts import layout_of, sketch_of
 from corefnmn.parsing.mentions import NO_MENTIONS, Mentions
@@ -85,6 +85,10 @@ class GeneratorParser(QuestionParser[History, Generated]):
     def _with_texts(self, decoded: Generated) -> Generated:
         """With its program, or else with the fault for which it is declined."""
 
+    def _as_reading(self, decoded: Generated, history: History) -> Generated:
+        """With its program, if it can have one, however unlikely."""
+        return self._with_texts(decoded)
+
     def empty_history(self) -> History:
         return History()
 
@@ -94,13 +98,18 @@ class GeneratorParser(QuestionParser[History, Generated]):
         cache = self._cache
         keys = [(q, h.has_pool, h.sentences) for q, h in zip(questions, histories, strict=True)]
         if new := [key for key in dict.fromkeys(keys) if key not in cache]:
-            prompts = [
-                Prompt(self.lexicon.ids(text), Start.LATER_ROUND if later else Start.FIRST_ROUND, h)
-                for text, later, h in new
-            ]
+            prompts = [self._prompt(*key) for key in new]
             decoded = list(self._decode([text for text, _, _ in new], prompts))
             cache.update(zip(new, self._with_warnings(decoded), strict=True))
         return [cache[key] for key in keys]
+
+    def readings(self, question: str, history: History, width: int) -> list[Generated]:
+        prompt = self._prompt(question, history.has_pool, history.sentences)
+        with evaluating(self.generator):
+            beam = self.generator.beam(self.generator.encode_prompts([prompt]), width)
+        rows = self._rows([question] * width, [prompt] * width, beam)
+        found = (self._as_reading(row, history) for row in rows if row.probability)
+        return [reading for reading in found if reading.program is not None]
 
     def parse_caption(self, caption: str) -> Generated:
         (parsed,) = self._decode([caption], [Prompt(self.lexicon.ids(caption), Start.CAPTION)])
@@ -115,16 +124,18 @@ class GeneratorParser(QuestionParser[History, Generated]):
             batch = slice(first, first + _BATCH)
             with evaluating(self.generator):
                 decoded = self.generator.decode(prompts[batch], masked=self._masked)
-            rows = zip(
-                texts[batch],
-                prompts[batch],
-                decoded.tokens.tolist(),
-                decoded.attention.float().cpu().numpy(),
-                decoded.probability.tolist(),
-                strict=True,
-            )
-            for row in rows:
-                yield self._with_texts(self._generated(*row))
+            yield from map(self._with_texts, self._rows(texts[batch], prompts[batch], decoded))
+
+    def _prompt(self, text: str, has_pool: bool, sentences: tuple[Sentence, ...]) -> Prompt:
+        start = Start.LATER_ROUND if has_pool else Start.FIRST_ROUND
+        return Prompt(self.lexicon.ids(text), start, sentences)
+
+    def _rows(
+        self, texts: list[str], prompts: list[Prompt], decoded: Decoded
+    ) -> Iterator[Generated]:
+        tokens, probability = decoded.tokens.tolist(), decoded.probability.tolist()
+        attention = decoded.attention.float().cpu().numpy()
+        return map(self._generated, texts, prompts, tokens, attention, probability)
 
     def _generated(
         self,

@@ -59,6 +59,12 @@ class QuestionParser(Protocol[History, Parsed]):
     def parse(self, questions: Sequence[str], histories: Sequence[History]) -> list[Parsed]:
         """Each question, as the round after its history. One that is declined has a warning."""
 
+    def readings(self, question: str, history: History, width: int) -> list[Parsed]:
+        """The programs that a search of this width finds for a question, the likeliest first.
+
+        They may repeat, and include ones that `parse` would decline. Each has its probability.
+        """
+
     def parse_caption(self, caption: str) -> Parsed:
         """Raises `NmnError` if it cannot, since all that follows may rest on the caption."""
 

@@ -57,16 +57,7 @@ class WordParser(GeneratorParser):
         self._in_dialog = lru_cache(maxsize=_CACHED)(self._completed)
 
     def parse(self, questions: Sequence[str], histories: Sequence[History]) -> list[Generated]:
-        results = []
-        for parsed, history in zip(super().parse(questions, histories), histories, strict=True):
-            new_words = parsed.refers_by & ~history.known
-            may_shift = parsed.program is not None and not history.is_plain
-            if parsed.follows_up or may_shift:
-                parsed = self._in_dialog(parsed, new_words, history.turns)
-            elif new_words:
-                parsed = self._in_dialog(parsed, new_words, ())
-            results.append(parsed)
-        return results
+        return list(map(self._after, super().parse(questions, histories), histories))
 
     def remember(
         self, history: History, turn: Generated | WrittenTurn, answer: str | None
@@ -91,7 +82,18 @@ class WordParser(GeneratorParser):
             True, sentences, known, (*history.turns[1 - _REMEMBERED :], latest), is_plain
         )
 
-    def _with_texts(self, decoded: Generated) -> Generated:
+    def _as_reading(self, decoded: Generated, history: History) -> Generated:
+        return self._after(self._with_texts(decoded, may_decline=False), history)
+
+    def _after(self, parsed: Generated, history: History) -> Generated:
+        """A question as it is read after this history."""
+        new_words = parsed.refers_by & ~history.known
+        may_shift = parsed.program is not None and not history.is_plain
+        if parsed.follows_up or may_shift:
+            return self._in_dialog(parsed, new_words, history.turns)
+        return self._in_dialog(parsed, new_words, ()) if new_words else parsed
+
+    def _with_texts(self, decoded: Generated, *, may_decline: bool = True) -> Generated:
         if self._is_soft:
             decoded = replace(decoded, program=decoded.layout, is_soft=True)
         if decoded.sketch is None or (self._is_soft and decoded.layout is None):
@@ -99,11 +101,11 @@ class WordParser(GeneratorParser):
         sketch = decoded.sketch.mapped(lambda call: self._with_text(call, decoded))
         calls = list(sketch.postorder())
         lacks_a_text = any(self._signatures[call.module].lacks(call.text) for call in calls)
-        if lacks_a_text or (decoded.probability or 0) < _LEAST_PROBABILITY:
+        if lacks_a_text or (may_decline and (decoded.probability or 0) < _LEAST_PROBABILITY):
             return replace(decoded, fault="no program fits it")
         words = self.lexicon.shown_words(decoded.text)
         explanation = Explanation(words, sketch, self.lexicon, is_caption=decoded.is_caption)
-        if unused := explanation.unused_word():
+        if may_decline and (unused := explanation.unused_word()):
             return replace(decoded, fault=f"the likeliest program makes no use of '{unused}'")
 
         has_pool, doubt = decoded.prompt.start is Start.LATER_ROUND, None

@@ -55,6 +55,7 @@ def show(result: Result, *, first: bool = True, titled: bool = True) -> None:
             answer = (printable(round_.answer), "bold green")
             confidence = f"  (confidence {round_.confidence:.2f})"
             lines.append(Text.assemble(_INDENT, "answer: ", answer, confidence))
+        lines += _runners_up(round_)
     console.print(Text("\n").join(lines if titled else lines[2:]))
 
 
@@ -67,6 +68,27 @@ def _heading(round_: Round) -> list[Text]:
         return [asked, Text(_INDENT + printable(round_.program), "bold")]
     *lets, statement = map(printable, round_.program.split("\n"))
     return [*map(Text, lets), Text.assemble((f"{label}: ", "cyan"), (statement, "bold"))]
+
+
+def _runners_up(round_: Round) -> list[Text]:
+    """The likeliest programs with their probabilities and answers, if they were asked for."""
+    if round_.runners_up is None:
+        return []
+    rows = [(other.probability, other.program, other.answer) for other in round_.runners_up]
+    if not rows:
+        return [Text(f"{_INDENT}no runners-up: the search found no other program", "dim")]
+    own = round_.program_confidence
+    against = "" if own is None else f", against {own:.2g} for the program above"
+    return [
+        Text(f"{_INDENT}runners-up, by probability{against}:", "dim"),
+        *(
+            Text.assemble(
+                f"{2 * _INDENT}{probability:<8.2g} {printable(program)}{_GAP}answer: ",
+                (printable(answer or ""), "green"),
+            )
+            for probability, program, answer in rows
+        ),
+    ]
 
 
 def _inner_answers(round_: Round) -> list[Text]:

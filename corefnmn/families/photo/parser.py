@@ -1,7 +1,8 @@
 """English to programs, by the learned generator. Every English question gets one."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -52,8 +53,20 @@ class PhotoParser(QuestionParser[History, Utterance]):
     def parse(self, questions: Sequence[str], histories: Sequence[History]) -> list[Utterance]:
         with evaluating(self._reader):
             asked = list(map(self._words_to_read, questions, histories))
-            self._generate([words for words in asked if words and words not in self._generated])
+            if new := [words for words in asked if words and words not in self._generated]:
+                self._reader.vectors(list(map(" ".join, new)))  # as a batch, for the prior
+                self._generated.update(zip(new, self._generate(new), strict=True))
             return list(map(self._utterance, questions, asked, histories))
+
+    def readings(self, question: str, history: History, width: int) -> list[Utterance]:
+        """Only layouts that need no mending, since the generator gave no other a probability."""
+        (parsed,) = self.parse([question], [history])
+        if parsed.program is None:
+            return []
+        with evaluating(self._reader):
+            beam = list(self._generate([parsed.words], width))
+        found = (_as_utterance(question, parsed.words, row, history) for row in beam)
+        return [reading for reading in found if reading.probability]
 
     def parse_caption(self, caption: str) -> Utterance:
         words = split(caption)
@@ -94,12 +107,11 @@ class PhotoParser(QuestionParser[History, Utterance]):
             return (follow_ups.completed(new, previous, things) or words)[:MAX_WORDS]
         return words[:MAX_WORDS]
 
-    def _generate(self, sentences: list[Words]) -> None:
-        if not sentences:
-            return
-        self._reader.vectors([" ".join(words) for words in sentences])  # as a batch, for the prior
-        generated = self._reader.nets.generator.generate(self._reader.encode_words(sentences))
-        for words, *row in zip(sentences, *(part.cpu() for part in generated), strict=True):
+    def _generate(self, sentences: list[Words], width: int = 1) -> Iterator[_Generated]:
+        """Each sentence's `width` likeliest layouts."""
+        beam = self._reader.nets.generator.generate(self._reader.encode_words(sentences), width)
+        repeated = (words for words in sentences for _ in range(width))
+        for words, *row in zip(repeated, *(part.cpu() for part in beam), strict=True):
             tokens, attention, spans, probability = row
             calls = [
                 (
@@ -110,7 +122,7 @@ class PhotoParser(QuestionParser[History, Utterance]):
                 if token != END
             ]
             weights = (attention * spans)[: len(calls), : len(words)].numpy()
-            self._generated[words] = _Generated(calls, weights, float(probability))
+            yield _Generated(calls, weights, float(probability))
 
     def _utterance(self, text: str, words: Words, history: History) -> Utterance:
         quoted = f'"{shortened(text.strip())}"'
@@ -125,18 +137,10 @@ class PhotoParser(QuestionParser[History, Utterance]):
                 attention=np.zeros((0, len(words)), np.float32),
                 warnings=(f"cannot answer {quoted}: {cause}",),
             )
-        generated = self._generated[words]
-        program = programs.build(generated.calls, words, history.known)
-        is_as_generated = programs.follows(program, generated.calls)
-        attention = _shares(generated.attention) if is_as_generated else _own_words(program, words)
-        return Utterance(
-            text=text,
-            program=program,
-            words=words,
-            attention=attention,
-            probability=generated.probability if is_as_generated else None,
-            warnings=tuple(f"{quoted}: {doubt}" for doubt in self._doubts(text, words, program)),
-        )
+        utterance = _as_utterance(text, words, self._generated[words], history)
+        assert utterance.program is not None
+        doubts = self._doubts(text, words, utterance.program)
+        return replace(utterance, warnings=tuple(f"{quoted}: {doubt}" for doubt in doubts))
 
     def _doubts(self, text: str, words: Words, program: Node) -> list[str]:
         doubts = []
@@ -159,6 +163,18 @@ class PhotoParser(QuestionParser[History, Utterance]):
         if word.isdecimal() or not self._english.isdisjoint({word, english.singular(word)}):
             return True
         return len(word) > 5 and self._reader.encoder.has_word(word)
+
+
+def _as_utterance(text: str, words: Words, generated: _Generated, history: History) -> Utterance:
+    program = programs.build(generated.calls, words, history.known)
+    is_as_generated = programs.follows(program, generated.calls)
+    return Utterance(
+        text=text,
+        program=program,
+        words=words,
+        attention=_shares(generated.attention) if is_as_generated else _own_words(program, words),
+        probability=generated.probability if is_as_generated else None,
+    )
 
 
 def _is_latin(word: str) -> bool:

@@ -183,6 +183,35 @@ def test_the_printed_programs_are_what_ran(case):
         np.testing.assert_allclose(one.attention, other.attention, atol=1e-5)
 
 
+def test_runners_up_are_other_programs_and_change_nothing(case):
+    model, dialog = case.model, case.model.dialog(IMAGES[0])
+    ranked = model.ask(case.questions, IMAGES[0], top=3).to_json()
+    in_turn = [dialog.ask(question, top=3).rounds[0] for question in case.questions]
+    assert_same(ranked["rounds"], in_turn)
+    others = [round_.pop("runners_up") for round_ in ranked["rounds"]]
+    assert_same(ranked, model.ask(case.questions, IMAGES[0]))
+    assert others[0]
+    for round_, found in zip(ranked["rounds"], others, strict=True):
+        assert (
+            len({round_["program"], *(other["program"] for other in found)}) == 1 + len(found) < 4
+        )
+        probabilities = [other["probability"] for other in found]
+        assert probabilities == sorted(probabilities, reverse=True)
+
+
+def test_a_runner_up_is_run_after_the_chosen_rounds(model, nmn):
+    questions = WORDS["classifier"][1:]
+    first, second = model.ask_batch([(IMAGES[0], questions)], top=3)[0].rounds
+    assert any("Refer" in other.program for other in second.runners_up)
+    shown = nmn("ask", *questions, "--image", IMAGES[0], "--top", 3).out
+    for other in second.runners_up:
+        assert other.answer == model.run(f"{first.program}; {other.program}", IMAGES[0]).answer
+        assert f"{other.program}   answer: {other.answer}" in shown
+    for top in (0, 21, 2.0):
+        with pytest.raises(NmnError, match="top is a whole number from 1 to 20"):
+            model.ask(questions, IMAGES[0], top=top)
+
+
 def test_a_seen_image_is_encoded_once(case, encodings):
     model, expected = case.model, case.model.run(case.program, IMAGES[0])
     seen = model.see(IMAGES[0])

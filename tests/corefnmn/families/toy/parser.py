@@ -21,6 +21,11 @@ class KeywordParser:
     def parse(self, questions, histories):
         return list(map(self._question, questions, histories))
 
+    def readings(self, question, history, width):
+        finds = (Find(word) for word in split(question) if word in SHADES)
+        programs = [ask(find) for find in finds for ask in (Count, Exist)]
+        return [self._utterance(question, p, probability=1 / len(programs)) for p in programs]
+
     def _question(self, text, has_pool):
         shade, ask = self._shade(text), Count if "many" in split(text) else Exist
         if shade or has_pool:
