@@ -10,15 +10,19 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from corefnmn.backbones import hub
 from corefnmn.backbones.backbone import statistics
+from corefnmn.backbones.layers import VisionAttention
+from corefnmn.backbones.precision import Precision, gains_by_bf16
 from corefnmn.backbones.pretrained import loading, pretrained
+from corefnmn.core.devices import CPU
 from corefnmn.io import files, weights
 from nmn_lang.errors import NmnError, shortened
 
+Pixels = NDArray[np.uint8]  # [height, width, 3]
 _TEXTS_AT_ONCE = 64
 _MOST_CACHED_TEXTS = 50_000
 
@@ -35,10 +39,9 @@ class PretrainedNetwork:
     tokenizer_files: ClassVar[tuple[str, ...]]
     tokenizer_options: ClassVar[dict[str, str]] = {}
     options: ClassVar[dict[str, bool]] = {}  # of its class
-    narrowable: ClassVar[tuple[str, ...]] = ()  # the parts that lose nothing by bfloat16
 
-    def __init__(self, name: str, *, bf16: bool = False) -> None:
-        """With `bf16` it multiplies in bfloat16, if the processor has that: 3 times as fast."""
+    def __init__(self, name: str, *, bf16: bool = False, device: torch.device = CPU) -> None:
+        """With `bf16` it multiplies in bfloat16, if the device has that: 3 times as fast."""
         transformers = hub.import_optional("transformers", "photo")
         config, label = hub.read_config(name, self.role), f"the {self.role} {name}"
         if (kind := str(config.get("model_type"))) not in self.kinds:
@@ -56,35 +59,37 @@ class PretrainedNetwork:
             self.net.requires_grad_(False)
             self.mean, self.std = statistics(folder, config)
             self.tokenizer(["a"], padding=True)  # some faults of a tokenizer show only in use
-        self.is_bf16 = bf16 and torch.cpu._is_avx512_bf16_supported()
-        for part in self.narrowable if self.is_bf16 else ():
-            _narrow(self.net.get_submodule(part))
+        self.device, self.is_bf16 = device, bf16 and gains_by_bf16(device)
+        self.precision = Precision(device, torch.bfloat16 if self.is_bf16 else torch.float32)
+        self.net.to(device)
+        self._prepare()
         stored = sorted(path.resolve() for path in folder.glob("model*.safetensors"))
         self._identity = [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in stored]
 
-    def autocast(self) -> torch.autocast:
-        """The context in which the `narrowable` parts must run."""
-        return torch.autocast(self.net.device.type, torch.bfloat16, enabled=self.is_bf16)
+    def _prepare(self) -> None:
+        """Make the layers that run in its `precision`."""
+
+    def _convert_vision(self, tower: Any, inputs: Sequence[str], output: str) -> None:
+        """Prepare a vision transformer, whose attention has linear layers of these names."""
+        for layer in tower.encoder.layers:
+            theirs = layer.self_attn
+            *first, last = map(theirs.get_submodule, (*inputs, output))
+            layer.self_attn = VisionAttention(first, last, theirs.num_heads, self.precision)
+        self.precision.convert(tower)
 
     def cached(self, key: bytes, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
-        """Tensors that depend only on this network's weights and `key`, kept on disk."""
-        identity = repr((self._identity, self.is_bf16)).encode()
+        """Tensors that depend only on `key` and on how this network computes, kept on disk."""
+        rounding = self.is_bf16 if self.device.type == "cpu" else (self.is_bf16, self.device.type)
+        identity = repr((self._identity, rounding)).encode()
         name = hashlib.sha256(identity + key).hexdigest()[:32]
         path = files.cache_folder("photo") / f"{name}.safetensors"
         with suppress(NmnError):  # a missing or damaged file is made again
             tensors = weights.read_tensors(path)[0]
-            return {name: tensor.to(self.net.device) for name, tensor in tensors.items()}
+            return {name: tensor.to(self.device) for name, tensor in tensors.items()}
         tensors = compute()
         with suppress(NmnError):  # without a cache it is only slower
             files.write(path, weights.as_bytes(tensors))
         return tensors
-
-
-def _narrow(part: nn.Module) -> None:
-    """Store the matrices in bfloat16, so that autocast need not convert them at each call."""
-    for layer in part.modules():
-        if isinstance(layer, nn.Linear):  # a new Parameter, since an embedding may share the old
-            layer.weight = nn.Parameter(layer.weight.bfloat16(), requires_grad=False)
 
 
 def image_pixels(image: Image.Image, network: PretrainedNetwork) -> Tensor:  # [1, 3, S, S]
@@ -92,14 +97,19 @@ def image_pixels(image: Image.Image, network: PretrainedNetwork) -> Tensor:  # [
     side = network.net.config.vision_config.image_size
     array = np.array(image.resize((side, side), Image.Resampling.BICUBIC))
     scaled = (torch.from_numpy(array) / 255 - network.mean) / network.std
-    return scaled.permute(2, 0, 1)[None].to(network.net.device)
+    return scaled.permute(2, 0, 1)[None].to(network.device)
+
+
+def batch_of(photos: Sequence[Pixels], network: PretrainedNetwork) -> Tensor:  # [n, 3, S, S]
+    """Photos of any sizes as one input of the network."""
+    return torch.cat([image_pixels(Image.fromarray(pixels), network) for pixels in photos])
 
 
 class TextEmbedder(PretrainedNetwork, ABC):
     """A pretrained network that gives each text one vector."""
 
-    def __init__(self, name: str, *, bf16: bool = False) -> None:
-        super().__init__(name, bf16=bf16)
+    def __init__(self, name: str, *, bf16: bool = False, device: torch.device = CPU) -> None:
+        super().__init__(name, bf16=bf16, device=device)
         self._text_vectors: dict[str, Tensor] = {}
 
     def embed_texts(self, texts: Sequence[str]) -> Tensor:
@@ -110,7 +120,7 @@ class TextEmbedder(PretrainedNetwork, ABC):
         for start in range(0, len(new), _TEXTS_AT_ONCE):
             batch = new[start : start + _TEXTS_AT_ONCE]
             self._text_vectors.update(zip(batch, normalize(self._encode(batch)).cpu(), strict=True))
-        return torch.stack([self._text_vectors[text] for text in texts]).to(self.net.device)
+        return torch.stack([self._text_vectors[text] for text in texts]).to(self.device)
 
     def embed_texts_cached(self, texts: Sequence[str]) -> Tensor:
         """Like `embed_texts`, with a cache on disk as well, for long lists that never change."""
@@ -125,7 +135,7 @@ class TextEmbedder(PretrainedNetwork, ABC):
         tokens = self.tokenizer(
             texts, padding=padding, truncation=True, max_length=length, return_tensors="pt"
         )
-        return tokens.to(self.net.device)
+        return tokens.to(self.device)
 
     @abstractmethod
     def _encode(self, texts: list[str]) -> Tensor:
@@ -140,7 +150,12 @@ class Detector(TextEmbedder):
     tokenizer_class = "CLIPTokenizer"
     tokenizer_files = ("vocab.json", "merges.txt")
     tokenizer_options: ClassVar = {"pad_token": "<|endoftext|>"}  # whatever the folder's files say
-    narrowable = ("owlvit.vision_model", "owlvit.text_model")
+
+    def _prepare(self) -> None:
+        if self.is_bf16:  # but for the heads, whose boxes and logits need float32
+            towers = self.net.owlvit
+            self._convert_vision(towers.vision_model, ("q_proj", "k_proj", "v_proj"), "out_proj")
+            self.precision.convert(towers.text_model)
 
     @property
     def size(self) -> int:
@@ -152,21 +167,23 @@ class Detector(TextEmbedder):
         texts = [f"a photo of a {noun}" for noun in nouns]
         return pad((self.embed_texts_cached if keep else self.embed_texts)(texts), (0, 1), value=1)
 
-    def detect(self, pixels: NDArray[np.uint8]) -> tuple[Tensor, Tensor]:
-        """Find an image's boxes: their features [boxes, size] and corners [boxes, 4], from 0 to 1.
+    def detect(self, *photos: Pixels) -> tuple[Tensor, Tensor]:
+        """Find boxes, photo after photo: their features [boxes, size] and corners [boxes, 4].
 
         The dot product of a box's features and a noun's query is the logit that it holds that noun.
+        Corners are from 0 to 1.
         """
-        with self.autocast():
-            grid = self.net.image_embedder(image_pixels(Image.fromarray(pixels), self))[0].float()
-        cells, head = grid.flatten(1, 2), self.net.class_head
-        centre, sides = self.net.box_predictor(cells, grid)[0].chunk(2, 1)
-        features = torch.cat([normalize(head.dense0(cells[0])), head.logit_shift(cells[0])], 1)
+        with self.precision.autocast():
+            grids = self.net.image_embedder(batch_of(photos, self))[0].float()
+        boxes = self.net.box_predictor(grids.flatten(1, 2), grids)
+        cells, head = grids.flatten(0, 2), self.net.class_head
+        centre, sides = boxes.flatten(0, 1).chunk(2, 1)
+        features = torch.cat([normalize(head.dense0(cells)), head.logit_shift(cells)], 1)
         corners = torch.cat([centre - sides / 2, centre + sides / 2], 1).clamp(0, 1)
-        return features * (head.elu(head.logit_scale(cells[0])) + 1), corners
+        return features * (head.elu(head.logit_scale(cells)) + 1), corners
 
     def _encode(self, texts: list[str]) -> Tensor:
-        with self.autocast():
+        with self.precision.autocast():
             states = self.net.owlvit.text_model(**self._tokenize(texts, "longest")).pooler_output
         vectors: Tensor = self.net.owlvit.text_projection(states.float())
         return vectors

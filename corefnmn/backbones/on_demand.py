@@ -12,11 +12,14 @@ Pretrained = TypeVar("Pretrained", bound=PretrainedNetwork)
 
 
 class OnDemand(nn.Module, Generic[Pretrained]):
-    """Loads the network when it is first needed. Nothing trains or saves it, but `to` moves it."""
+    """Loads the network when it is first needed. Nothing trains or saves it.
+
+    `load` takes the keyword `device`.
+    """
 
     marker: Tensor  # an empty buffer, on the model's device
 
-    def __init__(self, load: Callable[[], Pretrained]) -> None:
+    def __init__(self, load: Callable[..., Pretrained]) -> None:
         super().__init__()
         self._load, self._loaded = load, list[Pretrained]()
         self.register_buffer("marker", torch.empty(0), persistent=False)
@@ -28,14 +31,11 @@ class OnDemand(nn.Module, Generic[Pretrained]):
     def get(self) -> Pretrained:
         if not self._loaded:
             with torch.random.fork_rng(devices=[]):
-                network = self._load()
-            network.net.to(self.marker.device)
-            self._loaded.append(network)
+                self._loaded.append(self._load(device=self.marker.device))
         return self._loaded[0]
 
     def _apply(self, fn: Any, recurse: bool = True) -> Self:
-        """Only the device is passed on: the network has chosen its own precision."""
+        """On another device it is loaded anew, since the device decides its precision."""
         super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
-        for network in self._loaded:
-            network.net.to(self.marker.device)
+        self._loaded = [network for network in self._loaded if network.device == self.marker.device]
         return self

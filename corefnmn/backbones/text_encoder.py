@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from corefnmn.backbones.embedders import TextEmbedder
+from corefnmn.backbones.layers import FeedForward, SelfAttention, as_bias
 
 _LONGEST = 256  # tokens
 
@@ -20,7 +21,12 @@ class TextEncoder(TextEmbedder):
     tokenizer_class = "BertTokenizerFast"
     tokenizer_files = ("vocab.txt",)
     options: ClassVar = {"add_pooling_layer": False}
-    narrowable = ("encoder",)
+
+    def _prepare(self) -> None:
+        self._layers = [
+            (SelfAttention(layer.attention, self.precision), FeedForward(layer, self.precision))
+            for layer in self.net.encoder.layer
+        ]
 
     @property
     def size(self) -> int:
@@ -36,13 +42,8 @@ class TextEncoder(TextEmbedder):
         A word's state is the mean of its tokens'. Shorter sentences are padded with 0.
         """
         tokens = self._tokens([list(words) for words in sentences], is_split_into_words=True)
-        # The layers are called from here, since `output_hidden_states` makes a model unpicklable.
-        layers = [self.net.embeddings(input_ids=tokens.input_ids)]
-        mask = tokens.attention_mask[:, None, None].float().log()
-        with self.autocast():
-            for layer in self.net.encoder.layer:
-                layers.append(layer(layers[-1], mask))
-        states = torch.cat([layers[len(layers) // 2], layers[-1]], 2).float()
+        layers = self._states(tokens)
+        states = torch.cat([layers[len(layers) // 2], layers[-1]], 2)
         padding = max(map(len, sentences))
         word_of_token = [
             [padding if word is None else word for word in tokens.word_ids(row)]
@@ -54,10 +55,16 @@ class TextEncoder(TextEmbedder):
 
     def _encode(self, texts: list[str]) -> Tensor:
         tokens = self._tokens(texts)
-        with self.autocast():
-            states: Tensor = self.net(**tokens).last_hidden_state.float()
         is_token: Tensor = tokens.attention_mask[..., None]
-        return (states * is_token).sum(1)
+        return (self._states(tokens)[-1] * is_token).sum(1)
+
+    def _states(self, tokens: Any) -> list[Tensor]:
+        """The tokens' embeddings, and their states after each layer: each [n, tokens, size]."""
+        states = [self.net.embeddings(input_ids=tokens.input_ids)]
+        bias = as_bias(tokens.attention_mask[:, None, None], self.precision)
+        for attention, feed_forward in self._layers:
+            states.append(feed_forward(attention(states[-1], bias)[0]))
+        return states
 
     def _tokens(self, texts: Any, **options: bool) -> Any:
         tokens = self.tokenizer(
@@ -68,4 +75,4 @@ class TextEncoder(TextEmbedder):
             return_tensors="pt",
             **options,
         )
-        return tokens.to(self.net.device)
+        return tokens.to(self.device)

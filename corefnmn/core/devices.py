@@ -4,6 +4,8 @@ import torch
 
 from nmn_lang.errors import NmnError, shortened
 
+CPU = torch.device("cpu")
+
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
     """The device of this name, checked to exist. `auto` is CUDA if available, else the CPU."""

@@ -50,7 +50,7 @@ AnyImage = ImageLike | EncodedImage | Picture
 def encode(network: Network, images: Iterable[AnyImage]) -> Iterator[list[EncodedImage]]:
     """The images in order, a batch at a time. Those that are encoded already are passed on."""
     remaining = iter(images)
-    while batch := [_read(network, image) for image in islice(remaining, network.batch_size)]:
+    while batch := [_read(network, image) for image in islice(remaining, network.images_at_once)]:
         pictures = [item for item in batch if isinstance(item, Picture)]
         with evaluating(network):
             encodings = iter(network.encode_images(pictures) if pictures else ())

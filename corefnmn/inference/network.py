@@ -127,8 +127,8 @@ class Network(nn.Module, ABC):
 
     title: ClassVar[str]  # the family's name in messages
     format: ClassVar[str] = model_folder.FORMAT  # of its folder
-    # Images that are encoded, and programs that are run, at once. With 1, images differ in their
-    # positions, and only programs about the same image share a batch.
+    # Programs that are run at once. With 1, images differ in their positions, and only programs
+    # about the same image share a batch.
     batch_size = 64
     name = "untrained"  # or what it was loaded by
     encoder: nn.Module
@@ -191,6 +191,11 @@ class Network(nn.Module, ABC):
     @property
     def device(self) -> torch.device:
         return next(chain(self.parameters(), self.buffers())).device
+
+    @property
+    def images_at_once(self) -> int:
+        """The most that `encode_images` is given."""
+        return self.batch_size
 
     @property
     def module_names(self) -> set[str]:

@@ -1,16 +1,15 @@
-"""A photograph to its regions, by the detector, and to the VQA network's tokens."""
+"""Photographs to their regions, by the detector, and to the VQA network's tokens."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from corefnmn.backbones.embedders import Describer, Detector, PretrainedNetwork
+from corefnmn.backbones.embedders import Describer, Detector, Pixels, PretrainedNetwork
 from corefnmn.backbones.on_demand import OnDemand
 from corefnmn.families.photo import nouns, regions
 from corefnmn.families.photo.finding import Finder
@@ -19,13 +18,9 @@ from corefnmn.families.photo.settings import Settings
 from corefnmn.families.photo.steering import SteeredVqa
 from corefnmn.families.photo.vqa import Vqa
 
-Pixels = NDArray[np.uint8]
-
 
 class PhotoEncoder(nn.Module):
-    """Encodes a photograph as a `Scene`. Only the detector is loaded at once."""
-
-    queries: Tensor  # the detector's, for the listed nouns
+    """Encodes photographs as `Scene`s. Each network is loaded when it is first needed."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
@@ -34,7 +29,6 @@ class PhotoEncoder(nn.Module):
         self._vqa = OnDemand(partial(Vqa, settings.vqa, bf16=settings.bf16))
         name = settings.describer
         self._describer = None if name is None else OnDemand(partial(Describer, name))
-        self.register_buffer("queries", self.detector.queries(nouns.NOUNS, keep=True), False)
 
     @property
     def detector(self) -> Detector:
@@ -44,10 +38,26 @@ class PhotoEncoder(nn.Module):
     def vqa(self) -> Vqa:
         return self._vqa.get()
 
-    def forward(self, pixels: Pixels, *, on_disk: bool = False) -> Scene:
-        """With `on_disk` the networks' outputs are kept in the user's cache, 2 MB for a photo."""
-        features, corners = _outputs(self.detector, self.detector.detect, pixels, on_disk)
-        found = regions.group(features, corners, self.queries, self.settings)
+    def forward(self, photos: Sequence[Pixels], *, on_disk: bool = False) -> list[Scene]:
+        """The detector runs now, and the VQA network when one of the photos is first asked about.
+
+        With `on_disk` the networks' outputs are kept in the user's cache, 2 MB for a photo.
+        """
+        detected = _outputs(self.detector, self.detector.detect, photos, on_disk)
+        queries = self.detector.queries(nouns.NOUNS, keep=True)
+        tokens = _VqaTokens(self._vqa, photos, on_disk)
+        return [
+            self._scene(
+                photos[place],
+                regions.group(features, corners, queries, self.settings),
+                partial(tokens.of_photo, place),
+            )
+            for place, (features, corners) in enumerate(detected)
+        ]
+
+    def _scene(
+        self, pixels: Pixels, found: regions.Regions, for_vqa: Callable[[], tuple[Vqa, Tensor]]
+    ) -> Scene:
         has_whole = not self.settings.detector_alone
         padding, valid = (0, 0, 0, int(has_whole or not len(found))), None
         boxes = pad(found.boxes, padding)
@@ -55,9 +65,6 @@ class PhotoEncoder(nn.Module):
             boxes[-1, 2:] = 1
         elif not len(found):
             valid = torch.zeros(1, 1, dtype=torch.bool, device=boxes.device)
-        vqa = SteeredVqa(partial(self._encode_for_vqa, pixels, on_disk), boxes)
-        if has_whole and not on_disk:  # nearly every program will need it
-            vqa.encode()
         return Scene(
             features=pad(found.looks, padding)[None],
             boxes=boxes[None],
@@ -67,23 +74,41 @@ class PhotoEncoder(nn.Module):
             regions=found,
             has_whole=has_whole,
             finder=Finder(self.detector, self.settings),
-            vqa=vqa,
+            vqa=SteeredVqa(for_vqa, boxes),
             describer=None if self._describer is None else self._describer.get,
         )
 
-    def _encode_for_vqa(self, pixels: Pixels, on_disk: bool) -> tuple[Vqa, Tensor]:
-        (tokens,) = _outputs(self.vqa, lambda x: (self.vqa.encode_image(x),), pixels, on_disk)
-        return self.vqa, tokens
+
+@dataclass
+class _VqaTokens:
+    """A batch of photos as the VQA network sees them. All are encoded when one is first needed."""
+
+    network: OnDemand[Vqa]
+    photos: Sequence[Pixels]
+    on_disk: bool
+
+    def of_photo(self, place: int) -> tuple[Vqa, Tensor]:
+        return self.network.get(), self._encoded[place][0]
+
+    @cached_property
+    def _encoded(self) -> list[tuple[Tensor, ...]]:
+        vqa = self.network.get()
+        return _outputs(vqa, lambda *given: (vqa.encode_image(*given),), self.photos, self.on_disk)
 
 
 def _outputs(
     network: PretrainedNetwork,
-    encode: Callable[[Pixels], tuple[Tensor, ...]],
-    pixels: Pixels,
+    encode: Callable[..., tuple[Tensor, ...]],
+    photos: Sequence[Pixels],
     on_disk: bool,
-) -> tuple[Tensor, ...]:
+) -> list[tuple[Tensor, ...]]:
+    """Each photo's share of what `encode` gives for them. The cache on disk takes one at a time."""
     if not on_disk:
-        return encode(pixels)
-    key = repr(pixels.shape).encode() + pixels.tobytes()
-    kept = network.cached(key, lambda: {str(i): part for i, part in enumerate(encode(pixels))})
-    return tuple(kept[name] for name in sorted(kept))
+        return list(zip(*(part.chunk(len(photos)) for part in encode(*photos)), strict=True))
+
+    def cached(pixels: Pixels) -> tuple[Tensor, ...]:
+        key = repr(pixels.shape).encode() + pixels.tobytes()
+        kept = network.cached(key, lambda: {str(i): part for i, part in enumerate(encode(pixels))})
+        return tuple(kept[name] for name in sorted(kept))
+
+    return list(map(cached, photos))

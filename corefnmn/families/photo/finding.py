@@ -63,7 +63,7 @@ class Finder:
 
     def colors(self, regions: Regions) -> Tensor:
         """Each region's log-probability of each color, [N, colors]."""
-        return regions.logits(self.detector.queries(_COLOR_NOUNS)).log_softmax(1)
+        return regions.logits(self.detector.queries(_COLOR_NOUNS, keep=True)).log_softmax(1)
 
     def evidence(self, regions: Regions, phrase: str) -> DetectorFeatures:
         """The detector's logits for `phrase`, and the features that calibrate them."""

@@ -37,6 +37,7 @@ from nmn_lang.errors import NmnError
 from nmn_lang.signatures import is_built_in
 
 _LONGEST_SIDE = 1024  # pixels; a larger photograph is scaled down as it is read
+_PHOTOS_AT_ONCE = 8
 _WITHOUT_NOUNS = {"Relocate", "Describe", "Exist", "Count"}
 
 
@@ -66,14 +67,19 @@ class PhotoNetwork(Network):
         self.encoder, self.library, self.image_size = encoder, PhotoLibrary(size), _LONGEST_SIDE
         self.reader, self.head_weights = Reader(chosen, words), head_weights
 
+    @property
+    def images_at_once(self) -> int:
+        """One photograph's 577 tokens fill a CPU's matrix products, and a batch gains nothing."""
+        return 1 if self.device.type == "cpu" else _PHOTOS_AT_ONCE
+
     def encode_images(self, pictures: Sequence[Picture]) -> list[ImageEncoding]:
-        return [_encoding(self.encoder(picture.pixels), picture) for picture in pictures]
+        return list(map(_encoding, self.encoder([p.pixels for p in pictures]), pictures))
 
     def see_cached(self, path: Path) -> EncodedImage:
         """As `Model.see`, through the cache on disk that evaluation and fitting resume from."""
         picture = read_image(path, self.image_size)
         with evaluating(self):
-            scene = self.encoder(picture.pixels, on_disk=True)
+            (scene,) = self.encoder([picture.pixels], on_disk=True)
         return EncodedImage(self, picture, _encoding(scene, picture))
 
     def run(self, batch: ProgramBatch) -> PhotoTrace:

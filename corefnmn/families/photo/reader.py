@@ -88,9 +88,9 @@ class Reader(nn.Module):
         return ReferInputs(vectors[0], form.to(vectors), vectors[1:], facts.to(vectors))
 
 
-def _text_encoder(settings: Settings) -> TextEncoder:
+def _text_encoder(settings: Settings, device: torch.device) -> TextEncoder:
     name, size = settings.text_encoder, settings.text_size
-    encoder = TextEncoder(name, bf16=settings.bf16)
+    encoder = TextEncoder(name, bf16=settings.bf16, device=device)
     if encoder.size != size:
         hint = "another text encoder needs the learned parts to be trained again"
         raise NmnError(

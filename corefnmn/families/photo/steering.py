@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from corefnmn.backbones.layers import KeysValues
 from corefnmn.families.photo import geometry
-from corefnmn.families.photo.vqa import KeysValues, Query, Vqa
+from corefnmn.families.photo.vqa import Query, Vqa
 
 YES_OR_NO = ("yes", "no")
 Chances = dict[str, float]  # by answer

@@ -1,7 +1,7 @@
 """BLIP (Li et al. 2022), run so that an image is encoded once and a map can steer each question.
 
 transformers' own `generate` encodes the image again for every question, and has no way in for a
-map. So its layers are called from here. All questions about an image run as one sequence without
+map. So its text layers are run from here. All questions about an image run as one sequence without
 padding, and so do all their answers, as a tree of tokens; masks keep them apart.
 
 Shapes: n questions, L their tokens, P image tokens (the class token, then a square of patches),
@@ -9,16 +9,19 @@ H the hidden size, V the vocabulary.
 """
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
-from PIL import Image
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
-from corefnmn.backbones.embedders import PretrainedNetwork, image_pixels
+from corefnmn.backbones.embedders import Pixels, PretrainedNetwork, batch_of
+from corefnmn.backbones.layers import (
+    CrossAttention,
+    FeedForward,
+    KeysValues,
+    SelfAttention,
+    as_bias,
+)
 
 _QUESTIONS_AT_ONCE = 24
 _LONGEST_QUESTION, _LONGEST_ANSWER = 80, 8  # in tokens
@@ -27,11 +30,12 @@ _LEAST_FIRST, _LEAST_LATER = 0.01, 0.03  # a beam is dropped below these probabi
 _COMPLETE = {"yes", "no"}  # words that BLIP never goes on from, like numerals
 
 
-class KeysValues(NamedTuple):
-    """What one attention layer reads, each [heads, tokens, H / heads]."""
+class _Layer(NamedTuple):
+    """One layer of the question encoder, which reads the image, or of the answer decoder."""
 
-    keys: Tensor
-    values: Tensor
+    attention: SelfAttention
+    cross_attention: CrossAttention
+    feed_forward: FeedForward
 
 
 class Query(NamedTuple):
@@ -58,25 +62,39 @@ class Vqa(PretrainedNetwork):
     kinds: ClassVar = {"blip": "BlipForQuestionAnswering"}
     tokenizer_class = "BertTokenizer"
     tokenizer_files = ("vocab.txt",)
-    narrowable = ("vision_model", "text_encoder", "text_decoder")
+
+    def _prepare(self) -> None:
+        net, precision = self.net, self.precision
+        self._encoder_layers, self._decoder_layers = (
+            [
+                _Layer(
+                    SelfAttention(layer.attention, precision),
+                    CrossAttention(layer.crossattention, precision),
+                    FeedForward(layer, precision),
+                )
+                for layer in bert.encoder.layer
+            ]
+            for bert in (net.text_encoder, net.text_decoder.bert)
+        )
+        if self.is_bf16:
+            self._convert_vision(net.vision_model, ("qkv",), "projection")
+            precision.convert(net.text_decoder.cls)
 
     @property
     def patches_per_side(self) -> int:
         config = self.net.config.vision_config
         return int(config.image_size // config.patch_size)
 
-    def encode_image(self, pixels: NDArray[np.uint8]) -> Tensor:  # [P, H]
-        """The image's tokens. They are half precision, as in the cache of encoded images."""
-        inputs = image_pixels(Image.fromarray(pixels), self)
-        with self.autocast():
-            tokens: Tensor = self.net.vision_model(inputs).last_hidden_state[0].half()
-        return tokens
+    def encode_image(self, *photos: Pixels) -> Tensor:  # [photos * P, H]
+        """The tokens, photo after photo. They are half precision, as in the cache on disk."""
+        with self.precision.autocast():
+            tokens: Tensor = self.net.vision_model(batch_of(photos, self)).last_hidden_state
+        return tokens.flatten(0, 1).half()
 
     def project(self, tokens: Tensor) -> list[KeysValues]:
         """The image as each layer of the question encoder reads it. No question changes this."""
-        layers = self.net.text_encoder.encoder.layer
-        with self.autocast():
-            return [_keys_values(layer.crossattention, tokens.float()) for layer in layers]
+        tokens = tokens[None].to(self.precision.dtype)
+        return [layer.cross_attention.keys_values(tokens) for layer in self._encoder_layers]
 
     def answer(self, image: list[KeysValues], queries: Sequence[Query]) -> list[dict[str, float]]:
         """For each query, its candidates or its likeliest answers, with their probabilities.
@@ -86,33 +104,34 @@ class Vqa(PretrainedNetwork):
         answers = []
         for start in range(0, len(queries), _QUESTIONS_AT_ONCE):
             batch = queries[start : start + _QUESTIONS_AT_ONCE]
-            with self.autocast():
-                answers += self._decode(batch, *self._encode_questions(image, batch))
+            answers += self._decode(batch, *self._encode_questions(image, batch))
         return answers
 
     def _encode_questions(
         self, image: list[KeysValues], queries: Sequence[Query]
     ) -> tuple[Tensor, Tensor]:
-        """The states of all questions' tokens [L, H], and the question that each is of [L]."""
-        texts, device = [query.question for query in queries], self.net.device
+        """The states of all questions' tokens [1, L, H], and the question that each is of [L]."""
+        texts, device = [query.question for query in queries], self.device
         ids = self.tokenizer(texts, truncation=True, max_length=_LONGEST_QUESTION).input_ids
         places = [(n, i, token) for n, row in enumerate(ids) for i, token in enumerate(row)]
         owner, position, token = torch.tensor(places, device=device).T
-        unbiased = torch.zeros(image[0].keys.shape[1], device=device)
-        bias = torch.stack([unbiased if q.bias is None else q.bias for q in queries])[owner]
-        encoder, is_same_question = self.net.text_encoder, owner[:, None] == owner
-        states = encoder.embeddings(input_ids=token[None], position_ids=position[None])[0]
-        for layer, seen in zip(encoder.encoder.layer, image, strict=True):
-            own = _keys_values(layer.attention, states)
-            states = _attend(layer.attention, states, own, is_same_question)
-            states = layer.feed_forward_chunk(_attend(layer.crossattention, states, seen, bias))
+        unbiased = torch.zeros(image[0].keys.shape[2], device=device)
+        biases = torch.stack([unbiased if q.bias is None else q.bias for q in queries])
+        steering = biases[owner].to(self.precision.dtype)
+        own_question = as_bias(owner[:, None] == owner, self.precision)
+        embed = self.net.text_encoder.embeddings
+        states = embed(input_ids=token[None], position_ids=position[None])
+        for layer, seen in zip(self._encoder_layers, image, strict=True):
+            states, _ = layer.attention(states, own_question)
+            states = layer.feed_forward(layer.cross_attention(states, seen, steering))
         return states, owner
 
     def _decode(
         self, queries: Sequence[Query], states: Tensor, owner: Tensor
     ) -> list[dict[str, float]]:
         """Beam search for all queries at once. A query's candidates are the only beams it gets."""
-        decoder, end = _Decoder(self.net, states, owner), self.net.config.text_config.sep_token_id
+        decoder = _Decoder(self, self._decoder_layers, states, owner)
+        end = self.net.config.text_config.sep_token_id
         spelled = [{c: self._tokens(c) for c in query.candidates} for query in queries]
         found: list[dict[tuple[int, ...], float]] = [{} for _ in queries]
         beams = [_Beam(question, (), 1, ()) for question in range(len(queries))]
@@ -170,45 +189,30 @@ def _next_tokens(beam: _Beam, chances: Tensor, candidates: list[tuple[int, ...]]
 class _Decoder:
     """The answer decoder, with the keys and values of every token that it has read."""
 
-    def __init__(self, net: Any, states: Tensor, owner: Tensor) -> None:
-        self._net, self._owner = net, owner
-        self._layers = net.text_decoder.bert.encoder.layer
-        self._questions = [_keys_values(layer.crossattention, states) for layer in self._layers]
-        self._cache = [_keys_values(layer.attention, states[:0]) for layer in self._layers]
+    def __init__(self, vqa: Vqa, layers: list[_Layer], states: Tensor, owner: Tensor) -> None:
+        self._net, self._precision = vqa.net, vqa.precision
+        self._layers, self._owner = layers, owner
+        self._questions = [layer.cross_attention.keys_values(states) for layer in layers]
+        self._cache: list[KeysValues | None] = [None] * len(layers)
+        self._cached = 0  # tokens
 
     def step(self, beams: list[_Beam]) -> list[tuple[tuple[int, ...], Tensor]]:
         """Read each beam's last token. Gives its whole path, and its next token's chances [V]."""
-        decoder, device = self._net.text_decoder, self._owner.device
-        start, cached = self._net.config.text_config.bos_token_id, self._cache[0].keys.shape[1]
-        paths = [(*beam.path, cached + place) for place, beam in enumerate(beams)]
+        decoder, precision, device = self._net.text_decoder, self._precision, self._owner.device
+        start = self._net.config.text_config.bos_token_id
+        paths = [(*beam.path, self._cached + place) for place, beam in enumerate(beams)]
+        self._cached += len(beams)
         rows = [(beam.question, len(beam.tokens), (start, *beam.tokens)[-1]) for beam in beams]
         question, position, token = torch.tensor(rows, device=device).T
-        is_on_path = torch.zeros(len(beams), cached + len(beams), dtype=torch.bool, device=device)
+        is_on_path = torch.zeros(len(beams), self._cached, dtype=torch.bool, device=device)
         is_on_path.scatter_(1, torch.tensor(paths, device=device), True)
-        is_own_question = question[:, None] == self._owner
-        states = decoder.bert.embeddings(input_ids=token[None], position_ids=position[None])[0]
+        own_path = as_bias(is_on_path, precision)
+        own_question = as_bias(question[:, None] == self._owner, precision)
+        states = decoder.bert.embeddings(input_ids=token[None], position_ids=position[None])
         for place, layer in enumerate(self._layers):
-            pairs = zip(self._cache[place], _keys_values(layer.attention, states), strict=True)
-            self._cache[place] = KeysValues(*(torch.cat(pair, 1) for pair in pairs))
-            states = _attend(layer.attention, states, self._cache[place], is_on_path)
-            states = _attend(layer.crossattention, states, self._questions[place], is_own_question)
-            states = layer.feed_forward_chunk(states)
-        chances = decoder.cls(states).float().softmax(1).cpu()
-        return list(zip(paths, chances, strict=True))
-
-
-def _by_head(attention: Any, states: Tensor) -> Tensor:  # [L, H] -> [heads, L, H / heads]
-    return torch.unflatten(states, 1, (attention.self.num_attention_heads, -1)).transpose(0, 1)
-
-
-def _keys_values(attention: Any, states: Tensor) -> KeysValues:
-    keys, values = attention.self.key(states), attention.self.value(states)
-    return KeysValues(*(_by_head(attention, part).contiguous() for part in (keys, values)))
-
-
-def _attend(attention: Any, states: Tensor, read: KeysValues, mask: Tensor) -> Tensor:
-    """One attention block. `mask` [L, keys] is of truths, or is added to the scores."""
-    queries = _by_head(attention, attention.self.query(states))
-    mixed = scaled_dot_product_attention(queries[None], read.keys[None], read.values[None], mask)
-    result: Tensor = attention.output(mixed[0].transpose(0, 1).flatten(1), states)
-    return result
+            states, self._cache[place] = layer.attention(states, own_path, self._cache[place])
+            states = layer.cross_attention(states, self._questions[place], own_question)
+            states = layer.feed_forward(states)
+        with precision.autocast():
+            logits = decoder.cls(states[0])
+        return list(zip(paths, logits.float().softmax(1).cpu(), strict=True))

@@ -76,6 +76,27 @@ def test_a_dialog_agrees_with_a_whole_run_and_encodes_once(
     assert calls == expected
 
 
+def test_a_network_is_loaded_only_when_a_program_needs_it(tiny_photo, coffee):
+    model = corefnmn.load(tiny_photo, "cpu")
+    dialog, loaded = model.dialog(coffee), []
+    for program in ("Count(Most[left](Scene))", "Exist(Find[cup])", "Exist(Refer[it])"):
+        dialog.run(program)
+        loaded.append((model.encoder._vqa.is_loaded, model.reader._encoder.is_loaded))
+    assert loaded == [(False, False), (True, False), (True, True)]
+
+
+def test_photos_in_one_batch_are_each_photo_alone(tiny_photo, coffee, grid1, monkeypatch):
+    model, sizes, encode = corefnmn.load(tiny_photo, "cpu"), [], Vqa.encode_image
+    alone = [model.run(PROGRAM, photo) for photo in (coffee, grid1)]
+    monkeypatch.setattr(type(model.network), "images_at_once", 8)
+    monkeypatch.setattr(Vqa, "encode_image", lambda *a: sizes.append(len(a) - 1) or encode(*a))
+    for ours, theirs in zip(model.run_many(PROGRAM, [coffee, grid1]), alone, strict=True):
+        np.testing.assert_allclose(ours.regions, theirs.regions, atol=0.01)
+        for one, other in zip(ours.rounds, theirs.rounds, strict=True):
+            assert one.distribution == pytest.approx(other.distribution, abs=1e-3)
+    assert sizes == [2]
+
+
 def test_only_a_program_or_another_language_is_declined(tiny_photo, coffee):
     questions = [
         "is there a cup?",
