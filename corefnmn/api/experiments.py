@@ -33,6 +33,7 @@ def train(
     preset: str | None = None,
     config: str | Path | dict[str, Any] | None = None,
     seed: int = 0,
+    steps: int | None = None,
     max_steps: int | None = None,
     resume: bool = False,
     init: str | Path | None = None,
@@ -47,7 +48,8 @@ def train(
 
     It learns from questions, gold programs and answers; no map is ever a target.
     `config`, a JSON file or a dict, is laid over the preset. `max_steps` shortens the run and its
-    schedule. `init` names a model to start from; the parts that it shares keep their sizes.
+    schedule, and `steps` sets them; with `resume`, more steps extend a finished run.
+    `init` names a model to start from; the parts that it shares keep their sizes.
     `train_only` names the parts that may learn: modules, `library`, `generator` or `encoder`.
     `modules` gives modules other networks, as in `{"Find": "MyFind"}`. `grid` (rows and columns)
     and `encoder` are the model settings of those names.
@@ -66,6 +68,7 @@ def train(
             initial=initial,
             train_only=[train_only] if isinstance(train_only, str) else sorted(train_only),
             seed=seed,
+            steps=steps,
             max_steps=max_steps,
             world=world,
             device=device,

@@ -9,7 +9,7 @@ from typing import Any, Self, cast, final
 import torch
 from torch import nn
 
-from corefnmn.core import plugins
+from corefnmn.core import model_card, plugins
 from corefnmn.core.bound_program import BoundProgram, bind
 from corefnmn.core.config import ModelConfig
 from corefnmn.core.devices import choose_device
@@ -172,11 +172,13 @@ class Model(nn.Module):
 
     def save(self, folder: str | Path, *, force: bool = False) -> None:
         """Write a folder that `load` opens. A model already there is replaced only by `force`."""
-        contents = self.network.folder_contents(Path(folder))
+        network, folder = self.network, Path(folder)
+        contents = network.folder_contents(folder)
         for path in () if force else filter(Path.exists, contents):
             held = "a model" if path.name == WEIGHTS else f"a {path.name}"
             raise NmnError(f"{folder} already holds {held}", hint="force=True replaces it")
-        files.write_all(contents)
+        card = network.origin and model_card.copied_card(network.origin, folder, contents)
+        files.write_all((card or model_card.new_card(folder, contents, network.title)) | contents)
 
     def _bind(self, program: ProgramLike | BoundProgram) -> BoundProgram:
         if isinstance(program, BoundProgram):
@@ -193,14 +195,14 @@ def load(
     *,
     modules: Mapping[str, str] | None = None,
 ) -> Model:
-    """Open a built-in model by name, or a model folder, ready to run.
+    """Open a built-in model, a folder, or `owner/name[@revision]` on the hub, ready to run.
 
     `modules` gives modules registered networks that need no training, as in `{"And": "Product"}`.
     """
     (family, folder), device = find_model(model), choose_device(device)
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
         network = family.load_network(folder)
-    network.name = folder.name
+    network.name, network.origin = folder.name, folder.path.absolute()
     for module, plugin in plugins.chosen(modules or {}).items():
         if network.config.modules.get(module) != plugin.name:
             network.library.own[module] = network.untrained_plugin(module, plugin)

@@ -5,11 +5,13 @@ import importlib
 import os
 import re
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from corefnmn.core.model_folder import HUB_NAME
 from corefnmn.io import formats
 from nmn_lang.errors import NmnError, shortened
 
@@ -45,7 +47,7 @@ def full_name(name: str | Path, role: str = "backbone") -> str:
         return ALIASES[alias]
     if os.path.isdir(name):
         return os.path.abspath(name)
-    if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
+    if isinstance(name, str) and HUB_NAME.fullmatch(name):
         return name
     aliases = f", or one of {', '.join(ALIASES)}" if role == "backbone" else ""
     raise NmnError(
@@ -71,8 +73,13 @@ def fetch(name: str, needed: tuple[str, ...] = (), role: str = "backbone") -> Pa
         _announce_download(name, role)
     elif os.path.isabs(name) or all((folder / file).exists() for file in needed):
         return folder
+    return download(name, [CONFIG, PREPROCESSOR, *needed, *_WEIGHTS], role)
+
+
+def download(name: str, patterns: Sequence[str], role: str, revision: str | None = None) -> Path:
+    """Fetch a repository's files of these names into the cache, and check the weights."""
     for _ in range(_TRIES):
-        folder = _download(name, [CONFIG, PREPROCESSOR, *needed, *_WEIGHTS], role)
+        folder = _download(name, patterns, role, revision)
         if not (damaged := _remove_damaged_weights(folder)):
             return folder
     raise NmnError(
@@ -83,12 +90,15 @@ def fetch(name: str, needed: tuple[str, ...] = (), role: str = "backbone") -> Pa
 
 def _local_folder(name: str) -> Path | None:
     """The user's own folder, or the cached one if it has the config and the weights."""
-    if os.path.isabs(name):
-        return Path(name)
+    return Path(name) if os.path.isabs(name) else cached(name, [CONFIG, *_WEIGHTS])
+
+
+def cached(name: str, patterns: Sequence[str], weights: str = "model*.safetensors") -> Path | None:
+    """A repository's folder in the cache, if it has its config, its weights and these files."""
     snapshot = import_optional("huggingface_hub").snapshot_download
     with suppress(OSError, ValueError):  # it is not cached, or the download will refuse its name
-        folder = Path(snapshot(name, allow_patterns=[CONFIG, *_WEIGHTS], local_files_only=True))
-        if (folder / CONFIG).exists() and any(folder.glob("model*.safetensors")):
+        folder = Path(snapshot(name, allow_patterns=list(patterns), local_files_only=True))
+        if (folder / CONFIG).exists() and any(folder.glob(weights)):
             return folder
     return None
 
@@ -99,7 +109,7 @@ def _remove_damaged_weights(folder: Path) -> list[str]:
     The hub's cache names a file by its SHA-256, but checks only its length.
     """
     damaged = []
-    for path in filter(Path.is_symlink, folder.glob("model*.safetensors")):
+    for path in filter(Path.is_symlink, folder.glob("*.safetensors")):
         blob = folder / path.readlink()  # which may link on, to a file named by another hash
         if re.fullmatch("[0-9a-f]{64}", blob.name):
             with path.open("rb") as file:
@@ -111,10 +121,10 @@ def _remove_damaged_weights(folder: Path) -> list[str]:
     return damaged
 
 
-def _download(name: str, patterns: list[str], role: str) -> Path:
+def _download(name: str, patterns: Sequence[str], role: str, revision: str | None = None) -> Path:
     hub = import_optional("huggingface_hub")
     try:
-        return Path(hub.snapshot_download(name, allow_patterns=patterns))
+        return Path(hub.snapshot_download(name, allow_patterns=list(patterns), revision=revision))
     except Exception as error:  # the hub's HTTP library, and so its errors, vary with its version
         reason = shortened(str(error).strip().partition("\n")[0], 160)
         raise NmnError(

@@ -30,6 +30,12 @@ def train(
         Path | None, typer.Option("--config", metavar="FILE", help="JSON to lay over the preset.")
     ] = None,
     seed: options.Seed = 0,
+    steps: Annotated[
+        int | None,
+        typer.Option(
+            "--steps", metavar="N", min=1, help="In all; with --resume, extends a finished run."
+        ),
+    ] = None,
     max_steps: Annotated[
         int | None,
         typer.Option("--max-steps", metavar="N", min=1, help="Shorten the run and its schedule."),
@@ -64,15 +70,17 @@ def train(
     device: options.Device = "auto",
 ) -> None:
     """Train a model from a data set's questions, gold programs and answers."""
+    from corefnmn.core.model_card import Validation
     from corefnmn.training import world
     from corefnmn.training.checkpoints import RECORD
 
-    trained = corefnmn.train(
+    corefnmn.train(
         data,
         out,
         preset=preset,
         config=config,
         seed=seed,
+        steps=steps,
         max_steps=max_steps,
         resume=resume,
         init=init,
@@ -86,7 +94,7 @@ def train(
     if not world.current().is_main:
         return
     record = formats.read_json(out / RECORD)
-    score = trained.family.tasks("trained").describe_validation(record["best_accuracy"])
+    score = Validation(record["metric"], record["best_accuracy"]).as_text()
     print(printable(f"{out}: {score}, at step {record['best_step']:,}"))
 
 

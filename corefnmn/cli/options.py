@@ -25,7 +25,10 @@ Data = Annotated[
     typer.Argument(metavar="DATA", help="A data set's folder, or a .jsonl file.", readable=False),
 ]
 ModelName = Annotated[
-    str, typer.Option("--model", metavar="NAME|DIR", help="A built-in model, or a model's folder.")
+    str,
+    typer.Option(
+        "--model", metavar="NAME|DIR", help="A built-in model, a folder, or owner/name on the hub."
+    ),
 ]
 Device = Annotated[str, typer.Option("--device", metavar="NAME", help="cpu, cuda, cuda:N or auto.")]
 SplitName = Annotated[str, typer.Option("--split", metavar="NAME", help="train, valid or test.")]

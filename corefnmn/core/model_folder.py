@@ -1,6 +1,7 @@
 """A model's folder, all but its weights. This needs no torch. docs/formats.md gives the layout."""
 
 import os
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +16,10 @@ from nmn_lang.errors import NmnError, nearest, shortened
 FORMAT, VERSION = "corefnmn-model", 2
 CONFIG, VOCABULARY, WEIGHTS = "config.json", "vocabulary.json", "weights.safetensors"
 HEADS = "heads.json"  # a model's small weights that have names, if it has any
+FILES = (CONFIG, VOCABULARY, WEIGHTS, HEADS)
+# The settings, of any family, that name a pretrained network: a hub name, or else a local folder.
+NETWORK_KEYS = ("backbone", "detector", "vqa", "text_encoder", "describer")
+HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 BUILT_IN = Path(__file__).parents[1] / "models"
 Words = TypeVar("Words", bound=StoredVocabulary)
 
@@ -48,16 +53,32 @@ def find_folder(model: str | Path) -> ModelFolder:
     if os.path.isfile(path):
         raise NmnError(f"{model} is a file, and a model is a folder", hint=f"try {path.parent}")
     if not os.path.isdir(path):
-        close = nearest(str(model), names)
-        hint = f"give a built-in name ({', '.join(names)}) or a folder that nmn train wrote"
-        hint = f"did you mean {close[0]}?" if close else hint
-        raise NmnError(f"there is no model at {model}", hint=hint)
+        raise NmnError(f"there is no model at {model}", hint=_hint_for(str(model), names))
     stored = formats.read_json(path / CONFIG) if (path / CONFIG).is_file() else {}
     return ModelFolder(str(model), path, stored)
 
 
+def _hint_for(missing: str, built_in: list[str]) -> str:
+    path = Path(missing)
+    beside = [config.parent.name for config in path.parent.glob(f"*/{CONFIG}")]
+    for close in nearest(missing, built_in):
+        return f"did you mean {close}?"
+    for close in nearest(path.name, beside):
+        return f"did you mean {path.with_name(close)}?"
+    hint = f"give a built-in name ({', '.join(built_in)}) or a folder that nmn train wrote"
+    return (
+        f"{hint}; for a model on the hub, write hf://{missing}"
+        if HUB_NAME.fullmatch(missing)
+        else hint
+    )
+
+
 def files_in(folder: str | Path) -> list[Path]:
-    return [Path(folder, name) for name in (CONFIG, VOCABULARY, WEIGHTS, HEADS)]
+    return [Path(folder, name) for name in FILES]
+
+
+def looks_like_path(setting: str) -> bool:
+    return any(sign in setting for sign in "/\\") or setting.startswith(("~", "."))
 
 
 def folder_contents(

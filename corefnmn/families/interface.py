@@ -22,9 +22,6 @@ class Tasks(Protocol):
 
     def build_task(self, request: "TrainingRequest") -> "TrainingTask": ...
 
-    def describe_validation(self, score: float) -> str:
-        """A training task's validation score, in words."""
-
     def evaluate(
         self, network: "Network", request: "EvaluationRequest"
     ) -> "Evaluation | Ranking": ...

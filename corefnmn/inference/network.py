@@ -131,6 +131,7 @@ class Network(nn.Module, ABC):
     # about the same image share a batch.
     batch_size = 64
     name = "untrained"  # or what it was loaded by
+    origin: Path | None = None  # the folder that it was loaded from
     encoder: nn.Module
     library: ModuleLibrary
 

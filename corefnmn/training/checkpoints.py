@@ -1,6 +1,7 @@
 """A training run's folder: the best and last models, the checkpoint, and the logs."""
 
 import json
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,20 +11,23 @@ from typing import Any
 
 from torch.optim import Optimizer
 
+from corefnmn.core.model_card import Training, Validation, new_card
 from corefnmn.core.model_folder import ModelFolder, find_folder
 from corefnmn.core.version import __version__
 from corefnmn.inference.network import Network
 from corefnmn.io import files, formats, weights
 from corefnmn.io.validation import validated
 from corefnmn.training.lock import LOCK, locked
+from corefnmn.training.metrics_log import MetricsLog
 from nmn_lang.errors import NmnError
 
-FORMAT, VERSION = "corefnmn-checkpoint", 1
-CHECKPOINT, RECORD, METRICS = "checkpoint.safetensors", "training.json", "metrics.jsonl"
+FORMAT, VERSION = "corefnmn-checkpoint", 2  # only an extended run's is written as version 2
+CHECKPOINT, RECORD = "checkpoint.safetensors", "training.json"
 LAST = "last"
 # A resumed run may change these: no update depends on them.
 _FREE = ("cuda_graph", "stop_at", "log_every", "save_minutes")
 _KEPT = "any earlier checkpoint is kept, and --resume goes on from it"
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -34,17 +38,22 @@ class State:
     seconds: float = 0.0
     best_step: int = 0
     best_accuracy: float = -1.0  # on the validation images
+    extended_from: int = 0  # the step at which the run had finished, if it was then given more
 
 
 class TrainingFolder:
     """The `--out` folder of a run, which saves and restores its checkpoints.
 
-    `settings` is everything that determines the run. It can be resumed only with the same settings.
+    `settings` is everything that determines the run. It can be resumed only with the same settings,
+    except that a finished run may be given more steps. `metric` and `is_held_out` are the task's.
     """
 
-    def __init__(self, path: Path, settings: dict[str, Any]) -> None:
-        self.path = path
+    def __init__(
+        self, path: Path, settings: dict[str, Any], *, metric: str, is_held_out: bool
+    ) -> None:
+        self.path, self._metric, self._is_held_out = path, metric, is_held_out
         self._settings = json.loads(json.dumps(settings))
+        self._scores: dict[int, float] = {}  # of the validations, by step
 
     @contextmanager
     def claimed(self, resume: bool) -> Iterator[None]:
@@ -63,17 +72,15 @@ class TrainingFolder:
         has_checkpoint = (self.path / CHECKPOINT).is_file()
         state = self._restore(network, optimizer) if has_checkpoint else State()
         files.write(self.path / RECORD, self._record(state))
-        self._trim_metrics(state.step)
+        self._metrics = MetricsLog(self.path, state.step, state.seconds)
         return state
 
     def log(self, step: int, **metrics: float) -> None:
-        """Append one line to metrics.jsonl."""
-        line = {"step": step} | {name: float(f"{value:.6g}") for name, value in metrics.items()}
-        try:
-            with (self.path / METRICS).open("a", encoding="utf-8") as file:
-                file.write(json.dumps(line) + "\n")
-        except OSError as error:
-            raise files.cannot("write", self.path / METRICS, error, _KEPT) from None
+        """Append one line to the log."""
+        if "valid_accuracy" in metrics:
+            self._scores[step] = metrics["valid_accuracy"]
+        with _keeping_checkpoint():
+            self._metrics.append(step, metrics)
 
     def save(self, network: Network, optimizer: Optimizer, state: State) -> None:
         """Write the last model, the best model if this is it, and the checkpoint.
@@ -81,21 +88,30 @@ class TrainingFolder:
         The checkpoint is written after the models, so that a resumed run writes again any model
         that a killed process left out.
         """
-        is_best = state.best_step in (0, state.step)  # until one is validated, the last stands in
-        written: dict[Path, str | bytes] = {}
-        for path in [self.path / LAST, self.path] if is_best else [self.path / LAST]:
-            written |= network.folder_contents(path)
+        last, best_step = self.path / LAST, state.best_step or state.step  # it stands in till then
+        written = network.folder_contents(last)
+        best = {self.path / path.name: content for path, content in written.items()}
+        if state.best_step:
+            self._scores[state.best_step] = state.best_accuracy
+        written |= new_card(last, written, network.title, self._training(state.step))
+        written |= best if best_step == state.step else {}
+        written |= new_card(self.path, best, network.title, self._training(best_step))
         tensors = {f"model.{name}": tensor for name, tensor in network.state_dict().items()}
         for index, moments in optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer.{index}.{name}": tensor for name, tensor in moments.items()}
-        header = {"format": FORMAT, "version": VERSION, "settings": self._settings}
+        version = VERSION if state.extended_from else 1
+        header = {"format": FORMAT, "version": version, "settings": self._settings}
         metadata = {"run": json.dumps(header | {"state": asdict(state)})}
         written[self.path / CHECKPOINT] = weights.as_bytes(tensors, metadata)
         written[self.path / RECORD] = self._record(state)
-        try:
+        with _keeping_checkpoint():
             files.write_all(written)
-        except NmnError as error:
-            raise NmnError(error.message, hint=_KEPT) from None
+
+    def _training(self, step: int) -> Training:
+        """What a model card says of the weights at this step."""
+        score = self._scores.get(step)
+        found = None if score is None else Validation(self._metric, score, self._is_held_out)
+        return Training(self._settings, step, found)
 
     def _require_free(self, resume: bool) -> None:
         path = self.path
@@ -122,13 +138,8 @@ class TrainingFolder:
             raise NmnError(error.message, hint=hint) from None
         run = formats.parse_json(metadata.get("run", "{}"), path)
         formats.check_format(path, (run.get("format"), run.get("version")), FORMAT, VERSION)
-        if changed := _differences(run.get("settings"), self._settings):
-            more = [f"and {len(changed) - 3} more"] if changed[3:] else []
-            raise NmnError(
-                f"cannot resume {self.path}: {'; '.join(changed[:3] + more)}",
-                hint="repeat the first run's data and options, such as --preset, --config and "
-                "--max-steps; or choose another --out",
-            )
+        state = validated(State, run.get("state"), path)
+        self._require_same_run(run.get("settings"), state)
         model_state = {
             k.removeprefix("model."): v for k, v in tensors.items() if k.startswith("model.")
         }
@@ -139,19 +150,36 @@ class TrainingFolder:
                 _, index, name = key.split(".")
                 stored["state"].setdefault(int(index), {})[name] = tensor
         optimizer.load_state_dict(stored)
-        return validated(State, run.get("state"), path)
+        return state
+
+    def _require_same_run(self, settings: object, state: State) -> None:
+        """Refuse a checkpoint of other settings. If only the steps have grown, extend its run."""
+        changed, steps = _differences(settings, self._settings), self._settings["training"]["steps"]
+        if steps > state.step and changed == [_change("steps", state.step, steps)]:
+            _log.info("the run had finished at step %d, and is extended to %d", state.step, steps)
+            state.extended_from = state.step
+        elif changed:
+            more = [f"and {len(changed) - 3} more"] if changed[3:] else []
+            hint = (
+                "repeat the first run's data and options, such as --preset, --config and "
+                "--max-steps; or choose another --out"
+            )
+            if any(change.startswith("steps ") for change in changed):
+                hint += ". A run may be given more --steps once it has finished"
+            raise NmnError(f"cannot resume {self.path}: {'; '.join(changed[:3] + more)}", hint=hint)
 
     def _record(self, state: State) -> str:
-        return files.as_json({"release": __version__, **self._settings, **asdict(state)})
+        progress = asdict(state) | {"metric": self._metric}
+        return files.as_json({"release": __version__, **self._settings, **progress})
 
-    def _trim_metrics(self, step: int) -> None:
-        """Drop what was logged after the checkpoint, and any line that a crash has damaged."""
-        path, kept = self.path / METRICS, []
-        for origin, line in formats.numbered_lines(path) if path.is_file() else ():
-            with suppress(NmnError):
-                if formats.parse_json(line, origin).get("step", 0) <= step:
-                    kept.append(line + b"\n")
-        files.write(path, b"".join(kept))
+
+@contextmanager
+def _keeping_checkpoint() -> Iterator[None]:
+    """Add to an error in writing that nothing is lost."""
+    try:
+        yield
+    except NmnError as error:
+        raise NmnError(error.message, hint=_KEPT) from None
 
 
 def saved_model(folder: Path) -> ModelFolder | None:
@@ -166,5 +194,8 @@ def _differences(old: object, new: object, key: str = "settings") -> list[str]:
     """Describe each changed setting. One that only `new` has is from a later release: no change."""
     if isinstance(old, dict) and isinstance(new, dict) and key != "modules":
         return [d for k in old if k not in _FREE for d in _differences(old[k], new.get(k), k)]
-    change = "the data has changed" if key == "data_sha256" else f"{key} was {old} and is now {new}"
-    return [] if old == new else [change]
+    return [] if old == new else [_change(key, old, new)]
+
+
+def _change(key: str, old: object, new: object) -> str:
+    return "the data has changed" if key == "data_sha256" else f"{key} was {old} and is now {new}"

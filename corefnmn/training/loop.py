@@ -16,7 +16,7 @@ from corefnmn.training import signals
 from corefnmn.training.checkpoints import State, TrainingFolder
 from corefnmn.training.sync_statistics import synchronize_statistics
 from corefnmn.training.task import TrainingTask
-from corefnmn.training.updates import Updates, learning_rate, optimizer_for
+from corefnmn.training.updates import Updates, optimizer_for, scheduled_rate
 from corefnmn.training.world import World
 from nmn_lang.backend.padding import UNPADDED
 from nmn_lang.errors import NmnError
@@ -48,10 +48,14 @@ class Trainer:
         recipe, state, world = self._recipe, self._state, self._world
         if self._is_good_enough():
             return
-        if 0 < state.step < recipe.steps:
+        if state.step == recipe.steps:
+            _log.info("the run finished at step %d; a higher --steps extends it", state.step)
+        elif state.step:
             _log.info("going on from step %d", state.step)
         batches, self._logged_at = self._task.batches, time.monotonic()
-        updates = Updates(self._task.objective, self._optimizer, recipe, world, self._seed)
+        updates = Updates(
+            self._task.objective, self._optimizer, recipe, world, self._seed, state.extended_from
+        )
         if world.size > 1:  # build a trial batch, so that a fault common to all is reported once
             with world.sharing_errors():
                 batches(state.step, UNPADDED)
@@ -112,7 +116,7 @@ class Trainer:
         means = world.all_reduce(torch.stack(window).mean(0)).tolist()
         metrics = dict(zip(self._task.objective.metric_names, means, strict=True))
         questions = metrics.pop("questions") * len(window)
-        metrics["learning_rate"] = learning_rate(self._recipe, state.step - 1)
+        metrics["learning_rate"] = scheduled_rate(self._recipe, state.step - 1, state.extended_from)
         metrics["questions_per_second"] = questions / (time.monotonic() - self._logged_at)
         with world.sharing_errors():
             _require_finite(self._network, state.step, metrics["loss"])

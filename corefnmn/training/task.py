@@ -37,6 +37,8 @@ class TrainingTask:
     objective: Objective
     batches: MakeBatch
     validate: Callable[[], tuple[float, float]]  # this rank's summed score, and its count
+    metric: str = "accuracy"  # what that score is
+    is_held_out: bool = True  # false if training data has to stand in for validation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +56,7 @@ class TrainingRequest:
     world: World
     device: torch.device
     resumed: ModelFolder | None = None  # the model that an interrupted run has saved
+    steps: int | None = None  # in place of the recipe's
 
     def settings(self, presets: Mapping[str, Config], default: str) -> Config:
         """The run's settings, from a family's presets and the one that it takes by default."""
@@ -71,10 +74,13 @@ class TrainingRequest:
         recipe, max_steps = config.training, self.max_steps
         if not 0 <= self.seed < 2**63 or (max_steps is not None and max_steps < 1):
             raise NmnError("the seed must be from 0 to 2**63 - 1, and max_steps at least 1")
+        if self.steps is not None and self.steps < 1:
+            raise NmnError("steps must be at least 1")
         if recipe.batch_size < self.world.size:
             raise NmnError(
                 f"{self.world.size} processes cannot share a batch of {recipe.batch_size}",
                 hint="training.batch_size counts the images of all processes",
             )
-        steps = min(recipe.steps, max_steps or recipe.steps)
+        steps = self.steps or recipe.steps
+        steps = min(steps, max_steps or steps)
         return replace(config, training=replace(recipe, steps=steps))

@@ -37,7 +37,7 @@ def train_network(
         "model": asdict(task.network.config),
         "training": asdict(task.recipe),
     }
-    folder = TrainingFolder(out, settings)
+    folder = TrainingFolder(out, settings, metric=task.metric, is_held_out=task.is_held_out)
     with ExitStack() as held:
         with world.sharing_errors():
             if world.is_main:

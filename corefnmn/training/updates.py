@@ -31,6 +31,19 @@ def learning_rate(recipe: TrainingConfig, step: int) -> float:
     return recipe.learning_rate * warm * (1 + math.cos(math.pi * step / recipe.steps)) / 2
 
 
+def scheduled_rate(recipe: TrainingConfig, step: int, extended_from: int) -> float:
+    """The rate of a run that may have been extended, after it had decayed to 0 at that step.
+
+    It then warms up again, to the rate of a run that was this long from the start. So the fewer
+    steps are added, the less they disturb the weights.
+    """
+    rate = learning_rate(recipe, step)
+    if not extended_from:
+        return rate
+    warmup = max(1.0, recipe.warmup * (recipe.steps - extended_from))
+    return rate * min(1.0, (step - extended_from + 1) / warmup)
+
+
 def optimizer_for(network: Network, recipe: TrainingConfig) -> Optimizer:
     """AdamW, with weight decay only on the encoder's matrices and the weights the library names."""
     matrices = [p for p in network.encoder.parameters() if p.dim() > 1]
@@ -57,7 +70,9 @@ class Updates:
         recipe: TrainingConfig,
         world: World,
         seed: int,
+        extended_from: int = 0,
     ) -> None:
+        self._extended_from = extended_from
         self._optimizer, self._recipe, self._world, self._seed = optimizer, recipe, world, seed
         self._device, self._plugins = objective.network.device, list(objective.network.library.own)
         self._trainable = [p for p in objective.parameters() if p.requires_grad]
@@ -80,7 +95,7 @@ class Updates:
         fed = loader.feed(batches, steps, padding, loader.workers_for(device))
         try:
             for step, packed in zip(steps, fed, strict=True):
-                self._rate.fill_(learning_rate(self._recipe, step))
+                self._rate.fill_(scheduled_rate(self._recipe, step, self._extended_from))
                 if self._plugins:  # they may draw random numbers, as dropout does
                     drawn = np.random.SeedSequence([self._seed, 2, step, self._world.rank])
                     torch.manual_seed(int(drawn.generate_state(1)[0]))

@@ -96,6 +96,20 @@ def test_version_2_of_visdial_has_photos_and_no_programs():
     assert dialog.rounds == (PhotoRound("is it big", "no", options=("yes", "no"), truth=1),)
 
 
+@pytest.mark.slow
+def test_version_2_of_a_checkpoint_goes_on_with_its_extension(tmp_path):
+    """The run of version 1 had finished at step 4, and was stopped at step 6 of 8."""
+    shutil.copy(TWO / "extended" / "checkpoint.safetensors", tmp_path)
+    record = json.loads((ONE / "sets" / "training.json").read_text())
+    config = {key: record[key] for key in ("model", "training")}
+    for name in ("config.json", "vocabulary.json", WEIGHTS):  # the best model so far
+        shutil.copy(ONE / "sets" / name, tmp_path)
+    corefnmn.train(ONE / "mnist-dialog.h5", tmp_path, config=config, steps=8, resume=True)
+    log = list(map(json.loads, (tmp_path / "metrics.jsonl").read_text().splitlines()))
+    assert [line["step"] for line in log] == [7, 8]
+    assert json.loads((tmp_path / "training.json").read_text())["extended_from"] == 4
+
+
 def read_aloud(model):
     """What an untrained generator makes of questions that use each of its lexicon's tables."""
     parser = corefnmn.load(model, "cpu").network.build_parser()

@@ -84,6 +84,7 @@ def build_task(request: TrainingRequest) -> TrainingTask:
         objective=objective,
         batches=batches,
         validate=validate,
+        is_held_out=valid is not train,
     )
 
 
@@ -114,10 +115,6 @@ def _saved_so_far(request: TrainingRequest) -> tuple[ModelConfig, ClosedVocabula
         with suppress(NmnError):  # the checkpoint is then found to fit, or is refused by name
             return request.resumed.read(ClosedVocabulary)
     return None
-
-
-def describe_validation(score: float) -> str:
-    return f"{score:.2%} on the validation images"
 
 
 def evaluate(network: Network, request: EvaluationRequest) -> Evaluation:

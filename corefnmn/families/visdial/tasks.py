@@ -80,12 +80,9 @@ def build_task(request: TrainingRequest) -> TrainingTask:
         objective=VisDialObjective(network, recipe),
         batches=Batches(network, train, recipe, request.seed, world),
         validate=validate,
+        metric="MRR",
+        is_held_out=valid is not train,
     )
-
-
-def describe_validation(score: float) -> str:
-    """A validation score in words, for the last line of `nmn train`."""
-    return f"MRR {score:.4f} on the validation dialogs"
 
 
 def evaluate(network: Network, request: EvaluationRequest) -> Ranking:

@@ -305,7 +305,7 @@ def test_the_commands_take_it(case, nmn, tmp_path):
 
 def test_the_toy_family_learns_and_is_scored(nmn, stripes, tmp_path):
     trained = nmn("train", stripes, "--out", tmp_path / "run", "--device", "cpu")
-    assert "100% of the stripes' counts, at step 30" in trained.out
+    assert "100.00% on the validation images, at step 30" in trained.out
     assert "100.00% of 32 questions" in nmn("eval", stripes, "--model", tmp_path / "run").out
     image = np.repeat([[255, 0, 255, 255]], 28, axis=1).repeat(28, axis=0).astype(np.uint8)
     model = corefnmn.load(tmp_path / "run")

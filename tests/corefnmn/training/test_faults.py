@@ -3,15 +3,19 @@
 import errno
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.testing import assert_close
 
 import corefnmn
@@ -26,7 +30,7 @@ from nmn_lang.backend.padding import UNPADDED
 # on from what the last one left. n starts again once there is a checkpoint to replace.
 KILLED = """
 import itertools, json, os, signal, sys
-import torch, torch._dynamo
+import torch, torch._dynamo, tensorboard.summary.writer.record_writer
 from corefnmn import load, train
 from corefnmn.training.loop import Trainer
 
@@ -113,9 +117,12 @@ def test_a_kill_at_any_point_of_a_save_loses_nothing(tiny, data, tmp_path):
     assert ran.returncode == 0, ran.stderr
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     names = {str(p.relative_to(broken)) for p in broken.rglob("*") if p.is_file()} - {lock.LOCK}
+    undated = partial(re.sub, r"tfevents\.[\d.]+", "tfevents.")  # each attempt writes its own
     for later in ("False", "True"):
         lines = (line for line in ran.stdout.splitlines() if line.startswith(later))
-        assert {line.partition("/broken/")[2] for line in lines} == names
+        assert {undated(line.partition("/broken/")[2]) for line in lines} == set(
+            map(undated, names)
+        )
     assert_same_run(whole, broken)
     logs = [(f / "metrics.jsonl").read_text().splitlines() for f in (whole, broken)]
     first, second = ([json.loads(line)["loss"] for line in log] for log in logs)
@@ -144,6 +151,43 @@ def test_ctrl_c_saves_the_step_under_way(tiny, data, tmp_path, in_step, request,
     corefnmn.train(data, tmp_path / "broken", config=config, resume=True, **options)
     assert_same_run(tmp_path / "whole", tmp_path / "broken")
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.slow
+def test_a_finished_run_is_extended_alike_however_it_is_stopped(tiny, data, tmp_path, in_step):
+    def train(name, steps):
+        config = changed(tiny, steps=2, warmup=0.5)
+        corefnmn.train(data, tmp_path / name, config=config, steps=steps, resume=True, device="cpu")
+
+    train("whole", 2)
+    shutil.copytree(tmp_path / "whole", tmp_path / "broken")
+    train("whole", 6)
+    in_step(1, press_ctrl_c)
+    with pytest.raises(KeyboardInterrupt):
+        train("broken", 6)
+    for steps in (2, 7):
+        with pytest.raises(NmnError, match=rf"(?s)steps was 6 and is now {steps}.*has finished"):
+            train("broken", steps)
+    train("broken", 6)
+    assert_same_run(tmp_path / "whole", tmp_path / "broken")
+    log = map(json.loads, (tmp_path / "broken" / "metrics.jsonl").read_text().splitlines())
+    shares = [line["learning_rate"] / 0.004 for line in log]
+    assert shares == pytest.approx([1, 0.5, 0.75 / 2, 0.5, 0.25, 0.067], abs=1e-3)
+
+
+@pytest.mark.slow
+def test_tensorboard_forgets_the_steps_that_a_crash_lost(tiny, data, tmp_path, in_step):
+    in_step(4, lambda: 1 / 0)  # step 3 is logged, and then lost
+    with pytest.raises(ZeroDivisionError):
+        corefnmn.train(data, tmp_path, config=tiny, device="cpu")
+    watching = EventAccumulator(str(tmp_path)).Reload()
+    assert [event.step for event in watching.Scalars("loss")] == [1, 2, 3]
+    corefnmn.train(data, tmp_path, config=changed(tiny, log_every=2), device="cpu", resume=True)
+    log = list(map(json.loads, (tmp_path / "metrics.jsonl").read_text().splitlines()))
+    for reader in (watching, EventAccumulator(str(tmp_path))):
+        for tag in ("loss", "valid_accuracy"):
+            shown = [(event.step, event.value) for event in reader.Reload().Scalars(tag)]
+            assert shown == [(x["step"], pytest.approx(x[tag])) for x in log if tag in x]
 
 
 def test_a_second_ctrl_c_does_not_wait(tiny, data, tmp_path, in_step):

@@ -10,6 +10,7 @@ import torch
 import typer
 
 from corefnmn.core.devices import choose_device
+from corefnmn.core.model_card import new_card
 from corefnmn.core.model_folder import CONFIG, find_folder
 from corefnmn.datasets import coco
 from corefnmn.datasets.gqa import official
@@ -88,7 +89,8 @@ def fit(
         reader.nets.half().float()  # as they will be stored
         network.encoder.settings = boxes.calibrated(network, boxed, rng)
         train_heads(network, photos, _PASSES)
-    files.write_all(network.folder_contents(out))
+    contents = network.folder_contents(out)
+    files.write_all(new_card(out, contents, network.title) | contents)
 
 
 if __name__ == "__main__":

@@ -54,10 +54,6 @@ def build_task(request):
     )
 
 
-def describe_validation(score):
-    return f"{score:.0%} of the stripes' counts"
-
-
 def evaluate(network, request):
     right, asked = _right(network, _stripes(request.data))
     return Evaluation(asked, right / asked, by_type={})
