@@ -16,6 +16,7 @@ from corefnmn.evaluation.probing.run import probe_modules
 from corefnmn.evaluation.ranking.report import Ranking
 from corefnmn.evaluation.request import EvaluationRequest, Programs
 from corefnmn.evaluation.scores import Evaluation
+from corefnmn.families.interface import Family
 from corefnmn.families.registry import find_data, find_model
 from corefnmn.io import files
 from corefnmn.training.checkpoints import saved_model
@@ -58,14 +59,14 @@ def train(
     """
     with process_group(device) as (world, device):
         with world.sharing_errors():
-            family = find_data(data)
-            initial = None if init is None else load_for("trained", init, "cpu").network
+            initial = None if init is None else load_for("trained", init, "cpu")
+            family = _family_for(data, initial)
         request = TrainingRequest(
             data=data,
             preset=preset,
             changes=Path(config) if isinstance(config, str) else config,
             options={"grid": grid, "encoder": encoder, "modules": dict(modules or {})},
-            initial=initial,
+            initial=None if initial is None else initial.network,
             train_only=[train_only] if isinstance(train_only, str) else sorted(train_only),
             seed=seed,
             steps=steps,
@@ -134,8 +135,7 @@ def evaluate(
         used.append(output)
         files.refuse_to_overwrite(output, force)
     loaded = load_for("scored", model, device)
-    family = loaded.family if loaded.family.scores_any_data else find_data(data)
-    return family.tasks("scored").evaluate(loaded.network, request)
+    return _family_for(data, loaded).tasks("scored").evaluate(loaded.network, request)
 
 
 def probe(
@@ -160,10 +160,11 @@ def probe(
         raise NmnError("max_images must be at least 1, worst at least 0, and threshold from 0 to 1")
     if traces is not None and not force and any(Path(traces).glob("*.html")):
         raise NmnError(f"{traces} already holds traces", hint="--force replaces them")
-    network = load_for("probed", model, device).network
+    loaded = load_for("probed", model, device)
+    network = loaded.network
     found = probe_modules(
         network,
-        find_data(data).tasks("probed").open_for_probe(network, data, split),
+        _family_for(data, loaded).tasks("probed").open_for_probe(network, data, split),
         max_images=max_images,
         threshold=threshold,
         worst=worst,
@@ -187,6 +188,11 @@ def load_for(
     family = model.family if isinstance(model, Model) else find_model(model)[0]
     family.tasks(verb)
     return model if isinstance(model, Model) else load(model, device, modules=modules)
+
+
+def _family_for(data: str | Path, model: Model | None) -> Family:
+    """The family whose tasks work on this data with this model."""
+    return model.family if model is not None and model.family.reads_any_data else find_data(data)
 
 
 def _draw_case(result: Result, step: int, note: str, wrong: Cells | None) -> str:

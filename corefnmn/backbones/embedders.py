@@ -1,9 +1,7 @@
 """Frozen networks from transformers: how one is loaded; the detector and the describer."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,11 +17,11 @@ from corefnmn.backbones.layers import VisionAttention
 from corefnmn.backbones.precision import Precision, gains_by_bf16
 from corefnmn.backbones.pretrained import loading, pretrained
 from corefnmn.core.devices import CPU
-from corefnmn.io import files, weights
+from corefnmn.io.cache import TensorCache
 from nmn_lang.errors import NmnError, shortened
 
 Pixels = NDArray[np.uint8]  # [height, width, 3]
-_TEXTS_AT_ONCE = 64
+_CACHE = TensorCache("photo")
 _MOST_CACHED_TEXTS = 50_000
 
 
@@ -79,17 +77,20 @@ class PretrainedNetwork:
 
     def cached(self, key: bytes, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
         """Tensors that depend only on `key` and on how this network computes, kept on disk."""
+        if (tensors := self.recall(key)) is None:
+            self.keep(key, tensors := compute())
+        return {name: tensor.to(self.device) for name, tensor in tensors.items()}
+
+    def recall(self, key: bytes) -> dict[str, Tensor] | None:
+        """What `keep` was given, on the CPU, if the cache still has it."""
+        return _CACHE.read(self._own(key))
+
+    def keep(self, key: bytes, tensors: dict[str, Tensor]) -> None:
+        _CACHE.write(self._own(key), tensors)
+
+    def _own(self, key: bytes) -> bytes:
         rounding = self.is_bf16 if self.device.type == "cpu" else (self.is_bf16, self.device.type)
-        identity = repr((self._identity, rounding)).encode()
-        name = hashlib.sha256(identity + key).hexdigest()[:32]
-        path = files.cache_folder("photo") / f"{name}.safetensors"
-        with suppress(NmnError):  # a missing or damaged file is made again
-            tensors = weights.read_tensors(path)[0]
-            return {name: tensor.to(self.device) for name, tensor in tensors.items()}
-        tensors = compute()
-        with suppress(NmnError):  # without a cache it is only slower
-            files.write(path, weights.as_bytes(tensors))
-        return tensors
+        return repr((self._identity, rounding)).encode() + key
 
 
 def image_pixels(image: Image.Image, network: PretrainedNetwork) -> Tensor:  # [1, 3, S, S]
@@ -108,6 +109,8 @@ def batch_of(photos: Sequence[Pixels], network: PretrainedNetwork) -> Tensor:  #
 class TextEmbedder(PretrainedNetwork, ABC):
     """A pretrained network that gives each text one vector."""
 
+    texts_at_once = 64
+
     def __init__(self, name: str, *, bf16: bool = False, device: torch.device = CPU) -> None:
         super().__init__(name, bf16=bf16, device=device)
         self._text_vectors: dict[str, Tensor] = {}
@@ -117,8 +120,8 @@ class TextEmbedder(PretrainedNetwork, ABC):
         if len(self._text_vectors) > _MOST_CACHED_TEXTS:
             self._text_vectors.clear()
         new = sorted((t for t in dict.fromkeys(texts) if t not in self._text_vectors), key=len)
-        for start in range(0, len(new), _TEXTS_AT_ONCE):
-            batch = new[start : start + _TEXTS_AT_ONCE]
+        for start in range(0, len(new), self.texts_at_once):
+            batch = new[start : start + self.texts_at_once]
             self._text_vectors.update(zip(batch, normalize(self._encode(batch)).cpu(), strict=True))
         return torch.stack([self._text_vectors[text] for text in texts]).to(self.device)
 

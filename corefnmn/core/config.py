@@ -100,6 +100,7 @@ class TrainingConfig:
     # Later keys stand last, so that positional arguments keep their places.
     new_generator: bool = False  # whether to leave out the generator of a model to start from
     text_only: bool = False  # whether the generator learns alone, with no image and no answer
+    anchor: Annotated[float, Field(ge=0)] = 1.0  # how firmly a photo model keeps its weights
 
 
 @dataclass(frozen=True, config=STRICT)

@@ -41,9 +41,19 @@ class ModelFolder:
         found = stored.get("format"), stored.get("version")
         formats.check_format(path / CONFIG, found, format_name, VERSION)
         config = validated(ModelConfig, stored.get("model"), path / CONFIG)
-        origins = validated(dict[str, str], stored.get("plugins", {}), path / CONFIG)
-        _require_plugins(self.name, config, origins)
+        self.require_plugins(config.modules)
         return config, validated(kind, formats.read_json(path / VOCABULARY), path / VOCABULARY)
+
+    def require_plugins(self, modules: dict[str, str]) -> None:
+        """Refuse networks that are not registered. Their files are named, and never opened."""
+        origins = validated(dict[str, str], self.stored.get("plugins", {}), self.path / CONFIG)
+        if missing := [name for name in modules.values() if not plugins.implementation(name)]:
+            names = (f"{n} (from the plugin {origins[n]})" if n in origins else n for n in missing)
+            raise NmnError(
+                f"the model {self.name} needs {' and '.join(shortened(n, 200) for n in names)}",
+                hint="a model folder holds no code: name the file with --plugin FILE, "
+                "or in Python import it or call corefnmn.load_plugin",
+            )
 
 
 def find_folder(model: str | Path) -> ModelFolder:
@@ -85,10 +95,8 @@ def folder_contents(
     path: Path, config: ModelConfig, vocabulary: StoredVocabulary, weights: bytes, format_name: str
 ) -> dict[Path, str | bytes]:
     """A folder's files, for `files.write_all`. The config is last, so one that has it is whole."""
-    used = plugins.chosen(config.modules).values()
-    origins = {own.name: Path(own.file).name for own in used if os.path.isfile(own.file)}
     stored = {"format": format_name, "version": VERSION, "model": asdict(config)}
-    stored |= {"plugins": origins} if origins else {}
+    stored |= plugin_files(config.modules)
     return {
         path / WEIGHTS: weights,
         path / VOCABULARY: files.as_json(asdict(vocabulary)),
@@ -96,12 +104,8 @@ def folder_contents(
     }
 
 
-def _require_plugins(model: str, config: ModelConfig, origins: dict[str, str]) -> None:
-    """The file names in `origins` only go into the message, and are never opened."""
-    if missing := [name for name in config.modules.values() if not plugins.implementation(name)]:
-        names = (f"{n} (from the plugin {origins[n]})" if n in origins else n for n in missing)
-        raise NmnError(
-            f"the model {model} needs {' and '.join(shortened(name, 200) for name in names)}",
-            hint="a model folder holds no code: name the file with --plugin FILE, "
-            "or in Python import it or call corefnmn.load_plugin",
-        )
+def plugin_files(modules: dict[str, str]) -> dict[str, dict[str, str]]:
+    """The section of config.json that says which file each of the user's networks came from."""
+    used = plugins.chosen(modules).values()
+    origins = {own.name: Path(own.file).name for own in used if os.path.isfile(own.file)}
+    return {"plugins": origins} if origins else {}

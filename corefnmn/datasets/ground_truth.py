@@ -24,6 +24,8 @@ class Positions:
 
     boxes: NDArray[np.float32]  # [n, 4] as fractions
     count: int  # the length of a map; any past the n are padding
+    least_overlap: float | None = None  # if given, a box that overlaps none so much has no position
+    has_whole: bool = False  # whether the position after the n is the whole picture, and no padding
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class GroundTruth:
     answers: tuple[str, ...]
     maps: dict[int, Cells]  # by step
     distances: dict[int, int]  # by Refer step: rounds back to its referent
+    unplaced: int = 0  # true maps that are left out, since one of their boxes has no position
 
 
 def trees(dag: Dag) -> list[Node]:

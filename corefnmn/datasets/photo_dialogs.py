@@ -104,17 +104,18 @@ class _JsonLines:
 
     def by_image(self) -> Iterator[list[PhotoDialog]]:
         for image, dialogs in self.about.items():
-            rounds = (tuple(map(self._round, dialog.rounds)) for dialog in dialogs)
+            rounds = (tuple(map(photo_round, dialog.rounds)) for dialog in dialogs)
             yield [PhotoDialog(Path(image), None, None, each) for each in rounds]
 
-    @staticmethod
-    def _round(given: records.Round) -> PhotoRound:
-        return PhotoRound(
-            question=given.question,
-            answer=given.answer or None,
-            program=None if given.program is None else infix(given.program),
-            type=None if given.type == records.NO_PROGRAM else given.type,
-        )
+
+def photo_round(given: records.Round) -> PhotoRound:
+    """A round of JSON Lines as plain text."""
+    return PhotoRound(
+        question=given.question,
+        answer=given.answer or None,
+        program=None if given.program is None else infix(given.program),
+        type=None if given.type == records.NO_PROGRAM else given.type,
+    )
 
 
 class _VisDial:

@@ -4,12 +4,28 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 from random import Random
+from typing import Protocol
 
 from torch import Tensor
 
 from corefnmn.datasets.dialogs import Dialogs, Wording
 from corefnmn.datasets.ground_truth import GroundTruth, Positions
+from corefnmn.io.images import Picture
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
+
+
+class ProbedSplit(Protocol):
+    """What the probe needs of a split. `Split` explains the methods."""
+
+    def __len__(self) -> int: ...
+
+    def pictures(self, indices: Sequence[int]) -> list[Picture]: ...
+
+    def image_name(self, index: int) -> str: ...
+
+    def has_ground_truth(self, index: int) -> bool: ...
+
+    def ground_truth(self, index: int, positions: Positions) -> list[GroundTruth]: ...
 
 
 class Split(ABC):
@@ -37,6 +53,11 @@ class Split(ABC):
         `warps` is `augment.Noise.warps`. Images that are stored as pixels cannot be warped.
         """
         return fetched
+
+    def pictures(self, indices: Sequence[int]) -> list[Picture]:
+        """These images as a user's would be given to the network."""
+        pixels = self.render(self.fetch(indices)).numpy()
+        return list(map(Picture, map(self.image_name, indices), pixels))
 
     @abstractmethod
     def dialogs(self, indices: Sequence[int], practice: bool = False) -> Dialogs:

@@ -8,7 +8,7 @@ from corefnmn.core.model_folder import ModelFolder
 from corefnmn.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:  # these need torch
-    from corefnmn.datasets.split import Split
+    from corefnmn.datasets.split import ProbedSplit
     from corefnmn.evaluation.ranking.report import Ranking
     from corefnmn.evaluation.request import EvaluationRequest
     from corefnmn.evaluation.scores import Evaluation
@@ -26,7 +26,7 @@ class Tasks(Protocol):
         self, network: "Network", request: "EvaluationRequest"
     ) -> "Evaluation | Ranking": ...
 
-    def open_for_probe(self, network: "Network", data: str | Path, split: str) -> "Split": ...
+    def open_for_probe(self, network: "Network", data: str | Path, split: str) -> "ProbedSplit": ...
 
 
 class Family(Protocol):
@@ -35,7 +35,7 @@ class Family(Protocol):
     It imports torch only in the last three methods, so that a program's words are checked at once.
     """
 
-    scores_any_data: bool = False  # whether it, and not the data's owner, evaluates its models
+    reads_any_data: bool = False  # whether it, and not the data's owner, has its models' tasks
 
     def owns_folder(self, folder: ModelFolder) -> bool: ...
 

@@ -48,7 +48,16 @@ def run_states(states: Sequence[DialogState]) -> list[tuple[DialogState, Result]
 def trace_states(
     states: Sequence[DialogState], tables: Sequence[Table], true_answers: Tensor | None = None
 ) -> Trace:
-    """One batch through the network. `tables` are the dialogs' programs.
+    """One batch through the network, without gradients. `program_batch` explains the arguments."""
+    network, batch = states[0].image.network, program_batch(states, tables, true_answers)
+    with evaluating(network):
+        return network.run(batch)
+
+
+def program_batch(
+    states: Sequence[DialogState], tables: Sequence[Table], true_answers: Tensor | None = None
+) -> ProgramBatch:
+    """The dialogs as their network's `run` takes them. `tables` are their programs.
 
     Rounds run in turn on the model's own answers, unless the pool hears `true_answers` [rounds].
     A lone dialog goes on from the values that it has kept.
@@ -63,7 +72,7 @@ def trace_states(
         )
     plan = schedule(joined, in_turn=true_answers is None, done=done)
     plan, replaced, true_answers = moved((plan, replaced, true_answers), network.device)
-    batch = ProgramBatch(
+    return ProgramBatch(
         library=network.library,
         executor=network.executor(argument.signature.name for argument in joined.arguments),
         plan=plan,
@@ -75,8 +84,6 @@ def trace_states(
         earlier=earlier,
         replaced=replaced,
     )
-    with evaluating(network):
-        return network.run(batch)
 
 
 def _table(program: BoundProgram) -> tuple[Table, int]:

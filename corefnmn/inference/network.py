@@ -206,11 +206,11 @@ class Network(nn.Module, ABC):
         """Build the plug-ins' networks that the config names. Their weights are saved with it."""
         for module, plugin in plugins.chosen(self.config.modules).items():
             self.library.own[module] = PluginModule(
-                plugin, self.config, self.vocabulary, self.library
+                plugin, self.config, self.vocabulary_for(plugin), self.library
             )
 
     def vocabulary_for(self, plugin: Implementation) -> Vocabulary:
-        """The vocabulary whose answers are the columns of an untrained plug-in's contexts."""
+        """The vocabulary whose answers are the columns of a plug-in's contexts."""
         return self.vocabulary
 
     def untrained_plugin(self, module: str, plugin: Implementation) -> PluginModule:

@@ -43,6 +43,7 @@ class DialogState:
     utterances: Mapping[int, Utterance] = field(default_factory=dict)  # by statement, if English
     maps: Mapping[int, NDArray[np.float32]] = field(default_factory=dict)  # to replace steps' own
     told: Sequence[str | None] | None = None  # as in `DialogInputs`, one for each round
+    maps_are_true: bool = False  # whether `maps` are still of what their steps' words say
     done: Progress = field(default_factory=Progress)
 
     @property
@@ -55,7 +56,8 @@ class DialogState:
         turns = (turn for turn in self.program.dag.turns if turn.kind != "peek")
         utterances = (self.utterances.get(turn.statement) for turn in turns)
         questions = [utterance.text if utterance else None for utterance in utterances]
-        return DialogInputs(self.program.dag, questions, self.maps.keys(), self.told)
+        replaced = () if self.maps_are_true else self.maps.keys()
+        return DialogInputs(self.program.dag, questions, replaced, self.told)
 
     @property
     def pending_utterances(self) -> list[Utterance]:

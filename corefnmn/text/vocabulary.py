@@ -9,6 +9,7 @@ from nmn_lang.errors import NmnError, Span, shortened
 from nmn_lang.signatures import BUILT_IN, EXTREMES, lookup
 from nmn_lang.syntax.printers import spelled
 
+_MOST_LISTED = 100
 _QUOTES = re.compile("[\"'“”«»„]")
 _PUNCTUATION = re.compile(r"[.,;:?!…()]|(?<=\w)[-\u2010\u2013\u2014](?=\w)")
 _NEAR_EXTREMES = {  # how a word starts that plainly means one
@@ -42,9 +43,19 @@ class Vocabulary(Protocol):
         """The words of a text that `read` accepts, but that the model has no vector for."""
         return []
 
+    def answer_rule(self) -> str:
+        """What the model's answers may be, said for people."""
+        return abridged(self.answers)
+
 
 def listed(words: Sequence[str]) -> str:
     return (", " if any(" " in word for word in words) else " ").join(words)
+
+
+def abridged(words: Sequence[str]) -> str:
+    """As `listed`, with a count in place of the end of a long list."""
+    more = len(words) - _MOST_LISTED
+    return listed(words[:_MOST_LISTED]) + (f", and {more:,} more" if more > 0 else "")
 
 
 def plain_words(text: str) -> list[str]:

@@ -88,10 +88,11 @@ class TrainingFolder:
         The checkpoint is written after the models, so that a resumed run writes again any model
         that a killed process left out.
         """
-        last, best_step = self.path / LAST, state.best_step or state.step  # it stands in till then
+        last, has_best = self.path / LAST, state.best_accuracy >= 0
+        best_step = state.best_step if has_best else state.step  # it stands in till then
         written = network.folder_contents(last)
         best = {self.path / path.name: content for path, content in written.items()}
-        if state.best_step:
+        if has_best:
             self._scores[state.best_step] = state.best_accuracy
         written |= new_card(last, written, network.title, self._training(state.step))
         written |= best if best_step == state.step else {}

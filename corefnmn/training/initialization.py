@@ -1,7 +1,7 @@
 """Builds the network that a run starts with, following `--init` and `--train-only`."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -50,11 +50,8 @@ def build(
     `resumed` is the model that the run has saved so far. Its generator keeps its words and its
     shape, since the release that began the run may have had other English and another `digits`.
     """
-    own = plugins.chosen(settings.model.modules)
+    own = chosen_plugins(settings.model.modules)
     config = replace(settings.model, modules={module: own[module].name for module in sorted(own)})
-    for other in plugins.passed_over(config.modules):
-        option = f"--module {other.signature.name}={other.name}"
-        _log.warning("%s is registered, but is not used without %s", other.name, option)
     vocabulary = vocabulary.with_answers(a for plugin in own.values() for a in plugin.answers)
     vocabulary = vocabulary if config.refer else vocabulary.without_refer()
     shared = _shared_parts(initial, config, settings.training)
@@ -78,10 +75,19 @@ def build(
     network = network_type(config, vocabulary)
     kept = _take_weights(network, initial, shared) if initial else {}
     if train_only:
-        _freeze_all_but(network, train_only)
+        freeze_all_but(network, train_only)
     if initial is not None:
         _free_new_weights(network, initial, kept, restored)
     return network
+
+
+def chosen_plugins(modules: Mapping[str, str]) -> dict[str, plugins.Implementation]:
+    """As `plugins.chosen`, with a warning of each replacement that the run leaves unused."""
+    own = plugins.chosen(modules)
+    for other in plugins.passed_over({module: own[module].name for module in own}):
+        option = f"--module {other.signature.name}={other.name}"
+        _log.warning("%s is registered, but is not used without %s", other.name, option)
+    return own
 
 
 def _differs_only_in_lexicon(saved: StoredVocabulary, new: StoredVocabulary) -> bool:
@@ -197,11 +203,11 @@ def _keep_new_rows(rows: int, gradient: Tensor) -> Tensor:
     return torch.cat([torch.zeros_like(gradient[:rows]), gradient[rows:]])
 
 
-def _freeze_all_but(network: Network, names: Sequence[str]) -> None:
+def freeze_all_but(network: Network, names: Sequence[str]) -> None:
     """Freeze every weight outside the named parts, and the running statistics of those layers."""
     library, parts = network.library, network.trainable_parts()
     for name in sorted(network.module_names & {*library.nets, *library.own}):
-        parts[name] = [library.net(name)]
+        parts.setdefault(name, [library.net(name)])
     weights = {name: [p for layer in parts[name] for p in layer.parameters()] for name in parts}
     known = {name.casefold(): name for name in weights if weights[name]}
     spelled = {own.casefold(): module for module, own in network.config.modules.items()} | known

@@ -31,7 +31,7 @@ class Trainer:
     def __init__(self, task: TrainingTask, folder: TrainingFolder, world: World, seed: int) -> None:
         self._task, network, recipe = task, task.network, task.recipe
         self._network, self._recipe, self._folder, self._world = network, recipe, folder, world
-        self._optimizer = optimizer = optimizer_for(network, recipe)
+        self._optimizer = optimizer = optimizer_for(network, recipe, task.rate_factors)
         with world.sharing_errors():
             state = folder.start(network, optimizer) if world.is_main else State()
         if world.size > 1:  # DDP sends the weights
@@ -46,6 +46,8 @@ class Trainer:
     def fit(self, show_progress: bool) -> None:
         """Train to the last step. Ctrl-C and SIGTERM wait until the current step is saved."""
         recipe, state, world = self._recipe, self._state, self._world
+        if self._task.validates_start and state.best_accuracy < 0:
+            self._record_start()
         if self._is_good_enough():
             return
         if state.step == recipe.steps:
@@ -130,6 +132,15 @@ class Trainer:
         self._logged_at = time.monotonic()
         best = f", best valid {state.best_accuracy:.2%}" if state.best_step else ""
         return f"loss {metrics['loss']:.4f}{best}"
+
+    def _record_start(self) -> None:
+        """Validate and save step 0, so that no model that validates worse takes its place."""
+        self._state.best_accuracy = accuracy = self._validate()
+        _log.info("before training, it has %.2f%% on validation", 100 * accuracy)
+        with self._world.sharing_errors():
+            if self._world.is_main:
+                self._folder.log(0, seconds=0, valid_accuracy=accuracy)
+        self._save()
 
     def _save(self) -> None:
         began = time.monotonic()

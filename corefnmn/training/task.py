@@ -1,7 +1,7 @@
 """The interface between a family and the trainer: a request in, a `TrainingTask` out."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,9 @@ class TrainingTask:
     validate: Callable[[], tuple[float, float]]  # this rank's summed score, and its count
     metric: str = "accuracy"  # what that score is
     is_held_out: bool = True  # false if training data has to stand in for validation
+    validates_start: bool = False  # whether the network as it starts may be the best model
+    # For layers that learn faster or slower than the rest, a factor on their learning rate.
+    rate_factors: Mapping[nn.Module, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

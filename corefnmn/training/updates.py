@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 
 import numpy as np
 import torch
@@ -44,17 +44,23 @@ def scheduled_rate(recipe: TrainingConfig, step: int, extended_from: int) -> flo
     return rate * min(1.0, (step - extended_from + 1) / warmup)
 
 
-def optimizer_for(network: Network, recipe: TrainingConfig) -> Optimizer:
+def optimizer_for(
+    network: Network, recipe: TrainingConfig, rate_factors: Mapping[nn.Module, float] | None = None
+) -> Optimizer:
     """AdamW, with weight decay only on the encoder's matrices and the weights the library names."""
+    apart = [
+        {"params": list(layer.parameters()), "weight_decay": 0.0, "rate_factor": factor}
+        for layer, factor in (rate_factors or {}).items()
+    ]
     matrices = [p for p in network.encoder.parameters() if p.dim() > 1]
     named = network.library.decayed_weights()
-    decayed = {*matrices, *named}
+    grouped = {*matrices, *named, *(p for layer in rate_factors or () for p in layer.parameters())}
     groups = [
         {"params": matrices, "weight_decay": recipe.weight_decay},
-        {"params": [p for p in network.parameters() if p not in decayed], "weight_decay": 0.0},
+        {"params": [p for p in network.parameters() if p not in grouped], "weight_decay": 0.0},
         *([{"params": named, "weight_decay": recipe.library_decay}] if named else []),
     ]
-    return AdamW(groups, betas=(0.9, 0.99), fused=True)
+    return AdamW([*groups, *apart], betas=(0.9, 0.99), fused=True)
 
 
 class Updates:
@@ -82,9 +88,8 @@ class Updates:
                 _TouchAllWeights(objective, self._trainable)
             )
             shared.broadcast_buffers = False  # they have been sent once, and now stay equal
-        self._rate = torch.zeros((), device=self._device)  # a number would be fixed in a graph
-        for group in optimizer.param_groups:
-            group["lr"] = self._rate
+        for group in optimizer.param_groups:  # a number would be fixed in a graph
+            group["lr"] = torch.zeros((), device=self._device)
 
     def run(self, batches: loader.MakeBatch, steps: range) -> Generator[Tensor, None, None]:
         """Take these steps, and yield each one's metrics, still on the device."""
@@ -95,7 +100,9 @@ class Updates:
         fed = loader.feed(batches, steps, padding, loader.workers_for(device))
         try:
             for step, packed in zip(steps, fed, strict=True):
-                self._rate.fill_(scheduled_rate(self._recipe, step, self._extended_from))
+                rate = scheduled_rate(self._recipe, step, self._extended_from)
+                for group in self._optimizer.param_groups:
+                    group["lr"].fill_(rate * group.get("rate_factor", 1))
                 if self._plugins:  # they may draw random numbers, as dropout does
                     drawn = np.random.SeedSequence([self._seed, 2, step, self._world.rank])
                     torch.manual_seed(int(drawn.generate_state(1)[0]))

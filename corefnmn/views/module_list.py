@@ -2,12 +2,11 @@
 
 import textwrap
 
-from corefnmn.text.vocabulary import Vocabulary, listed
+from corefnmn.text.vocabulary import Vocabulary
 from nmn_lang.errors import printable
 from nmn_lang.signatures import BUILT_IN, MAX_NUMBER, Signature, registered
 from nmn_lang.syntax.tree import operator_usage, usage
 
-_MOST_LISTED_ANSWERS = 100  # the JSON has all
 _NOTES = 33  # the column at which the lines under a module start
 
 
@@ -25,9 +24,7 @@ def as_text(model: str, vocabulary: Vocabulary, known: set[str]) -> str:
     if BUILT_IN["Greater"].network not in known:
         lines += _indented("not in this model", _NOTES)
     lines += ["", f"The words are those of the model {model}. Its answers:"]
-    more = len(vocabulary.answers) - _MOST_LISTED_ANSWERS
-    ending = f", and {more:,} more" if more > 0 else ""
-    lines += _indented(listed(vocabulary.answers[:_MOST_LISTED_ANSWERS]) + ending, 2)
+    lines += _indented(vocabulary.answer_rule(), 2)
     return "\n".join(map(printable, lines))
 
 

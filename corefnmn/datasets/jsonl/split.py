@@ -18,7 +18,7 @@ from corefnmn.datasets.jsonl import records, words
 from corefnmn.datasets.jsonl.marks import Thing
 from corefnmn.datasets.jsonl.records import Record, Round
 from corefnmn.datasets.jsonl.swaps import Swaps
-from corefnmn.datasets.jsonl.true_maps import TrueMaps
+from corefnmn.datasets.jsonl.true_maps import TrueMaps, with_truth
 from corefnmn.datasets.locations import json_lines_file
 from corefnmn.datasets.split import Split
 from corefnmn.datasets.split_names import split_named
@@ -109,13 +109,7 @@ class JsonLines(Split):
         return [truth.of_dialog(record.rounds) for record in self._with_truth(index)]
 
     def _with_truth(self, index: int) -> list[Record]:
-        has_objects = self.objects(index) is not None
-        return [
-            record
-            for record in self._image_records[index]
-            if has_objects or any(round_.maps for round_ in record.rounds)
-            if all(round_.program is not None for round_ in record.rounds)
-        ]
+        return with_truth(self._image_records[index], self.objects(index) is not None)
 
     def valid_split(self) -> "JsonLines":
         """The file's valid split; or this split, with a warning, if the file has none."""

@@ -37,7 +37,8 @@ class Trial:
 
 def with_true_maps(image: EncodedImage, dialog: GroundTruth, maps: dict[int, Cells]) -> DialogState:
     replaced = {step: cells.astype(np.float32) for step, cells in maps.items()}
-    return DialogState(image, BoundProgram(dialog.program, dialog.dag), maps=replaced)
+    program = BoundProgram(dialog.program, dialog.dag)
+    return DialogState(image, program, maps=replaced, maps_are_true=True, told=dialog.answers)
 
 
 def traced(states: Sequence[DialogState], dialogs: Sequence[GroundTruth]) -> Trace:
@@ -76,10 +77,10 @@ def _all_trials(images: Sequence[EncodedImage], dialogs: Sequence[GroundTruth]) 
     with evaluating(network):
         shares = network.library.membership(trace.computed).float().cpu().numpy()
         chances = network.score_answers(trace.contexts).exp().float().cpu().numpy()
-    words, known = network.vocabulary.answers, _answer_ids(network)
+    known = _answer_ids(network)
     first_step = first_round = 0
     for number, dialog in enumerate(dialogs):
-        dag, truth = dialog.dag, dialog.maps
+        dag, truth, reader = dialog.dag, dialog.maps, network.answer_reader(trace, number)
         for index, step in enumerate(dag.steps):
             if index in truth and is_fed(dialog, index):
                 got = shares[first_step + index]
@@ -90,11 +91,10 @@ def _all_trials(images: Sequence[EncodedImage], dialogs: Sequence[GroundTruth]) 
                 yield Trial(step.module, group, error, is_right, *where, truth[index], got)
         for turn, answer in zip(dag.turns, dialog.answers, strict=True):
             step, chance = dag.steps[turn.step], chances[first_round + turn.round - 1]
-            if is_fed(dialog, turn.step):
-                error, said = (
-                    1 - float(chance[known[answer]] if answer in known else 0),
-                    words[chance.argmax()],
-                )
+            if answer and is_fed(dialog, turn.step):
+                words, best = reader.choose_answer(step, chance)
+                error = 1 - float(chance[words.index(answer)] if answer in words else 0)
+                said = words[best]
                 group = _group(dialog, turn.step)
                 if step.text is None or not step.signature.reads_text:
                     group = known.get(answer, len(known)), answer

@@ -12,14 +12,13 @@ import numpy as np
 from corefnmn.core.bound_program import refusal
 from corefnmn.core.results import Result
 from corefnmn.datasets.ground_truth import Cells, GroundTruth, Positions
-from corefnmn.datasets.split import Split
+from corefnmn.datasets.split import ProbedSplit
 from corefnmn.evaluation.probing.cases import Trial, is_fed, traced, trials, with_true_maps
 from corefnmn.evaluation.probing.findings import Case, Group, ModuleScore, Probe, fails
 from corefnmn.inference.encoded_images import EncodedImage, encode
 from corefnmn.inference.network import Network
 from corefnmn.inference.reporting import report
 from corefnmn.io import files
-from corefnmn.io.images import Picture
 from corefnmn.io.progress import progress
 from nmn_lang.compiler.lowering import lower
 from nmn_lang.signatures import Signature, lookup, registered
@@ -29,6 +28,7 @@ from nmn_lang.syntax.program import Program
 _log = logging.getLogger(__name__)
 _BATCH = 32  # images
 _NAMED_CELLS = 3
+_UNPLACED = ""  # among the modules whose calls are skipped: `GroundTruth.unplaced`
 _GROUPED_BY = {
     "Find": "word",
     "Refer": "distance",
@@ -54,7 +54,7 @@ DrawCase = Callable[[Result, int, str, Cells | None], str]
 
 def probe_modules(
     network: Network,
-    examples: Split,
+    examples: ProbedSplit,
     *,
     max_images: int | None,
     threshold: float,
@@ -66,14 +66,16 @@ def probe_modules(
     """As `corefnmn.probe`. Its `modules` are empty if the split has no true maps."""
     count = min(len(examples), max_images or len(examples))
     records: dict[str, _Record] = defaultdict(_Record)
-    skipped = Counter[str]()
+    skipped, size = Counter[str](), min(_BATCH, network.batch_size)
     with progress("probing", count, shown=show_progress) as advance:
-        for start in range(0, count, _BATCH):
-            indices = range(start, min(count, start + _BATCH))
+        for start in range(0, count, size):
+            indices = range(start, min(count, start + size))
             skipped += _probe_images(network, examples, indices, records)
             for record in records.values():
                 record.wrong = _worst(record.wrong, worst)
             advance(len(indices))
+    if unplaced := skipped.pop(_UNPLACED, 0):
+        _log.warning("true maps left out: %d, as the model has no region for a box", unplaced)
     for name, calls in skipped.items():
         reason = "a true map is lacking for an input, or for an entry of the pool"
         _log.warning("calls of %s that are not scored: %d, as %s", name, calls, reason)
@@ -103,7 +105,7 @@ def probe_modules(
 
 
 def _probe_images(
-    network: Network, examples: Split, indices: range, records: dict[str, _Record]
+    network: Network, examples: ProbedSplit, indices: range, records: dict[str, _Record]
 ) -> Counter[str]:
     """Returns the calls that have a true map, but not true inputs."""
     known = [index for index in indices if examples.has_ground_truth(index)]
@@ -111,7 +113,7 @@ def _probe_images(
     about = [
         (row, dialog)
         for row, index in enumerate(known)
-        for dialog in examples.ground_truth(index, _positions(images[row]))
+        for dialog in examples.ground_truth(index, positions_of(images[row]))
     ]
     if not about:
         return Counter()
@@ -126,7 +128,7 @@ def _probe_images(
         record.right[trial.group] += trial.is_right
         if not trial.is_right:
             record.wrong.append((trial, known[rows[trial.dialog]], dialogs[trial.dialog]))
-    return Counter(
+    return Counter({_UNPLACED: sum(dialog.unplaced for dialog in dialogs)}) + Counter(
         dialog.dag.steps[i].module
         for dialog in dialogs
         for i in dialog.maps
@@ -134,7 +136,7 @@ def _probe_images(
     )
 
 
-def _positions(image: EncodedImage) -> Positions:
+def positions_of(image: EncodedImage) -> Positions:
     images, shape = image.encoding.images, image.encoding.map_shape
     boxes = images.boxes[0, : math.prod(shape)].float().cpu().numpy()
     return Positions(boxes, images.features.shape[1])
@@ -164,7 +166,7 @@ def _score(
 
 
 def _case(
-    trial: Trial, image: int, dialog: GroundTruth, examples: Split, columns: int | None
+    trial: Trial, image: int, dialog: GroundTruth, examples: ProbedSplit, columns: int | None
 ) -> Case:
     """`columns` are the grid's, or None if the positions are regions."""
     step = dialog.dag.steps[trial.step]
@@ -202,13 +204,12 @@ def _page(
     )
     maps = {index: cells for index, cells in dialog.maps.items() if index < trial.step}
     state = with_true_maps(image, start, maps)
-    (result,) = report([state], traced([state], [start]), [state.image.network])
+    trace = traced([state], [start])
+    (result,) = report([state], trace, [image.network.answer_reader(trace, 0)])
     wrong = None if isinstance(trial.got, str) else (trial.got > 0.5) != trial.expected
     note = f"In round {trial.round}, on true inputs, {case.step} {case.fault}."
     return draw(replace(result, warnings=[]), trial.step, note, wrong)
 
 
-def _encoded(network: Network, examples: Split, indices: Sequence[int]) -> list[EncodedImage]:
-    pixels = examples.render(examples.fetch(indices)).numpy()
-    pictures = map(Picture, map(examples.image_name, indices), pixels)
-    return [image for batch in encode(network, pictures) for image in batch]
+def _encoded(network: Network, examples: ProbedSplit, indices: Sequence[int]) -> list[EncodedImage]:
+    return [image for batch in encode(network, examples.pictures(indices)) for image in batch]

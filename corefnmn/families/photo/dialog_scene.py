@@ -1,18 +1,24 @@
 """What a photo module is given: the photograph, the dialogs about it, and the learned parts."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
+from torch import Tensor
+
 from corefnmn.families.photo import heads
 from corefnmn.families.photo.discourse import Discourse
+from corefnmn.families.photo.distribution import Distribution
+from corefnmn.families.photo.own_answers import OwnAnswers
 from corefnmn.families.photo.phrases import Phrase
 from corefnmn.families.photo.reader import Reader
 from corefnmn.families.photo.scene import Scene
 from nmn_lang.backend.calls import Calls
+
+Columns = Mapping[str, Tensor]  # features by name, each with a value for every candidate
 
 
 class Call(NamedTuple):
@@ -37,14 +43,24 @@ class DialogScene(Scene):
 
     discourses: Sequence[Discourse]
     reader: Reader
-    weights: heads.Weights
+    weigher: Callable[[heads.Evidence, Columns], Tensor]  # gives each candidate's probability
+    own_answers: OwnAnswers | None
 
-    def weigh(self, evidence: heads.Evidence, call: Call | None) -> dict[str, float]:
-        """A head's probabilities. The call's dialog keeps the evidence, which fitting reads."""
+    def weigh(
+        self, evidence: heads.Evidence, call: Call | None, columns: Columns | None = None
+    ) -> Distribution:
+        """A head's probabilities. The call's dialog keeps the evidence, which fitting reads.
+
+        `columns` are added to the evidence. In training, the gradient goes on through them.
+        """
+        columns = columns or {}
+        for name, column in columns.items():
+            for features, value in zip(evidence.candidates.values(), column.tolist(), strict=True):
+                features[name] = value
         if call is not None and call.step is not None:
             # A repeated round shares its steps, and must not lend the first what was said since.
             call.discourse.evidence.setdefault((call.step, evidence.head), evidence)
-        return heads.weigh(evidence, self.weights)
+        return Distribution(tuple(evidence.candidates), self.weigher(evidence, columns))
 
     def step_at(self, row: int) -> tuple[Discourse, int]:
         """A step of the batch, as its dialog and its number there."""

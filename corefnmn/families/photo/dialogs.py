@@ -34,15 +34,8 @@ def hold(
     own_history: bool,
     gold: bool = False,
 ) -> list[list[Outcome]]:
-    """A round's program is predicted from its question, unless it has none, or `gold` is set."""
-    asked = [r.question for dialog in dialogs for r in dialog.rounds if r.question and not gold]
-    parser.parse(asked, [parser.empty_history()] * len(asked))  # as one batch; it keeps the results
-    states, were_run = [], []
-    for dialog in dialogs:
-        state, flags = _compiled(parser, image, dialog, gold)
-        told = [r.answer for r, was_run in zip(dialog.rounds, flags, strict=True) if was_run]
-        states.append(state if own_history else replace(state, told=told))
-        were_run.append(flags)
+    """Each round's outcome. `compiled_dialogs` says which programs are run."""
+    states, were_run = compiled_dialogs(parser, image, dialogs, own_history=own_history, gold=gold)
     held = []
     for dialog, flags, (state, result) in zip(dialogs, were_run, run_states(states), strict=True):
         rounds, outcomes, heard = iter(result.rounds), [], tuple[str, ...]()
@@ -57,10 +50,32 @@ def hold(
     return held
 
 
+def compiled_dialogs(
+    parser: PhotoParser,
+    image: EncodedImage,
+    dialogs: Sequence[PhotoDialog],
+    *,
+    own_history: bool,
+    gold: bool = False,
+) -> tuple[list[DialogState], list[list[bool]]]:
+    """The dialogs, ready to run, and whether each of their rounds is in them.
+
+    A round's program is predicted from its question, unless it has none, or `gold` is set.
+    """
+    asked = [r.question for dialog in dialogs for r in dialog.rounds if r.question and not gold]
+    parser.parse(asked, [parser.empty_history()] * len(asked))  # as one batch; it keeps the results
+    states, were_run = [], []
+    for dialog in dialogs:
+        state, flags = _compiled(parser, image, dialog, gold)
+        told = [r.answer for r, was_run in zip(dialog.rounds, flags, strict=True) if was_run]
+        states.append(state if own_history else replace(state, told=told))
+        were_run.append(flags)
+    return states, were_run
+
+
 def _compiled(
     parser: PhotoParser, image: EncodedImage, dialog: PhotoDialog, gold: bool
 ) -> tuple[DialogState, list[bool]]:
-    """The dialog, ready to run, and whether each of its rounds is in it."""
     state, flags = DialogState(image), []
     with suppress(NmnError):  # a caption that cannot be read is left out
         state = asking.opening(image.network, parser, dialog.caption)(image)

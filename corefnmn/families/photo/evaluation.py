@@ -18,7 +18,7 @@ from corefnmn.families.photo import heads, options
 from corefnmn.families.photo.dialogs import Outcome, hold
 from corefnmn.families.photo.network import PhotoNetwork
 from corefnmn.families.photo.parser import PhotoParser
-from corefnmn.families.photo.wording import counts_as_words
+from corefnmn.families.photo.wording import as_said
 from corefnmn.inference.network import Network
 from corefnmn.io import files
 from corefnmn.io.progress import progress
@@ -156,4 +156,4 @@ class Scores:
 
 def is_same(answer: str, truth: str) -> bool:
     """Exact match, but for case, and for a count's being a word or a numeral."""
-    return counts_as_words(answer.casefold()) == counts_as_words(truth.strip().casefold())
+    return as_said(answer) == as_said(truth)

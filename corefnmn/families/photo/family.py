@@ -1,14 +1,13 @@
 """The photo family's entry in the registry."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from corefnmn.core.config import ModelConfig
 from corefnmn.core.model_folder import ModelFolder
 from corefnmn.families.interface import Family, Tasks
 from corefnmn.families.photo import settings
 from corefnmn.families.photo.vocabulary import PhotoVocabulary
-from nmn_lang.errors import NmnError
 
 if TYPE_CHECKING:
     from corefnmn.families.photo.network import PhotoNetwork
@@ -17,9 +16,9 @@ if TYPE_CHECKING:
 
 
 class PhotoFamily(Family):
-    """Photo models. They run on pretrained networks, and `fitting` trains the rest."""
+    """Photo models. They run on pretrained networks, and `tuning` fine-tunes the rest."""
 
-    scores_any_data = True
+    reads_any_data = True
 
     def owns_folder(self, folder: ModelFolder) -> bool:
         return folder.stored.get("format") == settings.FORMAT
@@ -28,8 +27,8 @@ class PhotoFamily(Family):
         return False
 
     def read_folder(self, folder: ModelFolder) -> tuple[ModelConfig, PhotoVocabulary]:
-        settings.read(folder)  # for its errors
-        return ModelConfig(digit_grids=False), PhotoVocabulary()
+        config = ModelConfig(digit_grids=False, modules=settings.read(folder).modules)
+        return config, PhotoVocabulary(taught=settings.read_word_lists(folder.path).taught)
 
     def load_network(self, folder: ModelFolder) -> "PhotoNetwork":
         from corefnmn.families.photo.network import PhotoNetwork
@@ -45,13 +44,9 @@ class PhotoFamily(Family):
         return PhotoParser(network.reader)
 
     def tasks(self, verb: str) -> Tasks:
-        if verb != "scored":
-            hint = "python -m corefnmn.families.photo.fitting trains its learned parts again"
-            hint = hint if verb == "trained" else "nmn eval scores its answers"
-            raise NmnError(f"a photo model cannot be {verb} on a data set", hint=hint)
-        from corefnmn.families.photo import evaluation
+        from corefnmn.families.photo import tasks
 
-        return cast(Tasks, evaluation)  # which is asked for nothing but `evaluate`
+        return tasks
 
 
 FAMILY = PhotoFamily()

@@ -43,6 +43,7 @@ class Finder:
 
     detector: Detector
     settings: Settings
+    further: Tensor | None = None  # in place of the settings' weights, while they are being learned
 
     def find(self, regions: Regions, phrase: str) -> Tensor:
         """Each region's probability [N] of being `phrase`, as normalized by `nouns.phrase`."""
@@ -57,8 +58,8 @@ class Finder:
             contrasts = [_contrast(regions, *sides) for sides in _PEOPLE[phrase]]
             return torch.stack([self.find(regions, "person"), *contrasts]).amin(0)
         found = self.evidence(regions, phrase)
-        further = _regression(found.further, self.settings.further)
-        further[found.logits.argmax()] = 1
+        weights = self.settings.further if self.further is None else self.further
+        further = _regression(found.further, weights).index_fill(0, found.logits.argmax(), 1)
         return _regression(found.present, self.settings.present) * further
 
     def colors(self, regions: Regions) -> Tensor:
@@ -84,5 +85,6 @@ def _contrast(regions: Regions, these: _Nouns, those: _Nouns) -> Tensor:
     return (_CONTRAST_SLOPE * (a - b)).sigmoid()
 
 
-def _regression(features: Tensor, weights: tuple[float, ...]) -> Tensor:
-    return (features @ features.new_tensor(weights[:-1]) + weights[-1]).sigmoid()
+def _regression(features: Tensor, weights: tuple[float, ...] | Tensor) -> Tensor:
+    vector = torch.as_tensor(weights).to(features)
+    return (features @ vector[:-1] + vector[-1]).sigmoid()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 Features = dict[str, float]
 Weights = Mapping[str, Mapping[str, float]]  # by head, and then by feature
 OTHER = ""  # the candidate that stands for every answer that is not among them
-_LEAST = 1e-4
+LEAST = 1e-4  # is added to a probability before its logarithm is taken
 
 
 class Evidence(NamedTuple):
@@ -49,7 +49,7 @@ def weigh(evidence: Evidence, weights: Weights) -> dict[str, float]:
 
 
 def log(probability: float) -> float:
-    return math.log(probability + _LEAST)
+    return math.log(probability + LEAST)
 
 
 def logit(probability: float) -> float:

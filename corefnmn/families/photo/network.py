@@ -1,13 +1,15 @@
 """The photo model's network: pretrained networks, and the small learned parts on top of them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor, nn
 
 from corefnmn.core import plugins
 from corefnmn.core.config import ModelConfig
@@ -15,11 +17,12 @@ from corefnmn.core.model_folder import CONFIG, HEADS, VOCABULARY, WEIGHTS
 from corefnmn.core.plugins import Implementation
 from corefnmn.core.results import Round
 from corefnmn.families.photo import answer_warnings, heads, nouns, settings
-from corefnmn.families.photo.dialog_scene import DialogScene
+from corefnmn.families.photo.dialog_scene import Columns, DialogScene
 from corefnmn.families.photo.discourse import Discourse
 from corefnmn.families.photo.encoder import PhotoEncoder
 from corefnmn.families.photo.library import PhotoLibrary
 from corefnmn.families.photo.modules.quantify import likeliest_count
+from corefnmn.families.photo.own_answers import OwnAnswers
 from corefnmn.families.photo.reader import Reader
 from corefnmn.families.photo.scene import Scene
 from corefnmn.families.photo.vocabulary import COUNTS, PhotoVocabulary
@@ -28,7 +31,6 @@ from corefnmn.inference.network import ImageEncoding, Network, ProgramBatch, Sub
 from corefnmn.io import files, weights
 from corefnmn.io.images import Picture, read_image
 from corefnmn.nn.modes import evaluating
-from corefnmn.nn.plugin_module import PluginModule
 from corefnmn.text.lexicon import text_module
 from corefnmn.text.vocabulary import Vocabulary, is_most
 from nmn_lang.backend.calls import Images, Trace
@@ -54,18 +56,35 @@ class PhotoNetwork(Network):
     title = "photo"
     batch_size = 1  # each photograph has its own number of regions
     encoder: PhotoEncoder
+    own_answers: OwnAnswers | None
 
     def __init__(
-        self, chosen: settings.Settings, words: settings.WordLists, head_weights: heads.Weights
+        self,
+        chosen: settings.Settings,
+        words: settings.WordLists,
+        head_weights: heads.Weights,
+        *,
+        encoder: PhotoEncoder | None = None,
     ) -> None:
-        encoder = PhotoEncoder(chosen)
+        """`encoder` is another model's, to share its pretrained networks."""
+        encoder = encoder or PhotoEncoder(chosen)
         size, regions = encoder.detector.size, max(2, chosen.most_regions)
         config = ModelConfig(
-            feature_size=size - 1, text_size=size, regions=regions, digit_grids=False
+            feature_size=size - 1,
+            text_size=size,
+            regions=regions,
+            digit_grids=False,
+            modules=chosen.modules,
         )
-        super().__init__(config, PhotoVocabulary())
+        super().__init__(config, PhotoVocabulary(taught=words.taught))
         self.encoder, self.library, self.image_size = encoder, PhotoLibrary(size), _LONGEST_SIDE
         self.reader, self.head_weights = Reader(chosen, words), head_weights
+        self.own_answers = None
+        if words.own_answers:
+            self.own_answers = OwnAnswers(
+                words.own_answers, text_size=chosen.text_size, feature_size=config.feature_size
+            )
+        self.add_plugins()
 
     @property
     def images_at_once(self) -> int:
@@ -108,7 +127,8 @@ class PhotoNetwork(Network):
             **{field.name: getattr(batch.images, field.name) for field in fields(Scene)},
             discourses=discourses,
             reader=self.reader,
-            weights=self.head_weights,
+            weigher=self.weigh,
+            own_answers=self.own_answers,
         )
 
         def candidates(row: int) -> Sequence[str]:
@@ -124,19 +144,20 @@ class PhotoNetwork(Network):
         trace = replace(batch, images=scene).execute(texts, candidates=candidates)
         return PhotoTrace(**vars(trace), scene=scene)
 
+    def weigh(self, evidence: heads.Evidence, columns: Columns) -> Tensor:
+        """Each candidate's probability. The `columns` are in the evidence too, as plain numbers."""
+        return torch.tensor([*heads.weigh(evidence, self.head_weights).values()])
+
     def answer_reader(self, trace: Trace, dialog: int) -> "DialogReader":
         assert isinstance(trace, PhotoTrace)
         return DialogReader(self.vocabulary, trace.scene, trace.scene.discourses[dialog])
 
-    def untrained_plugin(self, module: str, plugin: Implementation) -> PluginModule:
+    def vocabulary_for(self, plugin: Implementation) -> Vocabulary:
+        """A plug-in may have any answers, since each step has columns of its own."""
         forms = plugin.signature.forms
         if any(f.output == "context" and not f.gives_value for f in forms) and not plugin.answers:
             message = f"a photo model has no decoder for the context of {plugin.name}"
             raise NmnError(message, hint="register it with answers=[...], and return their scores")
-        return super().untrained_plugin(module, plugin)
-
-    def vocabulary_for(self, plugin: Implementation) -> Vocabulary:
-        """A plug-in may have any answers, since each step has columns of its own."""
         return PhotoVocabulary(plugin.answers)
 
     def _plugins_columns(
@@ -150,18 +171,27 @@ class PhotoNetwork(Network):
 
     def load_weights(self, folder: Path) -> Self:
         path = settings.file_of(folder, WEIGHTS)
-        weights.load_state(self.reader.nets, weights.read_tensors(path)[0], path)
+        weights.load_state(self.stored_layers(), weights.read_tensors(path)[0], path)
         return self
 
     def folder_contents(self, path: Path) -> dict[Path, str | bytes]:
-        """The weights are stored in half precision."""
+        """The text networks are stored in half precision."""
         halved = {name: tensor.half() for name, tensor in self.reader.nets.state_dict().items()}
+        chosen = replace(self.encoder.settings, modules=self.config.modules)
+        config, words = settings.as_json(chosen, self.reader.words)
         return {
-            path / CONFIG: settings.as_json(self.encoder.settings),
-            path / VOCABULARY: files.as_json(asdict(self.reader.words)),
+            path / CONFIG: config,
+            path / VOCABULARY: words,
             path / HEADS: files.as_json(self.head_weights),
-            path / WEIGHTS: weights.as_bytes(halved),
+            path / WEIGHTS: weights.as_bytes(self.stored_layers().state_dict() | halved),
         }
+
+    def stored_layers(self) -> nn.Module:
+        """Those of weights.safetensors, under the names that they have there."""
+        layers = dict(self.reader.nets.named_children()) | {"plugins": self.library.own}
+        if self.own_answers is not None:
+            layers["own_answers"] = self.own_answers
+        return nn.ModuleDict(layers)
 
 
 def _names_nouns(module: str) -> bool:

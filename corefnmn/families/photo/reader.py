@@ -60,6 +60,10 @@ class Reader(nn.Module):
             tags = self.nets.generator.tags(self.encode_words([*new.values()])).argmax(2).tolist()
             self._things.update(zip(new, map(_tagged_phrases, new.values(), tags), strict=True))
 
+    def forget_things(self) -> None:
+        """For a tagger whose weights have changed."""
+        self._things.clear()
+
     def priors(self, questions: Sequence[str]) -> list[dict[str, float]]:
         """What people answer to such a question in a dialog about a captioned photo, unseen."""
         rows = self.nets.prior(self.vectors(questions)).softmax(1).tolist() if questions else []

@@ -1,7 +1,7 @@
 """A photo model's folder, laid over the built-in one, but for its tensors. This needs no torch."""
 
 import os
-from dataclasses import asdict, replace
+from dataclasses import asdict, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,12 +9,20 @@ from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from corefnmn.backbones import hub
-from corefnmn.core.model_folder import BUILT_IN, CONFIG, HEADS, VOCABULARY, ModelFolder
+from corefnmn.core.model_folder import (
+    BUILT_IN,
+    CONFIG,
+    HEADS,
+    VOCABULARY,
+    ModelFolder,
+    plugin_files,
+)
 from corefnmn.families.photo.vocabulary import MAX_REGIONS
 from corefnmn.io import files, formats
 from corefnmn.io.validation import STRICT, validated
 
-FORMAT, VERSION = "corefnmn-photo", 2
+FORMAT, VERSION = "corefnmn-photo", 3
+_PLAIN_VERSION = 2  # is written where there are no plug-ins and no own answers
 _BUILT_IN = BUILT_IN / "photo"
 # What a folder of version 1 means by the keys that it leaves out, where that is not the built-in's.
 _VERSION_1 = {
@@ -42,6 +50,7 @@ class Settings:
     # The weights and the bias of the two logistic regressions that calibrate the detector.
     present: Annotated[tuple[float, ...], Field(min_length=5, max_length=5)]
     further: Annotated[tuple[float, ...], Field(min_length=6, max_length=6)]
+    modules: dict[str, str] = field(default_factory=dict)  # module -> the user's network for it
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -51,6 +60,13 @@ class WordLists:
     answers: tuple[str, ...]  # those that the prior gives a probability
     familiar: dict[str, int]  # how many photos had each as the answer to an open question
     english: tuple[str, ...]  # the words of questions, to tell other languages by
+    # For a question, the answers that fine-tuning has taught.
+    own_answers: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def taught(self) -> tuple[str, ...]:
+        """The own answers, each once."""
+        return tuple(dict.fromkeys(word for own in self.own_answers.values() for word in own))
 
 
 def read(folder: ModelFolder) -> Settings:
@@ -61,6 +77,7 @@ def read(folder: ModelFolder) -> Settings:
     defaults |= _VERSION_1 if stored["version"] == 1 else {}
     given = validated(dict[str, Any], stored.get("model", {}), path)
     settings = validated(Settings, defaults | given, path)
+    folder.require_plugins(settings.modules)
 
     def found(name: str, role: str) -> str:
         """A folder is looked for beside the file."""
@@ -91,5 +108,11 @@ def read_word_lists(folder: Path) -> WordLists:
     return validated(WordLists, formats.read_json(path), path)
 
 
-def as_json(settings: Settings) -> str:
-    return files.as_json({"format": FORMAT, "version": VERSION, "model": asdict(settings)})
+def as_json(settings: Settings, words: WordLists) -> tuple[str, str]:
+    """config.json and vocabulary.json, in the oldest version that holds them."""
+    model, lists = asdict(settings), asdict(words)
+    version = VERSION if settings.modules or words.own_answers else _PLAIN_VERSION
+    if version == _PLAIN_VERSION:
+        del model["modules"], lists["own_answers"]
+    config = {"format": FORMAT, "version": version, "model": model} | plugin_files(settings.modules)
+    return files.as_json(config), files.as_json(lists)

@@ -7,6 +7,7 @@ from corefnmn.families.photo import attributes, nouns, relations
 from corefnmn.text.lexicon import checked_words, split, text_module
 from corefnmn.text.vocabulary import (
     Vocabulary,
+    abridged,
     is_most,
     listed,
     missing_text,
@@ -56,8 +57,20 @@ class PhotoVocabulary(Vocabulary):
     counts = COUNTS
     lexicon = None
 
-    def __init__(self, more_answers: Sequence[str] = ()) -> None:
+    def __init__(self, more_answers: Sequence[str] = (), *, taught: Sequence[str] = ()) -> None:
+        """`more_answers` are a plug-in's, and `taught` those that fine-tuning gave Describe."""
         self.answers = tuple(dict.fromkeys(("yes", "no", *COUNTS, *more_answers)))
+        self._taught = taught
+
+    def answer_rule(self) -> str:
+        rule = (
+            f"yes or no; a count from {COUNTS[0]} to {COUNTS[-1]}; from Describe, any word or two"
+        )
+        return (
+            f"{rule}, and these, which it was taught: {abridged(self._taught)}"
+            if self._taught
+            else rule
+        )
 
     def reads(self, module: str) -> bool:
         return True

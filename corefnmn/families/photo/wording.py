@@ -62,6 +62,11 @@ def counts_as_words(answer: str) -> str:
     return _NUMERALS.get(answer, answer)
 
 
+def as_said(answer: str) -> str:
+    """A data set's answer as the model would give it: in lower case, and a count as a word."""
+    return counts_as_words(answer.strip().casefold())
+
+
 def short_answers(said: Mapping[str, float]) -> tuple[dict[str, float], dict[str, float]]:
     """The VQA network's answers in our spelling, with counts as words.
 

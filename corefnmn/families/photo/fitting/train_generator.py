@@ -14,10 +14,12 @@ from corefnmn.families.photo.fitting.optimizing import minimize
 from corefnmn.families.photo.generator import END, SpanGenerator
 from corefnmn.io.progress import progress
 
-_BATCH, _IGNORED = 64, -100
+_BATCH, IGNORED = 64, -100
 
 
-class _Batch(NamedTuple):
+class Sentences(NamedTuple):
+    """A batch of examples, encoded, with their targets."""
+
     words: Tensor  # [q, L, word size], in half precision: all batches are held in memory
     lengths: Tensor  # [q]
     tokens: Tensor  # [q, S] with one END
@@ -35,12 +37,18 @@ def train_generator(
     batches = []
     with progress("encoding questions", len(ordered)) as advance, torch.no_grad():
         for start in range(0, len(ordered), _BATCH):
-            batches.append(_collate(ordered[start : start + _BATCH], encoder))
+            batches.append(collate(ordered[start : start + _BATCH], encoder))
             advance(len(batches[-1].lengths))
-    minimize("generator", generator, batches, lambda batch: _loss(generator, batch), epochs=epochs)
+    minimize(
+        "generator",
+        generator,
+        batches,
+        lambda batch: sentence_loss(generator, batch),
+        epochs=epochs,
+    )
 
 
-def _collate(examples: Sequence[Example], encoder: TextEncoder) -> _Batch:
+def collate(examples: Sequence[Example], encoder: TextEncoder) -> Sentences:
     words = encoder.embed_words([example.words for example in examples]).half()
     steps, places = (
         max(len(example.tokens) for example in examples) + 1,
@@ -49,17 +57,17 @@ def _collate(examples: Sequence[Example], encoder: TextEncoder) -> _Batch:
     tokens, spans, tags = [], [], []
     for example in examples:
         program = torch.tensor([*example.tokens, END] if example.tokens else [], dtype=torch.long)
-        tokens.append(pad(program, (0, steps - len(program)), value=_IGNORED))
+        tokens.append(pad(program, (0, steps - len(program)), value=IGNORED))
         start, end = torch.tensor([*example.spans, *[(0, 0)] * (steps - len(example.spans))]).T
         spans.append((start[:, None] <= places) & (places < end[:, None]))
         own = torch.tensor(example.tags, dtype=torch.long)
-        tags.append(pad(own, (0, len(places) - len(own)), value=_IGNORED))
+        tags.append(pad(own, (0, len(places) - len(own)), value=IGNORED))
     lengths = torch.tensor([len(example.words) for example in examples])
     targets = (torch.stack(column).to(words.device) for column in (tokens, spans, tags))
-    return _Batch(words, lengths, *targets)
+    return Sentences(words, lengths, *targets)
 
 
-def _loss(generator: SpanGenerator, batch: _Batch) -> Tensor:
+def sentence_loss(generator: SpanGenerator, batch: Sentences) -> Tensor:
     """The sum of the tags', the tokens' and the word attention's losses, for a sentence."""
     encoded, is_token = generator.encode(batch.words.float(), batch.lengths), batch.tokens >= 0
     total = cross_entropy(generator.tags(encoded).mT, batch.tags, reduction="sum")

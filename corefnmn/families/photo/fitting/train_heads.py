@@ -1,32 +1,29 @@
 """Fits the heads, by running the model on photos whose answers are known.
 
 A head's evidence depends on the maps before it, and so on other heads. So the photos are gone
-through several times. The VQA network's answers are remembered, which makes the later passes quick.
+through several times. The VQA network's answers are kept on disk, so the later passes are quick.
 """
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 from corefnmn.datasets.photo_dialogs import PhotoDialog, PhotoRound
 from corefnmn.evaluation import marking
 from corefnmn.families.photo import heads
+from corefnmn.families.photo.answer_cache import remembered
 from corefnmn.families.photo.dialogs import Outcome, hold
 from corefnmn.families.photo.discourse import Discourse
 from corefnmn.families.photo.evaluation import is_same, option_evidence
 from corefnmn.families.photo.fitting.regression import Case, fit_head
 from corefnmn.families.photo.network import PhotoNetwork
 from corefnmn.families.photo.parser import PhotoParser
-from corefnmn.families.photo.scene import Scene
-from corefnmn.families.photo.steering import Ask, Chances
 from corefnmn.families.photo.wording import counts_as_words
 from corefnmn.io.progress import progress
 from corefnmn.text.lexicon import split
 
-Remembered = dict[Path, dict[Ask, Chances]]
 _PENALTY = 2.0
 _OF_AN_ATTRIBUTE = re.compile(
     r"(?:what|which) (?:is the )?(?P<attribute>color|material) (?:is|are|of|does|do) the "
@@ -68,9 +65,8 @@ def _open_answers(photo: Photo) -> set[str]:
 
 def train_heads(network: PhotoNetwork, photos: Sequence[Photo], passes: int) -> None:
     """The head for options reads all the others' results, so only the last pass fits it."""
-    remembered: Remembered = defaultdict(dict)
     for done in range(1, passes + 1):
-        cases = collect(network, photos, remembered, with_options=done == passes)
+        cases = collect(network, photos, with_options=done == passes)
         network.head_weights = dict(network.head_weights) | fitted(cases)
 
 
@@ -81,7 +77,7 @@ def fitted(cases: dict[str, list[Case]]) -> dict[str, dict[str, float]]:
 
 
 def collect(
-    network: PhotoNetwork, photos: Sequence[Photo], remembered: Remembered, *, with_options: bool
+    network: PhotoNetwork, photos: Sequence[Photo], *, with_options: bool
 ) -> dict[str, list[Case]]:
     """Each head's cases. A photo's own answers are not among those that are familiar to it."""
     cases, words = defaultdict[str, list[Case]](list), network.reader.words
@@ -89,10 +85,8 @@ def collect(
         for photo in photos:
             familiar = Counter(words.familiar) - Counter(_open_answers(photo))
             network.reader.words = replace(words, familiar=dict(familiar))
-            image = network.see_cached(photo.dialogs[0].image)
-            assert isinstance(image.encoding.images, Scene)
-            image.encoding.images.vqa.answers = remembered[photo.dialogs[0].image]
-            held = hold(PhotoParser(network.reader), image, photo.dialogs, own_history=False)
+            with remembered(network, photo.dialogs[0].image) as image:
+                held = hold(PhotoParser(network.reader), image, photo.dialogs, own_history=False)
             for dialog, outcomes in zip(photo.dialogs, held, strict=True):
                 for outcome in outcomes:
                     for case in _cases(outcome, photo.has_free_answers):

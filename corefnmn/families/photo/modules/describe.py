@@ -2,31 +2,40 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from corefnmn.families.photo import attributes, heads, nouns, phrases
 from corefnmn.families.photo.dialog_scene import Call, DialogScene, each_call, scene_of
 from corefnmn.families.photo.modules.listed_questions import ListedQuestion, attended
-from corefnmn.families.photo.modules.open_questions import Describing, open_question
+from corefnmn.families.photo.modules.open_questions import LEAST, Describing, open_question
 from corefnmn.families.photo.vocabulary import WIDTH
 from nmn_lang.backend.calls import Calls
+
+_SHARPNESS = 4  # a map's highest positions say how its thing looks
 
 
 class Describe(nn.Module):
     """What is he holding? The map steers the VQA network, and a head weighs its answers."""
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, C]
-        scene, each = scene_of(calls), each_call(calls)
+        scene, each, a = scene_of(calls), each_call(calls), a.detach()  # it only steers
         questions = [_question(scene, call, row) for call, row in zip(each, a, strict=True)]
         scene.vqa.ask([ask for asked in questions for ask in asked.asks], may_wait=True)
         contexts = a.new_zeros(len(a), WIDTH)
-        for call, asked, context in zip(each, questions, contexts, strict=True):
-            chances = asked.chances(scene.vqa.ask(asked.asks, may_wait=True))
-            chances.pop(heads.OTHER, None)
-            call.discourse.hear(call.round, max(chances, key=chances.__getitem__))
-            columns = _columns(call, [*chances])
-            context[: len(columns)] = torch.tensor([chances.get(word, 0) for word in columns])
+        for row, (call, asked) in enumerate(zip(each, questions, strict=True)):
+            found = asked.chances(scene.vqa.ask(asked.asks, may_wait=True))
+            if scene.own_answers is not None and (asked.asks or a[row].max() >= LEAST):
+                found = scene.own_answers(
+                    found,
+                    question=phrases.question_about(call.text, call.subject),
+                    looks=normalize(a[row] ** _SHARPNESS @ scene.features[0], dim=0),
+                    reader=scene.reader,
+                )
+            found = found.over([word for word in found.words if word != heads.OTHER])
+            call.discourse.hear(call.round, found.likeliest)
+            columns = _columns(call, found.words)
+            contexts[row, : len(columns)] = found.of(columns)
         return contexts
 
 

@@ -42,11 +42,11 @@ def _map(scene: DialogScene, text: str, call: Call | None) -> Tensor:
     detected = scene.detect(text)
     if not (asks := _asks(scene, text)):
         return detected
-    best = float(detected.max())
+    best = float(detected.detach().max())
     one, several = map(heads.log_odds, scene.vqa.ask(asks))
     features = {"detector": heads.logit(best), "vqa": one, "vqa on the plural": several, "bias": 1}
     evidence = heads.for_yes("find", heads.with_case(features, _kind_of(text)))
-    present = scene.weigh(evidence, call)["yes"]
+    present = scene.weigh(evidence, call).yes
     if call is not None and call.discourse.caption_names(text):
         present = _CAPTION_ODDS * present / (_CAPTION_ODDS * present + 1 - present)
     if best >= _BOXED:

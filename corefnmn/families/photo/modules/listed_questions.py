@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from corefnmn.families.photo import heads, nouns, phrases
 from corefnmn.families.photo.attributes import CHOICE, COLOR, KIND, NOTHING, Question
 from corefnmn.families.photo.dialog_scene import Call, DialogScene
+from corefnmn.families.photo.distribution import Distribution, certain
 from corefnmn.families.photo.modules.open_questions import LEAST, box_features
 from corefnmn.families.photo.steering import UNSTEERED, Ask, Chances, Steering
+from nmn_lang.backend.fuzzy import safe_log
 
 _TIED = 0.1
 
@@ -40,23 +43,22 @@ class ListedQuestion:
         text = " or ".join(asked.candidates) if asked.attribute is CHOICE else asked.attribute.name
         self.asks = [Ask(phrases.question_about(text, subject), steering, asked.candidates)]
 
-    def chances(self, answers: Sequence[Chances]) -> Chances:
+    def chances(self, answers: Sequence[Chances]) -> Distribution:
         asked = self._asked
         if self._position is None:
-            return dict.fromkeys(asked.answers, 0.0) | {NOTHING: 1.0}
+            return certain(NOTHING).over(asked.answers)
         logits = self._weighed(answers[0]) if answers else self._logits(self._position)
         if asked.supposed is not None:  # against its best rival
             own = torch.tensor([c == asked.supposed for c in asked.candidates]).to(logits.device)
             logits = torch.stack([logits[own].max(), logits[~own].max()])
-        return dict(zip(asked.answers, [*logits.softmax(0).tolist(), 0.0], strict=True))
+        return Distribution(asked.answers, pad(logits.softmax(0), (0, 1)))
 
     def _weighed(self, vqa: Chances) -> Tensor:
         words, is_named = self._asked.candidates, self._call.subject.is_exact
         boxes = box_features(self._scene, words, self.asks[0].steering.positions, is_named=is_named)
         candidates = {word: {"vqa": heads.log(vqa.get(word, 0))} | boxes[word] for word in words}
         head = "choice" if self._asked.is_choice else "attribute"
-        chances = self._scene.weigh(heads.Evidence(head, candidates), self._call)
-        return torch.tensor([chances[word] for word in words]).log()
+        return safe_log(self._scene.weigh(heads.Evidence(head, candidates), self._call).of(words))
 
     def _logits(self, region: int) -> Tensor:
         scene, attribute, candidates = self._scene, self._asked.attribute, self._asked.candidates

@@ -9,6 +9,7 @@ from torch import Tensor
 from corefnmn.families.photo import choices, heads, nouns, phrases, positions, wording
 from corefnmn.families.photo.attributes import COLOR, NOTHING
 from corefnmn.families.photo.dialog_scene import Call, DialogScene
+from corefnmn.families.photo.distribution import Distribution, certain
 from corefnmn.families.photo.steering import UNSTEERED, YES_OR_NO, Ask, Chances, steering_of
 from corefnmn.parsing.labelling.words import singular
 from corefnmn.text.lexicon import split
@@ -23,7 +24,7 @@ class Describing(Protocol):
 
     asks: list[Ask]
 
-    def chances(self, answers: Sequence[Chances]) -> Chances:
+    def chances(self, answers: Sequence[Chances]) -> Distribution:
         """The probability of each answer, given the network's to `asks`."""
 
 
@@ -46,8 +47,8 @@ class _AboutNothing:
     def __init__(self) -> None:
         self.asks: list[Ask] = []
 
-    def chances(self, answers: Sequence[Chances]) -> Chances:
-        return {NOTHING: 1.0}
+    def chances(self, answers: Sequence[Chances]) -> Distribution:
+        return certain(NOTHING)
 
 
 class _Steered:
@@ -86,7 +87,7 @@ class _YesOrNo(_Steered):
         super().__init__(scene, call, a, question)
         self.asks = [Ask(question, self.steering, YES_OR_NO)]
 
-    def chances(self, answers: Sequence[Chances]) -> Chances:
+    def chances(self, answers: Sequence[Chances]) -> Distribution:
         features = {"vqa": heads.log_odds(answers[0]), "bias": 1}
         features["subject is there"] = heads.log(self.found) if self.subject.is_exact else 0
         if (prior := self.prior()) is not None:
@@ -101,7 +102,7 @@ class _Choice(_Steered):
         super().__init__(scene, call, a, question)
         self.offered, self.asks = offered, [Ask(question, self.steering, offered)]
 
-    def chances(self, answers: Sequence[Chances]) -> Chances:
+    def chances(self, answers: Sequence[Chances]) -> Distribution:
         candidates = self.word_features({word: answers[0].get(word, 0) for word in self.offered})
         candidates[self.offered[0]]["offered first"] = 1
         for own in candidates.values():
@@ -120,11 +121,11 @@ class _Side(_Steered):
         self.asked, self.words = asked, asked.sides if asked.sides[1:] else YES_OR_NO
         self.asks = [Ask(question, self.steering, self.words)]
 
-    def chances(self, answers: Sequence[Chances]) -> Chances:
+    def chances(self, answers: Sequence[Chances]) -> Distribution:
         (axis, direction), anchor = positions.SIDES[self.asked.sides[0]], self.asked.anchor
         own, origin = self._centre(self.a, axis), 0.5
         if anchor:
-            origin = self._centre(self.scene.detect(anchor), axis)
+            origin = self._centre(self.scene.detect(anchor).detach(), axis)
         side = math.tanh(_SIDE_SLOPE * direction * (own - origin))
         first, second = (heads.log(answers[0].get(word, 0)) for word in self.words)
         features = {"box": side, "box of a sure thing": side * self.found, "vqa": first - second}
@@ -148,7 +149,7 @@ class _Open(_Steered):
         if sorts := self._detected_sorts():
             self.asks.append(Ask(self.question, self.steering, sorts))
 
-    def chances(self, answers: Sequence[Chances]) -> Chances:
+    def chances(self, answers: Sequence[Chances]) -> Distribution:
         vqa, in_part = wording.short_answers(answers[0] or {NOTHING: 1.0})
         for word, chance in answers[1].items() if answers[1:] else ():
             vqa.setdefault(word, chance)
@@ -199,7 +200,7 @@ def box_features(
             if colors is not None:
                 own["color of the box"] = float(colors[COLOR.values.index(word)] - colors.mean())
         elif nouns.is_listed(noun := nouns.phrase(word)) and len(scene.regions):
-            detected = scene.detect(noun)
+            detected = scene.detect(noun).detach()
             own |= {"listed noun": 1, "detected": heads.log(float(detected.max()))}
             if regions and not is_named:
                 own["listed noun, for a map"] = 1

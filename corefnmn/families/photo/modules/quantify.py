@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from corefnmn.families.photo import heads, nouns, phrases
-from corefnmn.families.photo.dialog_scene import Call, DialogScene, each_call, scene_of
+from corefnmn.families.photo.dialog_scene import Call, Columns, DialogScene, each_call, scene_of
+from corefnmn.families.photo.distribution import Distribution
 from corefnmn.families.photo.steering import YES_OR_NO, Ask, Chances
 from corefnmn.families.photo.vocabulary import COUNTS, WIDTH
 from nmn_lang.backend.calls import Calls
@@ -47,7 +48,7 @@ def presence(calls: Calls, a: Tensor) -> Tensor:  # [n]
             features = heads.with_case(features, "others")
         else:
             features |= _what_was_said(call)
-        present[row] = scene.weigh(heads.for_yes("exist", features), call)["yes"]
+        present[row] = scene.weigh(heads.for_yes("exist", features), call).yes
     return present
 
 
@@ -80,13 +81,7 @@ class Count(nn.Module):
         rows = {row: call for row, call in enumerate(each) if _has_one_name(scene, call)}
         asks = [Ask(phrases.how_many(call.subject), candidates=_NUMERALS) for call in rows.values()]
         for (row, call), vqa in zip(rows.items(), scene.vqa.ask(asks, may_wait=True), strict=True):
-            is_boxed = bool(a[row, -1] < a[row].max())
-            detected = count_given_one(
-                scene.of_regions(a[row, None]) / a[row].max().clamp(min=1e-6)
-            )
-            evidence = _count_evidence(scene, call, detected[0].tolist() if is_boxed else (), vqa)
-            chances = scene.weigh(evidence, call)
-            given_one[row] = a.new_tensor([chances.get(word, 0) for word in COUNTS[1:]])
+            given_one[row] = _weighed_count(scene, call, a[row], vqa).of(COUNTS[1:])
         present = presence(calls, a)[:, None]
         counts = torch.cat([1 - present, present * given_one], 1)
         for call, chances in zip(each, counts.tolist(), strict=True):
@@ -112,27 +107,35 @@ def likeliest_count(chances: Sequence[float]) -> int:
     return 0 if chances[0] > 0.5 else max(range(1, len(chances)), key=chances.__getitem__)
 
 
-def _count_evidence(
-    scene: DialogScene, call: Call, detected: Sequence[float], vqa: Chances
-) -> heads.Evidence:
-    """`detected` has the detector's probabilities of 1, 2, ..., unless it found no box."""
+def _weighed_count(scene: DialogScene, call: Call, a: Tensor, vqa: Chances) -> Distribution:
+    """Of 1, 2, ... members, by the VQA network and, unless it found no box, by the map `a` [N]."""
     total = sum(vqa.values()) or 1
     said = {int(numeral): chance / total for numeral, chance in vqa.items()}
-    boxed = dict(enumerate(detected, 1))
+    detected = count_given_one(scene.of_regions(a[None]) / a.max().clamp(min=1e-6))[0]
+    boxed = detected.tolist() if a[-1] < a.max() else []
+    counts = sorted({*range(1, 13), *said, *(n for n, p in enumerate(boxed, 1) if p > 0.01)})
     question, candidates = phrases.how_many(call.subject), {}
     prior = scene.reader.priors([question])[0] if call.discourse.has_caption else None
-    for count in sorted({*range(1, 13), *said, *(n for n, p in boxed.items() if p > 0.01)}):
+    for count in counts:
         features = {"vqa": heads.log(said.get(count, 0)), "log count": math.log(count)}
         features |= {"near vqa": _nearness(count, said), "one": float(count == 1)}
-        if boxed:
-            features["detector"] = heads.log(boxed.get(count, 0))
-            features["near detector"] = _nearness(count, boxed)
         if prior is not None:
             features["prior"] = heads.log(prior.get(COUNTS[count], 0))
         candidates[COUNTS[count]] = features
-    return heads.Evidence("count", candidates)
+    columns = _detector_columns(counts, detected) if boxed else {}
+    return scene.weigh(heads.Evidence("count", candidates), call, columns)
 
 
 def _nearness(count: int, chances: dict[int, float]) -> float:
     """Minus the expected distance, as a ratio: 9 is as near to 10 as 18 is to 20."""
     return -sum(chance * abs(math.log(count / other)) for other, chance in chances.items())
+
+
+def _detector_columns(counts: Sequence[int], detected: Tensor) -> Columns:
+    """Each count's log-probability and `_nearness`, by a map's probabilities of 1, 2, ..."""
+    boxed = torch.arange(1, len(detected) + 1, device=detected.device)
+    candidates = boxed.new_tensor(counts)[:, None]
+    return {
+        "detector": ((detected * (candidates == boxed)).sum(1) + heads.LEAST).log(),
+        "near detector": -(detected * (candidates / boxed).log().abs()).sum(1),
+    }

@@ -53,7 +53,7 @@ class Filter(nn.Module):
     """
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, N]
-        scene, pairs = scene_of(calls), list(zip(each_call(calls), a, strict=True))
+        scene, pairs = scene_of(calls), list(zip(each_call(calls), a.detach(), strict=True))
         scene.vqa.ask([ask for pair in pairs for ask in _filter_asks(scene, *pair).values()])
         return a.minimum(torch.stack([_fitting(scene, *pair) for pair in pairs]))
 
@@ -96,7 +96,7 @@ def _fitting(scene: DialogScene, call: Call, a: Tensor) -> Tensor:
     # The head says whether the likeliest member fits. The others fall short of it as their odds do.
     best = max(odds.values())
     features = {"vqa": best, "vqa on the phrase": best if of_all is None else of_all, "bias": 1}
-    present = scene.weigh(heads.for_yes("filter", features), call)["yes"]
+    present = scene.weigh(heads.for_yes("filter", features), call).yes
     chances = a.new_tensor([*odds.values()]).sigmoid()
     fitting[[*odds]] = present * chances / chances.max()
     return fitting

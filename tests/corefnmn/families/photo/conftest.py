@@ -7,9 +7,11 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import corefnmn
 from corefnmn.backbones.embedders import Detector
+from corefnmn.backbones.text_encoder import TextEncoder
 from corefnmn.families.photo.reader import Reader
 from corefnmn.families.photo.vqa import Vqa
 
@@ -25,23 +27,38 @@ def coffee(root):
     return root / "examples" / "photo" / "coffee.jpg"
 
 
-def staging(folder, monkeypatch, version, **networks):
+def unrelated_vectors(size):
+    """For a network's `_encode`: no two texts are alike."""
+
     def encode(_, texts):
         rngs = (np.random.default_rng(zlib.crc32(text.encode())) for text in texts)
-        return torch.tensor(np.array([rng.normal(size=64) for rng in rngs]), dtype=torch.float32)
+        return torch.tensor(np.array([rng.normal(size=size) for rng in rngs]), dtype=torch.float32)
 
-    monkeypatch.setattr(Detector, "_encode", encode)
+    return encode
+
+
+def detections(detector, things):
+    """What `detect` gives if it sees these things: (noun, box) or (noun, box, logit)."""
+    things = [(*thing, 0.0)[:3] for thing in (*things, ("rock", (0, 0, 1, 1), -30.0))]
+    features = 20 * detector.queries([noun for noun, _, _ in things])
+    features[:, -1] = torch.tensor([logit - 20 for *_, logit in things])
+    return features, torch.tensor([box for _, box, _ in things], dtype=torch.float32)
+
+
+def write_settings(folder, version, **networks):
     settings = {key: str(path) for key, path in networks.items()} | {"bf16": False}
     config = {"format": "corefnmn-photo", "version": version, "model": settings}
     (folder / "config.json").write_text(json.dumps(config))
+
+
+def staging(folder, monkeypatch, version, **networks):
+    monkeypatch.setattr(Detector, "_encode", unrelated_vectors(64))
+    write_settings(folder, version, **networks)
     model = corefnmn.load(folder, "cpu")
 
     def stage(*things):
-        things = [(*thing, 0.0)[:3] for thing in (*things, ("rock", (0, 0, 1, 1), -30.0))]
-        features = 20 * model.encoder.detector.queries([noun for noun, _, _ in things])
-        features[:, -1] = torch.tensor([logit - 20 for *_, logit in things])
-        boxes = torch.tensor([box for _, box, _ in things], dtype=torch.float32)
-        monkeypatch.setattr(model.encoder.detector, "detect", lambda _: (features, boxes))
+        seen = detections(model.encoder.detector, things)
+        monkeypatch.setattr(model.encoder.detector, "detect", lambda _: seen)
         return model.dialog(np.zeros((100, 200, 3), np.uint8))
 
     return stage
@@ -108,6 +125,50 @@ def scripted(tiny_photo, tmp_path, monkeypatch, script):
         return stage(*things)
 
     return open_dialog
+
+
+class Album:
+    """Photos of things that the detector is told of, a model that sees them, and their data."""
+
+    def __init__(self, folder):
+        self.folder, self.model, self.things = folder, folder / "start", []
+
+    def photo(self, *things):
+        """Its shade is its number."""
+        path = self.folder / f"{len(self.things)}.png"
+        Image.new("RGB", (20, 10), (len(self.things), 128, 128)).save(path)
+        self.things.append(things)
+        return str(path)
+
+    def data(self, *lines):
+        """Each line is of the train split, unless it says otherwise."""
+        path = self.folder / "data.jsonl"
+        path.write_text("\n".join(json.dumps({"split": "train"} | line) for line in lines))
+        return path
+
+    def train(self, *lines, out="run", train_only=(), modules=None, **recipe):
+        return corefnmn.train(
+            self.data(*lines),
+            self.folder / out,
+            init=self.model,
+            config={"training": {"steps": 10, "warmup": 0} | recipe},
+            train_only=train_only,
+            modules=modules,
+            device="cpu",
+        )
+
+
+@pytest.fixture
+def album(tiny_photo, tmp_path, monkeypatch, script):
+    """The VQA network follows `script`."""
+    album = Album(tmp_path)
+    monkeypatch.setattr(Detector, "_encode", unrelated_vectors(64))
+    monkeypatch.setattr(TextEncoder, "_encode", unrelated_vectors(384))
+    monkeypatch.setattr(Detector, "detect", lambda d, x: detections(d, album.things[x[0, 0, 0]]))
+    album.model.mkdir()
+    networks = {"detector": "owl", "vqa": "blip", "text_encoder": "bert"}
+    write_settings(album.model, 2, **{key: tiny_photo / name for key, name in networks.items()})
+    return album
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 import corefnmn
-from benchmarks import photo, photo_fit, photo_gqa, photo_visdial
+from benchmarks import photo, photo_fit, photo_gqa, photo_tuning, photo_visdial
 from corefnmn.backbones.embedders import Detector
 from corefnmn.families.photo import heads
 from corefnmn.families.photo.fitting import __main__ as fitting
@@ -178,3 +178,11 @@ def test_the_benchmark_of_modules_scores_one_half(tiny_photo, files, capsys):
     photo_fit.main([str(files), "--model", str(tiny_photo), "--out", str(files / "new")])
     new, old = (corefnmn.load(folder).encoder.settings for folder in (files / "new", tiny_photo))
     assert new.present != old.present
+
+
+def test_the_benchmark_of_tuning_words_its_own_answers():
+    things = {"dog": torch.tensor([[0, 0, 0.2, 0.2]]), "cup": torch.tensor([[0, 0, 0.5, 0.5]])}
+    asked = {"kind": "count", "program": "Count(Find[cup])", "answer": "one"}
+    count, *own = photo_tuning.rounds_about(photo_tuning.Photo(None, things, [], [], [asked]))
+    assert count["maps"] == {"Find[cup]": {"boxes": [[0, 0, 0.5, 0.5]]}}
+    assert [round_["answer"] for round_ in own] == ["artifact", "fauna"]

@@ -178,7 +178,7 @@ def test_it_saves_its_settings_and_all_that_it_learned(folder, request, coffee, 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "format version 3"),
+        ({"version": 4}, "format version 4"),
         ({"model": {"detecter": "owl"}}, "detecter: unknown key"),
         ({"model": {"detector": "no such"}}, "the detector 'no such' is neither"),
         ({"model": {"detector": "siglip"}}, "is of the kind 'siglip'"),
@@ -211,12 +211,6 @@ def test_faulty_files(old_photo, coffee, tmp_path, file, content, message):
         (folder / file).write_text(content)
     with pytest.raises(NmnError, match=message):
         corefnmn.load(folder / "old" if "siglip" in file else folder).run(PROGRAM, coffee)
-
-
-def test_it_is_not_for_the_trainer_or_the_probe(nmn, data, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "transformers", None)  # it is refused before any download
-    assert "a photo model cannot be probed" in nmn("probe", data, "--model", "photo").err
-    assert "cannot be trained" in nmn("train", data, "--init", "photo", "--out", tmp_path / "o").err
 
 
 def test_without_the_extra(nmn, coffee, monkeypatch):
