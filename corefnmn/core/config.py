@@ -101,6 +101,10 @@ class TrainingConfig:
     new_generator: bool = False  # whether to leave out the generator of a model to start from
     text_only: bool = False  # whether the generator learns alone, with no image and no answer
     anchor: Annotated[float, Field(ge=0)] = 1.0  # how firmly a photo model keeps its weights
+    # For rounds that have an answer and no program.
+    candidates: Annotated[int, Field(ge=0, le=256)] = 8  # programs tried; 0 leaves such rounds out
+    warm_start: Annotated[int, Field(ge=0)] = 200  # the steps that pass before they count
+    labelled_images: Annotated[int, Field(ge=0)] | None = None  # the others' programs are withheld
 
 
 @dataclass(frozen=True, config=STRICT)

@@ -88,6 +88,11 @@ class Split(ABC):
         """Whether every round has a question in English."""
         return True
 
+    @property
+    def has_programs(self) -> bool:
+        """Whether every round has its program."""
+        return True
+
     @abstractmethod
     def valid_split(self) -> "Split":
         """The split to validate on while training on this one."""

@@ -53,7 +53,7 @@ class ProgramCollator:
     def targets(self, dialogs: Dialogs) -> tuple[list[ProgramTarget], Index]:
         """The distinct targets in these dialogs, and each statement's place among them, or -1."""
         program, _, question, *_ = dialogs.columns
-        asked, later = np.flatnonzero(question >= 0), dialogs.place > 0
+        asked, later = np.flatnonzero((question >= 0) & (program >= 0)), dialogs.place > 0
         histories = self.histories(dialogs)
         keys = ((question * (program.max() + 1) + program) * 2 + later)[asked]
         first, number = numbered(asked if histories else keys)

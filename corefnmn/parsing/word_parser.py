@@ -53,7 +53,7 @@ class WordParser(GeneratorParser):
         self._things = frozenset(vocabulary.takes("Find"))
         own = {signature.name: signature for signature in generator.signatures}
         self._signatures = TOKENS | own
-        self._shorthands = {name for name in own if own[name] is SHORTHANDS.get(name)}
+        self.shorthands = {name for name in own if own[name] is SHORTHANDS.get(name)}
         self._in_dialog = lru_cache(maxsize=_CACHED)(self._completed)
 
     def parse(self, questions: Sequence[str], histories: Sequence[History]) -> list[Generated]:
@@ -81,6 +81,15 @@ class WordParser(GeneratorParser):
         return History(
             True, sentences, known, (*history.turns[1 - _REMEMBERED :], latest), is_plain
         )
+
+    def program_for(self, sketch: Sketch) -> Node | None:
+        """A sketch's program; None if it has none, or needs the earlier rounds to complete it."""
+        if self.shorthands and needs_the_dialog(sketch, self.shorthands):
+            return None
+        try:
+            return self._node(expanded(sketch, self.shorthands), 0, [])
+        except UnclearError:
+            return None
 
     def _as_reading(self, decoded: Generated, history: History) -> Generated:
         return self._after(self._with_texts(decoded, may_decline=False), history)
@@ -115,7 +124,7 @@ class WordParser(GeneratorParser):
         worded = replace(
             decoded, sketch=sketch, refers_by=word_set(things, self._vocabulary), doubt=doubt
         )
-        if self._shorthands and not self._is_soft and needs_the_dialog(sketch, self._shorthands):
+        if self.shorthands and not self._is_soft and needs_the_dialog(sketch, self.shorthands):
             if has_pool:
                 return replace(worded, follows_up=True)
             first = FollowUp((), words)  # the masks have left nothing in it that reads the pool
@@ -180,7 +189,7 @@ class WordParser(GeneratorParser):
         """With the program for a sketch that leaves nothing out."""
         tokens: list[int] = []
         try:
-            worded = self._node(expanded(sketch, self._shorthands), len(parsed.weights) - 1, tokens)
+            worded = self._node(expanded(sketch, self.shorthands), len(parsed.weights) - 1, tokens)
         except UnclearError as error:
             return replace(parsed, program=None, fault=str(error))
         if parsed.follows_up and _has_errors(worded):
@@ -192,7 +201,7 @@ class WordParser(GeneratorParser):
             program=parsed.layout if self._is_soft else worded,
             worded=worded,
             attention=parsed.weights[tokens],
-            meaning=sketch.without_tokens() if self._shorthands and not self._is_soft else None,
+            meaning=sketch.without_tokens() if self.shorthands and not self._is_soft else None,
             seeks_one=sketch.module == "Exist" and is_singular,
             mentions=mentions_of(steps, self._vocabulary),
         )
@@ -209,7 +218,7 @@ class WordParser(GeneratorParser):
 
     def _written(self, steps: Mapping[int, Step]) -> Sketch | None:
         """A written round as a sketch; None if no follow-up can use it again."""
-        if not self._shorthands:
+        if not self.shorthands:
             return None
         sketches: dict[int, Sketch] = {}
         for index, step in steps.items():

@@ -40,12 +40,14 @@ def build(
     initial: Network | None = None,
     train_only: Sequence[str] = (),
     grow: Callable[[Words, bool], Words] | None = None,
+    extend: Callable[[Words], Words] | None = None,
     resumed: tuple[ModelConfig, Words] | None = None,
 ) -> Built:
     """A new network, or one with all the weights that it shares with `initial`.
 
     If the two share their modules, `grow(vocabulary, learns_questions)` gives the initial
     vocabulary with this one's words added. If there is a `train_only`, only its parts learn.
+    `extend` then adds what depends on the words of both.
 
     `resumed` is the model that the run has saved so far. Its generator keeps its words and its
     shape, since the release that began the run may have had other English and another `digits`.
@@ -61,6 +63,7 @@ def build(
         if "library." in shared and grow is not None:
             is_named = not train_only or "generator" in map(str.casefold, train_only)
             vocabulary = grow(vocabulary, is_named or bool(config.baseline) or not has_lexicon)
+    vocabulary = extend(vocabulary) if extend else vocabulary
     if vocabulary.lexicon is None:  # the data has no questions
         config = replace(config, generator=False)
     elif not (config.generator or config.baseline):

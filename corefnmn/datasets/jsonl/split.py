@@ -67,6 +67,10 @@ class JsonLines(Split):
     def has_questions(self) -> bool:
         return all(round_.question is not None for round_ in self.rounds())
 
+    @property
+    def has_programs(self) -> bool:
+        return all(round_.program is not None for round_ in self.rounds())
+
     def __len__(self) -> int:
         return len(self._image_records)
 

@@ -4,6 +4,7 @@ A batch depends on the seed and the step alone. So a resumed run is the same, an
 any batch, and several processes' shards add up to the batch of one.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from random import Random
 from typing import NamedTuple
@@ -58,7 +59,13 @@ class Batches:
         generator = network.generator
         self._collator = ProgramCollator(generator, network.vocabulary) if generator else None
 
-    def __call__(self, step: int, padding: Padding = UNPADDED) -> Batch:
+    def __call__(
+        self,
+        step: int,
+        padding: Padding = UNPADDED,
+        label: Callable[[Dialogs], Dialogs] | None = None,
+    ) -> Batch:
+        """`label` gives a program to each round that lacks one."""
         network, recipe, config = self._network, self._recipe, self._network.config
         rng = np.random.default_rng([self._seed, 0, step])
         indices = step_indices(len(self._examples), recipe.batch_size, self._seed, step)
@@ -71,6 +78,7 @@ class Batches:
         mine = (shard.start <= image) & (image < shard.stop)
         dialogs = whole.only(mine)
         dialogs = replace(dialogs, image=dialogs.image - shard.start)
+        dialogs = label(dialogs) if label else dialogs
         targets: tuple[ProgramTargets, ...] = ()
         target = None
         if self._collator is not None:

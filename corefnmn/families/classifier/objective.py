@@ -34,6 +34,9 @@ class ClassifierObjective(Objective):
         self._features: dict[int, Tensor] | None = {} if caches else None
 
     def forward(self, batch: Batch) -> Tensor:
+        return self.losses(batch, self.images(batch))
+
+    def losses(self, batch: Batch, images: Images) -> Tensor:
         generator, answers = self.network.generator, batch.compiled.answers
         assert answers is not None
         losses, generated = {}, None
@@ -41,13 +44,13 @@ class ClassifierObjective(Objective):
             groups = [TeacherForced.run(generator, targets) for targets in batch.targets]
             sums = torch.stack(list(map(ProgramLoss(generator), groups))).sum(0)
             losses, generated = dict(zip(ProgramLoss.NAMES, sums, strict=True)), groups[0]
-        scores = self.network(self._images(batch), batch.compiled, generated)  # [rounds, A]
+        scores = self.network(images, batch.compiled, generated)  # [rounds, A]
         losses["answer"] = -(scores.gather(1, answers[:, None])[:, 0] * batch.weight).sum()
         accuracy = ((scores.argmax(1) == answers) * batch.weight).sum()
         counted = [losses[name] for name in self._losses]
         return torch.stack([torch.stack(counted).sum(), accuracy, *counted, batch.questions])
 
-    def _images(self, batch: Batch) -> Images:
+    def images(self, batch: Batch) -> Images:
         cached = self._features
         if cached is None:
             return self._encode(batch.fetched, batch.noise)

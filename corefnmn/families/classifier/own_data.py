@@ -35,12 +35,7 @@ def fitted_config(train: JsonLines, config: ModelConfig) -> ModelConfig:
     """With the plug-ins' modules that the programs use, and whether the images are digit grids."""
     own = {}
     for place, round_ in train.placed_rounds():
-        if round_.program is None:
-            raise NmnError(
-                f"{place}: a training round needs a program",
-                hint="write one; nmn label proposes them for questions in VisDial's format",
-            )
-        for name in _own_modules(round_.program):
+        for name in _own_modules(round_.program) if round_.program is not None else ():
             if name not in config.modules and name not in plugins.additions():
                 hint = "give it one with corefnmn.register"
                 raise NmnError(f"{place}: {name} has a signature, but no network", hint=hint)
@@ -55,6 +50,7 @@ def for_training(examples: JsonLines, network: ClassifierNetwork) -> tuple[JsonL
     generator = network.generator
     learns = generator is not None and generator.training
     asked = bool(network.baseline) or (learns and bool(words.questions(examples.rounds())))
+    asked = asked or not examples.has_programs
     train = _in_its_words(examples, network, keep_questions=asked)
     _check_usage(network, list(train.placed_rounds()))
     if network.config.baseline == "question":
@@ -62,10 +58,12 @@ def for_training(examples: JsonLines, network: ClassifierNetwork) -> tuple[JsonL
     if asked and generator is not None:
         _refuse_longer(train, generator.limit)
         questions = words.questions(train.rounds())
-        train = train.with_records(train.records, Swaps(questions, generator.lexicon))
+        swaps = Swaps(questions, generator.lexicon) if questions else None
+        train = train.with_records(train.records, swaps)
         _report_texts(*words.found(questions, generator.lexicon))
     if (valid := train.valid_split()) is train:
-        return train, train
+        return train, train if network.baseline else _of_one_kind(train)
+    valid = _of_one_kind(valid) if asked and generator is not None else valid
     if not (asked and generator is not None and valid.has_questions):
         _require(valid, "program", "it is validated on gold programs")
         valid = _runnable(valid, network)
@@ -82,6 +80,26 @@ def for_scoring(examples: JsonLines, network: ClassifierNetwork, *, gold: bool) 
     if count := sum(round_.answer not in known for round_ in examples.rounds()):
         _log.warning("rounds whose answer the model lacks, and so gets wrong: %d", count)
     return _in_its_words(examples, network, keep_questions=True, strict=gold)
+
+
+def for_probing(examples: JsonLines, network: ClassifierNetwork) -> JsonLines:
+    """The probe tests a program's steps, so it passes over a dialog that lacks one."""
+    records = examples.records
+    if count := sum(any(r.program is None for r in record.rounds) for record in records):
+        _log.warning("dialogs that lack a program, and so are not probed: %d", count)
+    return _in_its_words(examples, network, keep_questions=True)
+
+
+def _of_one_kind(valid: JsonLines) -> JsonLines:
+    """Validation runs all questions, or all programs. If it can do neither, it takes the former."""
+    if valid.has_questions or valid.has_programs:
+        return valid
+    kept = [record for record in valid.records if all(r.question for r in record.rounds)]
+    if not kept:
+        _require(valid, "question", "another round has no program to validate on")
+    left_out = len(valid.records) - len(kept)
+    _log.warning("dialogs that lack a question, and so are not validated on: %d", left_out)
+    return valid.with_records(kept)
 
 
 def _require(examples: JsonLines, key: str, reason: str) -> None:
@@ -172,6 +190,8 @@ def _check_usage(network: ClassifierNetwork, rounds: Sequence[tuple[str, Round]]
     library, own = network.library, plugins.chosen(network.config.modules)
     programs = {round_.program for _, round_ in rounds if round_.program is not None}
     used = {step.module for program in programs for step in lower(Program([program])).steps}
+    if network.generator is not None and any(round_.program is None for _, round_ in rounds):
+        used |= set(network.generator.lexicon.modules)  # the search may write any of them
     used |= {TEXT_AS_IN[name] for name in used & TEXT_AS_IN.keys() - own.keys()}  # they call those
     for name in sorted({*library.nets, *library.own} - used):
         learns = any(weight.requires_grad for weight in library.net(name).parameters())

@@ -15,7 +15,7 @@ from corefnmn.datasets.mnist_dialog.split import MnistDialog
 from corefnmn.datasets.split import Split
 from corefnmn.evaluation.request import EvaluationRequest, Programs
 from corefnmn.evaluation.scores import Evaluation
-from corefnmn.families.classifier import own_data
+from corefnmn.families.classifier import answer_training, own_data
 from corefnmn.families.classifier.batches import Batches
 from corefnmn.families.classifier.evaluation import tally
 from corefnmn.families.classifier.network import ClassifierNetwork
@@ -23,6 +23,7 @@ from corefnmn.families.classifier.objective import ClassifierObjective
 from corefnmn.families.classifier.prediction import Predictor
 from corefnmn.families.classifier.presets import PRESETS
 from corefnmn.families.classifier.text_training import TextBatches, TextObjective
+from corefnmn.families.classifier.unexplained_words import with_unexplained_words
 from corefnmn.families.classifier.vocabulary_growth import grown
 from corefnmn.inference.network import Network
 from corefnmn.io import files
@@ -49,9 +50,11 @@ def build_task(request: TrainingRequest) -> TrainingTask:
     if settings.model.decoder != "classes":
         raise NmnError(f"this model is for VisDial, and {request.data} is not a folder of that")
     recipe, train = settings.training, open_split(request.data, "train", settings.model)
+    train, recipe = answer_training.prepared(train, recipe, request.seed)
     if isinstance(train, JsonLines):
         settings = replace(settings, model=own_data.fitted_config(train, settings.model))
     network = _build_network(request, settings, initial, train).to(request.device)
+    answer_training.require_generator(train, network, recipe, initial)
     valid: Split
     if isinstance(train, JsonLines):
         train, valid = own_data.for_training(train, network)
@@ -77,6 +80,9 @@ def build_task(request: TrainingRequest) -> TrainingTask:
     else:
         objective = ClassifierObjective(network, train, recipe)
         batches = Batches(network, train, recipe, request.seed, world)
+        if not (train.has_programs or network.baseline):
+            objective = answer_training.AnswerObjective(objective, batches, recipe, request.seed)
+            batches = objective.batches
     return TrainingTask(
         network=network,
         recipe=recipe,
@@ -99,6 +105,10 @@ def _build_network(
     known = initial.vocabulary if initial else None
     if known is not None and recipe.new_generator:
         known = replace(known, lexicon=None)
+    extend = None
+    if isinstance(train, JsonLines) and not train.has_programs and recipe.candidates:
+        lexicon = known.lexicon if known else None
+        extend = partial(with_unexplained_words, rounds=train.rounds(), initial=lexicon)
     return initialization.build(
         ClassifierNetwork,
         settings,
@@ -106,6 +116,7 @@ def _build_network(
         initial=initial,
         train_only=request.train_only,
         grow=partial(grown, known) if known else None,
+        extend=extend,
         resumed=_saved_so_far(request),
     )
 
@@ -156,7 +167,7 @@ def open_for_probe(network: Network, data: str | Path, split: str) -> Split:
     network = _require_classifier(network, data)
     examples = open_split(data, split, network.config)
     if isinstance(examples, JsonLines):
-        return own_data.for_scoring(examples, network, gold=True)
+        return own_data.for_probing(examples, network)
     return examples
 
 

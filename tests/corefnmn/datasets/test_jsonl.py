@@ -54,7 +54,7 @@ def train(tmp_path, tiny):
         ([{"answer": "yes"}], "round 1: it has neither"),
         (
             [round_(), round_(None, question="why?")],
-            r":2: round 2: .* needs a program\n.*nmn label",
+            "no training round has both a question and a program",
         ),
         ([round_("Exist(Fnd[a])")], ":2: round 1, program:1:7: error: unknown module 'Fnd'"),
         ([round_("Find[a]")], "is not one round"),
