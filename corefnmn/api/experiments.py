@@ -100,6 +100,8 @@ def evaluate(
     max_images: int | None = None,
     predictions: str | Path | None = None,
     ranks_out: str | Path | None = None,
+    scores_out: str | Path | None = None,
+    answers_out: str | Path | None = None,
     device: str | torch.device = "auto",
     force: bool = False,
     show_progress: bool = False,
@@ -111,7 +113,8 @@ def evaluate(
     result's `other_history` has the other case. Without `mask`, the generator may write anything.
     `predictions` names a JSON Lines file to write, with one line for each round. `device` is where
     a model given by name or folder is loaded.
-    VisDial is ranked on its true history alone; `ranks_out` names a file for its challenge.
+    VisDial is ranked on its true history alone; `ranks_out` names a file for its challenge,
+    `scores_out` one for ensembles, and `answers_out` one for a generative decoder's own answers.
     A photo model is run on one history, which is its own if asked, for VisDial too.
     """
     if max_images is not None and max_images < 1:
@@ -127,14 +130,20 @@ def evaluate(
         max_images=max_images,
         predictions=None if predictions is None else Path(predictions),
         ranks_out=None if ranks_out is None else Path(ranks_out),
+        scores_out=None if scores_out is None else Path(scores_out),
+        answers_out=None if answers_out is None else Path(answers_out),
         show_progress=show_progress,
     )
     used = [*files_of(data), *files_in(model.name if isinstance(model, Model) else model)]
-    for output in filter(None, (request.predictions, request.ranks_out)):
+    outputs = request.predictions, request.ranks_out, request.scores_out, request.answers_out
+    for output in filter(None, outputs):
         files.refuse_as_output(output, used)
         used.append(output)
         files.refuse_to_overwrite(output, force)
     loaded = load_for("scored", model, device)
+    if answers_out is not None and loaded.config.decoder != "generative":
+        hint = "--predictions writes the answers that it chooses"
+        raise NmnError(f"{loaded.name} has no generative decoder to write answers with", hint=hint)
     return _family_for(data, loaded).tasks("scored").evaluate(loaded.network, request)
 
 
@@ -183,11 +192,14 @@ def load_for(
     model: Model | str | Path,
     device: str | torch.device,
     modules: Mapping[str, str] | None = None,
+    answer_beams: int | None = None,
 ) -> Model:
     """Load a model that is to be `verb` on a data set. One that cannot be is refused first."""
     family = model.family if isinstance(model, Model) else find_model(model)[0]
     family.tasks(verb)
-    return model if isinstance(model, Model) else load(model, device, modules=modules)
+    if isinstance(model, Model):
+        return model
+    return load(model, device, modules=modules, answer_beams=answer_beams)
 
 
 def _family_for(data: str | Path, model: Model | None) -> Family:

@@ -1,7 +1,7 @@
 """The model as users meet it: load it, run programs, ask questions, hold dialogs, save it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Self, cast, final
@@ -28,6 +28,7 @@ from corefnmn.inference.state import DialogState
 from corefnmn.io import files
 from corefnmn.io.formats import errors_at
 from corefnmn.io.images import is_one_array
+from corefnmn.io.validation import validated
 from corefnmn.text.lexicon import checked_words
 from corefnmn.text.vocabulary import Vocabulary
 from nmn_lang.compiler.checker import ProgramLike
@@ -194,10 +195,12 @@ def load(
     device: str | torch.device = "auto",
     *,
     modules: Mapping[str, str] | None = None,
+    answer_beams: int | None = None,
 ) -> Model:
     """Open a built-in model, a folder, or `owner/name[@revision]` on the hub, ready to run.
 
     `modules` gives modules registered networks that need no training, as in `{"And": "Product"}`.
+    `answer_beams` replaces that setting of a generative VisDial model.
     """
     (family, folder), device = find_model(model), choose_device(device)
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
@@ -208,6 +211,11 @@ def load(
             network.library.own[module] = network.untrained_plugin(module, plugin)
             chosen = network.config.modules | {module: plugin.name}
             network.config = replace(network.config, modules=chosen)
+    if answer_beams is not None:
+        if network.config.decoder != "generative":
+            raise NmnError(f"{folder.name} has no generative decoder, so it takes no answer beams")
+        settings = asdict(network.config) | {"answer_beams": answer_beams}
+        network.config = validated(ModelConfig, settings, "the options")
     return Model(family, network.to(device)).eval()
 
 

@@ -51,6 +51,9 @@ def visdial(
     val: Annotated[Path | None, _file("--val", "The same, to validate on.")] = None,
     test: Annotated[Path | None, _file("--test", "The same, to rank.")] = None,
     dense: Annotated[Path | None, _file("--dense", "The relevance labels of --val.")] = None,
+    train_dense: Annotated[
+        list[Path] | None, _file("--train-dense", "Those of --train, to fine-tune on; may repeat.")
+    ] = None,
     features: Annotated[
         list[Path] | None, _file("--features", "HDF5; may repeat. With none, images are blank.")
     ] = None,
@@ -82,6 +85,7 @@ def visdial(
         features=features or (),
         images=images or (),
         dense=dense,
+        train_dense=train_dense or (),
         labels=labels or (),
         labeller=Labeller,
         glove=glove,

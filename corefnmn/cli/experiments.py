@@ -23,7 +23,7 @@ def train(
             "--preset",
             metavar="NAME",
             help="digits, small, fast, paper, or own (the default for .jsonl). VisDial has small "
-            "(its default) and paper.",
+            "(its default), paper and dense.",
         ),
     ] = None,
     config: Annotated[
@@ -129,6 +129,17 @@ def evaluate(
         Path | None,
         typer.Option("--ranks-out", metavar="OUT.json", help="Write VisDial's ranks, for EvalAI."),
     ] = None,
+    scores_out: Annotated[
+        Path | None,
+        typer.Option("--scores-out", metavar="OUT.h5", help="Write its scores, for ensembles."),
+    ] = None,
+    answers_out: Annotated[
+        Path | None,
+        typer.Option(
+            "--answers-out", metavar="OUT.jsonl", help="Write a generative decoder's own answers."
+        ),
+    ] = None,
+    answer_beams: options.AnswerBeams = None,
     device: options.Device = "auto",
     as_json: options.Json = False,
     force: options.Force = False,
@@ -141,7 +152,7 @@ def evaluate(
 
     result = corefnmn.evaluate(
         data,
-        load_for("scored", model, device, options.pairs(modules)),
+        load_for("scored", model, device, options.pairs(modules), answer_beams),
         split=split,
         programs=programs,
         own_history=own_history,
@@ -149,6 +160,8 @@ def evaluate(
         max_images=max_images,
         predictions=predictions,
         ranks_out=ranks_out,
+        scores_out=scores_out,
+        answers_out=answers_out,
         force=force,
         show_progress=True,
     )

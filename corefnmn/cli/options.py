@@ -38,6 +38,15 @@ Seed = Annotated[
         "--seed", metavar="N", min=0, max=2**63 - 1, help="The same seed gives the same result."
     ),
 ]
+AnswerBeams = Annotated[
+    int | None,
+    typer.Option(
+        "--answer-beams",
+        metavar="N",
+        min=0,
+        help="A generative VisDial model writes its answers with a beam of N; 0 picks stored ones.",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace an output that already exists.")]
 

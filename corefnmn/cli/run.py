@@ -88,6 +88,7 @@ def ask(
             "--top", metavar="N", min=1, help="Also show the runners-up among N programs."
         ),
     ] = 1,
+    answer_beams: options.AnswerBeams = None,
     model: options.ModelName = "digits",
     device: options.Device = "auto",
     as_json: options.Json = False,
@@ -109,7 +110,7 @@ def ask(
 
     from corefnmn.api.model import load
 
-    loaded = load(model, device, modules=replacements)
+    loaded = load(model, device, modules=replacements, answer_beams=answer_beams)
     _show(
         loaded,
         images,

@@ -2,32 +2,60 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from corefnmn.cli import options
+from corefnmn.io import files
+from nmn_lang.errors import NmnError, printable
+
+
+def _file(name: str, help_text: str) -> Any:
+    return typer.Option(name, metavar="FILE", help=help_text, readable=False)
 
 
 def score(
-    ranks: Annotated[
-        Path,
-        typer.Argument(metavar="RANKS.json", help="A ranks file, as for EvalAI.", readable=False),
-    ],
-    dialogs: Annotated[
-        Path,
-        typer.Option(
-            "--dialogs", metavar="FILE", help="The VisDial file that it ranks.", readable=False
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="RANKS.json | SCORES.h5...",
+            help="A ranks file, as for EvalAI; or files of --scores-out, to combine.",
+            readable=False,
         ),
     ],
-    dense: Annotated[
-        Path | None,
-        typer.Option("--dense", metavar="FILE", help="Dense labels, for NDCG.", readable=False),
+    dialogs: Annotated[Path | None, _file("--dialogs", "The VisDial file that is ranked.")] = None,
+    dense: Annotated[Path | None, _file("--dense", "Dense labels, for NDCG.")] = None,
+    weights: Annotated[
+        list[float] | None,
+        typer.Option("--weight", metavar="W", help="Of each file of scores in turn; default 1."),
     ] = None,
+    ranks_out: Annotated[Path | None, _file("--ranks-out", "Write the combined ranks.")] = None,
     as_json: options.Json = False,
+    force: options.Force = False,
 ) -> None:
-    """Print VisDial's metrics for a ranks file."""
-    from corefnmn.evaluation import ranking
+    """Print VisDial's metrics for a ranks file, or for an ensemble of models' scores."""
+    if dialogs is None and (ranks_out is None or dense or as_json):
+        raise typer.BadParameter("give --dialogs for the metrics, or only --ranks-out")
 
-    found = ranking.score(ranks, dialogs, dense)
-    print(json.dumps(found.to_json()) if as_json else found.as_text())
+    from corefnmn.evaluation import ranking
+    from corefnmn.evaluation.ranking import score_files
+
+    ranks_files = [path for path in paths if score_files.may_hold_ranks(path)]
+    if ranks_files and (paths[1:] or weights or ranks_out):
+        hint = "nmn eval --scores-out writes the scores that an ensemble needs"
+        raise NmnError(f"{ranks_files[0]} holds ranks, which cannot be combined", hint=hint)
+    if ranks_out is not None:
+        files.refuse_as_output(ranks_out, filter(None, [*paths, dialogs, dense]))
+        files.refuse_to_overwrite(ranks_out, force)
+    if ranks_files:
+        assert dialogs is not None
+        found: ranking.Metrics | None = ranking.score(paths[0], dialogs, dense)
+    else:
+        rounds = score_files.ensemble(paths, weights or ())
+        found = score_files.metrics_of(rounds, paths[0], dialogs, dense) if dialogs else None
+        score_files.write_ranking(rounds, ranks_out=ranks_out)
+    if found is None:
+        print(printable(f"{ranks_out}: the ranks of {len(rounds):,} rounds"))
+    else:
+        print(json.dumps(found.to_json()) if as_json else found.as_text())

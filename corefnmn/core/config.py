@@ -47,6 +47,8 @@ class ModelConfig:
     # Later keys stand last, so that positional arguments keep their places.
     bidirectional: bool = False  # whether the generator reads a question from both ends
     beam_width: Annotated[int, Field(gt=0, le=64)] = 1  # of the generator's search; 1 is greedy
+    # Of a generative decoder's search for answers of its own; with 0 it picks a stored answer.
+    answer_beams: Annotated[int, Field(ge=0, le=64)] = 0
 
     def __post_init__(self) -> None:
         if self.bidirectional and self.generator_size % 2:
@@ -105,6 +107,8 @@ class TrainingConfig:
     candidates: Annotated[int, Field(ge=0, le=256)] = 8  # programs tried; 0 leaves such rounds out
     warm_start: Annotated[int, Field(ge=0)] = 200  # the steps that pass before they count
     labelled_images: Annotated[int, Field(ge=0)] | None = None  # the others' programs are withheld
+    # For VisDial only.
+    dense: Fraction = 0  # the share of the answer loss that is on dense labels
 
 
 @dataclass(frozen=True, config=STRICT)

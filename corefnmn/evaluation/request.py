@@ -20,3 +20,10 @@ class EvaluationRequest:
     predictions: Path | None
     ranks_out: Path | None
     show_progress: bool
+    scores_out: Path | None = None
+    answers_out: Path | None = None
+
+    @property
+    def writes_ranking(self) -> bool:
+        """Whether it asks for a file that only listed answer options can give."""
+        return self.ranks_out is not None or self.scores_out is not None

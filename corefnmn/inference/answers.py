@@ -20,9 +20,11 @@ class Answer(NamedTuple):
     number: int | None  # the word as an integer, if the step gives a number
 
 
-def of_context(reader: AnswerReader, step: Step, probabilities: Array) -> Answer:
-    """From the probabilities [A] that the network's decoder gives for a context."""
-    candidates, best = reader.choose_answer(step, probabilities)
+def of_context(
+    reader: AnswerReader, step: Step, probabilities: Array, written: Sequence[str] | None = None
+) -> Answer:
+    """From the decoder's probabilities [A] for a context, and any answers that it wrote for it."""
+    candidates, best = (written, 0) if written else reader.choose_answer(step, probabilities)
     word, counts, number = candidates[best], reader.vocabulary.counts, None
     if step.signature.type == "number":  # `paper` may say anything, and VisDial writes numerals
         if word in counts:

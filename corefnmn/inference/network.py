@@ -153,6 +153,10 @@ class Network(nn.Module, ABC):
         """A trace's contexts [rounds, C] to log-probabilities [rounds, A]."""
         return self.library.answer(contexts)
 
+    def decode_answers(self, contexts: Tensor) -> tuple[Sequence[Sequence[str]], Tensor]:
+        """The answers that it writes for each round, if any, the best first; and the scores."""
+        return (), self.score_answers(contexts)
+
     def answer_reader(self, trace: Trace, dialog: int) -> AnswerReader:
         """The network itself, unless the words of a dialog's answers are found as it runs."""
         return self

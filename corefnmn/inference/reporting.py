@@ -43,9 +43,9 @@ def report(
     network = states[0].image.network
     with evaluating(network):
         both = torch.stack([trace.maps, network.library.membership(trace.maps)], 1)
-        scores = network.score_answers(trace.contexts).float().cpu()
+        written, scores = network.decode_answers(trace.contexts)
     require_numbers(trace.maps, scores, *trace.values.values())
-    maps, probabilities = both.float().cpu().numpy(), scores.exp().numpy()
+    maps, probabilities = both.float().cpu().numpy(), scores.float().exp().cpu().numpy()
     values = {
         type_: table.detach().float().exp().cpu().numpy() for type_, table in trace.values.items()
     }
@@ -68,6 +68,7 @@ def report(
                 type_: table[first_step : first_step + steps] for type_, table in values.items()
             },
             probabilities=probabilities[first_round : first_round + rounds].copy(),
+            written=iter(written[first_round : first_round + rounds]),
         )
         first_step, first_round = first_step + steps, first_round + rounds
 
@@ -104,6 +105,7 @@ def _result(
     weights: Mapping[int, Array],  # by Refer step
     values: Mapping[Type, Array],  # [steps, columns]: the probabilities of inner contexts
     probabilities: Array,  # [rounds, A]
+    written: Iterator[Sequence[str]],  # the answers of those rows, if the network worded them
 ) -> Result:
     encoding, dag = state.image.encoding, state.program.dag
     shape = encoding.map_shape  # an image without regions has one position of padding
@@ -120,7 +122,8 @@ def _result(
     for number, (last, row) in enumerate(zip(outline.last_steps, probabilities, strict=True), 1):
         signature = dag.steps[last].signature
         may_lack_word = signature.gives_value and signature.type == "number"
-        answers[number] = kept(last) if may_lack_word else of_context(reader, dag.steps[last], row)
+        decoded = dag.steps[last], row, next(written, None)
+        answers[number] = kept(last) if may_lack_word else of_context(reader, *decoded)
 
     def candidate(entry: Entry) -> Candidate:
         text = dag.steps[entry.step].text or ""

@@ -15,14 +15,14 @@ DAMAGE = (OSError, KeyError, RuntimeError, TypeError, ValueError)  # h5py on a b
 
 
 @contextmanager
-def reading(path: Path, kind: str, newest: int) -> Iterator[h5py.File]:
+def reading(path: Path, kind: str, newest: int, label: str = "a data set") -> Iterator[h5py.File]:
     """Open an HDF5 file that must have the format `kind`, in a version up to `newest`."""
     try:
         with h5py.File(path, "r", locking=False) as file:
             check_format(path, file, kind, newest)
             yield file
     except DAMAGE as error:
-        raise unreadable(path, error, "a data set") from None
+        raise unreadable(path, error, label) from None
 
 
 def check_format(path: Path, file: h5py.File, kind: str, newest: int) -> None:

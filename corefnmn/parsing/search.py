@@ -59,8 +59,26 @@ def search(
             stochastic beam search (Kool et al. 2019), whatever else is in the batch.
         masked: Whether only programs that compile may be written.
     """
-    count, end, device = len(start), len(modules), start.device
-    allowed, following = (table.to(device) for table in _automaton(modules, limit))
+    automaton = _automaton(modules, limit)
+    return search_under(automaton, decoder, start, width=width, seeds=seeds, masked=masked)
+
+
+def search_under(
+    automaton: tuple[Tensor, Tensor],
+    decoder: Decoder,
+    start: Tensor,
+    *,
+    width: int,
+    seeds: Sequence[int] | None = None,
+    masked: bool = True,
+) -> Hypotheses:
+    """`search` for any kind of tokens, of which the last is END.
+
+    `automaton` is the masks [start, position, state, token] and next states [start, state, token].
+    """
+    count, device = len(start), start.device
+    allowed, following = (table.to(device) for table in automaton)
+    limit, end = allowed.shape[1] - 1, allowed.shape[3] - 1
     noise = None if seeds is None else _gumbel(seeds, (limit + 1, width, end + 1)).to(device)
     first_row = width * torch.arange(count, device=device)[:, None]
     start = start.repeat_interleave(width)

@@ -15,6 +15,7 @@ import corefnmn
 from corefnmn import NmnError
 from corefnmn.core.model_folder import WEIGHTS, find_folder
 from corefnmn.datasets.photo_dialogs import PhotoDialogs, PhotoRound
+from corefnmn.evaluation.ranking.score_files import ensemble
 from corefnmn.families.photo import heads, settings
 from corefnmn.families.photo.discourse import Mention
 from corefnmn.families.photo.phrases import of_find
@@ -81,6 +82,14 @@ def test_version_1_gives_what_it_gave(name, tmp_path):
     expected = json.loads((ONE / "expected.json").read_text())[name]
     near = [pytest.approx(x, rel=3e-3, abs=1e-6) if isinstance(x, float) else x for x in expected]
     assert CASES[name](tmp_path) == near
+
+
+def test_version_1_of_scores_gives_the_ranks_that_it_gave():
+    expected = json.loads((ONE / "scores-ranks.json").read_text())
+    rounds = ensemble([ONE / "scores.h5"])
+    assert [(r.image_id, r.round_id, r.ranks.tolist()) for r in rounds] == [
+        (r["image_id"], r["round_id"], r["ranks"]) for r in expected
+    ]
 
 
 def test_version_2_of_dialogs_has_a_round_without_an_answer():
@@ -157,6 +166,7 @@ def test_version_2_gives_what_it_gave(name, use):
         ("mnist-dialog.h5", lambda path: corefnmn.evaluate(path, ONE / "sets")),
         ("visdial.h5", lambda path: corefnmn.evaluate(path, ONE / "visdial-model", split="val")),
         ("features.h5", lambda path: FeatureFiles([path])),
+        ("scores.h5", lambda path: ensemble([path])),
         ("dialogs.jsonl", lambda path: corefnmn.evaluate(path, ONE / "sets")),
         ("photo/config.json", lambda path: corefnmn.load(path.parent)),
         ("sets/config.json", lambda path: corefnmn.load(path.parent)),

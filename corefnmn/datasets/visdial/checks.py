@@ -54,12 +54,13 @@ def check(file: DialogFile, features: FeatureFiles | None, dense: Dense, trains:
     if trains and not has_answers:
         raise NmnError(f"{file.path} has no answers to train on")
     if dense and len(unmatched) == len(dense):
-        raise NmnError(f"--dense labels no round of {file.path}")
+        raise NmnError(f"{'--train-dense' if trains else '--dense'} labels no round of {file.path}")
     if empty:
         _log.warning("%s: dialogs left out, as they have no round: %d", file.path, empty)
     if odd_truths:
         message = "%s: gt_index, which counts from 0, is not its answer's place; such rounds: %d"
         _log.warning(message, first_odd_truth, odd_truths)
     if unmatched:
-        _log.warning("dense labels for rounds that --val lacks: %d", len(unmatched))
+        option = "--train" if trains else "--val"
+        _log.warning("dense labels for rounds that %s lacks: %d", option, len(unmatched))
     return image_ids

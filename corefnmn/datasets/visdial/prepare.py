@@ -36,6 +36,7 @@ def prepare(
     features: Sequence[Path] = (),
     images: Sequence[Path] = (),
     dense: Path | None = None,
+    train_dense: Sequence[Path] = (),
     labels: Sequence[Path] = (),
     labeller: Callable[[], programs.ProgramSource] | None = None,
     glove: Path | None = None,
@@ -56,15 +57,20 @@ def prepare(
             raise NmnError(f"there is no file {given}")
     if dense is not None and "valid" not in splits:
         raise NmnError("--dense labels the rounds of --val, which is not given")
+    if train_dense and "train" not in splits:
+        raise NmnError("--train-dense labels the rounds of --train, which is not given")
     if images:
         image_folders.require_folders(images)
-    relevance = read_dense(dense) if dense else {}
+    relevance = {
+        "train": {key: gains for file in train_dense for key, gains in read_dense(file).items()},
+        "valid": read_dense(dense) if dense else {},
+        "test": {},
+    }
     feature_files = FeatureFiles(features) if features else None
     dialog_files = {name: DialogFile(given) for name, given in splits.items()}
     image_ids = []
     for name, official in dialog_files.items():
-        its_dense = relevance if name == "valid" else {}
-        image_ids += checks.check(official, feature_files, its_dense, name == "train")
+        image_ids += checks.check(official, feature_files, relevance[name], name == "train")
     if images:
         image_folders.by_number(images, image_ids)
     if glove is not None:
@@ -75,7 +81,7 @@ def prepare(
     with hdf5.writing(path) as file:
         tables = _Tables(file)
         for name, official in dialog_files.items():
-            split = _Split(name, official, tables, relevance if name == "valid" else {})
+            split = _Split(name, official, tables, relevance[name])
             with progress(f"{name}, MB", official.megabytes, shown=show_progress) as advance:
                 done = 0
                 unlabelled = ((dialog, None) for dialog in official)

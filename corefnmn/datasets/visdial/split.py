@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from corefnmn.core.sentences import Sentences
@@ -100,6 +101,11 @@ class VisDial:
         return np.flatnonzero(np.maximum.reduceat(truth, self._first[:-1]) >= 0)
 
     @cached_property
+    def with_dense(self) -> Index:
+        """The dialogs in which a round has dense labels."""
+        return np.unique(self._first.searchsorted(list(self.dense), side="right") - 1)
+
+    @cached_property
     def modules(self) -> set[str]:
         """The names of the modules in this split's programs."""
         return {name for i in np.unique(self._layout) for name in self._layouts[i].split()}
@@ -119,9 +125,7 @@ class VisDial:
 
     def strings(self, sentences: Sequence[int] | Index) -> list[str]:
         """The text of these sentence ids."""
-        distinct, places = np.unique(sentences, return_inverse=True)
-        with store.opened(self.path) as file:
-            found: list[str] = file["sentences"].asstr()[distinct][places].tolist()
+        found: list[str] = self._strings[sentences].tolist()
         return found
 
     def sentences(self, sentences: Index, then: Index | None = None) -> Sentences:
@@ -219,6 +223,11 @@ class VisDial:
     def lines_of(self, dialogs: Index) -> tuple[Index, Index]:
         """The line numbers of these dialogs, and for each line its index into `dialogs`."""
         return spans(self._first[dialogs], self._first[dialogs + 1] - self._first[dialogs])
+
+    @cached_property
+    def _strings(self) -> NDArray[np.object_]:
+        with store.opened(self.path) as file:
+            return np.asarray(file["sentences"].asstr()[:])
 
     @cached_property
     def _by_question(self) -> tuple[Index, Index]:

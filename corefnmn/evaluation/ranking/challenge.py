@@ -2,9 +2,10 @@
 
 import json
 import logging
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,6 +23,28 @@ from corefnmn.io import files
 from nmn_lang.errors import NmnError
 
 _log = logging.getLogger(__name__)
+
+
+class RankedRound(NamedTuple):
+    """One round's ranks as a file gives them, not yet checked."""
+
+    key: RoundId
+    ranks: Any
+    options: int | None = None  # the `options_checksum` of what was ranked, if it is known
+    place: str | None = None  # in the file, for messages
+
+
+class _Listed(NamedTuple):
+    """What a file of dialogs says of a round's options."""
+
+    size: int
+    truth: int | None
+    checksum: int
+
+
+def options_checksum(options: Iterable[str]) -> int:
+    """A CRC-32 of a round's options, in order. It tells whether two files rank the same ones."""
+    return zlib.crc32("\n".join(options).replace("\0", " ").encode(errors="replace"))
 
 
 def write_ranks(path: str | Path, rounds: Iterable[tuple[int, int, ArrayLike]]) -> None:
@@ -42,14 +65,29 @@ def score(
     ranks_path: str | Path, dialogs_path: str | Path, dense_path: str | Path | None = None
 ) -> Metrics:
     """The metrics of a ranks file, which must rank every round that has options, once."""
+    records = round_records(Path(ranks_path))
+    rounds = (RankedRound(key, record.get("ranks"), place=place) for key, record, place in records)
+    return measure(rounds, ranks_path, dialogs_path, dense_path)
+
+
+def measure(
+    rounds: Iterable[RankedRound],
+    ranks_path: str | Path,
+    dialogs_path: str | Path,
+    dense_path: str | Path | None,
+) -> Metrics:
+    """Check the rounds that were read from `ranks_path` against the dialogs, and score them."""
     unranked = _rounds(DialogFile(dialogs_path))
     dense = {} if dense_path is None else _dense_labels(dense_path, unranked, dialogs_path)
     true_ranks, ndcgs = [], []
-    for key, record, place in round_records(Path(ranks_path)):
+    for key, given, options, place in rounds:
+        place = place or f"{ranks_path}: {round_name(key)}"
         if key not in unranked:
             raise NmnError(f"{place} is not among the rounds with options in {dialogs_path}")
-        options, truth = unranked.pop(key)
-        ranks = _permutation(record.get("ranks"), options, place)
+        size, truth, checksum = unranked.pop(key)
+        if options not in (None, checksum):
+            raise NmnError(f"{place} was scored on other options than those in {dialogs_path}")
+        ranks = _permutation(given, size, place)
         if truth is not None:
             true_ranks.append(ranks[truth])
         if key in dense:
@@ -60,9 +98,9 @@ def score(
     return metrics(true_ranks, ndcgs)
 
 
-def _rounds(dialogs: DialogFile) -> dict[RoundId, tuple[int, int | None]]:
-    """For each round that has options: their number, and the true one's index."""
-    found: dict[RoundId, tuple[int, int | None]] = {}
+def _rounds(dialogs: DialogFile) -> dict[RoundId, _Listed]:
+    """The rounds that have options."""
+    found: dict[RoundId, _Listed] = {}
     for dialog in dialogs:
         for number, turn in enumerate(dialog.rounds, 1):
             if turn.options is None:
@@ -72,24 +110,25 @@ def _rounds(dialogs: DialogFile) -> dict[RoundId, tuple[int, int | None]]:
                     f"{dialogs.path} has two dialogs about image {dialog.image_id}, "
                     "which a ranks file cannot tell apart"
                 )
-            found[dialog.image_id, number] = len(turn.options), turn.truth
+            checksum = options_checksum(map(dialogs.answers.__getitem__, turn.options.tolist()))
+            found[dialog.image_id, number] = _Listed(len(turn.options), turn.truth, checksum)
     if not found:
         raise NmnError(f"{dialogs.path} has no answer_options, so there is nothing to rank")
-    if all(truth is None for _, truth in found.values()):
+    if all(listed.truth is None for listed in found.values()):
         hint = "the test split's answers are not public: submit its ranks to EvalAI"
         raise NmnError(f"{dialogs.path} does not say which options are true", hint=hint)
     return found
 
 
 def _dense_labels(
-    path: str | Path, rounds: dict[RoundId, tuple[int, int | None]], dialogs_path: str | Path
+    path: str | Path, rounds: dict[RoundId, _Listed], dialogs_path: str | Path
 ) -> dict[RoundId, NDArray[np.float64]]:
     given = read_dense(path)
     labels = {key: relevance for key, relevance in given.items() if key in rounds}
     if not labels:
         raise NmnError(f"{path} labels no round of {dialogs_path}")
     for key, relevance in labels.items():
-        if len(relevance) != (options := rounds[key][0]):
+        if len(relevance) != (options := rounds[key].size):
             raise NmnError(f"{path}: {round_name(key)} has {options} options, not {len(relevance)}")
     if others := len(given) - len(labels):
         _log.warning("%s lacks %d of the rounds in %s", dialogs_path, others, path)

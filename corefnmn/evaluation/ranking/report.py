@@ -20,6 +20,7 @@ class Ranking:
     layout_accuracy: float | None  # against the weak labels, of captions and questions
     caption_accuracy: float | None  # of the classifier, on own and other images alike
     short_answers: Evaluation | None = None  # a photo model's, in the rounds that can be marked
+    tuned_dialogs: int = 0  # those of the split whose dense labels the model was tuned on
 
     def to_json(self) -> dict[str, Any]:
         metrics = self.metrics.to_json() if self.metrics else dict.fromkeys(_METRIC_NAMES)
@@ -29,6 +30,8 @@ class Ranking:
         rounds = f"{self.questions:,} round{'' if self.questions == 1 else 's'}"
         lines = [f"{title}: {rounds}, with {self.programs} programs"]
         lines.append(self.metrics.as_text() if self.metrics else "no true answers, so no metrics")
+        if self.tuned_dialogs:
+            lines.append(f"not held out: the model was tuned on {self.tuned_dialogs:,} dialogs")
         if self.layout_accuracy is not None:
             lines.append(f"layouts as labelled: {self.layout_accuracy:.2%}")
         if marked := self.short_answers:

@@ -129,7 +129,7 @@ def _saved_so_far(request: TrainingRequest) -> tuple[ModelConfig, ClosedVocabula
 
 
 def evaluate(network: Network, request: EvaluationRequest) -> Evaluation:
-    if request.ranks_out is not None:
+    if request.writes_ranking:
         message = f"only VisDial has ranks to write, and {request.data} is not a folder of that"
         raise NmnError(message)
     network = _require_classifier(network, request.data)

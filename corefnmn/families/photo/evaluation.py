@@ -7,11 +7,12 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from corefnmn.datasets.photo_dialogs import PhotoDialog, PhotoDialogs
 from corefnmn.evaluation import marking, ranking
+from corefnmn.evaluation.ranking.challenge import options_checksum
 from corefnmn.evaluation.ranking.report import Ranking
+from corefnmn.evaluation.ranking.score_files import ScoredRound, write_ranking
 from corefnmn.evaluation.request import EvaluationRequest
 from corefnmn.evaluation.scores import Evaluation, Tally
 from corefnmn.families.photo import heads, options
@@ -34,7 +35,7 @@ def evaluate(network: Network, request: EvaluationRequest) -> Evaluation | Ranki
     data, gold = PhotoDialogs(request.data, request.split), request.programs == "gold"
     if data.has_free_answers and gold:
         raise NmnError("VisDial has no gold programs for a photo model")
-    if request.ranks_out and not data.has_free_answers:
+    if request.writes_ranking and not data.has_free_answers:
         raise NmnError(f"{request.data} lists no answer options, so there are no ranks to write")
     scores = Scores(network, data.has_free_answers)
     count = min(len(data), request.max_images or len(data))
@@ -52,10 +53,9 @@ def evaluate(network: Network, request: EvaluationRequest) -> Evaluation | Ranki
             advance()
     if gold and not scores.has_answered:
         raise NmnError(f"the {data.name} split has no gold program that the model can run")
-    if request.ranks_out is not None:
-        if not scores.ranks:
-            raise NmnError(f"the {data.name} split lists no answer_options to rank")
-        ranking.write_ranks(request.ranks_out, scores.ranks)
+    if request.writes_ranking and not scores.ranks:
+        raise NmnError(f"the {data.name} split lists no answer_options to rank")
+    write_ranking(scores.ranks, ranks_out=request.ranks_out, scores_out=request.scores_out)
     return scores.result("gold" if gold else "predicted", "own" if request.own_history else "true")
 
 
@@ -78,7 +78,7 @@ class Scores:
     def __init__(self, network: PhotoNetwork, has_free_answers: bool) -> None:
         self._network, self._has_free_answers = network, has_free_answers
         self._tally, self._confidences, self.has_answered = Tally(), list[float](), False
-        self.ranks: list[tuple[int, int, NDArray[np.int64]]] = []  # image, round, options' ranks
+        self.ranks: list[ScoredRound] = []
         self._true_ranks, self._ndcgs = list[int](), list[float]()
 
     def add(self, dialog: PhotoDialog, outcomes: list[Outcome]) -> Iterator[dict[str, Any]]:
@@ -144,8 +144,11 @@ class Scores:
     def _rank(self, dialog: PhotoDialog, number: int, outcome: Outcome) -> dict[str, Any]:
         given, evidence = outcome.given, option_evidence(self._network, dialog, outcome)
         scores = [*heads.scores(evidence, self._network.head_weights).values()]
-        (ranks,) = ranking.ranks([scores], [len(self.ranks)])
-        self.ranks.append((dialog.image_id or 0, number, ranks))
+        checksum, key = options_checksum(given.options or ()), len(self.ranks)
+        self.ranks.append(
+            ScoredRound(dialog.image_id or 0, number, np.array(scores), checksum, key)
+        )
+        ranks = self.ranks[-1].ranks
         if given.relevance is not None:
             self._ndcgs.append(ranking.ndcg(ranks, given.relevance))
         rank = None if given.truth is None else int(ranks[given.truth])

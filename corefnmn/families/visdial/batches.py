@@ -32,11 +32,18 @@ class Gold(NamedTuple):
 class Answers(NamedTuple):
     """The answer decoder's targets for each round of a batch."""
 
-    # The distinct answers; for a generative decoder, each round's true one.
+    # The distinct answers; or, for a generative decoder and no options, each round's true one.
     candidates: LengthBuckets | Sentences
     options: Tensor | None  # [rounds, K] rows of those; None if every round has them all
-    truth: Tensor  # [rounds] a place among its options
+    truth: Tensor  # [rounds] a place among its options; or [rounds, K], a distribution over them
     share: Tensor  # [rounds] weights in the loss; 0 without an answer
+
+
+class DenseAnswers(NamedTuple):
+    """The targets of those rounds of a batch that have dense labels."""
+
+    rounds: Tensor  # their places among the batch's rounds
+    answers: Answers
 
 
 class Batch(NamedTuple):
@@ -46,7 +53,8 @@ class Batch(NamedTuple):
     text: compiled_batch.DialogText
     gold: tuple[Gold, ...]
     compiled: compiled_batch.CompiledBatch
-    answers: Answers
+    answers: Answers | None  # None if only the dense labels count
+    dense: DenseAnswers | None
     aligned: Tensor  # [dialogs] each one's share in the alignment loss
 
 
@@ -64,7 +72,7 @@ class Batches:
         """This rank's shard of the step's batch. It is never padded."""
         examples, recipe = self.examples, self.recipe
         rng = np.random.default_rng([self.seed, 0, step])
-        whole = np.array(step_indices(len(examples), recipe.batch_size, self.seed, step))
+        whole = self._dialogs(recipe.batch_size, step)
         part = self.world.shard(len(whole))
         lines, written = examples.lines(whole[part]), rng.random(len(whole)) < recipe.written
         all_rounds = examples.rounds_of(whole)
@@ -72,7 +80,7 @@ class Batches:
         # The order is random, so the next dialog's image is a random one, and is already at hand.
         others = np.roll(whole, -1)
         if len(whole) == 1:
-            others = np.array(step_indices(len(examples), 1, self.seed, step + 1))
+            others = self._dialogs(1, step + 1)
         ids = examples.image_ids[np.stack([whole, others])]
         features, images = examples.image_features(ids[:, part])
         counts = len(whole), len(all_rounds)
@@ -86,9 +94,33 @@ class Batches:
             text=compiled_batch.collate_text(lines),
             gold=gold,
             compiled=compiled_batch.compile_batch(lines, examples.layouts(lines), widths, images),
-            answers=self._answers(lines, all_rounds, rng),
+            answers=self._answers(lines, all_rounds, rng) if recipe.dense < 1 else None,
+            dense=self._dense_answers(lines, all_rounds) if recipe.dense else None,
             aligned=torch.from_numpy(((ids[0] != ids[1])[part] / len(whole)).astype(np.float32)),
         )
+
+    def _dialogs(self, count: int, step: int) -> Index:
+        """A step's dialogs. To learn from dense labels, it takes only those that have some."""
+        pool = self.examples.with_dense if self.recipe.dense else np.arange(len(self.examples))
+        return pool[step_indices(len(pool), count, self.seed, step)]
+
+    def _dense_answers(self, lines: Lines, all_rounds: Index) -> DenseAnswers:
+        examples, rounds = self.examples, compiled_batch.groups(lines)[1]
+        places = np.flatnonzero([line in examples.dense for line in lines.number[rounds]])
+        relevance = np.stack([examples.dense[line] for line in lines.number[rounds[places]]])
+        targets = (relevance / relevance.sum(1, keepdims=True)).astype(np.float32)
+        listed, _ = examples.options(lines, rounds[places])
+        distinct, rows = np.unique(listed, return_inverse=True)
+        sentences = examples.sentences(distinct)
+        is_generative = self.network.config.decoder == "generative"
+        count = sum(line in examples.dense for line in all_rounds)
+        answers = Answers(
+            candidates=sentences if is_generative else by_length(sentences),
+            options=torch.from_numpy(rows.reshape(listed.shape)),
+            truth=torch.from_numpy(targets),
+            share=torch.full((len(places),), 1 / count),
+        )
+        return DenseAnswers(torch.from_numpy(places), answers)
 
     def _gold(self, lines: Lines, rows: Index, written: NDArray[np.bool_], count: int) -> Gold:
         tokens, words = self.examples.programs(lines, rows)

@@ -116,13 +116,17 @@ class Generative(Decoder[Sentences]):
             scores[pairs] = self.likelihood(contexts[pairs // options.shape[1]], some, embedding)
         return scores.view(options.shape)
 
+    def first_state(self, contexts: Tensor) -> tuple[Tensor, Tensor]:
+        """The LSTM's hidden and cell states before the first word, each [layers, n, G]."""
+        start = self.start(contexts).view(len(contexts), 2, self.lstm.num_layers, -1)
+        hidden, cell = start.permute(1, 2, 0, 3).contiguous()
+        return hidden.tanh(), cell
+
     def likelihood(self, contexts: Tensor, answers: Sentences, embedding: nn.Embedding) -> Tensor:
         """The log-likelihood of each context's own answer, [n]."""
         words, lengths = answers
-        start = self.start(contexts).view(len(contexts), 2, self.lstm.num_layers, -1)
-        hidden, cell = start.permute(1, 2, 0, 3).contiguous()
         inputs = pad(embedding(words), (0, 0, 1, 0)) + self.context(contexts)[:, None]
-        states, _ = self.lstm(inputs, (hidden.tanh(), cell))
+        states, _ = self.lstm(inputs, self.first_state(contexts))
         targets = pad(words, (0, 1)).scatter(1, lengths[:, None], self.word.out_features - 1)
         losses = cross_entropy(self.word(states).flatten(0, 1), targets.flatten(), reduction="none")
         is_token = torch.arange(targets.shape[1], device=words.device) <= lengths[:, None]

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from corefnmn.core.config import ModelConfig
 from corefnmn.core.sentences import Sentence, Sentences, pad_sentences
-from corefnmn.families.visdial.decoders import Decoder, Discriminative
+from corefnmn.families.visdial.beam_search import likeliest_answers
+from corefnmn.families.visdial.decoders import Decoder, Discriminative, Generative
 from corefnmn.families.visdial.encoder import FeatureEncoder
 from corefnmn.families.visdial.library import VisDialLibrary
 from corefnmn.families.visdial.sentences import (
@@ -93,6 +94,26 @@ class VisDialNetwork(Network):
                 cache.versions = versions
             return decoder.scores(contexts, cache.encoded, None, embedding).log_softmax(1)
 
+    def decode_answers(self, contexts: Tensor) -> tuple[Sequence[Sequence[str]], Tensor]:
+        if self.config.answer_beams and isinstance(self.decoder, Generative):
+            return self.search_answers(contexts, self.config.answer_beams)
+        return super().decode_answers(contexts)
+
+    def search_answers(self, contexts: Tensor, beams: int) -> tuple[list[list[str]], Tensor]:
+        """A generative decoder's best answers for each context, and their log-likelihoods."""
+        decoder = self.decoder
+        assert isinstance(decoder, Generative)
+        with torch.no_grad():
+            found, scores = likeliest_answers(decoder, self.generator.embedding, contexts, beams)
+        return [list(map(self.vocabulary.spoken, answers)) for answers in found], scores
+
+    def best_answers(self, contexts: Tensor) -> list[str]:
+        """The answer that it gives for each context."""
+        written, scores = self.decode_answers(contexts)
+        if written:
+            return [answers[0] for answers in written]
+        return [self.vocabulary.answers[best] for best in scores.argmax(1).tolist()]
+
     def trainable_parts(self) -> dict[str, list[nn.Module]]:
         return super().trainable_parts() | {"generator": [self.generator]}
 
@@ -154,10 +175,9 @@ class _RoundAnswerer:
         """Add these rounds to their histories, each as its question with the model's answer."""
         network, answered = self._network, []
         self.contexts[rounds] = contexts
-        likeliest = network.score_answers(contexts).argmax(1).tolist()
-        for number, best in zip(rounds, likeliest, strict=True):
+        for number, best in zip(rounds, network.best_answers(contexts), strict=True):
             dialog, question = self._rounds[number]
-            answer = network.generator.lexicon.answer_ids(network.vocabulary.answers[best])
+            answer = network.generator.lexicon.answer_ids(best)
             answered.append((*question, *answer))
             self._histories[dialog] += (answered[-1],)
         return answered

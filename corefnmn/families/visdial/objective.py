@@ -23,7 +23,11 @@ class VisDialObjective(Objective):
     def __init__(self, network: VisDialNetwork, recipe: TrainingConfig) -> None:
         super().__init__()
         self.network = network
-        self._losses = ["answer", "program", "caption_program"]
+        self._dense = recipe.dense
+        self._losses = ["answer"] if recipe.dense < 1 else []
+        if recipe.dense:
+            self._losses.append("dense")
+        self._losses += ["program", "caption_program"]
         if recipe.alignment:
             self._losses.append("alignment")
         if recipe.word_supervision:
@@ -40,14 +44,18 @@ class VisDialObjective(Objective):
         outcome = compiled_batch.run(network, batch.compiled, images, encoded, attention)
         own, other = outcome.alignment
         losses = {
-            "answer": (
-                self._answer_losses(outcome.contexts, batch.answers) * batch.answers.share
-            ).sum(),
             "program": programs[1],
             "caption_program": programs[0],
             "alignment": ((softplus(-own) + softplus(other)) / 2 * batch.aligned).sum(),
             "words": words[0] + words[1],
         }
+        if batch.answers is not None:
+            losses["answer"] = (1 - self._dense) * self._answer_loss(
+                outcome.contexts, batch.answers
+            )
+        if batch.dense is not None:
+            contexts = outcome.contexts.index_select(0, batch.dense.rounds)
+            losses["dense"] = self._dense * self._answer_loss(contexts, batch.dense.answers)
         counted = [losses[name] for name in self._losses]
         return torch.stack(
             [torch.stack(counted).sum(), *counted, own.new_full((), len(encoded.keys))]
@@ -65,13 +73,17 @@ class VisDialObjective(Objective):
         attention = spans.where(is_written, log_attention.exp())
         return attention, program * gold.share, words.sum() * gold.share
 
-    def _answer_losses(self, contexts: Tensor, answers: Answers) -> Tensor:
-        """Each round's negative log-likelihood."""
+    def _answer_loss(self, contexts: Tensor, answers: Answers) -> Tensor:
+        """The rounds' negative log-likelihoods, weighted by their shares."""
         decoder, embedding = self.network.library.decoder, self.network.generator.embedding
+        candidates, options = answers.candidates, answers.options
         if isinstance(decoder, Generative):
-            assert isinstance(answers.candidates, Sentences)
-            return -decoder.likelihood(contexts, answers.candidates, embedding)
-        assert isinstance(answers.candidates, LengthBuckets)
-        known = decoder.encode(answers.candidates, embedding)
-        scores = decoder.scores(contexts, known, answers.options, embedding)
-        return cross_entropy(scores, answers.truth, reduction="none")
+            assert isinstance(candidates, Sentences)
+            if options is None:
+                return (-decoder.likelihood(contexts, candidates, embedding) * answers.share).sum()
+            scores = decoder.scores(contexts, candidates, options, embedding)
+        else:
+            assert isinstance(candidates, LengthBuckets)
+            known = decoder.encode(candidates, embedding)
+            scores = decoder.scores(contexts, known, options, embedding)
+        return (cross_entropy(scores, answers.truth, reduction="none") * answers.share).sum()

@@ -4,7 +4,14 @@ from dataclasses import replace
 
 from corefnmn.core.config import Config, ModelConfig, TrainingConfig
 
-_VISDIAL = ModelConfig(library="paper", generator=True, memory=True, decoder="discriminative")
+ANSWER_BEAMS = 5
+_VISDIAL = ModelConfig(
+    library="paper",
+    generator=True,
+    memory=True,
+    decoder="discriminative",
+    answer_beams=ANSWER_BEAMS,  # which count once the decoder is set to generative
+)
 PRESETS = {
     "small": Config(
         replace(_VISDIAL, text_size=128, hidden_size=128, generator_size=128, generator_layers=1),
@@ -25,3 +32,14 @@ PRESETS = {
         ),
     ),
 }
+# The preset `dense`, whose model is always that of `--init`.
+DENSE_RECIPE = TrainingConfig(
+    steps=300,
+    batch_size=32,
+    learning_rate=3e-4,
+    warmup=0.1,
+    written=0.5,
+    validate_every=50,
+    log_every=25,
+    dense=1,
+)

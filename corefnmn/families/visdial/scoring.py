@@ -31,8 +31,10 @@ class ScoredBatch(NamedTuple):
     lines: Lines
     layouts: list[Node]  # [lines] that were run
     alignment: NDArray[np.bool_]  # whether the alignment classifier was right, for each pair
+    contexts: Tensor  # of every round, ranked or not
     rounds: Index  # [n] places among the lines
     options: Index  # [n, K] sentences
+    scores: NDArray[np.float32]  # [n, K]
     ranks: Index  # [n, K]
     truth: Index  # [n] a place among the options, or -1
 
@@ -62,16 +64,16 @@ def scored(
         ids = split.image_ids[np.stack([batch, (batch + 1) % len(split)])]
         with evaluating(network):
             layouts, outcome = forward(network, split, lines, ids, programs)
-            ranks = options
+            scores = np.zeros(options.shape, np.float32)
             if len(rounds):
                 wanted = (
                     np.searchsorted(compiled_batch.groups(lines)[1], rounds),
                     answers.searchsorted(options),
                 )
                 rows, columns = moved(tuple(map(torch.from_numpy, wanted)), network.device)
-                scores = network.decoder.scores(outcome.contexts[rows], known, columns, embedding)
-                require_numbers(scores)
-                ranks = ranking.ranks(scores.float().cpu().numpy(), lines.number[rounds])
+                found = network.decoder.scores(outcome.contexts[rows], known, columns, embedding)
+                require_numbers(found)
+                scores = found.float().cpu().numpy()
         own, other = outcome.alignment.cpu().numpy()[:, ids[0] != ids[1]]
         is_correct = np.concatenate([own > 0, other <= 0])
         yield ScoredBatch(
@@ -79,23 +81,25 @@ def scored(
             lines=lines,
             layouts=layouts,
             alignment=is_correct,
+            contexts=outcome.contexts,
             rounds=rounds,
             options=options,
-            ranks=ranks,
+            scores=scores,
+            ranks=ranking.ranks(scores, lines.number[rounds]),
             truth=truth,
         )
-
-
-def true_ranks(network: VisDialNetwork, split: VisDial, dialogs: Index, programs: str) -> Index:
-    """The true answer's rank, in each round of these dialogs that has one."""
-    found = (true_ranks_of(batch) for batch in scored(network, split, dialogs, programs))
-    return np.concatenate([np.zeros(0, np.int64), *found])
 
 
 def true_ranks_of(batch: ScoredBatch) -> Index:
     """The true answer's rank, in each round of the batch that has one."""
     known = np.flatnonzero(batch.truth >= 0)
     return batch.ranks[known, batch.truth[known]]
+
+
+def ndcgs_of(batch: ScoredBatch, split: VisDial) -> list[float]:
+    """The NDCG of each round of the batch that has dense labels."""
+    pairs = zip(batch.lines.number[batch.rounds].tolist(), batch.ranks, strict=True)
+    return [ranking.ndcg(ranks, split.dense[line]) for line, ranks in pairs if line in split.dense]
 
 
 def _options(split: VisDial, lines: Lines) -> tuple[Index, Index, Index]:

@@ -13,13 +13,13 @@ from corefnmn.core.config import Config, ModelConfig, TrainingConfig
 from corefnmn.datasets.visdial.split import VisDial
 from corefnmn.evaluation.ranking.report import Ranking
 from corefnmn.evaluation.request import EvaluationRequest
-from corefnmn.families.visdial import scoring
 from corefnmn.families.visdial.batches import Batches
 from corefnmn.families.visdial.compatibility import feature_settings, modules_in, require_fit
 from corefnmn.families.visdial.evaluation import rank
 from corefnmn.families.visdial.network import VisDialNetwork
 from corefnmn.families.visdial.objective import VisDialObjective
-from corefnmn.families.visdial.presets import PRESETS
+from corefnmn.families.visdial.presets import DENSE_RECIPE, PRESETS
+from corefnmn.families.visdial.validation import Validator, warn_of_tuning
 from corefnmn.families.visdial.vocabulary import OpenVocabulary
 from corefnmn.inference.network import Network
 from corefnmn.text.lexicon import UNKNOWN, Lexicon, text_module
@@ -39,12 +39,17 @@ def build_task(request: TrainingRequest) -> TrainingTask:
         raise NmnError(f"{old.name} is not a VisDial model, so it cannot start this")
     if request.options["grid"] or request.options["encoder"]:
         raise NmnError("VisDial takes no --grid or --encoder: its feature files settle both")
-    settings = request.settings(PRESETS, default="small")
+    if request.preset == "dense" and old is None:
+        raise NmnError("the preset dense fine-tunes a model", hint="name one with --init")
+    dense = Config(old.config if old else ModelConfig(), DENSE_RECIPE)
+    settings = request.settings(PRESETS | {"dense": dense}, default="small")
     train, recipe = VisDial(data, "train"), replace(settings.training, cuda_graph=False)
     if old and train.features is not None:
         train.features.pad_to(old.config.positions)
     config = _fitted(settings.model, train, old)
     vocabulary = old.vocabulary if old else _vocabulary(train, recipe)  # new words stay unknown
+    if recipe.dense:
+        vocabulary = _tuned_on(train, vocabulary)
     network = initialization.build(
         VisDialNetwork,
         Config(config, recipe),
@@ -57,31 +62,24 @@ def build_task(request: TrainingRequest) -> TrainingTask:
     if "valid" not in train.splits:
         _log.warning("%s has no valid split, so training dialogs stand in for it", data)
     valid = VisDial(data, "valid") if "valid" in train.splits else train
-    dialogs = valid.with_truths[: recipe.validation_images]
-    if not len(dialogs):
-        hint = "a test file, whose ranked rounds have none, goes with --test"
-        raise NmnError(f"the {valid.name} split of {data} has no answers to validate on", hint=hint)
+    validator = Validator(network, valid, recipe, world)
+    validator.require_dialogs()
+    was_tuned = warn_of_tuning(network, valid, validator.dialogs)
     for split in (train, valid):
         require_fit(network, split)
-    if not train.has_options and config.decoder == "discriminative":
+    if not train.has_options and config.decoder == "discriminative" and recipe.dense < 1:
         _log.info("not all rounds list their options, so it trains against sampled answers")
     if not valid.lists_any:
         _log.info("the validation's options are sampled, so its MRR is not VisDial's")
-
-    def validate() -> tuple[float, float]:
-        programs = "predicted" if recipe.word_supervision else "soft"
-        ranks = scoring.true_ranks(network, valid, dialogs[world.shard(len(dialogs))], programs)
-        return float((1 / ranks).sum()), len(ranks)
-
     return TrainingTask(
         network=network,
         recipe=recipe,
         digest=_digest(train),
         objective=VisDialObjective(network, recipe),
         batches=Batches(network, train, recipe, request.seed, world),
-        validate=validate,
-        metric="MRR",
-        is_held_out=valid is not train,
+        validate=validator,
+        metric=validator.metric,
+        is_held_out=valid is not train and not was_tuned.any(),
     )
 
 
@@ -112,7 +110,8 @@ def _fitted(config: ModelConfig, train: VisDial, old: Network | None) -> ModelCo
         raise NmnError("these settings, or this model, are not for VisDial", hint=hint)
     own = {name: name for name in sorted(train.modules) if not is_reserved(name)}
     size = config.text_size if old or train.vectors is None else train.vectors.shape[1]
-    config = replace(config, text_size=size, modules=own | config.modules)
+    beams = config.answer_beams if config.decoder == "generative" else 0
+    config = replace(config, text_size=size, modules=own | config.modules, answer_beams=beams)
     return replace(config, generator=True, digit_grids=False, **feature_settings(train))
 
 
@@ -135,6 +134,15 @@ def _vocabulary(train: VisDial, recipe: TrainingConfig) -> OpenVocabulary:
         lexicon=lexicon,
         is_open=True,
     )
+
+
+def _tuned_on(train: VisDial, vocabulary: OpenVocabulary) -> OpenVocabulary:
+    """Note the dialogs whose dense labels it learns, so that scoring them can give a warning."""
+    if not train.dense:
+        hint = "prepare the data with --train-dense FILE"
+        raise NmnError(f"the train split of {train.path.parent} has no dense labels", hint=hint)
+    images = {*vocabulary.tuned_on, *train.image_ids[train.with_dense].tolist()}
+    return replace(vocabulary, tuned_on=tuple(sorted(images)))
 
 
 def _with_modules(vocabulary: OpenVocabulary, used: set[str]) -> OpenVocabulary:

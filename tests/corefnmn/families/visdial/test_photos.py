@@ -82,6 +82,22 @@ def test_a_batch_a_lone_image_and_a_dialog_agree(photos):
     assert whole.rounds[0].count == 2
 
 
+@pytest.mark.slow
+def test_a_generative_model_writes_answers_that_it_has_not_stored(nmn, photos, fit, tmp_path):
+    settings = {"model": {"decoder": "generative"}, "training": {"answers": 1}}
+    model, image = fit(photos / "data", steps=60, out=tmp_path, **settings), photos / "images/1.png"
+    asked = [*QUESTIONS[:2], "how many animals are there", QUESTIONS[2]]  # in training's order
+    rounds, dialog = model.ask(asked, image, caption=CAPTION).rounds, model.dialog(image)
+    assert (rounds[2].count, rounds[3].answer, len(model.vocabulary.answers)) == (2, "no", 1)
+    dialog.caption(CAPTION)
+    for question, theirs in zip(asked, rounds, strict=True):
+        (ours,) = dialog.ask(question).rounds
+        assert (len(ours.distribution), next(iter(ours.distribution))) == (5, theirs.answer)
+        assert ours.distribution == pytest.approx(theirs.distribution, abs=1e-4)
+    ran = nmn("ask", *asked, "--image", image, "--model", tmp_path, "--answer-beams", 0, "--json")
+    assert {r["answer"] for r in json.loads(ran.out)["rounds"]} == set(model.vocabulary.answers)
+
+
 def test_the_commands_and_their_traces(nmn, photos, tmp_path):
     options = "--model", photos / "model", "--image", photos / "images" / "3.png"
     ran = nmn("run", "-e", "Exist(Find[big dog])", *options, "--trace", tmp_path / "a.png")

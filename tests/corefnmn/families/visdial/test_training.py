@@ -61,10 +61,13 @@ def test_eval_and_score_agree_and_the_test_file_has_the_last_rounds(nmn, world, 
     trained.save(tmp_path / "m")
     run = "eval", world.data, "--model", tmp_path / "m", "--json", "--force"
     run += "--ranks-out", tmp_path / "ranks.json", "--predictions", tmp_path / "said.jsonl"
-    ours = json.loads(nmn(*run, "--split", "val").out)
+    ours = json.loads(nmn(*run, "--split", "val", "--scores-out", tmp_path / "s.h5").out)
     files = "--dialogs", world.splits["valid"], "--dense", world.given["dense"]
     theirs = json.loads(nmn("score", tmp_path / "ranks.json", *files, "--json").out)
     assert theirs == pytest.approx({key: ours[key] for key in theirs})
+    again = nmn("score", tmp_path / "s.h5", *files, "--json", "--ranks-out", tmp_path / "r.json")
+    assert json.loads(again.out) == theirs
+    assert (tmp_path / "r.json").read_text() == (tmp_path / "ranks.json").read_text()
     assert 0 < ours["ndcg"] < 1
     said = list(map(json.loads, (tmp_path / "said.jsonl").read_text().splitlines()))
     assert np.mean([r["answer"] == r["prediction"] for r in said]) == ours["r@1"]
