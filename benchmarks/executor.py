@@ -39,6 +39,7 @@ from benchmarks.workloads import (
     Workload,
     mnist_dialog,
     random_programs,
+    typed_programs,
 )
 from corefnmn.core.devices import choose_device, has_graphs
 from corefnmn.datasets.dialogs import Dialogs
@@ -65,7 +66,7 @@ def one_call_per_node(modules: Modules, dialogs: Dialogs) -> Tensor:
     def embed(argument: Argument) -> Tensor:
         return words[int(word_ids([argument], VOCABULARY)[0])]
 
-    contexts, table, executor = [], modules.answers, modules.library.executor()
+    contexts, table, executor = [], modules.answers, modules.executor
     for image, said in zip(dialogs.image, torch.split(answers, sizes), strict=True):
         dag = lower(Program(dialogs.statement(next(programs)) for _ in range(len(said))))
         one = replace(modules.images, features=features[image])
@@ -85,7 +86,9 @@ def executed(modules: Modules, batch: tuple[CompiledBatch, Tensor]) -> Tensor:
         modules.words.index_select(0, compiled.words),
         AnswerHistory(modules.answers, compiled.answers),
     )
-    trace = modules.library.executor().run_plan(compiled.plan, modules.images, texts, history=heard)
+    trace = modules.executor.run_plan(
+        compiled.plan, modules.images, texts, strings=compiled.strings, history=heard
+    )
     return modules.backward(trace.contexts, compiled.answers, share)
 
 
@@ -166,10 +169,10 @@ def compare(workload: Workload, device: torch.device, loops: int) -> dict[str, A
             times[name] += [ms for ms, _ in runs[1:] or runs]  # the first of several warms up
             results.append(runs[-1][1])
         require_agreement(results, workload.dialogs * ROUNDS)
-    ours, fold, loop = map(median, times.values())
-    figures = {"compiled_ms": ours, "torchfold_ms": fold, "loop_ms": loop}
-    counts = cast(Compiled, steps["compiled"]).counts()
-    return {"vs_torchfold": fold / ours, "vs_loop": loop / ours, **figures, **counts}
+    medians = {name: median(ms) for name, ms in times.items() if ms}
+    ratios = {f"vs_{name}": ms / medians["compiled"] for name, ms in list(medians.items())[1:]}
+    figures = {f"{name}_ms": ms for name, ms in medians.items()}
+    return ratios | figures | cast(Compiled, steps["compiled"]).counts()
 
 
 def peak_bytes(run: Callable[[], object], device: torch.device) -> int:
@@ -211,7 +214,7 @@ def _show(rows: Iterable[tuple[str, dict[str, Any]]], as_json: bool) -> dict[str
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=(__doc__ or "").splitlines()[0])
-    parser.add_argument("--quick", action="store_true", help="only MNIST Dialog, in under 45 s")
+    parser.add_argument("--quick", action="store_true", help="the first three rows, in a minute")
     parser.add_argument("--json", action="store_true", help="print one line of JSON")
     parser.add_argument("--device", default="auto", help="cpu, cuda, cuda:N, or auto (the default)")
     parser.add_argument("--dialogs", type=hardware.positive, default=256, help="in a batch (256)")
@@ -220,9 +223,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit("torchfold is missing: pip install '.[bench]'")
     device, count = choose_device(options.device), options.dialogs
     usual = Workload(mnist_dialog(), count)
-    workloads, sizes = {"MNIST Dialog": usual}, {}
+    workloads = {
+        "MNIST Dialog": usual,
+        "random programs": Workload(random_programs(2, 9), count),
+        "random typed programs": Workload(typed_programs(), count),
+    }
+    sizes = {}
     if not options.quick:
-        workloads["random programs"] = Workload(random_programs(2, 9), count)
         workloads["random programs, 1,000 in all"] = Workload(random_programs(2, 9, 1000), count)
         workloads["VisDial sizes"] = Workload(mnist_dialog(), max(2, count // 16), visdial=True)
         sizes = {
@@ -232,11 +239,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
             "programs of 9 modules": Workload(random_programs(9, 9), count),
             "programs of 90 modules": Workload(random_programs(90, 90), count),
         }
-    loops = 1 if options.quick else 3
-    compared = ((name, compare(w, device, loops)) for name, w in workloads.items())
+    loops = {"MNIST Dialog": 1} if options.quick else dict.fromkeys(workloads, _TURNS)
+    compared = ((name, compare(w, device, loops.get(name, 0))) for name, w in workloads.items())
     rows = _show(compared, options.json)
     scaling = _show(((name, cost(w, device, 5)) for name, w in sizes.items()), options.json)
-    about = {"dialogs": count, "hardware": hardware.describe(device)}
+    about = {
+        "new_vs_torchfold": rows["random programs"]["vs_torchfold"],
+        "new_typed_vs_torchfold": rows["random typed programs"]["vs_torchfold"],
+        "dialogs": count,
+        "hardware": hardware.describe(device),
+    }
     if options.json:
         print(json.dumps(rows["MNIST Dialog"] | about | {"workloads": rows, "scaling": scaling}))
     else:

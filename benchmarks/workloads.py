@@ -9,10 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.handwritten import attention
+from benchmarks.typed_programs import TypedPrograms
 from corefnmn.core.config import ModelConfig
 from corefnmn.datasets.dialogs import Dialogs, Line
 from corefnmn.datasets.mnist_dialog import questions
-from corefnmn.datasets.mnist_dialog.truth import Scene
+from corefnmn.datasets.mnist_dialog.truth import Scene, Truth
 from corefnmn.nn.library import ModuleLibrary
 from corefnmn.nn.paper import PaperLibrary
 from corefnmn.nn.sets import SetsLibrary
@@ -27,6 +28,11 @@ _VISDIAL = ModelConfig(feature_size=2048, text_size=300, hidden_size=1024)
 Draw = Callable[[Random], list[Line]]
 
 
+def random_scene(rng: Random) -> Scene:
+    sizes = [len(words) for words in digits.ATTRIBUTES.values()]
+    return Scene([[rng.randrange(size) for size in sizes] for _ in range(digits.CELLS)])
+
+
 def mnist_dialog(rounds: int = ROUNDS) -> Draw:
     """The data set's own dialogs; a longer one is several of them in a row."""
     shared: Callable[[Node], Node] = cache(
@@ -34,8 +40,7 @@ def mnist_dialog(rounds: int = ROUNDS) -> Draw:
     )  # a data set parses each distinct program once
 
     def draw(rng: Random) -> list[Line]:
-        sizes = [len(words) for words in digits.ATTRIBUTES.values()]
-        scene = Scene([[rng.randrange(size) for size in sizes] for _ in range(digits.CELLS)])
+        scene = random_scene(rng)
         asked = [x for _ in range(rounds // ROUNDS) for x in questions.dialog(scene, rng)]
         return [Line(shared(x.question.program), x.answer) for x in asked]
 
@@ -58,6 +63,18 @@ def random_programs(least: int, most: int, stock: int = 0) -> Draw:
 
     known = [one(Random(-number)) for number in range(stock)]
     return lambda rng: [rng.choice(known) if stock else one(rng) for _ in range(ROUNDS)]
+
+
+def typed_programs(least: int = 3, most: int = 9) -> Draw:
+    """Ten new rounds of that many modules, each with a comparison, Same, Most or the like."""
+
+    def draw(rng: Random) -> list[Line]:
+        truth = Truth(random_scene(rng))
+        programs = TypedPrograms(truth, lambda: Find(rng.choice(digits.WORDS)), rng)
+        rounds = (programs.round(rng.randint(least, most)) for _ in range(ROUNDS))
+        return [Line(round_, truth.run(round_)) for round_ in rounds]
+
+    return draw
 
 
 @dataclass(frozen=True)
@@ -98,6 +115,7 @@ class Modules(nn.Module):
         self.register_buffer("boxes", torch.cat([corner, corner + 1], 1)[None] / side)
         answer_words = [VOCABULARY.word_ids[answer] for answer in VOCABULARY.answers]
         self.register_buffer("answer_words", torch.tensor(answer_words))
+        self.executor = self.library.executor()
         self.to(device)
 
     @property

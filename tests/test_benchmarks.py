@@ -5,8 +5,8 @@ import json
 import pytest
 import torch
 
-from benchmarks import english, executor, folded, training
-from benchmarks.workloads import Modules, Workload, mnist_dialog, random_programs
+from benchmarks import dialog, english, executor, folded, training
+from benchmarks.workloads import Modules, Workload, mnist_dialog, random_programs, typed_programs
 
 QUICK = ["--quick", "--json", "--dialogs", "3", "--device", "cpu"]
 
@@ -17,10 +17,25 @@ def test_the_executor_benchmark_ends_with_its_ratios(capsys):
     for side in ("torchfold", "loop"):
         ratio = figures[f"{side}_ms"] / figures["compiled_ms"]
         assert figures[f"vs_{side}"] == pytest.approx(ratio, rel=0.01)
+    for key, name in (("new", "random programs"), ("new_typed", "random typed programs")):
+        row = figures["workloads"][name]
+        ratio = row["torchfold_ms"] / row["compiled_ms"]
+        assert figures[f"{key}_vs_torchfold"] == pytest.approx(ratio, rel=0.01)
+
+
+def test_the_dialog_benchmark_measures_programs_and_english(capsys):
+    dialog.main(["--rounds", "4", "--json"])
+    figures = json.loads(capsys.readouterr().out)
+    assert [len(figures[verb]["megabytes_by_quarter"]) for verb in ("run", "ask")] == [4, 4]
 
 
 @pytest.mark.parametrize(
-    "workload", [Workload(random_programs(2, 9), 4), Workload(mnist_dialog(), 2, visdial=True)]
+    "workload",
+    [
+        Workload(random_programs(2, 9), 4),
+        Workload(typed_programs(), 4),
+        Workload(mnist_dialog(), 2, visdial=True),
+    ],
 )
 def test_the_executors_agree_on_the_other_workloads(workload):
     steps = executor.sides(workload, Modules(workload, torch.device("cpu"))).values()

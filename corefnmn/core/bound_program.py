@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from corefnmn.core import plugins
 from corefnmn.core.config import ModelConfig
 from corefnmn.text.vocabulary import Vocabulary
-from nmn_lang.compiler.checker import NEVER_USED, ProgramLike, checked, forms_used
-from nmn_lang.compiler.lowering import Dag, lower
+from nmn_lang.compiler.checker import NEVER_USED, Checker, ProgramLike
+from nmn_lang.compiler.lowering import Dag, Lowering, lower
 from nmn_lang.errors import Diagnostic, NmnError, Span, raise_errors, shortened
 from nmn_lang.signatures import (
     BUILT_IN,
@@ -29,9 +29,11 @@ class BoundProgram:
     program: Program
     dag: Dag
     warnings: tuple[Diagnostic, ...] = ()
+    # As they stood after the last statement, so that `bind` can go on from there.
+    compiler: tuple[Checker, Lowering] | None = None
 
 
-EMPTY = BoundProgram(Program(), lower(Program()))
+EMPTY = BoundProgram(Program(), lower(Program()), compiler=(Checker(), Lowering()))
 
 
 def available_modules(config: ModelConfig, vocabulary: Vocabulary) -> set[str]:
@@ -111,13 +113,16 @@ def bind(
     """Check a program against a model's modules and words. Raises `NmnError` with every fault.
 
     With `after` it continues that program, and the result is the whole, with only the new warnings.
+    Only the new statements are checked and lowered.
     """
     modules = available_modules(config, vocabulary)
-    earlier = after.program if after else None
-    program, found = checked(program, name=name, after=earlier)
+    earlier = after or EMPTY
+    assert earlier.compiler is not None
+    checker, lowering = earlier.compiler[0].copy(), earlier.compiler[1].copy()
+    program, found = checker.check(program, name=name)
     if after:  # a name may yet be used
         found = [warning for warning in found if not warning.message.endswith(NEVER_USED)]
-    for node, form in forms_used(program, earlier):
+    for node, form in checker.forms:
         if refused := refusal(form, modules, node.span):
             found += refused.diagnostics
             continue
@@ -136,5 +141,5 @@ def bind(
             message = f"this model does not know the word '{shortened(unknown[0])}'"
             found.append(Diagnostic(message, node.word_span, None, "warning"))
     raise_errors(found)
-    whole = earlier + program if earlier else program
-    return BoundProgram(whole, lower(whole), tuple(found))
+    dag = lowering.extend(program.statements)
+    return BoundProgram(earlier.program + program, dag, tuple(found), (checker, lowering))

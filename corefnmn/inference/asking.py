@@ -49,7 +49,7 @@ def continue_dialogs(
         result = with_words(result, [*state.pending_utterances, *parsed[row]])
         if top > 1:
             result = with_runners_up(parser, state, parsed[row], result, top)
-        continued.append((after, result))
+        continued.append((after.remembering(state, histories[row]), result))
     return continued
 
 

@@ -1,8 +1,11 @@
 """One dialog about one image, a round at a time, in programs or in English."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from corefnmn.core.results import Result
 from corefnmn.inference import asking, intervention
@@ -16,26 +19,34 @@ from nmn_lang.compiler.checker import ProgramLike
 from nmn_lang.errors import NmnError
 from nmn_lang.syntax.program import Program
 
+_KEPT = 16  # snapshots; each is as large as its dialog, so `undo` makes older ones anew
+
 
 class _Snapshot(NamedTuple):
-    """A dialog after one change, which `undo` can go back to."""
+    """A dialog after one change."""
 
     state: DialogState
     result: Result  # of the whole dialog
-    turns: tuple[ProgramLike | Utterance, ...] = ()  # all that was given, for `intervene` to replay
 
-    def followed_by(
-        self, turn: ProgramLike | Utterance, state: DialogState, result: Result
-    ) -> "_Snapshot":
-        return _Snapshot(state, asking.merged(self.result, result), (*self.turns, turn))
+    def followed_by(self, state: DialogState, result: Result) -> "_Snapshot":
+        return _Snapshot(state, asking.merged(self.result, result))
+
+
+class _Change(NamedTuple):
+    """All that a snapshot follows from: how many turns were given, and the replaced maps."""
+
+    turns: int
+    maps: Mapping[int, NDArray[np.float32]]
 
 
 class Dialog:
     """A dialog about one image, which is encoded once. Get one from `Model.dialog`."""
 
     def __init__(self, image: EncodedImage, build_parser: Callable[[], asking.Parser]) -> None:
-        self._build_parser = build_parser
-        self._snapshots = [_Snapshot(DialogState(image), image.empty_result())]
+        self._image, self._build_parser = image, build_parser
+        self._turns: list[ProgramLike | Utterance] = []  # all that was given
+        self._changes = [_Change(turns=0, maps={})]
+        self._snapshots = deque(self._replayed(self._changes[0]), _KEPT)  # of the latest changes
 
     @property
     def program(self) -> Program:
@@ -62,8 +73,7 @@ class Dialog:
             parser, [now.state], [[question]], checked_top(top)
         )
         if state is not now.state:
-            utterance = state.utterances[max(state.utterances)]
-            self._snapshots.append(now.followed_by(utterance, state, result))
+            self._record(state.utterances[max(state.utterances)], state, result)
         return result
 
     def caption(self, text: str) -> Result:
@@ -75,27 +85,42 @@ class Dialog:
 
         Questions keep the programs that they were given. Later rounds see the new maps too.
         """
-        first, now = self._snapshots[0], self._snapshots[-1]
-        shape = now.state.image.encoding.map_shape
-        replaced = {**now.state.maps, **intervention.by_step(maps, now.state.program.dag, shape)}
-        replayed = first._replace(state=replace(first.state, maps=replaced))
-        for turn in now.turns:
-            state, result = asking.run_pending(replayed.state.with_turn(turn))
-            replayed = replayed.followed_by(turn, state, result)
-        self._snapshots.append(replayed)
-        return replayed.result
+        state = self._snapshots[-1].state
+        given = intervention.by_step(maps, state.program.dag, self._image.encoding.map_shape)
+        change = _Change(len(self._turns), {**state.maps, **given})
+        self._snapshots += deque(self._replayed(change), 1)
+        self._changes.append(change)
+        return self.result
 
     def undo(self) -> None:
         """Take back the last `run`, `ask`, `caption` or `intervene` that changed the dialog."""
-        if len(self._snapshots) == 1:
+        if len(self._changes) == 1:
             raise NmnError("there is nothing to undo")
-        self._snapshots.pop()
+        before = self._changes[-2]
+        if len(self._snapshots) == 1:  # one replay restores all changes since the last `intervene`
+            alike = sum(change.maps is before.maps for change in self._changes[-1 - _KEPT : -1])
+            self._snapshots = deque(deque(self._replayed(before), alike), _KEPT)
+        else:
+            self._snapshots.pop()
+        del self._changes[-1], self._turns[before.turns :]
 
     def _repr_html_(self) -> str:
         return self.result._repr_html_()
 
     def _add(self, turn: ProgramLike | Utterance) -> Result:
-        now = self._snapshots[-1]
-        state, result = asking.run_pending(now.state.with_turn(turn))
-        self._snapshots.append(now.followed_by(turn, state, result))
+        state, result = asking.run_pending(self._snapshots[-1].state.with_turn(turn))
+        self._record(turn, state, result)
         return result
+
+    def _record(self, turn: ProgramLike | Utterance, state: DialogState, result: Result) -> None:
+        self._snapshots.append(self._snapshots[-1].followed_by(state, result))
+        self._turns.append(turn)
+        self._changes.append(_Change(len(self._turns), state.maps))
+
+    def _replayed(self, change: _Change) -> Iterator[_Snapshot]:
+        """Run the dialog anew with a change's maps: its start, and then each turn up to that."""
+        now = _Snapshot(DialogState(self._image, maps=change.maps), self._image.empty_result())
+        yield now
+        for turn in self._turns[: change.turns]:
+            now = now.followed_by(*asking.run_pending(now.state.with_turn(turn)))
+            yield now

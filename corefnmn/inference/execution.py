@@ -19,7 +19,7 @@ from nmn_lang.backend.calls import Trace
 from nmn_lang.backend.join import join
 from nmn_lang.backend.packing import moved
 from nmn_lang.backend.schedule import schedule
-from nmn_lang.backend.table import Table, tabulate
+from nmn_lang.backend.table import StepColumn, Table, tabulate
 
 _BATCH_VALUES = 1_000_000  # of tables and pools; long programs run fewer at once
 _ABOUT_ONE_IMAGE = 64  # programs at once, for a network that takes one image at a time
@@ -27,21 +27,30 @@ _ABOUT_ONE_IMAGE = 64  # programs at once, for a network that takes one image at
 
 def run_states(states: Sequence[DialogState]) -> list[tuple[DialogState, Result]]:
     """Run what each dialog has not run yet. Gives its next state, and the result of that part."""
-    table_of = cache(_table)
+    cached = cache(_table)  # many dialogs may have one program
+
+    def table_of(state: DialogState) -> tuple[Table, int]:
+        return cached(state.program, state.done.values[0] if state.done.values else None)
+
     outcomes = {
         state: (state, state.image.empty_result()) for state in states if not state.has_work
     }
     for batch in _batches([state for state in states if state.has_work], table_of):
-        tables = [table_of(state.program)[0] for state in batch]
+        tables = [table_of(state)[0] for state in batch]
         trace = trace_states(batch, tables)
         readers = [batch[0].image.network.answer_reader(trace, row) for row in range(len(batch))]
-        results = report(batch, trace, readers)
-        for state, table, reader, result in zip(batch, tables, readers, results, strict=True):
-            answers = (turn.answer for turn in result.turns if turn.kind != "peek")
-            program = replace(state.program, warnings=())
-            values = (table, trace) if len(batch) == 1 else None
-            done = Progress(program, (*state.done.answers, *answers), values, reader)
-            outcomes[state] = replace(state, program=program, done=done), result
+        reports = report(batch, trace, readers)
+        for state, table, reader, new in zip(batch, tables, readers, reports, strict=True):
+            answers = (turn.answer for turn in new.result.turns if turn.kind != "peek")
+            done = Progress(
+                program=replace(state.program, warnings=()),
+                answers=(*state.done.answers, *answers),
+                values=(table, trace) if len(batch) == 1 else None,
+                reader=reader,
+                pool=new.pool,
+                subjects=new.subjects,
+            )
+            outcomes[state] = replace(state, program=done.program, done=done), new.result
     return [outcomes[state] for state in states]
 
 
@@ -86,10 +95,10 @@ def program_batch(
     )
 
 
-def _table(program: BoundProgram) -> tuple[Table, int]:
+def _table(program: BoundProgram, start: Table | None) -> tuple[Table, int]:
     """With its cost, which grows with the pools that its Refers read."""
-    table = tabulate(program.dag)
-    return table, len(table.mentions) + sum(1 + step.pool for step in program.dag.steps)
+    table = tabulate(program.dag, after=start)
+    return table, len(table.mentions) + int((1 + table.steps[:, StepColumn.POOL]).sum())
 
 
 def _has_room(batch: list[DialogState], state: DialogState) -> bool:
@@ -99,12 +108,12 @@ def _has_room(batch: list[DialogState], state: DialogState) -> bool:
 
 
 def _batches(
-    states: list[DialogState], table_of: Callable[[BoundProgram], tuple[Table, int]]
+    states: list[DialogState], table_of: Callable[[DialogState], tuple[Table, int]]
 ) -> Iterator[list[DialogState]]:
     batch: list[DialogState] = []
     total = 0
     for state in states:
-        cost = table_of(state.program)[1]
+        cost = table_of(state)[1]
         if batch and (total + cost > _BATCH_VALUES or not _has_room(batch, state)):
             yield batch
             batch, total = [], 0

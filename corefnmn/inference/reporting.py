@@ -1,9 +1,10 @@
 """From the backend's trace to one `Result` for each dialog."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -27,61 +28,80 @@ from nmn_lang.syntax.tree import Let
 Array = NDArray[np.float32]
 
 
-class _Outline(NamedTuple):
-    """What a result says of a program whatever the image, so that a batch prints it once."""
+class Report(NamedTuple):
+    """The result of a dialog's new turns, and what the report of its next turns builds on."""
 
-    turns: list[tuple[Turn, str, list[int]]]  # those to report, each with its source and steps
-    last_steps: list[int]  # of every round
+    result: Result
+    pool: list[Candidate]
+    subjects: tuple[Subject, ...]
+
+
+class _Outline(NamedTuple):
+    """What a result says of new turns whatever the image, so that a batch prints it once."""
+
+    turns: list[tuple[Turn, str, list[int]]]  # each with its source and steps
     statements: dict[int, str]  # by round, in short
     finds: dict[int, tuple[str | None, ...]]  # by round, the texts of its Finds and Filters
 
 
+class _PoolWeights(dict[int, Array]):
+    """Each Refer's weights by its row, copied to the host on demand and the latest first."""
+
+    def __init__(self, trace: Trace) -> None:
+        super().__init__()
+        self._waves = reversed(trace.referred)
+
+    def __missing__(self, row: int) -> Array:
+        while row not in self:
+            rows, wave = next(self._waves)
+            self.update(zip(rows.tolist(), wave.float().cpu().numpy(), strict=True))
+        return self[row]
+
+
 def report(
     states: Sequence[DialogState], trace: Trace, readers: Sequence[AnswerReader]
-) -> Iterator[Result]:
+) -> Iterator[Report]:
     """`trace` is of these dialogs, whole. Only the turns that each had not run are reported."""
-    network = states[0].image.network
+    network, new_rounds, end = states[0].image.network, list[range](), 0
+    for state in states:
+        start, end = end, end + len(state.program.dag.rounds)
+        new_rounds.append(range(start + len(state.done.program.dag.rounds), end))
     with evaluating(network):
         both = torch.stack([trace.maps, network.library.membership(trace.maps)], 1)
-        written, scores = network.decode_answers(trace.contexts)
+        written, scores = network.decode_answers(trace.contexts[list(chain(*new_rounds))])
     require_numbers(trace.maps, scores, *trace.values.values())
-    maps, probabilities = both.float().cpu().numpy(), scores.float().exp().cpu().numpy()
-    values = {
-        type_: table.detach().float().exp().cpu().numpy() for type_, table in trace.values.items()
-    }
-    weights = {
-        row: of_step
-        for rows, wave in trace.referred
-        for row, of_step in zip(rows.tolist(), wave.float().cpu().numpy(), strict=True)
-    }
-    outline_of, first_step, first_round = cache(_outline), 0, 0
-    for state, reader in zip(states, readers, strict=True):
-        outline = outline_of(state.program, len(state.done.program.dag.turns))
-        steps, rounds = len(state.program.dag.steps), len(outline.last_steps)
-        yield _result(
+    maps, weights = both.float().cpu().numpy(), _PoolWeights(trace)
+    values = {type_: table.detach().float().cpu().numpy() for type_, table in trace.values.items()}
+    parts = scores.float().exp().cpu().split_with_sizes(list(map(len, new_rounds)))
+    wordings = iter(written)
+    outline_of, first = cache(_outline), 0
+    for state, reader, probabilities in zip(states, readers, parts, strict=True):
+        done, rows = state.done.program.dag, slice(first, first + len(state.program.dag.steps))
+        yield _report(
             state,
-            outline,
+            outline_of(state.program, len(done.turns), len(done.pool)),
             reader,
-            maps=maps[first_step : first_step + steps],
-            weights={i: weights[first_step + i] for i in range(steps) if first_step + i in weights},
-            values={
-                type_: table[first_step : first_step + steps] for type_, table in values.items()
-            },
-            probabilities=probabilities[first_round : first_round + rounds].copy(),
-            written=iter(written[first_round : first_round + rounds]),
+            maps=maps[rows],
+            weights=partial(_shifted, weights, first),
+            values={type_: table[rows] for type_, table in values.items()},
+            probabilities=probabilities.numpy().copy(),
+            written=wordings,
         )
-        first_step, first_round = first_step + steps, first_round + rounds
+        first = rows.stop
 
 
-def _outline(program: BoundProgram, first_turn: int) -> _Outline:
+def _shifted(weights: _PoolWeights, first: int, step: int) -> Array:
+    return weights[first + step]
+
+
+def _outline(program: BoundProgram, first_turn: int, first_entry: int) -> _Outline:
     dag, statements = program.dag, program.program.statements
     sources = zip(dag.turns[first_turn:], _programs(program, first_turn), strict=True)
     return _Outline(
         turns=[(turn, source, dag.steps_of(turn)) for turn, source in sources],
-        last_steps=[turn.step for turn in dag.turns if turn.kind == "round"],
         statements={
             turn.round: shortened(infix(statements[turn.statement]))
-            for turn in dag.turns
+            for turn in dag.turns[first_turn:]
             if turn.kind != "peek"
         },
         finds={
@@ -90,36 +110,38 @@ def _outline(program: BoundProgram, first_turn: int) -> _Outline:
                 for i in dag.mentions(entry)
                 if names_things(dag.steps[i].signature)
             )
-            for entry in dag.pool
+            for entry in dag.pool[first_entry:]
             if entry.is_subject
         },
     )
 
 
-def _result(
+def _report(
     state: DialogState,
     outline: _Outline,
     reader: AnswerReader,
     *,
     maps: Array,  # [steps, 2, N]: as computed, and read as sets
-    weights: Mapping[int, Array],  # by Refer step
-    values: Mapping[Type, Array],  # [steps, columns]: the probabilities of inner contexts
-    probabilities: Array,  # [rounds, A]
+    weights: Callable[[int], Array],  # of a Refer step
+    values: Mapping[Type, Array],  # [steps, columns]: the log-probabilities of inner contexts
+    probabilities: Array,  # [new rounds, A]
     written: Iterator[Sequence[str]],  # the answers of those rows, if the network worded them
-) -> Result:
-    encoding, dag = state.image.encoding, state.program.dag
+) -> Report:
+    encoding, dag, done = state.image.encoding, state.program.dag, state.done.program.dag
     shape = encoding.map_shape  # an image without regions has one position of padding
     maps = maps[..., : math.prod(shape)].reshape(len(maps), 2, *shape)
-    sizes = (maps[:, 1] > 0.5).sum(tuple(range(1, 1 + len(shape)))).tolist()
+    new_entries = dag.pool[len(done.pool) :]
 
     def kept(index: int) -> Answer:
         """The answer of a step whose value was kept, or is written out."""
         call = dag.steps[index]
-        is_written = call.signature.number is not None
-        return of_value(reader, call, None if is_written else values[call.signature.type][index])
+        if call.signature.number is not None:
+            return of_value(reader, call, None)
+        return of_value(reader, call, np.exp(values[call.signature.type][index]))
 
     answers: dict[int, Answer] = {}  # by round
-    for number, (last, row) in enumerate(zip(outline.last_steps, probabilities, strict=True), 1):
+    new_rounds = zip(dag.rounds[len(done.rounds) :], probabilities, strict=True)
+    for number, (last, row) in enumerate(new_rounds, len(done.rounds) + 1):
         signature = dag.steps[last].signature
         may_lack_word = signature.gives_value and signature.type == "number"
         decoded = dag.steps[last], row, next(written, None)
@@ -131,9 +153,10 @@ def _result(
             text = outline.statements[entry.round]
             text += f": {answers[entry.round].word}" if entry.round else ""
         kind: Literal["find", "subject"] = "subject" if entry.is_subject else "find"
-        return Candidate(entry.round, entry.step, text, weight=0, kind=kind, size=sizes[entry.step])
+        size = np.count_nonzero(maps[entry.step, 1] > 0.5)
+        return Candidate(entry.round, entry.step, text, weight=0, kind=kind, size=int(size))
 
-    pool = tuple(map(candidate, dag.pool))
+    pool = _extended(state.done.pool, len(done.pool), map(candidate, new_entries))
 
     def made(index: int, answer: Answer | None) -> Step:
         call = dag.steps[index]
@@ -146,7 +169,7 @@ def _result(
             inputs=call.inputs,
             attention=attention,
             membership=membership,
-            weights=weights[index][: call.pool].copy() if call.pool else None,
+            weights=weights(index)[: call.pool].copy() if call.pool else None,
             _entries=pool,
             referent=reader.referent(index) if call.pool else None,
             replaced=index in state.maps,
@@ -182,7 +205,7 @@ def _result(
         )
 
     turns = [round_(*turn) for turn in outline.turns]
-    subjects = [
+    subjects = state.done.subjects + tuple(
         Subject(
             place=place,
             step=step(e.step),
@@ -190,17 +213,29 @@ def _result(
             answer=answers[e.round].word if e.round else None,
             round=e.round,
         )
-        for place, e in enumerate(dag.pool)
+        for place, e in enumerate(new_entries, len(done.pool))
         if e.is_subject
-    ]
+    )
     doubts = dict.fromkeys([*encoding.warnings, *reader.warnings(turns, subjects, encoding.images)])
-    return replace(
+    result = replace(
         state.image.empty_result(),
         warnings=[*(f"{w.place}{w.message}" for w in state.program.warnings), *doubts],
         caption=next((turn for turn in turns if turn.kind == "caption"), None),
         rounds=[turn for turn in turns if turn.kind != "caption"],
-        pool=pool,
+        pool=tuple(pool),
     )
+    return Report(result, pool, subjects)
+
+
+def _extended(pool: Sequence[Candidate], size: int, new: Iterable[Candidate]) -> list[Candidate]:
+    """The first `size` entries of a pool, and then the new ones.
+
+    Each step keeps its dialog's pool, and reads only the start of it. So a dialog's rounds share
+    one list, which is copied only where it has been continued before, as after an `undo`.
+    """
+    shared = pool if isinstance(pool, list) and len(pool) == size else list(pool[:size])
+    shared.extend(new)
+    return shared
 
 
 def _programs(program: BoundProgram, first_turn: int) -> list[str]:

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corefnmn.core.bound_program import EMPTY, BoundProgram, bind
+from corefnmn.core.results import Candidate
 from corefnmn.inference.encoded_images import EncodedImage
-from corefnmn.inference.network import AnswerReader, DialogInputs, Network
+from corefnmn.inference.network import AnswerReader, DialogInputs, Network, Subject
 from corefnmn.parsing.interface import QuestionParser, Utterance, WrittenTurn
 from nmn_lang.backend.calls import Trace
 from nmn_lang.backend.table import Table
@@ -32,6 +33,16 @@ class Progress(NamedTuple):
     answers: tuple[str | None, ...] = ()  # of the caption, which is None, and of each round
     values: tuple[Table, Trace] | None = None  # to go on from; kept only if it ran alone
     reader: AnswerReader | None = None  # of its last run
+    pool: Sequence[Candidate] = ()  # as it was reported; later rounds may have added to its end
+    subjects: tuple[Subject, ...] = ()
+
+
+class Remembered(NamedTuple):
+    """A parser's history of a dialog's first turns."""
+
+    history: Any
+    turns: int
+    answers: int  # how many of those turns are no peeks
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +56,7 @@ class DialogState:
     told: Sequence[str | None] | None = None  # as in `DialogInputs`, one for each round
     maps_are_true: bool = False  # whether `maps` are still of what their steps' words say
     done: Progress = field(default_factory=Progress)
+    remembered: Remembered | None = None  # so that `history` need not start anew
 
     @property
     def has_work(self) -> bool:
@@ -93,14 +105,22 @@ class DialogState:
 
     def history(self, parser: QuestionParser[Any, Any]) -> Any:
         """The dialog so far, in the parser's terms."""
-        history, answers = parser.empty_history(), iter(self.done.answers)
-        for turn in self._turns():
+        history, first_turn, heard = self.remembered or (parser.empty_history(), 0, 0)
+        answers = iter(self.done.answers[heard:])
+        for turn in self._turns(first_turn):
             history = parser.remember(history, turn, next(answers, None))
         return history
 
-    def _turns(self) -> Iterator[Utterance | WrittenTurn]:
+    def remembering(self, earlier: "DialogState", history: Any) -> Self:
+        """With the `history` of an earlier state of this dialog at hand, if that had been run."""
+        if earlier.has_work or earlier is self:
+            return self
+        turns, answers = len(earlier.program.dag.turns), len(earlier.done.answers)
+        return replace(self, remembered=Remembered(history, turns, answers))
+
+    def _turns(self, first: int) -> Iterator[Utterance | WrittenTurn]:
         dag = self.program.dag
-        for turn in dag.turns:
+        for turn in dag.turns[first:]:
             if turn.statement in self.utterances:
                 yield self.utterances[turn.statement]
             elif turn.kind != "peek":

@@ -1,5 +1,8 @@
 """Index arithmetic on groups of items, without a Python loop over either."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -23,7 +26,7 @@ def spans(first: Index, lengths: Index) -> tuple[Index, Index]:
 def places_in_runs(keys: Index) -> Index:
     """For each sorted key, how many equal ones come before it: [4, 4, 7] -> [0, 1, 0]."""
     places = np.arange(len(keys))
-    return places - np.maximum.accumulate(places * (np.diff(keys, prepend=keys[:1]) != 0))
+    return places - np.maximum.accumulate(places * _changes(keys))
 
 
 def order_of(keys: Index) -> Index:
@@ -46,10 +49,40 @@ def numbered(keys: Index) -> tuple[Index, Index]:
     among the distinct ones.
     """
     order = order_of(keys)
-    is_new = np.diff(keys[order], prepend=-1) != 0
+    is_new = _changes(keys[order])
     number = np.empty_like(order)
     number[order] = np.cumsum(is_new) - 1
     return order[is_new], number
+
+
+def split_by(items: Index, keys: Index) -> Iterator[tuple[int, Index]]:
+    """Each distinct key with its items, both in order."""
+    order = order_of(keys)
+    first = np.flatnonzero(_changes(keys[order]))
+    ordered, edges = items[order], pairwise([*first.tolist(), len(items)])
+    return zip(keys[order[first]].tolist(), (ordered[a:b] for a, b in edges), strict=True)
+
+
+def first_equal(*columns: Index) -> Index:
+    """For each row of these columns, the first row that is equal to it."""
+    order = np.lexsort(columns)
+    is_new = np.any([_changes(column[order]) for column in columns], axis=0)
+    first = np.empty_like(order)
+    first[order] = order[is_new][np.cumsum(is_new) - 1]
+    return first
+
+
+def propagated(values: Index, sources: Index, targets: Index, gain: int = 0) -> Index:
+    """Raise values along the edges of a DAG, until each target has its sources' plus `gain`.
+
+    From zeros and with a gain of 1, that is the longest path to each node.
+    """
+    values, active = values.copy(), np.flatnonzero(values[sources] + gain > values[targets])
+    while len(active):
+        before = values.copy()
+        np.maximum.at(values, targets[active], values[sources[active]] + gain)
+        active = np.flatnonzero((values != before)[sources])
+    return values
 
 
 def maxima(values: Index, groups: Index, count: int) -> Index:
@@ -57,3 +90,10 @@ def maxima(values: Index, groups: Index, count: int) -> Index:
     most = np.zeros(count, np.int64)
     np.maximum.at(most, groups, values)
     return most
+
+
+def _changes(keys: Index) -> NDArray[np.bool_]:
+    """Whether each key differs from the one before it. The first does."""
+    changes = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=changes[1:])
+    return changes

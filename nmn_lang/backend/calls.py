@@ -191,5 +191,5 @@ class Trace:
     keys: Tensor  # [entries, K]
     referred: list[tuple[Tensor, Tensor]]  # Refer steps [n], and their pool weights [n, E]
     computed: Tensor | None = None  # [steps, N] what the modules gave, if some maps were replaced
-    # For each type, [steps, columns]: the values of the steps whose `Phase` keeps them.
+    # For each type, [steps, columns]: the values of the steps that other steps read.
     values: Mapping[Type, Tensor] = field(default_factory=dict)

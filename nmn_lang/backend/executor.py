@@ -94,7 +94,7 @@ class Executor(nn.Module):
         batch = join([table for _, table in compiled])
         checked = {name: _checked(self.nets[name], s) for name, s in self.signatures.items()}
         trace = self.run_plan(
-            moved(schedule(batch), features.device),
+            moved(schedule(batch, every_key=False), features.device),
             images,
             self._text_vectors(batch.arguments, features),
             strings=[argument.text for argument in batch.arguments],

@@ -9,11 +9,11 @@ from torch import Tensor
 
 from nmn_lang.backend.calls import Images
 from nmn_lang.backend.table import Table, tabulate
-from nmn_lang.compiler.checker import ProgramLike, checked, forms_used
+from nmn_lang.compiler.checker import Checker, ProgramLike
 from nmn_lang.compiler.lowering import Dag, lower
 from nmn_lang.errors import Diagnostic, NmnError, raise_errors, shortened
 from nmn_lang.signatures import COMPARISONS, EXTREMES, Signature, is_built_in, scoped
-from nmn_lang.syntax.program import Program
+from nmn_lang.syntax.tree import Node
 
 
 class Language(NamedTuple):
@@ -88,9 +88,10 @@ def _compile(
     program: ProgramLike, language: Language, name: str = "<program>"
 ) -> tuple[Dag, Table]:
     named = (s for s in language.signatures if ":" not in s.network)
+    checker = Checker()
     with scoped(sorted(named, key=is_built_in, reverse=True)):  # a user's own hide built-in ones
-        program, _ = checked(program, name=name)
-    raise_errors(_faults(program, language))
+        program, _ = checker.check(program, name=name)
+    raise_errors(_faults(checker.forms, language))
     dag = lower(program)
     return dag, tabulate(dag)
 
@@ -98,10 +99,10 @@ def _compile(
 _compile_source = lru_cache(maxsize=4096)(_compile)  # a training loop repeats its programs
 
 
-def _faults(program: Program, language: Language) -> Iterator[Diagnostic]:
+def _faults(forms: list[tuple[Node, Signature]], language: Language) -> Iterator[Diagnostic]:
     known = {signature.network: signature for signature in language.signatures}
     needs = dict(language.needs)
-    for node, form in forms_used(program):
+    for node, form in forms:
         place, name = node.word_span or node.span, form.network
         if form.number is not None:
             continue

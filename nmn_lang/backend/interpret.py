@@ -28,7 +28,7 @@ def interpret(
     assert pool_keys is not None
     zero = torch.zeros(1, dtype=torch.long, device=device)
     texts = [embed(Argument(step.signature, step.text)) for step in dag.steps]
-    last_steps = [turn.step for turn in dag.turns if turn.kind == "round"]
+    last_steps = dag.rounds
     contexts = executor.context_format
     nets = Networks(dict(executor.nets.items()), contexts)
     results: list[Tensor] = []  # what each step's module returned: [1, N] for a map

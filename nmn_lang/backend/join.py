@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from nmn_lang.backend.arrays import Index, numbered, spans, starts
-from nmn_lang.backend.table import Argument, EntryColumn, Ints, StepColumn, Table
+from nmn_lang.backend.table import Argument, EntryColumn, StepColumn, Table
 from nmn_lang.errors import NmnError
 
 
@@ -25,14 +26,28 @@ class Joined:
     image: Index  # [dialogs]
 
 
+class Stacked(NamedTuple):
+    """Tables end to end. Each numbers its own steps and entries, but they share the arguments."""
+
+    arguments: tuple[Argument, ...]
+    parts: Sequence[Index]  # the steps, inputs, entries, mentions and rounds, as in a `Table`
+    lengths: Sequence[Index]  # for each of those, how many of its rows each table has
+
+
 def join(tables: Sequence[Table]) -> Joined:
     """A batch of whole dialogs. Dialog i is about image i."""
+    columns = [(t.steps, t.inputs, t.entries, t.mentions, t.rounds) for t in tables]
+    parts = [np.concatenate(arrays, dtype=np.int64) for arrays in zip(*columns, strict=True)]
+    lengths = [np.array(list(map(len, arrays))) for arrays in zip(*columns, strict=True)]
+    arguments, rows, first_argument = _distinct_arguments(tables)
+    argument = parts[0][:, StepColumn.ARGUMENT]
+    argument[:] = rows[argument + first_argument.repeat(lengths[0])]
     which = np.arange(len(tables))
-    return _laid_out(tables, which, which)
+    return _laid_out(Stacked(arguments, parts, lengths), which, which)
 
 
-def link(pieces: Sequence[Table], which: Index, dialog: Index, images: Index) -> Joined:
-    """A batch of dialogs, without lowering any: statement i is `pieces[which[i]]`, in `dialog[i]`.
+def link(pieces: Stacked, which: Index, dialog: Index, images: Index) -> Joined:
+    """A batch of dialogs from `lower_apart`: statement i is piece `which[i]`, in `dialog[i]`.
 
     It runs as the whole dialogs' tables would, though rounds share no steps. All uses of a piece
     share the rows of its open arguments.
@@ -43,7 +58,6 @@ def link(pieces: Sequence[Table], which: Index, dialog: Index, images: Index) ->
     is_round = np.bincount(statement[apart.rounds], minlength=len(which))
     number = starts(is_round) + is_round - starts(is_round)[opening]
     steps[:, StepColumn.ROUND] = number[statement]
-    steps[:, StepColumn.STAGE] = number[statement] * (steps[:, StepColumn.STAGE] > 0)
     source = statement[entries[:, EntryColumn.STEP]]
     entries[:, EntryColumn.ROUND] = number[source]
 
@@ -65,31 +79,27 @@ def link(pieces: Sequence[Table], which: Index, dialog: Index, images: Index) ->
     return Joined(apart.arguments, steps, *parts, dialog[statement], images)
 
 
-def _laid_out(tables: Sequence[Table], which: Index, images: Index) -> Joined:
+def _laid_out(tables: Stacked, which: Index, images: Index) -> Joined:
     """The tables `which`, each as a dialog."""
 
-    def taken(arrays: list[Ints]) -> tuple[Index, Index, Index]:
+    def taken(part: Index, lengths: Index) -> tuple[Index, Index, Index]:
         """Their rows, the dialog that each row is of, and each dialog's first row."""
-        lengths = np.array(list(map(len, arrays)))
         rows, owner = spans(starts(lengths)[which], lengths[which])
-        return np.concatenate(arrays).take(rows, 0).astype(np.int64), owner, starts(lengths[which])
+        return part.take(rows, 0), owner, starts(lengths[which])
 
-    steps, dialog, first_step = taken([table.steps for table in tables])
-    inputs, input_dialog, first_input = taken([table.inputs for table in tables])
-    entries, entry_dialog, first_entry = taken([table.entries for table in tables])
-    mentions, mention_dialog, _ = taken([table.mentions for table in tables])
-    rounds, round_dialog, _ = taken([table.rounds for table in tables])
-    arguments, rows, first_argument = _distinct_arguments(tables)
-
-    argument = steps[:, StepColumn.ARGUMENT] + first_argument[which][dialog]
-    steps[:, StepColumn.ARGUMENT] = rows[argument]
+    parts = map(taken, tables.parts, tables.lengths)
+    steps, dialog, first_step = next(parts)
+    inputs, input_dialog, first_input = next(parts)
+    entries, entry_dialog, first_entry = next(parts)
+    mentions, mention_dialog, _ = next(parts)
+    rounds, round_dialog, _ = next(parts)
     steps[:, StepColumn.FIRST_INPUT] += first_input[dialog]
     inputs += first_step[input_dialog]
     entries[:, EntryColumn.STEP] += first_step[entry_dialog]
     mentions[:, 0] += first_entry[mention_dialog]
     mentions[:, 1] += first_step[mention_dialog]
     rounds += first_step[round_dialog]
-    return Joined(arguments, steps, inputs, entries, mentions, rounds, dialog, images)
+    return Joined(tables.arguments, steps, inputs, entries, mentions, rounds, dialog, images)
 
 
 def _distinct_arguments(tables: Sequence[Table]) -> tuple[tuple[Argument, ...], Index, Index]:

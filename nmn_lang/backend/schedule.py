@@ -7,19 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from nmn_lang.backend.arrays import Index, maxima, numbered, order_of, places_in_runs, ranks, starts
+from nmn_lang.backend.arrays import Index, maxima, numbered, places_in_runs, ranks, split_by, starts
 from nmn_lang.backend.join import Joined
 from nmn_lang.backend.padding import UNPADDED, Padding, lengthened
 from nmn_lang.backend.plan import Group, NewEntries, Plan, Pools, Stage
-from nmn_lang.backend.table import (
-    EntryColumn,
-    Phase,
-    StepColumn,
-    Table,
-    answer_enters_key,
-    names_things,
-)
+from nmn_lang.backend.table import EntryColumn, StepColumn, Table, answer_enters_key, names_things
+from nmn_lang.backend.timing import Phase, timing
 from nmn_lang.signatures import Signature
 
 
@@ -38,28 +33,34 @@ class _Wave(NamedTuple):
 
 
 def schedule(
-    batch: Joined, *, in_turn: bool = False, done: Table | None = None, padding: Padding = UNPADDED
+    batch: Joined,
+    *,
+    in_turn: bool = False,
+    done: Table | None = None,
+    padding: Padding = UNPADDED,
+    every_key: bool = True,
 ) -> Plan:
     """Plan a batch of dialogs, on the host.
 
     If the answers are known beforehand, the plan is a single stage, and may be padded. With
     `in_turn` each round is a stage, so that the model's own answer can enter the pool before the
     next. `done` is the start of a lone dialog that has been run already, and is left out.
+    Without `every_key`, an entry of a pool gets its key only if a Refer reads it.
     """
     if done is not None and len(batch.image) != 1:
         raise ValueError("only a batch of one dialog can be continued")
     if in_turn and padding.spare:
         raise ValueError("a plan that runs in turn cannot be padded")
     scheduler = _Scheduler(batch, padding)
-    first_entry = len(done.entries) if done else 0
     waves: dict[int, list[tuple[_Wave, Index, Index]]] = defaultdict(list)
     for wave, steps, outputs in scheduler.waves(done, in_turn):
         waves[wave.stage * in_turn].append((wave, steps, outputs))
     entry_stage = batch.entries[:, EntryColumn.ROUND] * in_turn
-    entries = np.arange(first_entry, len(batch.entries))
-    mentions = np.flatnonzero(batch.mentions[:, 0] >= first_entry)
-    entries_of = dict(_split(entries, entry_stage[entries]))
-    mentions_of = dict(_split(mentions, entry_stage[batch.mentions[mentions, 0]]))
+    needs_key = np.ones(len(batch.entries), bool) if every_key else scheduler.read_entries()
+    needs_key[: len(done.entries) if done else 0] = False
+    entries, mentions = np.flatnonzero(needs_key), np.flatnonzero(needs_key[batch.mentions[:, 0]])
+    entries_of = dict(split_by(entries, entry_stage[entries]))
+    mentions_of = dict(split_by(mentions, entry_stage[batch.mentions[mentions, 0]]))
 
     stages = []
     for number in sorted({*waves, *entries_of}):
@@ -88,13 +89,6 @@ def _likely(waves: list[_Wave]) -> Iterator[_Wave]:
         yield from (kind._replace(stage=stage) for kind in kinds)
 
 
-def _split(items: Index, keys: Index) -> Iterator[tuple[int, Index]]:
-    """Each distinct key with its items, both in order."""
-    order = order_of(keys)
-    first = np.flatnonzero(np.diff(keys[order], prepend=-1))
-    return zip(keys[order[first]].tolist(), np.split(items[order], first)[1:], strict=True)
-
-
 class _Scheduler:
     def __init__(self, batch: Joined, padding: Padding) -> None:
         self._batch, self._padding = batch, padding
@@ -118,19 +112,22 @@ class _Scheduler:
         self._first_entry = np.searchsorted(self._entry_dialog, dialogs)
         self._first_round = np.searchsorted(batch.dialog[batch.rounds], dialogs)
 
+    def read_entries(self) -> NDArray[np.bool_]:
+        """Whether each entry is in the pool of some Refer."""
+        read = maxima(self._step[StepColumn.POOL], self._batch.dialog, len(self._first_entry))
+        return np.arange(len(self._entry_dialog)) < (self._first_entry + read)[self._entry_dialog]
+
     def waves(self, done: Table | None, in_turn: bool) -> Iterator[tuple[_Wave, Index, Index]]:
         """Each wave in order, with its steps and the rows that they write."""
         batch, signatures = self._batch, self._signatures
         # A call is a step whose result is kept, or a round's last step. Equal rounds each get one.
-        is_due = self._step[StepColumn.PHASE] != Phase.ROUNDS
-        if done is not None:  # an earlier round's last step may be an input now
-            is_due[: len(done.steps)] &= done.steps[:, StepColumn.PHASE] == Phase.ROUNDS
-        kept = np.flatnonzero(is_due)
+        when = timing(batch, signatures, self._module, done)
+        kept = np.flatnonzero(when.is_due)
         rounds = np.arange(len(done.rounds) if done else 0, len(batch.rounds))
         last = batch.rounds[rounds]
         number = (rounds - self._first_round[batch.dialog[last]] + 1) * in_turn
         step, output = np.concatenate([kept, last]), np.concatenate([kept, rounds])
-        phase, stage = self._step[StepColumn.PHASE][kept], self._step[StepColumn.STAGE][kept]
+        phase, stage = when.phase[kept], when.stage[kept]
         if not in_turn:  # rounds without a Refer then hold nothing up
             first, which = numbered(batch.dialog[kept] * (stage.max(initial=0) + 1) + stage)
             stage = places_in_runs(batch.dialog[kept[first]])[which] * (phase == Phase.MAPS)
@@ -138,15 +135,15 @@ class _Scheduler:
         stage = np.concatenate([stage, number])
         module = self._module[step]
         has_inputs = np.array([signature.arity > 0 for signature in signatures])
-        height = self._step[StepColumn.HEIGHT][step] * has_inputs[module]
+        height = when.height[step] * has_inputs[module]
         height[len(kept) :] = 0
         key = (stage * (height.max(initial=0) + 1) + height) * len(signatures) + module
 
         found: dict[_Wave, Index] = {}
-        for _, calls in _split(np.arange(len(step)), key * len(Phase) + phase):
+        for _, calls in split_by(np.arange(len(step)), key * len(Phase) + phase):
             call, signature = calls[0], signatures[module[calls[0]]]
-            when = int(phase[call]), int(stage[call]), signature.arity > 0, -int(height[call])
-            found[_Wave(*when, signature)] = calls
+            fields = int(phase[call]), int(stage[call]), signature.arity > 0, -int(height[call])
+            found[_Wave(*fields, signature)] = calls
         for name in self._padding.expected(_likely(list(found))):
             if isinstance(name, _Wave):
                 found.setdefault(name, step[:0])

@@ -48,17 +48,6 @@ class StepColumn(IntEnum):
     FIRST_INPUT = 1  # where its inputs start in Table.inputs
     ROUND = 2
     POOL = 3  # how many entries it reads
-    STAGE = 4  # the round of the latest Refer that it depends on, or 0
-    HEIGHT = 5  # the longest path from it to another step of its stage and phase
-    PHASE = 6
-
-
-class Phase(IntEnum):
-    """When a step runs. Each round's last step also gets a call of its own, in the last phase."""
-
-    MAPS = 0  # a map, or a context that a map depends on
-    VALUES = 1  # any other context whose value is kept, because another step reads it
-    ROUNDS = 2  # a context that only ends rounds, or a number that is written out
 
 
 class EntryColumn(IntEnum):
@@ -67,9 +56,9 @@ class EntryColumn(IntEnum):
     IS_SUBJECT = 2
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Table:
-    arguments: tuple[Argument, ...]  # distinct, but for those that lack needed text
+    arguments: tuple[Argument, ...]  # each that lacks needed text is listed by itself
     steps: Ints  # [steps, StepColumn]
     inputs: Ints  # every step's inputs, one step after the other
     entries: Ints  # [entries, EntryColumn]
@@ -77,52 +66,45 @@ class Table:
     rounds: Ints  # the last step of each round
 
 
-def tabulate(dag: Dag) -> Table:
-    arguments: list[Argument] = []
+def tabulate(dag: Dag, after: Table | None = None) -> Table:
+    """`after` is the table of the DAG's start, if that is at hand. Only the rest is then read."""
+    start = after or _EMPTY
+    arguments, inputs = list(start.arguments), list[int]()
     places: dict[tuple[int, str | int | None], int] = {}
-    rows: list[tuple[int, ...]] = []
-    stages: list[int] = []
-    inputs: list[int] = []
-    for index, (signature, text, sources, round_, pool) in enumerate(dag.steps):
-        key = id(signature), index if signature.lacks(text) else text
+    steps: list[int] = []
+    for signature, text, sources, round_, pool in dag.steps[len(start.steps) :]:
+        key = id(signature), len(steps) if signature.lacks(text) else text
         place = places.setdefault(key, len(arguments))
         if place == len(arguments):
             arguments.append(shared_argument(signature, text))
-        stages.append(max(map(stages.__getitem__, sources), default=round_ * signature.reads_pool))
-        rows.append((place, len(inputs), round_, pool))
+        steps += place, len(start.inputs) + len(inputs), round_, pool
         inputs += sources
-    mentions = [(i, step) for i, entry in enumerate(dag.pool) for step in dag.mentions(entry)]
+    entries: list[int] = []
+    mentions: list[int] = []
+    for place, entry in enumerate(dag.pool[len(start.entries) :], len(start.entries)):
+        entries += entry[:3]
+        for step in dag.mentions(entry):
+            mentions += place, step
+    rounds = list(dag.rounds[len(start.rounds) :])
     return Table(
         tuple(arguments),
-        np.array([*zip(*rows, strict=True), stages, *_order(dag, stages)], np.int32).T,
-        np.array(inputs, np.int32),
-        np.array([entry[:3] for entry in dag.pool], np.int32).reshape(-1, len(EntryColumn)),
-        np.array(mentions, np.int32).reshape(-1, 2),
-        np.array([turn.step for turn in dag.turns if turn.kind == "round"], np.int32),
+        _appended(start.steps, steps),
+        _appended(start.inputs, inputs),
+        _appended(start.entries, entries),
+        _appended(start.mentions, mentions),
+        _appended(start.rounds, rounds),
     )
 
 
-def _order(dag: Dag, stages: list[int]) -> tuple[list[int], list[int]]:
-    """Each step's height and phase.
+def _appended(rows: Ints, numbers: list[int]) -> Ints:
+    return np.concatenate([rows, np.array(numbers, np.int32).reshape(-1, *rows.shape[1:])])
 
-    Waves go by height, since programs of different depths end alike more often than they start so.
-    Contexts wait until all maps are done, if no map needs them, and then have few waves.
-    """
-    maps, values, rounds = map(int, Phase)
-    heights = [0] * len(stages)
-    phases = [maps if step.signature.output == "attention" else rounds for step in dag.steps]
-    for index, (signature, _, sources, _, _) in reversed([*enumerate(dag.steps)]):
-        if phases[index] == maps:
-            for source in sources:
-                phases[source] = maps
-                if stages[source] == stages[index]:
-                    heights[source] = max(heights[source], heights[index] + 1)
-        elif signature.takes_context:
-            for source in sources:
-                if dag.steps[source].signature.output == "context":
-                    phases[source] = min(phases[source], values)
-                    heights[source] = max(heights[source], heights[index] + 1)
-        if signature.gives_value and signature.type == "number":
-            # A library's context may have no place for it, so a computed one is always kept.
-            phases[index] = min(phases[index], values) if signature.number is None else rounds
-    return heights, phases
+
+_EMPTY = Table(
+    arguments=(),
+    steps=np.zeros((0, len(StepColumn)), np.int32),
+    inputs=np.zeros(0, np.int32),
+    entries=np.zeros((0, len(EntryColumn)), np.int32),
+    mentions=np.zeros((0, 2), np.int32),
+    rounds=np.zeros(0, np.int32),
+)

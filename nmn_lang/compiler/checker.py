@@ -1,8 +1,9 @@
 """The checker: types, names, the place of the caption, and Refer's need for a pool."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from copy import copy
+from typing import NamedTuple, Self
 
 from nmn_lang.compiler import type_errors
 from nmn_lang.errors import Diagnostic, NmnError, Source, Span, raise_errors
@@ -18,7 +19,6 @@ from nmn_lang.syntax.tree import (
     Statement,
     pop_inputs,
     postorder,
-    type_of,
     value_of,
 )
 
@@ -40,41 +40,16 @@ def checked(
     program: ProgramLike, *, name: str = "<program>", after: Program | None = None
 ) -> tuple[Program, list[Diagnostic]]:
     """Check a program as `check` does, and return it parsed, with its warnings."""
-    statements: Sequence[Statement | Unreadable]
-    if isinstance(program, str):
-        reading = read(Source(program, name), after)
-        statements, program = reading.statements, reading.program
-    elif not isinstance(program, Program | Statement):
-        message = f"a program is source text, a Program or a tree, not {type(program).__name__}"
-        raise NmnError(message, hint="for a file, pass its text")
-    else:
-        program = program if isinstance(program, Program) else Program([program])
-        statements = program.statements
-        if not statements:
-            raise NmnError("the program is empty: it has no statement")
-    found = diagnose(statements, after=after.statements if after else ())
-    raise_errors(found)
-    return program, found
+    checker = Checker()
+    checker.diagnose(after.statements if after else ())
+    return checker.check(program, name=name)
 
 
-def forms_used(program: Program, after: Program | None = None) -> Iterator[tuple[Node, Signature]]:
+def forms_used(program: Program) -> list[tuple[Node, Signature]]:
     """Each module of a checked program, with the form that its inputs' types select."""
-    earlier = after.statements if after else ()
-    names: dict[str, Type | None] = {}
-    for place, statement in enumerate((*earlier, *program.statements)):
-        if place >= len(earlier):
-            types: list[Type | None] = []
-            for node in postorder(value_of(statement)):
-                if isinstance(node, Name):
-                    types.append(names[node.name])
-                    continue
-                given, form = pop_inputs(types, len(node.inputs)), node.signature
-                if given != form.inputs:
-                    form = form.forms_for(given)[0]
-                types.append(form.type)
-                yield node, form
-        if isinstance(statement, Let):
-            names[statement.name] = type_of(statement.value, names)
+    checker = Checker(need_pool=False)
+    checker.diagnose(program.statements)
+    return checker.forms
 
 
 def diagnose(
@@ -83,21 +58,10 @@ def diagnose(
     after: Iterable[Statement] = (),
     need_pool: bool = True,
 ) -> list[Diagnostic]:
-    """List the statements' errors, then their warnings, without raising.
-
-    Without `need_pool`, a Refer may come first, as in a round that is taken out of its dialog.
-    """
-    checker = _Checker(need_pool)
-    for earlier in after:
-        checker.statement(earlier)
-    checker.warnings.clear()  # they have been given
-    for statement in statements:
-        checker.statement(statement)
-    unused = (
-        Diagnostic(f"'{let.name}' {NEVER_USED}", let.span, severity="warning")
-        for let in checker.unused.values()
-    )
-    return [*checker.errors, *checker.warnings, *unused]
+    """List the statements' errors, then their warnings, without raising."""
+    checker = Checker(need_pool=need_pool)
+    checker.diagnose(after)
+    return checker.diagnose(statements)
 
 
 class _Value(NamedTuple):
@@ -111,13 +75,19 @@ class _Value(NamedTuple):
 _UNKNOWN = _Value(None, 0, True)
 
 
-class _Checker:
-    """Checks statements in order, and keeps what later ones depend on."""
+class Checker:
+    """Checks a program some statements at a time, and keeps what later ones depend on.
 
-    def __init__(self, need_pool: bool) -> None:
-        self.errors: list[Diagnostic] = []
-        self.warnings: list[Diagnostic] = []
-        self.unused: dict[str, Let] = {}
+    Without `need_pool`, a Refer may come first, as in a round that is taken out of its dialog.
+    """
+
+    def __init__(self, *, need_pool: bool = True) -> None:
+        # Each module of the latest statements, with the form that its inputs' types select.
+        self.forms: list[tuple[Node, Signature]] = []
+        self._errors: list[Diagnostic] = []
+        self._warnings: list[Diagnostic] = []
+        self._lets: list[Let] = []
+        self._unused: dict[str, Let] = {}
         self._names: dict[str, _Value] = {}
         self._types: dict[str, Type | None] = {}
         self._hidden: set[str] = set()
@@ -125,9 +95,46 @@ class _Checker:
         self._need_pool = need_pool
         self._has_pool = self._has_caption = self._has_round = False
 
-    def statement(self, statement: Statement | Unreadable) -> None:
+    def copy(self) -> Self:
+        """One that goes on from here, and leaves this one as it is."""
+        other = copy(self)
+        vars(other).update({name: copy(value) for name, value in vars(self).items()})
+        return other
+
+    def check(
+        self, program: ProgramLike, *, name: str = "<program>"
+    ) -> tuple[Program, list[Diagnostic]]:
+        """The next part, parsed, and its warnings. Raises `NmnError` with every error."""
+        statements: Sequence[Statement | Unreadable]
+        if isinstance(program, str):
+            reading = read(Source(program, name), Program(self._lets))
+            statements, program = reading.statements, reading.program
+        elif not isinstance(program, Program | Statement):
+            message = f"a program is source text, a Program or a tree, not {type(program).__name__}"
+            raise NmnError(message, hint="for a file, pass its text")
+        else:
+            program = program if isinstance(program, Program) else Program([program])
+            statements = program.statements
+            if not statements:
+                raise NmnError("the program is empty: it has no statement")
+        found = self.diagnose(statements)
+        raise_errors(found)
+        return program, found
+
+    def diagnose(self, statements: Iterable[Statement | Unreadable]) -> list[Diagnostic]:
+        """The errors so far, then these statements' warnings, and one for each unused name."""
+        self.forms, self._warnings = [], []
+        for statement in statements:
+            self._statement(statement)
+        unused = (
+            Diagnostic(f"'{let.name}' {NEVER_USED}", let.span, severity="warning")
+            for let in self._unused.values()
+        )
+        return [*self._errors, *self._warnings, *unused]
+
+    def _statement(self, statement: Statement | Unreadable) -> None:
         if isinstance(statement, Unreadable):
-            self.errors += statement.errors
+            self._errors += statement.errors
             self._has_caption |= statement.is_caption
             if statement.name:
                 self._names[statement.name] = _UNKNOWN
@@ -147,10 +154,11 @@ class _Checker:
         if isinstance(statement, Let):
             self._names[statement.name], self._types[statement.name] = known, known.type
             self._hidden.add(folded(statement.name))
-            self.unused[statement.name] = statement
+            self._unused[statement.name] = statement
+            self._lets.append(statement)
         elif isinstance(statement, Caption):
             if known.type not in (None, "attention"):
-                self.errors.append(type_errors.not_a_caption(statement, self._types))
+                self._errors.append(type_errors.not_a_caption(statement, self._types))
             self._has_pool = self._has_caption = True
         elif known.type != "attention":
             self._has_pool |= known.has_map
@@ -170,31 +178,38 @@ class _Checker:
             if isinstance(node, Name):
                 if node.name not in self._names:
                     self._error(f"'{node.name}' is used before its let", node.span)
-                self.unused.pop(node.name, None)
+                self._unused.pop(node.name, None)
                 stack.append(self._names.get(node.name, _UNKNOWN))
                 continue
-            inputs = pop_inputs(stack, len(node.inputs))
-            given, depths, maps = zip(*inputs, strict=True) if inputs else ((), (0,), ())
-            depth = 1 + max(depths)
+            signature, given, depth, has_map = node.signature, (), 1, False
+            if node.inputs:
+                given, depths, maps = zip(*pop_inputs(stack, len(node.inputs)), strict=True)
+                depth, has_map = 1 + max(depths), any(maps)
             if depth == limits.MAX_DEPTH + 1:
-                self.errors += limits.too_deep(node.span).diagnostics
+                self._errors += limits.too_deep(node.span).diagnostics
                 return _Value(None, depth, True)
             self._module(node)
-            type_: Type | None = node.signature.type
-            if given != node.signature.inputs:  # an overload, or an error
-                type_ = node.signature.type_for(given)
-                if not node.signature.forms_for(given):
-                    self.errors += type_errors.wrong_inputs(node, given, statement, self._types)
-            stack.append(_Value(type_, depth, type_ in (None, "attention") or any(maps)))
+            type_: Type | None = signature.type
+            if given == signature.inputs:
+                self.forms.append((node, signature))
+            else:  # an overload, or an error
+                type_ = signature.type_for(given)
+                if forms := signature.forms_for(given):
+                    self.forms.append((node, forms[0]))
+                else:
+                    self._errors += type_errors.wrong_inputs(node, given, statement, self._types)
+            stack.append(_Value(type_, depth, has_map or type_ in (None, "attention")))
         return stack[0]
 
     def _module(self, node: Node) -> None:
         """Check that a module can stand here, whatever its inputs."""
-        if any(map(lookup, re.findall(r"\b([^\W\d]\w*)\[", node.text or ""))):
+        text = node.text or ""
+        if "[" in text and any(map(lookup, re.findall(r"\b([^\W\d]\w*)\[", text))):
             message = f"the text of {node.module} seems to run on into another module"
-            self.warnings.append(Diagnostic(message, node.word_span, "is a ] missing?", "warning"))
+            self._warnings.append(Diagnostic(message, node.word_span, "is a ] missing?", "warning"))
         # An operator or a number can be written whatever the lets are called.
-        if folded(node.module) in self._hidden and is_identifier(node.signature.spelling):
+        is_hidden = self._hidden and folded(node.module) in self._hidden
+        if is_hidden and is_identifier(node.signature.spelling):
             self._error(f"a let hides the module {node.module}", node.span)
         if node.signature.reads_pool and self._need_pool and not self._has_pool:
             until = "a round reads an attention" if self._has_round else "a round ends"
@@ -206,4 +221,4 @@ class _Checker:
             )
 
     def _error(self, message: str, span: Span | None, hint: str | None = None) -> None:
-        self.errors.append(Diagnostic(message, span, hint))
+        self._errors.append(Diagnostic(message, span, hint))

@@ -6,12 +6,13 @@ dialog grows.
 """
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from nmn_lang.signatures import BUILT_IN, Signature
 from nmn_lang.syntax.program import Program
-from nmn_lang.syntax.tree import Caption, Expression, Let, Name, pop_inputs, postorder
+from nmn_lang.syntax.tree import Caption, Expression, Let, Name, Statement, pop_inputs, postorder
 
 
 class Step(NamedTuple):
@@ -55,6 +56,7 @@ class Dag:
     pool: tuple[Entry, ...]
     turns: tuple[Turn, ...]
     names: tuple[tuple[str, int], ...]  # each let's name and step
+    rounds: tuple[int, ...]  # each round's last step
 
     def steps_of(self, turn: Turn) -> list[int]:
         """Every step that a turn uses, inputs first, those shared with earlier turns too."""
@@ -71,24 +73,7 @@ class Dag:
 
 def lower(program: Program) -> Dag:
     """The DAG of a program that the checker has accepted."""
-    builder = _Builder(0 if any(isinstance(s, Caption) for s in program.statements) else 1)
-    turns = []
-    for index, statement in enumerate(program.statements):
-        if isinstance(statement, Let):
-            builder.names[statement.name] = builder.add(statement.value)
-        elif isinstance(statement, Caption):
-            root = builder.add(statement.value)
-            turns.append(Turn("caption", 0, root, index))
-            builder.end_round(root)
-        else:
-            root = builder.add(statement)
-            is_round = builder.steps[root].signature.output == "context"
-            turns.append(Turn("round" if is_round else "peek", builder.round, root, index))
-            if is_round:
-                builder.end_round(root)
-    return Dag(
-        tuple(builder.steps), tuple(builder.pool), tuple(turns), tuple(builder.names.items())
-    )
+    return Lowering().extend(program.statements)
 
 
 def _reached(steps: Sequence[Step], roots: Iterable[int], seen: set[int]) -> list[int]:
@@ -112,14 +97,16 @@ def _in_order(steps: Sequence[Step], entry: Entry, seen: set[int]) -> Sequence[i
 _FIND, _NOT, _AND, _OR = (BUILT_IN[name] for name in ("Find", "Not", "And", "Or"))
 
 
-class _Builder:
-    """Appends steps to a DAG, merging each with an equal earlier one."""
+class Lowering:
+    """Builds a DAG, some statements at a time. Each step is merged with an equal earlier one."""
 
-    def __init__(self, first_round: int) -> None:
-        self.steps: list[Step] = []
-        self.pool: list[Entry] = []
-        self.names: dict[str, int] = {}
-        self.round = first_round
+    def __init__(self) -> None:
+        self._steps: list[Step] = []
+        self._pool: list[Entry] = []
+        self._turns: list[Turn] = []
+        self._names: dict[str, int] = {}
+        self._rounds: list[int] = []
+        self._round, self._statements = 1, 0
         self._merged: dict[tuple[object, ...], int] = {}
         self._pooled: set[int] = set()
         self._walked: set[int] = set()  # the steps that rounds have used by name
@@ -129,46 +116,75 @@ class _Builder:
         self._is_nested = False  # whether any step takes a context
         self._subjects: dict[int, int | None] = {}  # by step
 
-    def add(self, expression: Expression) -> int:
+    def copy(self) -> Self:
+        """One that goes on from here, and leaves this one as it is."""
+        other = copy(self)
+        vars(other).update({name: copy(value) for name, value in vars(self).items()})
+        return other
+
+    def extend(self, statements: Iterable[Statement]) -> Dag:
+        """Lower more statements, and return the DAG of all so far."""
+        for statement in statements:
+            if isinstance(statement, Let):
+                self._names[statement.name] = self._add(statement.value)
+            elif isinstance(statement, Caption):
+                self._round = 0  # and so it is for the lets and peeks before it
+                self._steps = [step._replace(round=0) for step in self._steps]
+                self._turns = [turn._replace(round=0) for turn in self._turns]
+                self._end_round("caption", self._add(statement.value))
+            elif (root := self._add(statement)) in self._contexts:
+                self._rounds.append(root)
+                self._end_round("round", root)
+            else:
+                self._turns.append(Turn("peek", self._round, root, self._statements))
+            self._statements += 1
+        return Dag(
+            steps=tuple(self._steps),
+            pool=tuple(self._pool),
+            turns=tuple(self._turns),
+            names=tuple(self._names.items()),
+            rounds=tuple(self._rounds),
+        )
+
+    def _add(self, expression: Expression) -> int:
         """Lower an expression, and return the step that gives its value."""
         self._written, self._named = {}, []
         stack: list[int] = []
         for node in postorder(expression):
             if isinstance(node, Name):
-                stack.append(self.names[node.name])
+                stack.append(self._names[node.name])
                 self._named.append(stack[-1])
                 continue
-            inputs = pop_inputs(stack, len(node.inputs))
+            inputs = pop_inputs(stack, len(node.inputs)) if node.inputs else ()
             if node.module == "Exclude":  # Exclude[t](a) = Find[t] & ~a
                 both = self._step(_FIND, node.text, ()), self._step(_NOT, None, inputs)
                 stack.append(self._step(_AND, None, both))
-            else:
-                signature = node.signature
-                if signature.takes_context or not self._contexts.isdisjoint(inputs):
-                    (signature,) = signature.forms_for(
-                        [self.steps[i].signature.type for i in inputs]
-                    )
-                    self._is_nested = True
-                stack.append(self._step(signature, node.argument, inputs))
-                if signature.output == "context":
-                    self._contexts.add(stack[-1])
+                continue
+            signature = node.signature
+            if signature.takes_context or not self._contexts.isdisjoint(inputs):
+                (signature,) = signature.forms_for([self._steps[i].signature.type for i in inputs])
+                self._is_nested = True
+            stack.append(self._step(signature, node.argument, inputs))
+            if signature.output == "context":
+                self._contexts.add(stack[-1])
         return stack[0]
 
-    def end_round(self, root: int) -> None:
+    def _end_round(self, kind: Literal["caption", "round"], root: int) -> None:
         """Add the last expression's new Finds to the pool, and then its subject.
 
         A round that reads no map, such as `2 > 1`, adds nothing.
         """
+        self._turns.append(Turn(kind, self._round, root, self._statements))
         written, named = tuple(self._written), tuple(self._named)
-        subject = self._subject(root) if root in self._contexts else root
+        subject = self._subject(root) if kind == "round" else root
         if subject is not None:
-            entry = Entry(self.round, subject, True, written, named)
-            for i in _in_order(self.steps, entry, self._walked):
-                if self.steps[i].signature is _FIND and i not in self._pooled:
+            entry = Entry(self._round, subject, True, written, named)
+            for i in _in_order(self._steps, entry, self._walked):
+                if self._steps[i].signature is _FIND and i not in self._pooled:
                     self._pooled.add(i)
-                    self.pool.append(Entry(self.round, i, False, (i,)))
-            self.pool.append(entry)
-        self.round += 1
+                    self._pool.append(Entry(self._round, i, False, (i,)))
+            self._pool.append(entry)
+        self._round += 1
 
     def _subject(self, root: int) -> int | None:
         """The union of the maps that the context steps under `root` read, made of Or steps.
@@ -177,10 +193,10 @@ class _Builder:
         that reads several maps contributes its first.
         """
         if not self._is_nested:
-            return next(iter(self.steps[root].inputs), None)
+            return next(iter(self._steps[root].inputs), None)
         subjects, waiting = self._subjects, [root]
         while waiting:
-            inputs = self.steps[index := waiting[-1]].inputs
+            inputs = self._steps[index := waiting[-1]].inputs
             if index not in subjects and (new := [i for i in inputs if i not in subjects]):
                 waiting += reversed(new)
                 continue
@@ -195,12 +211,12 @@ class _Builder:
         return subjects[root]
 
     def _step(self, signature: Signature, text: str | None, inputs: tuple[int, ...]) -> int:
-        pool, when = (len(self.pool), self.round) if signature.reads_pool else (0, None)
-        step = len(self.steps)
+        pool, when = (len(self._pool), self._round) if signature.reads_pool else (0, None)
+        step = len(self._steps)
         if not signature.lacks(text):
             key = signature.operator or signature.name, text, inputs, when
             step = self._merged.setdefault(key, step)
-        if step == len(self.steps):
-            self.steps.append(Step(signature, text, inputs, self.round, pool))
+        if step == len(self._steps):
+            self._steps.append(Step(signature, text, inputs, self._round, pool))
         self._written[step] = None
         return step

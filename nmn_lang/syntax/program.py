@@ -44,7 +44,9 @@ class Program:
     def __add__(self, other: "Program") -> "Program":
         if not isinstance(other, Program):
             return NotImplemented
-        return Program(self.statements + other.statements)
+        whole = Program()  # its statements need no second check
+        object.__setattr__(whole, "statements", self.statements + other.statements)
+        return whole
 
     def __str__(self) -> str:
         return self.to_infix()

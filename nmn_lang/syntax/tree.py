@@ -21,6 +21,8 @@ T = TypeVar("T")
 class _Operand:
     """What can stand as an input. `~`, `&` and `|` build trees as they do in the language."""
 
+    __slots__ = ()
+
     def __bool__(self) -> bool:
         raise TypeError("a tree is neither true nor false: write &, | and ~ for and, or and not")
 
@@ -45,7 +47,7 @@ class Name(_Operand):
     size = 0
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
 class Node(_Operand):
     """One module applied to its inputs. Arity and text are checked here, types by the checker.
 
@@ -176,12 +178,13 @@ def is_context(statement: Statement, names: Mapping[str, Type | None] | None = N
     return type_of(statement, names) not in (None, "attention")
 
 
-def postorder(root: Expression) -> Iterator[Expression]:
-    """A tree's nodes in RPN order, without recursion."""
-    stack, backwards = [root], []
+def postorder(*roots: Expression) -> Iterator[Expression]:
+    """The nodes of each tree in RPN order, without recursion."""
+    stack, backwards = list(roots), []
     while stack:
-        backwards.append(stack.pop())
-        stack.extend(backwards[-1].inputs)
+        node = stack.pop()
+        backwards.append(node)
+        stack += node.inputs
     return reversed(backwards)
 
 

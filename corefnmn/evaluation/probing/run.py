@@ -205,10 +205,10 @@ def _page(
     maps = {index: cells for index, cells in dialog.maps.items() if index < trial.step}
     state = with_true_maps(image, start, maps)
     trace = traced([state], [start])
-    (result,) = report([state], trace, [image.network.answer_reader(trace, 0)])
+    (reported,) = report([state], trace, [image.network.answer_reader(trace, 0)])
     wrong = None if isinstance(trial.got, str) else (trial.got > 0.5) != trial.expected
     note = f"In round {trial.round}, on true inputs, {case.step} {case.fault}."
-    return draw(replace(result, warnings=[]), trial.step, note, wrong)
+    return draw(replace(reported.result, warnings=[]), trial.step, note, wrong)
 
 
 def _encoded(network: Network, examples: ProbedSplit, indices: Sequence[int]) -> list[EncodedImage]:

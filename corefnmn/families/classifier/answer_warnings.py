@@ -1,7 +1,9 @@
 """Reasons to doubt an answer about a grid of digits. They never change the answer."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,8 +59,7 @@ def is_digit_grid(image: NDArray[np.uint8]) -> bool:
 def about_rounds(
     rounds: Sequence[Round], subjects: Sequence[Subject], vocabulary: ClosedVocabulary
 ) -> Iterator[str]:
-    refers = any(step.weights is not None for round_ in rounds for step in round_.steps)
-    first_fit = _first_fits(subjects, vocabulary) if refers else {}
+    first_fit = cache(partial(_first_fit, subjects, vocabulary))
     things = set(vocabulary.takes("Find"))
     for round_ in rounds:
         place = "a peek" if round_.number is None else f"round {round_.number}"
@@ -68,7 +69,7 @@ def about_rounds(
             if step.weights is not None:
                 word = vocabulary.read(step.module, step.text)
                 word = word if word in things else None
-                if first_fit.get(word, len(step.weights)) >= len(step.weights):
+                if first_fit(word) >= len(step.weights):
                     wanted = f"named {word} and " if word else ""
                     yield (
                         f"{place}: nothing in the pool fits {written}: "
@@ -93,13 +94,13 @@ def _passed_over(refer: Step, subjects: Sequence[Subject]) -> int | None:
     return latest.round if is_passed else None
 
 
-def _first_fits(subjects: Sequence[Subject], vocabulary: ClosedVocabulary) -> dict[str | None, int]:
-    """For each word, the first entry that is not empty and named it. None is any pronoun."""
-    first: dict[str | None, int] = {}
-    for subject in filter(lambda subject: _cells(subject.step), subjects):
-        for word in (None, subject.answer, *(vocabulary.read("Find", t) for t in subject.finds)):
-            first.setdefault(word, subject.place)
-    return first
+def _first_fit(
+    subjects: Sequence[Subject], vocabulary: ClosedVocabulary, word: str | None
+) -> float:
+    """The first entry that is not empty and named this word, or infinity. None is any pronoun."""
+    means_it = cache(lambda text: vocabulary.read("Find", text) == word)
+    named = (s for s in subjects if word in (None, s.answer) or any(map(means_it, s.finds)))
+    return next((subject.place for subject in named if _cells(subject.step)), math.inf)
 
 
 def _cells(step: Step) -> int:

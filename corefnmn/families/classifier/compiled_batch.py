@@ -1,19 +1,18 @@
 """Compiles a data set's dialogs to the tensors that the network runs on. It works on the host."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from corefnmn.datasets.dialogs import Dialogs
-from corefnmn.parsing.layouts import open_piece
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from corefnmn.text.vocabulary import is_most
 from nmn_lang.backend.arrays import Index, numbered
 from nmn_lang.backend.join import link
 from nmn_lang.backend.padding import UNPADDED, Padding, lengthened
-from nmn_lang.backend.pieces import piece
+from nmn_lang.backend.pieces import Pieces, lower_apart
 from nmn_lang.backend.plan import Plan
 from nmn_lang.backend.schedule import schedule
 from nmn_lang.backend.table import Argument
@@ -53,38 +52,32 @@ def compile_batch(
     program = dialogs.columns.program
     target = np.full_like(program, -1) if target is None else target
     first, which = numbered(np.where(target < 0, program, program.max() + 1 + target))
-    pieces, sources, opened = [], [], []
-    for number, row in zip(program[first].tolist(), target[first].tolist(), strict=True):
-        statement = dialogs.statement(number)
-        table, tokens = (piece(statement), ()) if row < 0 else open_piece(statement)
-        pieces.append(table)
-        sources += [(row, token) for token in tokens]
-        opened.append((statement, tokens))
-    joined = link(pieces, which, dialogs.dialog, dialogs.image)
-    plan = schedule(joined, in_turn=own_history, padding=padding)
-    source_table = np.full((len(joined.arguments), 2), -1)
-    if sources:
-        source_table[[argument.is_open for argument in joined.arguments]] = sources
+    statements = list(map(dialogs.statement, program[first].tolist()))
+    pieces = lower_apart(statements, is_open=target[first] >= 0)
+    joined = link(pieces.tables, which, dialogs.dialog, dialogs.image)
+    plan = schedule(joined, in_turn=own_history, padding=padding, every_key=own_history)
+    sources = np.full((len(joined.arguments), 2), -1)
+    opened = slice(len(sources) - len(pieces.token), None)
+    sources[opened] = np.stack([target[first][pieces.statement], pieces.token], 1)
     answers = None if own_history else dialogs.answer_ids(vocabulary.answers)
     with_strings |= any(is_most(g.signature.name) for stage in plan.stages for g in stage.groups)
-    gold, arguments = _texts_of(opened), joined.arguments if with_strings else ()
+    gold, arguments = _open_texts(statements, pieces), joined.arguments if with_strings else ()
     return CompiledBatch(
         plan=plan,
         answers=None if answers is None else lengthened(answers, plan.rounds),
         words=padding.rows(
             "arguments", word_ids(joined.arguments, vocabulary), len(vocabulary.words)
         ),
-        sources=padding.rows("arguments", source_table, -1),
+        sources=padding.rows("arguments", sources, -1),
         target=lengthened(target[dialogs.rounds], plan.rounds, -1),
         strings=tuple(next(gold) if a.is_open else a.text for a in arguments),
     )
 
 
-def _texts_of(opened: Iterable[tuple[Statement, Sequence[int]]]) -> Iterator[str | None]:
-    """The texts that these tokens of each statement were written with."""
-    for statement, tokens in opened:
-        nodes = list(Program([statement]).nodes()) if tokens else []
-        yield from (nodes[token].argument for token in tokens)
+def _open_texts(statements: Sequence[Statement], pieces: Pieces) -> Iterator[str | None]:
+    """The text that each open argument was written with."""
+    for place, token in zip(pieces.statement.tolist(), pieces.token.tolist(), strict=True):
+        yield list(Program([statements[place]]).nodes())[token].argument
 
 
 def word_ids(arguments: Sequence[Argument], vocabulary: ClosedVocabulary) -> Index:

@@ -17,16 +17,16 @@ from corefnmn.datasets.visdial.split import Lines
 from corefnmn.families.visdial.network import VisDialNetwork
 from corefnmn.families.visdial.sentences import LengthBuckets, by_length, history_bags
 from corefnmn.parsing.generator import Encoded
-from corefnmn.parsing.layouts import open_piece
 from corefnmn.parsing.prompts import Prompts, Start
 from nmn_lang.backend.arrays import Index
 from nmn_lang.backend.calls import Images
 from nmn_lang.backend.execute import AnswerHistory
 from nmn_lang.backend.join import link
+from nmn_lang.backend.pieces import lower_apart
 from nmn_lang.backend.plan import Plan
 from nmn_lang.backend.schedule import schedule
 from nmn_lang.backend.table import EntryColumn
-from nmn_lang.syntax.tree import Node
+from nmn_lang.syntax.tree import Caption, Node
 
 
 class DialogText(NamedTuple):
@@ -100,16 +100,14 @@ def compile_batch(
     first = np.empty(len(layouts), np.int64)  # each line's first row of the texts
     first[captions] = 1 + widths[0] * np.arange(len(captions))
     first[rounds] = 1 + widths[0] * len(captions) + widths[1] * np.arange(len(rounds))
-    opened = list(map(open_piece, layouts, (lines.place == 0).tolist()))
+    placed = zip(layouts, lines.place.tolist(), strict=True)
+    statements = [layout if place else Caption(layout) for layout, place in placed]
+    pieces = lower_apart(statements, is_open=np.ones(len(layouts), bool))
     which = np.concatenate([np.arange(len(layouts)), captions])
     dialog = np.concatenate([lines.dialog, len(captions) + np.arange(len(captions))])
-    batch = link([table for table, _ in opened], which, dialog, images.ravel())
+    batch = link(pieces.tables, which, dialog, images.ravel())
     sources = np.zeros(len(batch.arguments), np.int64)
-    sources[[argument.is_open for argument in batch.arguments]] = [
-        row + token
-        for row, (_, tokens) in zip(first.tolist(), opened, strict=True)
-        for token in tokens
-    ]
+    sources[len(sources) - len(pieces.token) :] = first[pieces.statement] + pieces.token
     number, step, is_subject = (batch.entries[:, column] for column in EntryColumn)
     last = step[(number == 0) & (is_subject == 1)].reshape(2, -1)
     return CompiledBatch(schedule(batch), *map(torch.from_numpy, (sources, last, images)))

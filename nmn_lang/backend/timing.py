@@ -1,0 +1,65 @@
+"""When each step of a batch can run: its phase, stage and height, by which waves are formed."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nmn_lang.backend.arrays import Index, propagated
+from nmn_lang.backend.join import Joined
+from nmn_lang.backend.table import StepColumn, Table
+from nmn_lang.signatures import Signature
+
+
+class Phase(IntEnum):
+    """When a step runs. Each round's last step also gets a call of its own, in the last phase."""
+
+    MAPS = 0  # a map, or a context that a map depends on
+    VALUES = 1  # any other context whose value is kept, because another step reads it
+    ROUNDS = 2  # a context that only ends rounds, or a number that is written out
+
+
+class Timing(NamedTuple):
+    """Each field has a value for each step."""
+
+    phase: Index
+    stage: Index  # the round of the latest Refer that it depends on, or 0
+    height: Index  # the longest path from it to another step of its stage and phase
+    is_due: NDArray[np.bool_]  # whether its result is to be kept, and is not at hand already
+
+
+def timing(
+    batch: Joined, signatures: Sequence[Signature], module: Index, done: Table | None
+) -> Timing:
+    """`module` is each step's place in `signatures`, and `done` is as in `schedule`.
+
+    Waves go by height, since programs of different depths end alike more often than they start so.
+    Contexts wait until all maps are done, if no map needs them, and then have few waves.
+    """
+    traits = [
+        (s.arity, s.reads_pool, s.output == "attention", s.gives_value and s.type == "number")
+        for s in signatures
+    ]
+    arity, reads_pool, is_map, is_number = (np.array(c)[module] for c in zip(*traits, strict=True))
+    is_written = is_number & np.array([s.number is not None for s in signatures])[module]
+    steps = np.arange(len(module))
+    source, reader = batch.inputs, np.repeat(steps, arity)
+
+    def kept(inputs: Index) -> NDArray[np.bool_]:
+        """A library's context may have no place for a computed number, so that is always kept."""
+        result: NDArray[np.bool_] = is_map | is_number
+        result[inputs] = True
+        result[is_written] = False
+        return result
+
+    is_kept, reads_context = kept(source), ~is_map[source]
+    for_map = propagated(is_map.astype(np.int64), reader[reads_context], source[reads_context]) > 0
+    phase = np.where(is_kept, np.where(for_map, Phase.MAPS, Phase.VALUES), Phase.ROUNDS)
+    stage = propagated(batch.steps[:, StepColumn.ROUND] * reads_pool, source, reader)
+    waits = np.where(for_map[reader], stage[source] == stage[reader], reads_context)
+    height = propagated(np.zeros_like(steps), reader[waits], source[waits], gain=1)
+    if done is not None:  # an earlier round's last step may be an input now
+        is_kept &= (steps >= len(done.steps)) | ~kept(source[: len(done.inputs)])
+    return Timing(phase, stage, height, is_kept)
