@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from corefnmn.backbones import download_progress
 from corefnmn.core.model_folder import HUB_NAME
 from corefnmn.io import formats
 from nmn_lang.errors import NmnError, shortened
@@ -124,7 +125,8 @@ def _remove_damaged_weights(folder: Path) -> list[str]:
 def _download(name: str, patterns: Sequence[str], role: str, revision: str | None = None) -> Path:
     hub = import_optional("huggingface_hub")
     try:
-        return Path(hub.snapshot_download(name, allow_patterns=list(patterns), revision=revision))
+        options = {"revision": revision, "tqdm_class": download_progress.bar_class(name)}
+        return Path(hub.snapshot_download(name, allow_patterns=list(patterns), **options))
     except Exception as error:  # the hub's HTTP library, and so its errors, vary with its version
         reason = shortened(str(error).strip().partition("\n")[0], 160)
         raise NmnError(

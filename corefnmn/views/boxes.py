@@ -15,6 +15,7 @@ VISIBLE = 0.05  # a box with a lower value is not highlighted
 class Box:
     """One region of an image, with the value that an attention map gives it."""
 
+    index: int  # its place in the map
     name: str
     value: float
     corners: tuple[int, ...]  # x0, y0, x1, y1 in the user's pixels
@@ -38,13 +39,14 @@ def of(result: Result, step: Step | None = None) -> list[Box]:
     values = [0.0] * len(shares) if step is None or step.membership is None else step.membership
     found = (
         Box(
+            index=index,
             name=printable(shortened(name, 24)),
             value=float(value),
             corners=tuple(map(round, corners)),
             shares=tuple(share),
         )
-        for name, value, corners, share in zip(
-            names, values, result.regions.tolist(), shares, strict=True
+        for index, (name, value, corners, share) in enumerate(
+            zip(names, values, result.regions.tolist(), shares, strict=True)
         )
     )
     return sorted(found, key=lambda box: -box.value)

@@ -52,24 +52,24 @@ class _Tile:
 
 def document(results: Sequence[Result], focus: Focus | None = None) -> str:
     """A whole HTML page that traces the results."""
-    if (cells := sum(map(_count_cells, results))) > _MOST_CELLS:
+    if (cells := sum(map(count_cells, results))) > _MOST_CELLS:
         message = f"the trace would have {cells:,} cells, over the limit of {_MOST_CELLS:,}"
         raise NmnError(message, hint="trace fewer images or rounds; --json has no limit")
-    dialogs = [_dialog_context(result, f"d{index}") for index, result in enumerate(results)]
-    return _environment().get_template("page.html").render(dialogs=dialogs, focus=focus)
+    dialogs = [dialog_context(result, f"d{index}") for index, result in enumerate(results)]
+    return environment().get_template("page.html").render(dialogs=dialogs, focus=focus)
 
 
 def fragment(result: Result) -> str:
     """A result's trace as HTML for a notebook. Its ids are hashed, since many share a page."""
-    if _count_cells(result) > _MOST_CELLS:
+    if count_cells(result) > _MOST_CELLS:
         return "<p>This result is too large to draw.</p>"
     programs = repr([round_.program for round_ in result.turns]).encode()
     name = "d" + hashlib.sha256(result.pixels.tobytes() + programs).hexdigest()[:10]
-    template = _environment().get_template("trace.html")
-    return template.render(dialogs=[_dialog_context(result, name)], focus=None)
+    template = environment().get_template("trace.html")
+    return template.render(dialogs=[dialog_context(result, name)], focus=None)
 
 
-def _count_cells(result: Result) -> int:
+def count_cells(result: Result) -> int:
     """How many map cells and pool entries a result's trace draws, as a measure of its size."""
     steps = (step for round_ in result.turns for step in round_.steps)
     return sum(
@@ -80,23 +80,27 @@ def _count_cells(result: Result) -> int:
 
 
 @cache
-def _environment() -> Environment:
-    environment = Environment(
+def environment() -> Environment:
+    """The templates of this package."""
+    templates = Environment(
         loader=PackageLoader("corefnmn.views"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"printable": printable, "shortened": shortened}
-    environment.globals |= {"boxes": boxes, "labels": labels}
-    return environment
+    templates.filters |= {"printable": printable, "shortened": shortened}
+    templates.globals |= {"boxes": boxes, "labels": labels}
+    return templates
 
 
-def _dialog_context(result: Result, name: str) -> dict[str, Any]:
-    """The template's variables for one result. `name` starts each of its HTML ids."""
+def dialog_context(result: Result, name: str, photo_side: int = _PHOTO_TILE) -> dict[str, Any]:
+    """The template's variables for one result. `name` starts each of its HTML ids.
+
+    `photo_side` is the longer side of a map over regions, in pixels.
+    """
     anchors = [f"{name}-{index}" for index in range(len(result.turns))]
-    tile = _tile(result)
+    tile = _tile(result, photo_side)
     return {
         "name": name,
         "result": result,
@@ -121,12 +125,12 @@ def _image_url(result: Result) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"
 
 
-def _tile(result: Result) -> _Tile:
+def _tile(result: Result, photo_side: int) -> _Tile:
     if result.regions is None:
         width, height = boxes.fitted(result, _TILE)
         row = _LABEL + max(height, _TILE * 3 // 4)
         return _Tile(width, height, column=_TILE, row=row, outlet=_TILE)
-    width, height = boxes.fitted(result, _PHOTO_TILE)
+    width, height = boxes.fitted(result, photo_side)
     row = _LABEL + height + _SUMMARY
     column = max(width, _NARROWEST)
     return _Tile(width, height, column=column, row=row, outlet=width, summary=True)

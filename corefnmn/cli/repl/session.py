@@ -1,7 +1,6 @@
 """Runs the REPL's programs, questions and commands. Results go to stdout, all else to stderr."""
 
 import os
-import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,13 +9,11 @@ from pathlib import Path
 from corefnmn.api.model import Model
 from corefnmn.core.results import Result
 from corefnmn.inference.dialog import Dialog
+from corefnmn.inference.typed_lines import english_caption, is_program
 from corefnmn.io import files
 from corefnmn.views import module_list, terminal
 from nmn_lang.errors import NmnError, nearest, printable, shortened
-from nmn_lang.signatures import lookup
-from nmn_lang.syntax.parser import parse
 from nmn_lang.syntax.printers import infix, spelled
-from nmn_lang.syntax.tree import Let
 
 COMMANDS = {
     ":pool": ("", "list what a Refer can refer to"),
@@ -70,30 +67,12 @@ class Session:
 
     def _statement(self, line: str) -> None:
         dialog = self._open()
-        if self._is_program(line):
+        if is_program(line, dialog.program):
             self._change(lambda: dialog.run(line), None)
-        elif caption := re.fullmatch(r"(?is)\s*caption:?\s+(.*)", line):
-            self._caption(caption[1])
+        elif (caption := english_caption(line)) is not None:
+            self._caption(caption)
         else:
             self._change(lambda: dialog.ask(line), line)
-
-    def _is_program(self, line: str) -> bool:
-        """Whether a line is a program. A faulty one counts too, if no question looks like it."""
-        call = re.match(r"\s*~?(\w+)\(", line)
-        if "[" in line or re.match(r"\s*let\s+\w+\s*=", line) or (call and lookup(call[1])):
-            return True
-        names = {s.name for s in self._open().program.statements if isinstance(s, Let)}
-        compared = re.match(r"[\s(~]*(\w+)\s*(?:[<>=≤≥≠]|!=)", line)
-        if compared and (compared[1] in names or compared[1].isdecimal()):
-            return True
-        words = re.findall(r"\w+", line)
-        if re.search("[<>=]", line) and all(w in names or lookup(w) for w in words):
-            return True
-        try:
-            parse(line, after=self._open().program)
-        except NmnError:
-            return False
-        return True
 
     def _change(self, act: Callable[[], Result], english: str | None) -> None:
         """Run `act` on the dialog, record it for :undo and :save, and show its result."""

@@ -1,7 +1,6 @@
 """The trace page in a real browser, the figure, and notebooks."""
 
 import io
-import shutil
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -26,17 +25,6 @@ QUESTIONS = [
     "what is the number below it?",
 ]
 MARKUP = '</style></title><img src=x onerror="document.title=1"><script>document.title=1</script>'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("needs chromium on the PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture
