@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import corefnmn
-from corefnmn.cli import data, experiments, features, label, language, run, score
+from corefnmn.cli import data, experiments, features, label, language, run, score, serve
 from corefnmn.io import files
 from corefnmn.training.errors import ReportedByMainRankError
 from nmn_lang.errors import NmnError
@@ -27,6 +27,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
     "ask": run.ask,
     "repl": run.repl,
+    "serve": serve.serve,
     "check": language.check,
     "fmt": language.fmt,
     "graph": language.graph,

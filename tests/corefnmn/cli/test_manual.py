@@ -56,6 +56,7 @@ def test_a_pages_commands_succeed(page, request, nmn, grid1, vgg, tmp_path, monk
     smaller = {  # of two options, the later holds
         "data mnist-dialog": ["--mnist", digits, "--sizes", 9, 2, 2],
         "train": ["--max-steps", 1],
+        "serve": ["--port", 0],
         "features": ["--backbone", vgg, "--size", 64, "--device", "cpu"],
     }
     for line in commands(page):
@@ -65,6 +66,8 @@ def test_a_pages_commands_succeed(page, request, nmn, grid1, vgg, tmp_path, monk
             subprocess.run(command, shell=True, check=True)
         elif program == "nmn":
             arguments += next((v for k, v in smaller.items() if command.startswith(f"nmn {k}")), [])
+            if arguments[0] == "serve":  # it would not end; test_served.py runs it
+                monkeypatch.setattr("uvicorn.Server.run", lambda *_: None)
             if "--model photo" in command:
                 arguments += ["--model", request.getfixturevalue("tiny_photo")]
             monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"Find[dog]\n")))

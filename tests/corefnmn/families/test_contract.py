@@ -21,6 +21,9 @@ from corefnmn.families.visdial.network import VisDialNetwork
 from corefnmn.families.visdial.vocabulary import OpenVocabulary
 from corefnmn.io import files
 from corefnmn.text.lexicon import UNKNOWN, Lexicon
+from corefnmn.views.playground import screen
+from corefnmn.views.playground.catalog import Catalog
+from corefnmn.views.playground.tab import Tab
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 IMAGES = [EXAMPLES / "images" / f"grid{n}.png" for n in (1, 2, 3)]
@@ -245,6 +248,19 @@ def test_a_replaced_map_reaches_the_later_steps(case):
         expected[-1] = 0
     assert [step.replaced for step in peek.steps] == [True, False]
     np.testing.assert_allclose(peek.steps[1].membership, expected, atol=1e-4)
+
+
+def test_the_playground_asks_edits_and_changes_maps(case):
+    name = str(case.folder)
+    tab = Tab("key", Catalog([name], lambda _: case.model, [str(IMAGES[0])]))
+    actions = [["open"], ["enter", case.rounds[0]], ["enter", case.questions[0]]]
+    actions += [["edit", 1, case.rounds[1]], ["toggle", 0, 0], ["enlarge", 0, 0]]
+    for action in actions:
+        tab.perform(action)
+        assert tab.problem is None
+    drawn = screen.draw(tab).rounds
+    assert (drawn.count('class="answer"'), drawn.count('class="enlarged"')) == (2, 1)
+    assert "has your map" in drawn
 
 
 def test_a_plugin_gets_its_strings_and_pixels(case):
