@@ -44,7 +44,7 @@ def prepared(train: Split, recipe: TrainingConfig, seed: int) -> tuple[Split, Tr
         train = with_few_programs(train, count, seed, keep_others=recipe.candidates > 0)
         recipe = replace(recipe, wordings=recipe.wordings or _WORDINGS)
     if isinstance(train, JsonLines) and not recipe.candidates:
-        kept = [r for r in train.records if any(round_.program for round_ in r.rounds)]
+        kept = [d for d in train.records if any(r.program is not None for r in d.rounds)]
         if not kept:
             raise NmnError("no training round has a program, and training.candidates is 0")
         train = train.with_records(kept)

@@ -9,6 +9,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from corefnmn.datasets.jsonl.records import Round
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
@@ -85,7 +86,18 @@ def _roles(rounds: Sequence[Round], lexicon: Lexicon, new: Counter[str]) -> dict
     for module, given in lexicon.senses.items():
         for word in given.keys() - set(lexicon.idle):
             roles[word] = roles.get(word, frozenset()) | {module}
-    while True:  # a word that has found its role can show another's
+    roles = _spread(roles, questions, new)
+    # Without the "of" of "right of", which only ever follows a new word, "right" is like "above".
+    pairs = (pair for words in questions for pair in pairwise(["", *words]))
+    tails = new.keys() - roles.keys() - {word for before, word in pairs if before not in new}
+    return _spread(roles, [[w for w in words if w not in tails] for words in questions], new)
+
+
+def _spread(
+    roles: dict[str, Role], questions: Sequence[Sequence[str]], new: Counter[str]
+) -> dict[str, Role]:
+    """Each new word gets the roles of the words that stand in its frames, and hands them on."""
+    while True:
         frames = [pair for words in questions for pair in _frames(words, roles, new)]
         filled: dict[Frame, Role] = defaultdict(frozenset)
         for word, frame in frames:
@@ -96,7 +108,7 @@ def _roles(rounds: Sequence[Round], lexicon: Lexicon, new: Counter[str]) -> dict
                 found[word] |= filled[frame]
         if not found:
             return roles
-        roles |= found
+        roles = roles | found
 
 
 def _frames(

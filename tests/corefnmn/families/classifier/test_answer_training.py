@@ -14,10 +14,13 @@ import corefnmn
 from corefnmn import NmnError
 from corefnmn.datasets.dialogs import Dialogs, Line
 from corefnmn.datasets.few_programs import with_few_programs
+from corefnmn.datasets.jsonl import words
+from corefnmn.datasets.jsonl.records import Round
 from corefnmn.datasets.jsonl.split import JsonLines
 from corefnmn.datasets.mnist_dialog.split import MnistDialog
 from corefnmn.families.classifier.answer_training import AnswerObjective
 from corefnmn.families.classifier.program_search import ProgramSearch, _choices, without_search
+from corefnmn.families.classifier.unexplained_words import with_unexplained_words
 from corefnmn.parsing.candidates import Candidate
 from nmn_lang import parse
 from nmn_lang.backend.values import NEVER
@@ -84,6 +87,13 @@ def test_answers_teach_wordings_and_words_that_no_program_shows(stripes, tmp_pat
     assert corefnmn.evaluate(data, model).accuracy > 0.95
 
 
+def test_without_candidates_the_other_rounds_are_left_out(stripes, tmp_path):
+    data, lines = stripes
+    alone = train(write(tmp_path / "a.jsonl", lines[:6]), tmp_path / "a", steps=1)
+    left_out = train(data, tmp_path / "b", steps=1, candidates=0)
+    torch.testing.assert_close(left_out.state_dict(), alone.state_dict(), rtol=0, atol=0)
+
+
 def test_a_resumed_run_is_the_same(stripes, tmp_path, monkeypatch):
     data, forward = stripes[0], AnswerObjective.forward
     whole = train(data, tmp_path / "whole", validate_every=2, validation_images=4)
@@ -144,6 +154,22 @@ def test_rounds_with_one_question_outvote_a_program_that_is_right_by_chance():
     assert _choices([lucky, right, untyped], table[:1], rng, True) == [lucky]
     assert _choices([lucky, right, untyped], table, rng, True) == [right] * 3
     assert _choices([untyped], table[:, 2:], rng, True) == [None] * 3
+
+
+def test_a_new_word_is_a_text_for_the_modules_of_the_word_that_it_replaces():
+    known = parse("Exist(Find[circle] & Relocate[above](Find[square]))").statements[0]
+    rounds = [Round(known, "is a circle above a square", "yes", "", {})]
+    for question, count in [
+        ("is a star above a circle", 5),
+        ("is a square right of a star", 5),
+        ("is a moon above a circle", 4),
+        ("is a circle above a square today", 5),
+    ]:
+        rounds += [Round(None, question, "no", "", {})] * count
+    lexicon = with_unexplained_words(words.vocabulary(rounds, 4), rounds, None).lexicon
+    assert set(lexicon.senses["Find"]) == {"circle", "square", "star", "of", "today"}
+    assert set(lexicon.senses["Relocate"]) == {"above", "right", "of", "today"}
+    assert (set(lexicon.idle), "moon" in lexicon.words) == ({"of", "today"}, True)
 
 
 def test_withheld_programs_leave_no_trace_in_the_vocabulary(stripes, tmp_path):
