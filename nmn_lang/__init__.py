@@ -3,6 +3,7 @@
 from nmn_lang.compiler.checker import check
 from nmn_lang.compiler.formatter import format_source
 from nmn_lang.compiler.graph import compile  # noqa: A004
+from nmn_lang.compiler.token_masks import TokenMasks
 from nmn_lang.compiler.tokens import from_tokens, to_tokens
 from nmn_lang.errors import Diagnostic, NmnError
 from nmn_lang.signatures import Signature, register, registered
@@ -57,6 +58,7 @@ __all__ = [
     "Same",
     "Scene",
     "Signature",
+    "TokenMasks",
     "check",
     "compile",
     "format_source",

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -12,10 +12,16 @@ import typer
 import nmn_lang
 from corefnmn.cli import options
 from corefnmn.io import files
-from nmn_lang.errors import NmnError, Source, printable
+from nmn_lang.errors import Diagnostic, NmnError, Source, printable
 from nmn_lang.views import drawings, graphs
 
 _GRAPH_FORMATS = {".svg": drawings.as_svg, ".dot": drawings.as_dot, ".json": graphs.as_json}
+
+
+WordsOf = Annotated[
+    str | None,
+    typer.Option("--model", metavar="NAME|DIR", help="Check this model's modules and words too."),
+]
 
 
 class Form(StrEnum):
@@ -24,17 +30,30 @@ class Form(StrEnum):
 
 
 def check(
-    paths: options.Files = None, inline: options.Inline = None, plugins: options.Plugins = None
+    paths: options.Files = None,
+    inline: options.Inline = None,
+    model: WordsOf = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print a line of JSON for each error and warning.")
+    ] = False,
+    plugins: options.Plugins = None,
 ) -> None:
     """Parse and type-check programs, and report every error."""
+    paths, dialect = options.program_paths(paths, inline), None
+    if model is not None:
+        from corefnmn.authoring.dialect import Dialect
+
+        dialect = Dialect(model)
+    report = _print_json if as_json else _print_messages
 
     def check_one(source: Source) -> bool:
-        for warning in nmn_lang.check(source.text, name=source.name):
-            print(warning, file=sys.stderr)
-        print(f"{printable(source.name)}: ok")
+        found = dialect.check(source) if dialect else nmn_lang.check(source.text, name=source.name)
+        report(source.name, found)
+        if not as_json:
+            print(f"{printable(source.name)}: ok")
         return True
 
-    _for_each(options.program_paths(paths, inline), inline, check_one)
+    _for_each(paths, inline, check_one, report)
 
 
 def fmt(
@@ -101,30 +120,58 @@ def graph(
 def modules(
     model: options.ModelName = "digits",
     as_json: options.Json = False,
+    prompt: Annotated[
+        bool, typer.Option("--prompt", help="Print instructions for a language model.")
+    ] = False,
+    grammar: Annotated[
+        bool, typer.Option("--grammar", help="Print a GBNF grammar, for constrained decoding.")
+    ] = False,
     plugins: options.Plugins = None,
 ) -> None:
-    """List the modules and a model's words."""
-    from corefnmn.core.bound_program import available_modules
-    from corefnmn.families.registry import find_model
+    """List the modules and a model's words, for people or for a language model."""
+    from corefnmn.authoring.dialect import Dialect
+    from corefnmn.authoring.grammar import as_gbnf
+    from corefnmn.authoring.prompt import as_prompt
     from corefnmn.views import module_list
 
-    family, folder = find_model(model)
-    config, vocabulary = family.read_folder(folder)
-    known = available_modules(config, vocabulary)
-    if as_json:
-        print(json.dumps(module_list.as_json(model, vocabulary, known)))
+    if as_json + prompt + grammar > 1:
+        raise typer.BadParameter("give only one of --json, --prompt and --grammar")
+    dialect = Dialect(model)
+    if prompt:
+        print(as_prompt(dialect))
+    elif grammar:
+        print(as_gbnf(dialect))
+    elif as_json:
+        print(json.dumps(module_list.as_json(model, dialect.vocabulary, dialect.modules)))
     else:
-        print(module_list.as_text(model, vocabulary, known))
+        print(module_list.as_text(model, dialect.vocabulary, dialect.modules))
 
 
-def _for_each(paths: list[str], inline: list[str] | None, action: Callable[[Source], bool]) -> None:
+def _print_messages(file: str, diagnostics: Iterable[Diagnostic]) -> None:
+    for diagnostic in diagnostics:
+        print(diagnostic, file=sys.stderr)
+
+
+def _print_json(file: str, diagnostics: Iterable[Diagnostic]) -> None:
+    for found in diagnostics:
+        line, column = (found.span.line, found.span.column) if found.span else (None, None)
+        text = {"severity": found.severity, "message": found.message, "hint": found.hint}
+        print(json.dumps({"file": file, "line": line, "column": column, **text}))
+
+
+def _for_each(
+    paths: list[str],
+    inline: list[str] | None,
+    action: Callable[[Source], bool],
+    report: Callable[[str, Iterable[Diagnostic]], None] = _print_messages,
+) -> None:
     """Run `action` on each program. A bad one does not stop the rest, but the exit status is 1."""
     passed = True
     for path in paths:
         try:
             passed &= action(options.read_source(path, inline))
         except NmnError as error:
-            print(error, file=sys.stderr)
+            report(options.source_name(path), error.diagnostics)
             passed = False
     if not passed:
         raise typer.Exit(1)

@@ -101,11 +101,16 @@ def program_paths(paths: list[str] | str | None, inline: list[str] | None) -> li
     return paths or ["<program>"]
 
 
+def source_name(path: str) -> str:
+    """What messages call the program at one of `program_paths`."""
+    return "<stdin>" if path == "-" else path
+
+
 def read_source(path: str, inline: list[str] | None) -> Source:
     """Read a program from the `-e` options if there are any, else from a file or stdin."""
     if inline is not None:
         return Source("\n".join(inline))
-    name = "<stdin>" if path == "-" else path
+    name = source_name(path)
     try:
         if path == "-":
             data = sys.stdin.buffer.read(MAX_SOURCE_BYTES + 1) if sys.stdin else b""

@@ -47,6 +47,10 @@ class Vocabulary(Protocol):
         """What the model's answers may be, said for people."""
         return abridged(self.answers)
 
+    def barred_words(self, module: str) -> Sequence[str]:
+        """For a module that takes any phrase, the words that may make `read` refuse one."""
+        return ()
+
 
 def listed(words: Sequence[str]) -> str:
     return (", " if any(" " in word for word in words) else " ").join(words)

@@ -16,7 +16,7 @@ def as_text(model: str, vocabulary: Vocabulary, known: set[str]) -> str:
     for signature in registered():
         lines.append(f"{_written(signature):<21} {signature.type:<10} {signature.summary}")
         if signature.name in known:
-            notes = [_types(signature, known), _text_rule(signature, vocabulary)]
+            notes = [_types(signature, known), text_rule(signature, vocabulary)]
         else:
             notes = ["not in this model"]
         lines += [line for note in notes for line in _indented(note, _NOTES)]
@@ -46,6 +46,18 @@ def as_json(model: str, vocabulary: Vocabulary, known: set[str]) -> dict[str, ob
     return {"model": model, "modules": modules, "answers": vocabulary.answers}
 
 
+def typed_usage(form: Signature) -> str:
+    """One form of a module, such as `Count(attention) -> number` or `truth & truth -> truth`."""
+    if form.operator and form.arity == 2:
+        written = f" {form.operator} ".join(form.inputs)
+    elif form.operator:
+        written = f"{form.operator}{form.inputs[0]}"
+    else:
+        text = "[text]" if form.reads_text else ""
+        written = form.name + text + (f"({', '.join(form.inputs)})" if form.inputs else "")
+    return f"{written} -> {'answer' if form.type == 'context' else form.type}"
+
+
 def _written(signature: Signature) -> str:
     """Such as `And(a, b), a & b`."""
     return usage(signature) + (f", {operator_usage(signature)}" if signature.operator else "")
@@ -63,7 +75,8 @@ def _types(signature: Signature, known: set[str]) -> str:
     return f"takes {', or '.join(listed_forms)}"
 
 
-def _text_rule(signature: Signature, vocabulary: Vocabulary) -> str:
+def text_rule(signature: Signature, vocabulary: Vocabulary) -> str:
+    """What may stand in a module's brackets, in words; empty if it has none."""
     if signature.text == "none":
         return ""
     default = f" (default {signature.default_text})" if signature.default_text else ""

@@ -8,8 +8,9 @@ module like any other: `lookup("3")`. A state stands for the types on the RPN st
 - any above: a stack that holds a context. Only those that a statement within the limit passes
   through are numbered, which keeps them to a few hundred for the built-in modules.
 
-Not, And and Or take truths only in a list that has some module which needs a context, such as a
-comparison. A generator that was trained on the paper's modules alone thus keeps its masks.
+Without `all_forms`, Not, And and Or take truths only in a list that has some module which needs a
+context, such as a comparison. A generator that was trained on the paper's modules alone thus keeps
+its masks.
 """
 
 import math
@@ -26,19 +27,21 @@ _Table = tuple[tuple[int | None, ...], ...]
 _MAX_STATES = 20_000
 
 
-def transitions(modules: Sequence[Signature], limit: int, goal: Goal) -> list[list[int | None]]:
+def transitions(
+    modules: Sequence[Signature], limit: int, goal: Goal, *, all_forms: bool = False
+) -> list[list[int | None]]:
     """The state after each token, as [state][token]; None where no statement goes on with it."""
-    return [list(row) for row in _transitions(tuple(modules), limit, goal)]
+    return [list(row) for row in _transitions(tuple(modules), limit, goal, all_forms)]
 
 
 def masks(
-    modules: Sequence[Signature], limit: int, goal: Goal, *, pool: bool
+    modules: Sequence[Signature], limit: int, goal: Goal, *, pool: bool, all_forms: bool = False
 ) -> list[list[list[bool]]]:
     """[position][state][token], for positions 0 to `limit`. `pool` says that it has entries.
 
     A token is allowed exactly if some statement of at most `limit` modules goes on with it.
     """
-    table = _transitions(tuple(modules), limit, goal)
+    table = _transitions(tuple(modules), limit, goal, all_forms)
     usable = [pool or not module.reads_pool for module in modules]
     following = [[s if ok else None for ok, s in zip(usable, row, strict=False)] for row in table]
     result: list[list[list[bool]]] = []
@@ -63,9 +66,9 @@ def fewest_modules(forms: Sequence[Signature]) -> dict[Type, float]:
 
 
 @lru_cache(maxsize=16)
-def _transitions(modules: tuple[Signature, ...], limit: int, goal: Goal) -> _Table:
+def _transitions(modules: tuple[Signature, ...], limit: int, goal: Goal, all_forms: bool) -> _Table:
     """Number the stacks breadth first, so that each is met at its earliest position."""
-    is_typed = any(module.takes_context for module in modules)
+    is_typed = all_forms or any(module.takes_context for module in modules)
     forms_of = {m: [f for f in m.forms if is_typed or not f.takes_context] for m in modules}
     forms = [form for module in modules for form in forms_of[module]]
     finishing = _Finishing(forms, goal)

@@ -29,6 +29,7 @@ COUNTS = (*_SMALL, *(t if u == "zero" else f"{t}-{u}" for t in _TENS for u in _S
     : MAX_REGIONS + 1
 ]
 WIDTH = len(nouns.NOUNS) + 1  # of a context: the most answers that a round may have
+_LOGIC = "not", "non", "without", "or"
 _RULES = {
     "Find": "any noun phrase",
     "Filter": "any adjective, noun or clause",
@@ -114,6 +115,11 @@ class PhotoVocabulary(Vocabulary):
             raise NmnError(f"{module} takes at most {attributes.MAX_CHOICES} choices", span)
         return " ".join(split(text))
 
+    def barred_words(self, module: str) -> Sequence[str]:
+        if module == "Relocate" or text_module(module) == "Describe":
+            return ()
+        return (*_LOGIC, "no", "and", *_SMALL, *_TENS)
+
     def _refuse_misreadings(self, module: str, text: str, span: Span | None) -> None:
         """Refuse "not", "or" and numbers in a text: the detector would see only its nouns."""
         words, joined = plain_words(text), " ".join(plain_words(text.replace(",", " and ")))
@@ -126,7 +132,7 @@ class PhotoVocabulary(Vocabulary):
             raise NmnError(
                 f"{spelled(module, shortened(text))} names more than one thing", span, hint
             )
-        refused = {"not", "non", "without", "or"}
+        refused = {*_LOGIC}
         if words[:1] == ["no"] and _is_listed(rest):
             refused.add("no")
         if word := next((word for word in words if word in refused), None):
