@@ -6,7 +6,7 @@ so that commands which need no torch start at once.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from corefnmn.core.version import __version__ as __version__
 from nmn_lang.errors import NmnError
@@ -64,6 +64,13 @@ _HOMES = {
     "register": "corefnmn.core.plugins",
     "train": "corefnmn.api.experiments",
 }
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """What `%load_ext corefnmn` calls. It adds the `%%nmn` cell."""
+    from corefnmn.authoring import notebook
+
+    notebook.register(shell)
 
 
 def __getattr__(name: str) -> object:

@@ -5,10 +5,12 @@ python examples/language_model.py "Is there a 4?" "What is its color?"
 """
 
 import argparse
+import copy
+import math
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import llguidance.hf
 import llguidance.numpy
@@ -29,36 +31,45 @@ def exported(flag: str, model: str) -> str:
 
 
 class ProgramWriter:
-    """Writes one dialog, a line at a time. It takes the likeliest token that the grammar allows."""
+    """Writes one dialog, a line at a time. It takes the likeliest token that the grammar allows.
+
+    The network sees the prompt and one question: Refer resolves a pronoun, and a small model would
+    only copy its earlier lines. The matcher sees every line, and so knows when Refer is allowed.
+    """
 
     def __init__(self, name: str, prompt: str, grammar: str) -> None:
         self._network: Any = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
         self._tokenizer: Any = AutoTokenizer.from_pretrained(name)
         size = self._network.config.vocab_size
-        self._tokens = llguidance.hf.from_tokenizer(self._tokenizer, n_vocab=size)
+        self._tokens = llguidance.hf.from_tokenizer(cast(Any, self._tokenizer), n_vocab=size)
         self._matcher = llguidance.LLMatcher(self._tokens, llguidance.grammar_from("gbnf", grammar))
         self._bitmask = llguidance.numpy.allocate_token_bitmask(1, size)
-        self._cache = DynamicCache()
-        self._unread = f"{prompt}\n"  # the text that the network has yet to be given
+        self._after_prompt = DynamicCache()
+        self._logits(self._tokenizer.encode(f"{prompt}\n"), self._after_prompt)
 
-    @torch.inference_mode()
     def write(self, question: str) -> str:
-        """The next line of the program. The matcher sees all its lines, and no question."""
-        new, line = self._tokenizer.encode(f"{self._unread}Q: {question}\n"), []
-        while len(line) < MAX_TOKENS:
-            output = self._network(torch.tensor([new]), cache=self._cache, logits_to_keep=1)
-            logits = output.logits[:, -1].numpy()
+        """The next line of the program."""
+        cache, end = copy.deepcopy(self._after_prompt), self._tokens.eos_token
+        new = self._tokenizer.encode(f"Q: {question}\n", add_special_tokens=False)
+        line: list[int] = []
+        while not (text := self._tokens.decode_str(line)).endswith("\n"):
+            if len(line) > MAX_TOKENS:
+                raise corefnmn.NmnError(f"the program for '{question}' is too long: {text}")
+            logits = self._logits(new, cache).numpy()
             llguidance.numpy.fill_next_token_bitmask(self._matcher, self._bitmask)
             llguidance.numpy.apply_token_bitmask_inplace(logits, self._bitmask)
-            new = [int(logits.argmax())]
-            piece = "\n" if new == [self._tokens.eos_token] else self._tokens.decode_str(new)
-            if "\n" in piece:
-                self._unread = piece.partition("\n")[0] + "\n"
-                self._matcher.consume_tokens(self._tokens.tokenize_str(self._unread))
-                return (self._tokens.decode_str(line) + self._unread).strip()
+            if not line:  # the program could end here, but this question needs its line
+                logits[end] = -math.inf
+            token = int(logits.argmax())
+            new = self._tokens.tokenize_str("\n") if token == end else [token]
             self._matcher.consume_tokens(new)
             line += new
-        raise corefnmn.NmnError(f"the program for '{question}' ran past {MAX_TOKENS} tokens")
+        return text.strip()
+
+    @torch.no_grad()
+    def _logits(self, tokens: list[int], cache: DynamicCache) -> torch.Tensor:
+        output = self._network(torch.tensor([tokens]), cache=cache, logits_to_keep=1)
+        return cast(torch.Tensor, output.logits[0, -1])
 
 
 def main() -> None:

@@ -32,6 +32,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "fmt": language.fmt,
     "graph": language.graph,
     "modules": language.modules,
+    "lsp": language.lsp,
     "train": experiments.train,
     "eval": experiments.evaluate,
     "probe": experiments.probe,

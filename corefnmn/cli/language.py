@@ -1,6 +1,8 @@
-"""`nmn check`, `fmt`, `graph` and `modules`. None imports torch, unless a plugin does."""
+"""`nmn check`, `fmt`, `graph`, `modules` and `lsp`. None imports torch, unless a plugin does."""
 
+import importlib.util
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable
 from enum import StrEnum
@@ -145,6 +147,23 @@ def modules(
         print(json.dumps(module_list.as_json(model, dialect.vocabulary, dialect.modules)))
     else:
         print(module_list.as_text(model, dialect.vocabulary, dialect.modules))
+
+
+def lsp(
+    model: WordsOf = None,
+    plugins: options.Plugins = None,
+    stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True,  # some editors add it
+) -> None:
+    """Start a language server for an editor, on standard input and output."""
+    if importlib.util.find_spec("pygls") is None:
+        hint = "run: pip install 'corefnmn[lsp]'"
+        raise NmnError("the language server needs the package pygls", hint=hint)
+    from corefnmn.authoring.lsp.server import Server
+
+    server = Server(model)
+    # pygls closes its output at the end, and `main` has yet to flush sys.stdout.
+    with open(os.dup(sys.stdout.fileno()), "wb") as output:
+        server.start_io(stdout=output)
 
 
 def _print_messages(file: str, diagnostics: Iterable[Diagnostic]) -> None:

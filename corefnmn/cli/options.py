@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -52,8 +53,9 @@ Force = Annotated[bool, typer.Option("--force", help="Replace an output that alr
 
 
 def _load_plugins(paths: list[str] | None) -> list[str] | None:
-    for path in paths or ():
-        corefnmn.load_plugin(path)
+    with redirect_stdout(sys.stderr):  # what they print is no part of a command's results
+        for path in paths or ():
+            corefnmn.load_plugin(path)
     return paths
 
 

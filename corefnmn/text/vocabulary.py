@@ -52,6 +52,14 @@ class Vocabulary(Protocol):
         return ()
 
 
+def offered_words(vocabulary: Vocabulary, module: str) -> list[str]:
+    """The texts that completion offers for a module: its own, or all words if it takes any."""
+    words, lexicon = vocabulary.takes(module), vocabulary.lexicon
+    if not words and vocabulary.reads(module) and lexicon:
+        return sorted(lexicon.words[1:])
+    return words
+
+
 def listed(words: Sequence[str]) -> str:
     return (", " if any(" " in word for word in words) else " ").join(words)
 

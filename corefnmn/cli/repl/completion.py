@@ -7,6 +7,7 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion, Path
 from prompt_toolkit.document import Document
 
 from corefnmn.cli.repl.session import COMMANDS, Session
+from corefnmn.text.vocabulary import offered_words
 from nmn_lang.signatures import lookup, registered
 from nmn_lang.syntax.printers import spelled
 from nmn_lang.syntax.tree import Let
@@ -39,11 +40,7 @@ class Completions(Completer):
 
     def _texts(self, module: str, is_closed: bool) -> Iterator[tuple[str, str]]:
         if (signature := lookup(module)) is not None:
-            vocabulary = self._session.model.vocabulary
-            words = vocabulary.takes(signature.name)
-            if not words and vocabulary.reads(signature.name):  # it takes any words
-                words = [word for word, _ in self._english()]
-            for word in words:
+            for word in offered_words(self._session.model.vocabulary, signature.name):
                 yield spelled("", word)[1 : -1 if is_closed else None], ""
 
     def _operands(self) -> Iterator[tuple[str, str]]:
