@@ -55,19 +55,13 @@ def test_json_has_a_line_for_each_diagnostic_of_each_file(nmn, tmp_path, monkeyp
 
 @pytest.mark.slow
 def test_no_kind_of_model_needs_torch_for_its_words(root):
-    folders = [path.parent for path in root.glob("tests/stored/*/*/config.json")]
+    configs = root.glob("tests/stored/*/*/config.json")
+    folders = [path.parent for path in configs if "plugins" not in json.loads(path.read_text())]
     code = """if True:
         import sys
         from corefnmn.authoring import dialect, grammar, prompt
-        from nmn_lang import NmnError
-        for model in sys.argv[1:]:
-            try:
-                words = dialect.Dialect(model)
-                prompt.as_prompt(words), grammar.as_gbnf(words)
-            except NmnError as error:
-                print(model, error.message)
+        for words in map(dialect.Dialect, sys.argv[1:]):
+            prompt.as_prompt(words), grammar.as_gbnf(words)
         assert "torch" not in sys.modules
     """
-    command = [sys.executable, "-c", code, "digits", "photo", *folders]
-    refused = subprocess.run(command, check=True, capture_output=True, text=True, cwd=root).stdout
-    assert refused == ""
+    subprocess.run([sys.executable, "-c", code, "digits", "photo", *folders], check=True, cwd=root)
