@@ -1,4 +1,4 @@
-"""`nmn data mnist-dialog`, `nmn data visdial`, `nmn data gqa` and `nmn data show`."""
+"""`nmn data`: one command for each data set, and `show`."""
 
 import json
 import sys
@@ -105,13 +105,44 @@ def gqa(
     force: options.Force = False,
 ) -> None:
     """Write GQA's questions as JSON Lines, with their programs where they have them."""
-    given = {"train": train, "valid": val, "test": test}
-    if not (splits := {name: paths for name, paths in given.items() if paths}):
-        raise typer.BadParameter("give at least one of --train, --val and --test")
+    splits = _question_files(train, val, test)
 
     from corefnmn.datasets.gqa.prepare import prepare
 
-    counts = prepare(out, splits, images, force=force, show_progress=True)
+    _print_questions(out, prepare(out, splits, images, force=force, show_progress=True))
+
+
+@app.command()
+def clevr(
+    out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")],
+    images: Annotated[list[Path], _images("The images, or their parent folder; may repeat.")],
+    train: Annotated[list[Path] | None, _file("--train", "Official questions; may repeat.")] = None,
+    val: Annotated[list[Path] | None, _file("--val", "The same, to validate on.")] = None,
+    test: Annotated[list[Path] | None, _file("--test", "The same, to test on.")] = None,
+    scenes: Annotated[
+        list[Path] | None, _file("--scenes", "Scenes, to supervise training; may repeat.")
+    ] = None,
+    force: options.Force = False,
+) -> None:
+    """Write CLEVR's questions, programs and scenes as JSON Lines."""
+    splits = _question_files(train, val, test)
+
+    from corefnmn.datasets.clevr.prepare import prepare
+
+    counts = prepare(out, splits, scenes or (), images, force=force, show_progress=True)
+    _print_questions(out, counts)
+
+
+def _question_files(
+    train: list[Path] | None, val: list[Path] | None, test: list[Path] | None
+) -> dict[str, list[Path]]:
+    given = {"train": train, "valid": val, "test": test}
+    if not (splits := {name: paths for name, paths in given.items() if paths}):
+        raise typer.BadParameter("give at least one of --train, --val and --test")
+    return splits
+
+
+def _print_questions(out: Path, counts: dict[str, int]) -> None:
     print(printable(f"{out}: {', '.join(f'{n:,} {name}' for name, n in counts.items())} questions"))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from corefnmn.io.features.sources import image_id
-from corefnmn.io.images import image_files
+from corefnmn.io.images import SUFFIXES, image_files
 from nmn_lang.errors import NmnError, shortened
 
 Id = TypeVar("Id", bound=Hashable)
@@ -29,6 +29,19 @@ def by_number(folders: Sequence[str | Path], ids: Collection[int]) -> dict[int, 
 def by_name(folders: Sequence[str | Path], ids: Collection[str]) -> dict[str, Path]:
     """Each id's image: the one called ID.jpg, or so with another image's extension."""
     return _find(folders, ids, lambda path: Path(path).stem, "its name, as in n235859.jpg")
+
+
+def by_file_name(folders: Sequence[Path]) -> dict[str, Path]:
+    """Every image in these folders, or one level down as in images/train, by its file's name."""
+    require_folders(folders)
+    found: dict[str, Path] = {}
+    for folder in folders:
+        for path in sorted([*folder.glob("*"), *folder.glob("*/*")]):
+            if path.suffix.lower() in SUFFIXES and path.is_file():
+                first = found.setdefault(path.name, path)
+                if not first.samefile(path):
+                    raise NmnError(f"{first} and {path} have one name", hint="keep one of the two")
+    return found
 
 
 def _number(path: str) -> int | None:

@@ -1,10 +1,13 @@
 """Which files a data set's path may stand for."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from corefnmn.datasets.mnist_dialog import store as mnist_dialog
 from corefnmn.datasets.visdial import store as visdial
+from corefnmn.io import files
+from nmn_lang.errors import NmnError
 
 JSON_LINES_NAME = "dialogs.jsonl"  # in a folder
 _MNIST_DIALOG_NAMES = mnist_dialog.FILE_NAME, mnist_dialog.ORIGINAL_FILE_NAME
@@ -21,6 +24,19 @@ def json_lines_file(data: str | Path) -> Path | None:
     if os.path.isfile(inside := Path(data, JSON_LINES_NAME)) and not other_data_in(data):
         return inside
     return Path(data) if Path(data).suffix.lower() in (".jsonl", ".ndjson") else None
+
+
+def new_json_lines(out: Path, sources: Sequence[Path], force: bool) -> Path:
+    """The file in the folder `out` to convert `sources` to. Refuses what would lose anything."""
+    path = out / JSON_LINES_NAME
+    files.refuse_as_output(path, sources)
+    files.refuse_to_overwrite(path, force)
+    if other := other_data_in(out):
+        raise NmnError(f"{out} already holds a data set, {other.name}", hint="give another --out")
+    for source in sources:
+        if not os.path.isfile(source):
+            raise NmnError(f"there is no file {source}")
+    return path
 
 
 def other_data_in(folder: str | Path) -> Path | None:

@@ -3,15 +3,15 @@
 import os
 import struct
 import warnings
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from corefnmn.io import files
 from corefnmn.io.colors import as_rgb
@@ -33,6 +33,7 @@ SUFFIXES = (
     ".avif",
 )
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")  # none runs another program
+_SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap the sides
 # How Pillow's decoders report a damaged file
 _DECODER_ERRORS = (SyntaxError, ValueError, EOFError, RuntimeError, struct.error)
 
@@ -74,16 +75,34 @@ def read_image(image: ImageLike, size: tuple[int, int] | int) -> Picture:
     """
     name = os.fspath(image) if isinstance(image, str | os.PathLike) else None
     label = "the image" if name is None else f"the image {name}"
+    with _decoding(label):
+        if name is not None:
+            with Image.open(Path(name), formats=_FORMATS) as opened:
+                rgb = _upright_rgb(opened, label)
+        else:
+            rgb = _upright_rgb(image if isinstance(image, Image.Image) else _from_array(image), label)
+    if isinstance(size, int):
+        scale = min(1, size / max(rgb.size))
+        size = max(1, round(rgb.height * scale)), max(1, round(rgb.width * scale))
+    return Picture(name, np.array(rgb.resize(size[::-1], Image.Resampling.LANCZOS)), rgb.size)
+
+
+def upright_size(path: str | Path) -> tuple[int, int]:
+    """The width and height of an image file, as `read_image` would turn it, from its header."""
+    with _decoding(f"the image {path}"), Image.open(Path(path), formats=_FORMATS) as opened:
+        orientation = None
+        with suppress(struct.error, TypeError):
+            orientation = Image.Image.getexif(opened).get(ExifTags.Base.Orientation)
+        return opened.size[::-1] if orientation in _SIDEWAYS else opened.size
+
+
+@contextmanager
+def _decoding(label: str) -> Iterator[None]:
+    """Turn Pillow's errors in the block into ones that name the image."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Pillow's notes on size and odd metadata
-            if name is not None:
-                with Image.open(Path(name), formats=_FORMATS) as opened:
-                    rgb = _upright_rgb(opened, label)
-            else:
-                rgb = _upright_rgb(
-                    image if isinstance(image, Image.Image) else _from_array(image), label
-                )
+            yield
     except Image.DecompressionBombError:
         raise _too_large(label) from None
     except UnidentifiedImageError:
@@ -95,10 +114,6 @@ def read_image(image: ImageLike, size: tuple[int, int] | int) -> Picture:
         raise files.cannot("read", label, error) from None
     except _DECODER_ERRORS as error:
         raise NmnError(f"cannot read {label}: {error}") from None
-    if isinstance(size, int):
-        scale = min(1, size / max(rgb.size))
-        size = max(1, round(rgb.height * scale)), max(1, round(rgb.width * scale))
-    return Picture(name, np.array(rgb.resize(size[::-1], Image.Resampling.LANCZOS)), rgb.size)
 
 
 def write_image(pixels: NDArray[np.uint8], path: Path, force: bool = False) -> None:

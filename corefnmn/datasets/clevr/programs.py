@@ -18,6 +18,7 @@ from nmn_lang import (
     Same,
     Scene,
 )
+from nmn_lang.errors import shortened
 
 ATTRIBUTES = ("color", "material", "shape", "size")
 
@@ -25,12 +26,24 @@ ATTRIBUTES = ("color", "material", "shape", "size")
 def translate(steps: Sequence[Mapping[str, Any]]) -> Node:
     """The round that a question's `program` stands for."""
     nodes: list[Node] = []
-    for step in steps:
+    for number, step in enumerate(steps):
         # The released files say `function`, and CLEVR's question generator says `type`.
-        function = step["function"] if "function" in step else step["type"]
+        function = step.get("function", step.get("type"))
+        if function is None:
+            raise NmnError(f"step {number} of its program has no function")
+        if not all(0 <= index < number for index in step["inputs"]):
+            raise NmnError(f"step {number} of its program reads one that is not before it")
         inputs = [nodes[index] for index in step["inputs"]]
         nodes.append(_call(function, step["value_inputs"], inputs))
     return nodes[-1]
+
+
+def question_type(program: Node) -> str:
+    """Which of the five groups of CLEVR's published results a translated question is in."""
+    if len(program.inputs) == 1:
+        return "query attribute" if program.module == "Describe" else program.module.lower()
+    compares_counts = any(part.module == "Count" for part in program.inputs if type(part) is Node)
+    return "compare numbers" if compares_counts else "compare attribute"
 
 
 def _call(function: str, values: Sequence[str], inputs: Sequence[Node]) -> Node:
@@ -62,5 +75,6 @@ def _call(function: str, values: Sequence[str], inputs: Sequence[Node]) -> Node:
         case "less", "than", Node() as first, Node() as second:
             return Less(first, second)
     raise NmnError(
-        f"CLEVR has no function '{function}' of {len(inputs)} inputs and {len(values)} values"
+        f"CLEVR has no function '{shortened(function)}' of {len(inputs)} inputs and "
+        f"{len(values)} values"
     )

@@ -30,15 +30,8 @@ def prepare(
 
     The files are read twice: first to check them and find their images, which is the quick part.
     """
-    path = out / locations.JSON_LINES_NAME
     sources = [(split, source) for split, given in splits.items() for source in given]
-    files.refuse_as_output(path, [source for _, source in sources])
-    files.refuse_to_overwrite(path, force)
-    if other := locations.other_data_in(out):
-        raise NmnError(f"{out} already holds a data set, {other.name}", hint="give another --out")
-    for _, source in sources:
-        if not os.path.isfile(source):
-            raise NmnError(f"there is no file {source}")
+    path = locations.new_json_lines(out, [source for _, source in sources], force)
     image_folders.require_folders(images)
     ids = {
         str(question["imageId"]): None

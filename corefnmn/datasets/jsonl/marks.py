@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field, FiniteFloat
 from typing_extensions import TypedDict
 
-from corefnmn.io.images import read_image
+from corefnmn.io.images import upright_size
 from corefnmn.io.validation import validated
 from corefnmn.text.vocabulary import plain_words
 from nmn_lang.errors import NmnError, shortened
@@ -157,9 +157,7 @@ def _coordinates(value: object, are_wanted: bool = False) -> Iterator[float]:
 def _size_of(image: str) -> tuple[int, int]:
     """The width and height of the upright image."""
     try:
-        size = read_image(image, (8, 8)).size
+        return upright_size(image)
     except NmnError as error:
         hint = "boxes in pixels need the image; without it, give fractions of its sides"
         raise NmnError(error.message, hint=hint) from None
-    assert size is not None
-    return size

@@ -166,7 +166,7 @@ def check_round(source: str, answer: object) -> None:
     """Raise the error that `read` would for a first round with this program and answer."""
     program, _ = parse_round(source, (), False)
     if answer is not None:
-        _answer(answer, program)
+        checked_answer(answer, program)
 
 
 def _checked_keys(line: bytes, origin: str, ignored: dict[str, None]) -> tuple[Any, list[_Round]]:
@@ -228,7 +228,7 @@ def _rounds(
             module = None if program is None else program.module
             has_pool = has_pool or program is None or (number < len(stored) and fills_pool(program))
             has_answer = needs_answers or given.get("answer") is not None
-            answer = _answer(given["answer"], program) if has_answer else ""
+            answer = checked_answer(given["answer"], program) if has_answer else ""
             kind = given.get("type") or module or NO_PROGRAM
             rounds.append(Round(program, question, answer, kind, maps))
     return tuple(rounds)
@@ -246,7 +246,7 @@ def _maps(
     return maps
 
 
-def _answer(stored: object, program: Node | None) -> str:
+def checked_answer(stored: object, program: Node | None) -> str:
     """Normalize an answer to the model's words, and check that `program` can give it."""
     if isinstance(stored, float) and stored.is_integer():  # as pandas writes a count
         stored = int(stored)

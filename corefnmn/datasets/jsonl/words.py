@@ -1,13 +1,16 @@
 """The vocabulary that a data set's programs, questions and answers call for."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
+from itertools import pairwise
 
+from corefnmn.datasets.jsonl.marks import Thing
 from corefnmn.datasets.jsonl.records import Round
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from corefnmn.text.digits import count_words
-from corefnmn.text.lexicon import UNKNOWN, Lexicon, split, text_module
+from corefnmn.text.lexicon import UNKNOWN, Lexicon, joined, split, text_module
 from corefnmn.text.vocabulary import plain_words
 from nmn_lang.compiler.checker import forms_used
 from nmn_lang.signatures import registered
@@ -21,14 +24,19 @@ _LEAST_ROUNDS = 5  # before another word of the questions is taken to stand for 
 _LEAST_SHARE = 0.95  # of the rounds with that word, which must have the text
 
 
-def vocabulary(rounds: Sequence[Round], cells: int) -> ClosedVocabulary:
-    """Build the vocabulary of these rounds, with counts from 0 to the grid's `cells`."""
+def vocabulary(rounds: Sequence[Round], cells: int, things: Iterable[Thing] = ()) -> ClosedVocabulary:
+    """Build the vocabulary of these rounds and objects, with counts from 0 to `cells`."""
     phrases: dict[str, dict[str, str]] = defaultdict(dict)
     for program in dict.fromkeys(r.program for r in rounds if r.program is not None):
         for module, text in texts(program):
             phrases[module][text] = text
+    said = {round_.answer for round_ in rounds if round_.answer}
+    for thing in things:
+        said.update(thing.attributes.values())
+        for module, text in _texts_of(thing):
+            phrases[module][text] = text
     counts = count_words(cells)
-    answers = tuple(dict.fromkeys(["yes", "no", *counts, *sorted({r.answer for r in rounds})]))
+    answers = tuple(dict.fromkeys(["yes", "no", *counts, *sorted(said)]))
     words = tuple(dict.fromkeys([*answers, *(t for taken in phrases.values() for t in taken)]))
     asked = questions(rounds)
     lexicon = _lexicon(asked, answers) if asked else None
@@ -49,11 +57,21 @@ def questions(rounds: Sequence[Round]) -> QuestionCounts:
     return Counter((r.question, r.program) for r in rounds if r.question and r.program is not None)
 
 
-def texts(program: Node) -> Iterator[Text]:
-    """Yield the program's text arguments, each with the module that reads it."""
-    for node in Program([program]).nodes():
-        if node.signature.reads_text:
-            yield text_module(node.module), " ".join(plain_words(node.argument or ""))
+@lru_cache(maxsize=65536)
+def texts(program: Node) -> tuple[Text, ...]:
+    """The program's text arguments, each with the module that reads it."""
+    nodes = (node for node in Program([program]).nodes() if node.signature.reads_text)
+    return tuple(_text(node.module, node.argument or "") for node in nodes)
+
+
+def _text(module: str, argument: str) -> Text:
+    return text_module(module), " ".join(plain_words(argument))
+
+
+def _texts_of(thing: Thing) -> Iterator[Text]:
+    yield from (("Find", label) for label in thing.labels)
+    yield from (("Describe", name) for name in thing.attributes)
+    yield from (("Relocate", name) for name in thing.relations)
 
 
 def found(asked: QuestionCounts, lexicon: Lexicon) -> tuple[int, int, Counter[Text]]:
@@ -67,7 +85,7 @@ def found(asked: QuestionCounts, lexicon: Lexicon) -> tuple[int, int, Counter[Te
         words = lexicon.spelled(question)
         for module, text in texts(program):
             total += count
-            if not any(lexicon.sense(module, word) == text for word in words):
+            if text not in map(lexicon.senses_for(module).get, words):
                 missed[module, text] += count
     return total - missed.total(), total, missed
 
@@ -97,8 +115,13 @@ def _lexicon(asked: QuestionCounts, answers: tuple[str, ...]) -> Lexicon:
             senses[module].setdefault(lexicon.spell(form), text)
     words = tuple(dict.fromkeys([UNKNOWN, *answers, *sorted(seen)]))  # a memory reads answers too
     lexicon = replace(lexicon, words=words, senses=dict(senses))
-    for word, (module, text) in _stand_ins(asked, lexicon):
+    for word, (module, text) in _stand_ins(asked, lexicon, _single_words):
         lexicon.senses.setdefault(module, {}).setdefault(word, text)
+    for pair, (module, text) in _stand_ins(asked, lexicon, _unused_pairs):
+        lexicon.senses.setdefault(module, {}).setdefault(joined(pair), text)
+        words = tuple(dict.fromkeys([*words, joined(pair)]))
+        compounds = (*compounds, pair)
+    lexicon = replace(lexicon, words=words, compounds=compounds)
     return replace(lexicon, idle=_idle(asked, lexicon))
 
 
@@ -112,16 +135,33 @@ def _tokens(asked: QuestionCounts) -> tuple[str, ...]:
     return *named, *sorted(filter(str.isdecimal, used), key=int)
 
 
-def _stand_ins(asked: QuestionCounts, lexicon: Lexicon) -> Iterator[tuple[str, Text]]:
-    """Words that nearly always come with a text that is not in their question: crimson for red."""
+def _single_words(question: str, program: Node, lexicon: Lexicon) -> list[str]:
+    return lexicon.spelled(question)
+
+
+def _unused_pairs(question: str, program: Node, lexicon: Lexicon) -> list[str]:
+    """The neighbouring words of which neither gives the program a text."""
+    words = lexicon.split(question)
+    used = {w for w in words for m, t in texts(program) if lexicon.sense(m, lexicon.spell(w)) == t}
+    return [" ".join(pair) for pair in pairwise(words) if used.isdisjoint(pair)]
+
+
+def _stand_ins(
+    asked: QuestionCounts, lexicon: Lexicon, candidates: Callable[[str, Node, Lexicon], list[str]]
+) -> Iterator[tuple[str, Text]]:
+    """Candidates that nearly always come with a text that is not in their question.
+
+    Such are "crimson" for red, and "how big" for size.
+    """
     rounds, together = Counter[str](), Counter[tuple[str, Text]]()
     lacking: dict[Text, list[tuple[list[str], int]]] = defaultdict(list)
-    for (question, program), count in asked.items():
-        words = list(dict.fromkeys(lexicon.spelled(question)))
+    missed = found(asked, lexicon)[2]
+    for (question, program), count in asked.items() if missed else ():
+        words = list(dict.fromkeys(candidates(question, program, lexicon)))
         rounds.update(dict.fromkeys(words, count))
-        for module, text in dict.fromkeys(texts(program)):
+        for module, text in (wanted for wanted in dict.fromkeys(texts(program)) if wanted in missed):
             together.update({(word, (module, text)): count for word in words})
-            if not any(lexicon.sense(module, word) == text for word in words):
+            if text not in map(lexicon.senses_for(module).get, lexicon.spelled(question)):
                 lacking[module, text].append((words, count))
     for wanted, cases in lacking.items():
         while cases:
