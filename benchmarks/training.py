@@ -29,7 +29,7 @@ from corefnmn.core.devices import choose_device
 from corefnmn.families.classifier.batches import Batches
 from corefnmn.families.classifier.network import ClassifierNetwork
 from corefnmn.families.classifier.presets import PRESETS
-from corefnmn.families.classifier.tasks import open_split
+from corefnmn.families.classifier.splits import open_split
 from corefnmn.training import initialization
 from corefnmn.training.settings import configure
 from nmn_lang.backend.packing import pack

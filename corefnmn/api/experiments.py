@@ -42,21 +42,30 @@ def train(
     modules: Mapping[str, str] | None = None,
     grid: tuple[int, int] | None = None,
     encoder: str | None = None,
+    backbone: str | Path | None = None,
+    features: str | Path | Sequence[str | Path] = (),
     device: str | torch.device = "auto",
     show_progress: bool = False,
 ) -> Model:
     """Train in the folder `out`, and return the checkpoint that did best on the valid split.
 
-    It learns from questions, gold programs and answers; no map is ever a target.
+    It learns from questions, gold programs and answers.
     `config`, a JSON file or a dict, is laid over the preset. `max_steps` shortens the run and its
     schedule, and `steps` sets them; with `resume`, more steps extend a finished run.
     `init` names a model to start from; the parts that it shares keep their sizes.
     `train_only` names the parts that may learn: modules, `library`, `generator` or `encoder`.
     `modules` gives modules other networks, as in `{"Find": "MyFind"}`. `grid` (rows and columns)
     and `encoder` are the model settings of those names.
+    `backbone` names a pretrained network whose frozen features take the place of the CNN, and
+    `features` files that already hold some. The data's maps and objects are then targets too.
     Ctrl-C and SIGTERM save a checkpoint, and then take their usual effect.
     Under `torchrun`, the processes share each batch, and the first alone prints and saves.
     """
+    if backbone or features:
+        if encoder not in (None, "pretrained"):
+            raise NmnError(f"the encoder {encoder} is a CNN, so it takes no backbone or features")
+        encoder = "pretrained"
+    options = {"grid": grid, "encoder": encoder, "backbone": backbone and str(backbone)}
     with process_group(device) as (world, device):
         with world.sharing_errors():
             initial = None if init is None else load_for("trained", init, "cpu")
@@ -65,7 +74,9 @@ def train(
             data=data,
             preset=preset,
             changes=Path(config) if isinstance(config, str) else config,
-            options={"grid": grid, "encoder": encoder, "modules": dict(modules or {})},
+            options=options | {"modules": dict(modules or {})},
+            features=_paths(features),
+            show_progress=show_progress and world.is_main,
             initial=None if initial is None else initial.network,
             train_only=[train_only] if isinstance(train_only, str) else sorted(train_only),
             seed=seed,
@@ -102,6 +113,7 @@ def evaluate(
     ranks_out: str | Path | None = None,
     scores_out: str | Path | None = None,
     answers_out: str | Path | None = None,
+    features: str | Path | Sequence[str | Path] = (),
     device: str | torch.device = "auto",
     force: bool = False,
     show_progress: bool = False,
@@ -113,6 +125,7 @@ def evaluate(
     result's `other_history` has the other case. Without `mask`, the generator may write anything.
     `predictions` names a JSON Lines file to write, with one line for each round. `device` is where
     a model given by name or folder is loaded.
+    `features` are files with the images' features, for a model that was trained on such files.
     VisDial is ranked on its true history alone; `ranks_out` names a file for its challenge,
     `scores_out` one for ensembles, and `answers_out` one for a generative decoder's own answers.
     A photo model is run on one history, which is its own if asked, for VisDial too.
@@ -128,6 +141,7 @@ def evaluate(
         own_history=own_history,
         mask=mask,
         max_images=max_images,
+        features=_paths(features),
         predictions=None if predictions is None else Path(predictions),
         ranks_out=None if ranks_out is None else Path(ranks_out),
         scores_out=None if scores_out is None else Path(scores_out),
@@ -135,6 +149,7 @@ def evaluate(
         show_progress=show_progress,
     )
     used = [*files_of(data), *files_in(model.name if isinstance(model, Model) else model)]
+    used += map(Path, request.features)
     outputs = request.predictions, request.ranks_out, request.scores_out, request.answers_out
     for output in filter(None, outputs):
         files.refuse_as_output(output, used)
@@ -144,6 +159,8 @@ def evaluate(
     if answers_out is not None and loaded.config.decoder != "generative":
         hint = "--predictions writes the answers that it chooses"
         raise NmnError(f"{loaded.name} has no generative decoder to write answers with", hint=hint)
+    if features and loaded.network.config.encoder != "pretrained":
+        raise NmnError("only a model that was trained with --features can be given them")
     return _family_for(data, loaded).tasks("scored").evaluate(loaded.network, request)
 
 
@@ -200,6 +217,10 @@ def load_for(
     if isinstance(model, Model):
         return model
     return load(model, device, modules=modules, answer_beams=answer_beams)
+
+
+def _paths(given: str | Path | Sequence[str | Path]) -> tuple[str, ...]:
+    return tuple(map(str, [given] if isinstance(given, str | Path) else given))
 
 
 def _family_for(data: str | Path, model: Model | None) -> Family:

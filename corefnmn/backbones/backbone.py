@@ -1,7 +1,7 @@
 """A frozen pretrained network that turns a picture into a grid of features."""
 
 import hashlib
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 from corefnmn.backbones import architectures, hub
 from corefnmn.backbones.hub import DEFAULT_BACKBONE
 from corefnmn.backbones.pretrained import Config, loading
+from corefnmn.core.config import ModelConfig
 from corefnmn.core.devices import choose_device
 from corefnmn.io import formats
 from nmn_lang.errors import NmnError
@@ -34,18 +35,22 @@ class Backbone:
     ) -> None:
         self.name, self.device = hub.full_name(name_or_folder), choose_device(device)
         self._network, self._mean, self._std = _load(self.name)
-        stride = self._network.stride
-        self.image_size = self._network.image_size if image_size is None else image_size
-        if self.image_size % stride or not stride <= self.image_size <= MAX_SIZE:
-            raise NmnError(
-                f"{self.name} cannot take pictures of {self.image_size} pixels",
-                hint=f"use a multiple of {stride}, up to {MAX_SIZE}, "
-                f"such as {self._network.image_size}",
-            )
-        self.grid = (self.image_size // stride, self.image_size // stride)
+        self.stride = self._network.stride
+        self.resize(self._network.image_size if image_size is None else image_size)
         self.dim = self._network.dim
         self._network.module.eval().requires_grad_(False).to(self.device)
         self._mean, self._std = self._mean.to(self.device), self._std.to(self.device)
+
+    def resize(self, image_size: int) -> None:
+        """Take pictures with this side from now on."""
+        if image_size % self.stride or not self.stride <= image_size <= MAX_SIZE:
+            raise NmnError(
+                f"{self.name} cannot take pictures of {image_size} pixels",
+                hint=f"use a multiple of {self.stride}, up to {MAX_SIZE}, "
+                f"such as {self._network.image_size}",
+            )
+        self.image_size = image_size
+        self.grid = (image_size // self.stride, image_size // self.stride)
 
     @torch.no_grad()
     def __call__(self, pixels: Tensor) -> Tensor:
@@ -65,6 +70,22 @@ class Backbone:
         tensors = [*self._network.module.state_dict().values(), self._mean, self._std]
         hashes = sorted(hashlib.sha256(t.cpu().numpy().tobytes()).digest() for t in tensors)
         return hashlib.sha256(b"".join(hashes)).hexdigest()[:12]
+
+
+def backbone_of(config: ModelConfig, device: torch.device) -> Backbone:
+    """The backbone that a model learned on. It is no part of the model, and is loaded once."""
+    if config.backbone is None:
+        raise NmnError(
+            "this model cannot see a new image: its features came from no known backbone",
+            hint="train it on a file that nmn features made",
+        )
+    backbone = _loaded(config.backbone, config.image_size[0], device)
+    if backbone.weights != config.backbone_weights:
+        raise NmnError(f"{config.backbone} is no longer the backbone that this model learned on")
+    return backbone
+
+
+_loaded = lru_cache(maxsize=1)(Backbone)
 
 
 def _load(name: str) -> tuple[architectures.Network, Tensor, Tensor]:

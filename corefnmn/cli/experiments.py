@@ -11,6 +11,13 @@ from corefnmn.cli import options
 from corefnmn.io import formats
 from nmn_lang.errors import printable
 
+FeatureFiles = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--features", metavar="F.h5", help="Read the images' features from a file; may repeat."
+    ),
+]
+
 
 def train(
     data: options.Data,
@@ -22,8 +29,8 @@ def train(
         typer.Option(
             "--preset",
             metavar="NAME",
-            help="digits, small, fast, paper, or own (the default for .jsonl). VisDial has small "
-            "(its default), paper and dense.",
+            help="digits, small, fast, paper, own (the default for .jsonl) or pretrained (that for "
+            "boxes, --backbone and --features). VisDial has small (its default), paper and dense.",
         ),
     ] = None,
     config: Annotated[
@@ -67,6 +74,16 @@ def train(
             "--encoder", metavar="NAME", help="cells (the default) sees each cell alone; or whole."
         ),
     ] = None,
+    backbone: Annotated[
+        str | None,
+        typer.Option(
+            "--backbone",
+            metavar="NAME",
+            help="Learn on a frozen network's features: dinov2, siglip, resnet50, vgg16, "
+            "a hub name or a folder.",
+        ),
+    ] = None,
+    features: FeatureFiles = None,
     device: options.Device = "auto",
 ) -> None:
     """Train a model from a data set's questions, gold programs and answers."""
@@ -88,6 +105,8 @@ def train(
         modules=options.pairs(modules),
         grid=options.grid(grid),
         encoder=encoder,
+        backbone=backbone,
+        features=features or (),
         device=device,
         show_progress=True,
     )
@@ -140,6 +159,7 @@ def evaluate(
         ),
     ] = None,
     answer_beams: options.AnswerBeams = None,
+    features: FeatureFiles = None,
     device: options.Device = "auto",
     as_json: options.Json = False,
     force: options.Force = False,
@@ -162,6 +182,7 @@ def evaluate(
         ranks_out=ranks_out,
         scores_out=scores_out,
         answers_out=answers_out,
+        features=features or (),
         force=force,
         show_progress=True,
     )

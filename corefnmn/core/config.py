@@ -22,7 +22,7 @@ class ModelConfig:
     logic: Literal["minmax", "product"] = "minmax"  # of And, Or and Exist in `sets`
     grid: tuple[Side, Side] = (4, 4)  # rows and columns
     cell_pixels: Annotated[int, Field(ge=8, le=64)] = 28  # an image is scaled to the grid
-    encoder: Literal["cells", "whole"] = "cells"
+    encoder: Literal["cells", "whole", "pretrained"] = "cells"
     channels: tuple[Size, Size, Size, Size, Size] = (32, 32, 64, 64, 96)  # of the convolutions
     feature_size: Size = 128  # D, per cell
     text_size: Size = 64  # T
@@ -37,7 +37,7 @@ class ModelConfig:
     baseline: Literal["question", "image"] | None = None  # answers from that alone, by no module
     modules: dict[str, str] = field(default_factory=dict)  # module -> the user's network for it
     digit_grids: bool = True  # trained on grids of digits, so other images get a warning
-    # For VisDial only. The last four follow from its feature files.
+    # The first two are for VisDial. The rest follow from the features of any model that has some.
     decoder: Literal["classes", "discriminative", "generative"] = "classes"
     word_path: bool = True  # whether the discriminative decoder also matches bags of words
     backbone: str | None = None  # the pretrained network that encodes a new image
@@ -49,6 +49,14 @@ class ModelConfig:
     beam_width: Annotated[int, Field(gt=0, le=64)] = 1  # of the generator's search; 1 is greedy
     # Of a generative decoder's search for answers of its own; with 0 it picks a stored answer.
     answer_beams: Annotated[int, Field(ge=0, le=64)] = 0
+    attention_size: Size | None = None  # of its word attention, if not `generator_size`
+    # For the `pretrained` encoder. Training works out the first four.
+    backbone_size: Annotated[int, Field(gt=0, le=65536)] | None = None  # of a frozen feature vector
+    backbone_grid: tuple[Size, Size] | None = None  # of the frozen features; None for regions
+    thumbnails: bool = False  # whether it reads colours from the pixels too
+    feature_files: tuple[str, ...] = ()  # that it finds images in, if it knows no backbone
+    least_score: Fraction = 0.45  # of a region that it proposes
+    text_encoder: str | None = None  # reads a new text by its phrase vector; without, it is refused
 
     def __post_init__(self) -> None:
         if self.bidirectional and self.generator_size % 2:
@@ -60,6 +68,10 @@ class ModelConfig:
     def positions(self) -> int:
         """N, the length of an attention map: the number of regions or of grid cells."""
         return self.regions or self.grid[0] * self.grid[1]
+
+    @property
+    def map_shape(self) -> tuple[int, ...]:
+        return (self.regions,) if self.regions else self.grid
 
     @property
     def image_size(self) -> tuple[int, int]:
@@ -102,6 +114,7 @@ class TrainingConfig:
     # Later keys stand last, so that positional arguments keep their places.
     new_generator: bool = False  # whether to leave out the generator of a model to start from
     text_only: bool = False  # whether the generator learns alone, with no image and no answer
+    map_supervision: bool = False  # whether the data's maps and objects are targets
     anchor: Annotated[float, Field(ge=0)] = 1.0  # how firmly a photo model keeps its weights
     # For rounds that have an answer and no program.
     candidates: Annotated[int, Field(ge=0, le=256)] = 8  # programs tried; 0 leaves such rounds out

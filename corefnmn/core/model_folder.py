@@ -13,7 +13,7 @@ from corefnmn.io.validation import validated
 from corefnmn.text.stored_vocabulary import StoredVocabulary
 from nmn_lang.errors import NmnError, nearest, shortened
 
-FORMAT, VERSION = "corefnmn-model", 2
+FORMAT, VERSION = "corefnmn-model", 3
 CONFIG, VOCABULARY, WEIGHTS = "config.json", "vocabulary.json", "weights.safetensors"
 HEADS = "heads.json"  # a model's small weights that have names, if it has any
 FILES = (CONFIG, VOCABULARY, WEIGHTS, HEADS)

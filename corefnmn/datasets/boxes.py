@@ -1,10 +1,13 @@
 """Matches boxes and points to a model's positions, which are a grid's cells or regions."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nmn_lang.backend.arrays import Index
 
+_SAME_THING = 0.8  # the overlap from which two boxes mark one thing
 _NEARNESS = 1e-3  # the weight of the distance between centres, which settles ties in overlap
 
 
@@ -16,6 +19,14 @@ def overlaps(boxes: ArrayLike, others: ArrayLike) -> NDArray[np.float64]:
     areas = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1)
     ratios: NDArray[np.float64] = shared / (areas - shared).clip(min=1e-12)
     return ratios
+
+
+def same_box(box: Sequence[float], boxes: Sequence[Sequence[float]]) -> int:
+    """Which of these marks the same thing, or -1."""
+    if box in boxes:
+        return boxes.index(box)
+    shares = overlaps([box], boxes)[0]
+    return int(shares.argmax()) if shares.max(initial=0) >= _SAME_THING else -1
 
 
 def assign(boxes: ArrayLike, positions: ArrayLike, least_overlap: float | None = None) -> Index:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from corefnmn.datasets.dialogs import Dialogs, Wording
 from corefnmn.datasets.ground_truth import GroundTruth, Positions
+from corefnmn.io.features.batch import FrozenFeatures
 from corefnmn.io.images import Picture
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
 
@@ -53,6 +54,10 @@ class Split(ABC):
         `warps` is `augment.Noise.warps`. Images that are stored as pixels cannot be warped.
         """
         return fetched
+
+    def features(self, indices: Sequence[int]) -> FrozenFeatures | None:
+        """These images' features on the host, for a model whose encoder is pretrained."""
+        return None
 
     def pictures(self, indices: Sequence[int]) -> list[Picture]:
         """These images as a user's would be given to the network."""

@@ -20,6 +20,7 @@ class EvaluationRequest:
     predictions: Path | None
     ranks_out: Path | None
     show_progress: bool
+    features: tuple[str, ...] = ()  # files that stand in for the images
     scores_out: Path | None = None
     answers_out: Path | None = None
 

@@ -80,7 +80,9 @@ def read_image(image: ImageLike, size: tuple[int, int] | int) -> Picture:
             with Image.open(Path(name), formats=_FORMATS) as opened:
                 rgb = _upright_rgb(opened, label)
         else:
-            rgb = _upright_rgb(image if isinstance(image, Image.Image) else _from_array(image), label)
+            rgb = _upright_rgb(
+                image if isinstance(image, Image.Image) else _from_array(image), label
+            )
     if isinstance(size, int):
         scale = min(1, size / max(rgb.size))
         size = max(1, round(rgb.height * scale)), max(1, round(rgb.width * scale))

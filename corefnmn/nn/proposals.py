@@ -1,8 +1,8 @@
 """Finds the things in a grid of features, and makes each one region, so that Count counts things.
 
 As in FCOS (Tian et al. 2019), each cell says how near it is to the centre of a thing, and gives
-that thing's box. The cells that agree on a box are one region, which is their weighted mean.
-Shapes: B images, P cells, K regions, M marked things.
+that thing's box. A region's box is the weighted mean over the cells that agree on it.
+Shapes: B images, P cells, K regions.
 """
 
 from typing import NamedTuple
@@ -30,9 +30,8 @@ class Votes(NamedTuple):
 class Regions(NamedTuple):
     """The regions of a batch of images."""
 
-    weights: Tensor  # [B, K, P] each region's share of each cell
     boxes: Tensor  # [B, K, 4]
-    valid: Tensor  # [B, K] bool
+    valid: Tensor  # [B, K] bool, false for padding
 
 
 class RegionProposals(nn.Module):
@@ -61,7 +60,7 @@ class RegionProposals(nn.Module):
         around = self.around(hidden.unflatten(1, self._grid).permute(0, 3, 1, 2))
         hidden = hidden + around.permute(0, 2, 3, 1).flatten(1, 2)
         logits, shift, size = self.vote(hidden).float().split_with_sizes([1, 2, 2], 2)
-        sides = size.clamp(max=4).exp() * self.cell
+        sides = size.clamp(-4, 4).exp() * self.cell
         centres = self.centres + shift * sides.detach() / 4
         return Votes(logits[..., 0], torch.cat([centres - sides / 2, centres + sides / 2], 2))
 
@@ -71,73 +70,82 @@ class RegionProposals(nn.Module):
         candidates = min(_CANDIDATES * self._count, votes.logits.shape[1])
         nearness, cells = votes.logits.sigmoid().topk(candidates)
         boxes = votes.boxes.take_along_dim(cells[..., None], 1)
-        agree = _overlaps(boxes, boxes)
-        is_first = agree.triu(1).amax(1) < _SAME_THING
+        overlaps = _overlaps(boxes, boxes)
+        is_first = overlaps.triu(1).amax(1) < _SAME_THING
         scores, first = (nearness * is_first).topk(min(self._count, candidates))
         valid = scores >= self._least
-        overlaps = agree.take_along_dim(first[..., None], 1) * valid[..., None]  # [B, K, cells]
+        overlaps = overlaps.take_along_dim(first[..., None], 1) * valid[..., None]  # [B, K, cells]
         is_voter = (overlaps >= _SAME_THING) & (overlaps == overlaps.amax(1, keepdim=True))
-        weights = nearness.new_zeros(*valid.shape, votes.logits.shape[1])
-        weights.scatter_(2, cells[:, None].expand_as(is_voter), is_voter * nearness[:, None] ** 2)
-        missing = self._count - valid.shape[1]  # of a grid with very few cells
-        return _pooled(pad(weights, (0, 0, 0, missing)), votes, pad(valid, (0, missing)))
+        means = _mean_boxes(is_voter * nearness[:, None] ** 2, boxes)
+        missing = self._count - valid.shape[1]  # if the grid has fewer cells than that
+        return Regions(pad(means, (0, 0, 0, missing)), pad(valid, (0, missing)))
 
-    @torch.no_grad()
-    def nearness(self, things: Tensor, valid: Tensor) -> Tensor:
-        """Each cell's nearness [B, M, P] to marked things [B, M, 4]. A cell serves only one."""
-        centres, sides = _centres_and_sides(things)
+    def teach(self, votes: Votes, things: Regions) -> tuple[Regions, Tensor]:
+        """Regions for training, and each image's loss [B], given the things that are marked.
+
+        As in teacher forcing, region i is thing i, with the box that some of its cells give it.
+        The other places take the proposals that are none of the things.
+        """
+        nearness = self._nearness(things)
+        with torch.no_grad():
+            proposed = self.regions(votes)
+            boxes = _mean_boxes((nearness * torch.rand_like(nearness)) ** 2, votes.boxes)
+            # A thing that has lost all its cells to others keeps its own box.
+            boxes = boxes.where(nearness.amax(2, keepdim=True) > 0, things.boxes)
+            known = _overlaps(proposed.boxes, boxes) * things.valid[:, None]
+            is_other = proposed.valid & (known.amax(2) < _SAME_THING)
+            rank = (~things.valid).cumsum(1).clamp(min=1) - 1  # among the places that are free
+            source = (
+                is_other.int().sort(dim=1, descending=True, stable=True).indices.gather(1, rank)
+            )
+            others = proposed.boxes.take_along_dim(source[..., None], 1)
+        regions = Regions(
+            boxes.where(things.valid[..., None], others), things.valid | is_other.gather(1, source)
+        )
+        return regions, self._loss(votes, things, nearness)
+
+    def _nearness(self, things: Regions) -> Tensor:
+        """The target [B, K, P]: a Gaussian around each thing's centre. A cell serves one thing."""
+        centres, sides = centres_and_sides(things.boxes)
         spread = (_SPREAD * sides).maximum(_LEAST_SPREAD * self.cell)
-        offsets = (self.centres - centres[:, :, None]) / spread[:, :, None]
-        exponents = offsets.square().sum(3) / 2
-        # The nearest cell gets 1, wherever the centre lies in it.
-        nearness = (exponents.amin(2, keepdim=True) - exponents.clamp(max=30)).exp()
-        nearness = nearness * valid[..., None]
+        exponents = ((self.centres - centres[:, :, None]) / spread[:, :, None]).square().sum(3) / 2
+        # The nearest cell gets 1, wherever in it the centre lies.
+        nearness = (exponents.amin(2, keepdim=True) - exponents.clamp(max=15)).exp()
+        nearness = nearness * things.valid[..., None] * (exponents < 15)
         return nearness * (nearness == nearness.amax(1, keepdim=True))
 
-    def loss(self, votes: Votes, things: Tensor, nearness: Tensor) -> Tensor:  # [B]
-        """For a thing on average: the cross-entropy of nearness, and the error of the boxes."""
+    def _loss(self, votes: Votes, things: Regions, nearness: Tensor) -> Tensor:
+        """For a thing on average: the focal loss of nearness, and the error of the boxes."""
         wanted, owner = nearness.max(1)
-        count = (nearness.amax(2) > 0).sum(1).clamp(min=1)
         entropy = binary_cross_entropy_with_logits(votes.logits, wanted, reduction="none")
-        focus = (votes.logits.sigmoid() - wanted).abs()
-        centres, sides = _centres_and_sides(things.take_along_dim(owner[..., None], 1))
+        focal = entropy * (votes.logits.sigmoid() - wanted).abs()
+        centres, sides = centres_and_sides(things.boxes.take_along_dim(owner[..., None], 1))
         sides = sides.maximum(_LEAST_SIDE * self.cell)
-        said_centres, said_sides = _centres_and_sides(votes.boxes)
+        said_centres, said_sides = centres_and_sides(votes.boxes)
         errors = 2 * ((said_centres - centres) / sides).abs() + (said_sides / sides).log().abs()
         shares = (nearness / nearness.sum(2, keepdim=True).clamp(min=1e-6)).amax(1)
-        return ((entropy * focus).sum(1) + _BOX_WEIGHT * (errors.mean(2) * shares).sum(1)) / count
-
-    @torch.no_grad()
-    def marked_regions(self, votes: Votes, nearness: Tensor, things: Tensor) -> Regions:
-        """Region i is marked thing i, as in teacher forcing. False proposals fill the rest."""
-        is_marked, proposed = nearness.amax(2) > 0, self.regions(votes)
-        weights = nearness**2 * torch.rand_like(nearness) ** 2
-        marked = _pooled(weights, votes, is_marked)
-        known = _overlaps(proposed.boxes, marked.boxes) * is_marked[:, None]
-        is_false = proposed.valid & (known.amax(2) < _SAME_THING)
-        # The last place takes the most certain false proposal, and so on.
-        order = is_false.int().sort(dim=1, descending=True, stable=True).indices.flip(1)
-        is_marked_row = is_marked[..., None]
-        return Regions(
-            marked.weights.where(is_marked_row, proposed.weights.take_along_dim(order[..., None], 1)),
-            marked.boxes.where(is_marked_row, proposed.boxes.take_along_dim(order[..., None], 1)),
-            is_marked | is_false.gather(1, order),
-        )
+        total = (focal + _BOX_WEIGHT * errors.mean(2) * shares).sum(1)
+        return total / things.valid.sum(1).clamp(min=1)
 
 
-def _pooled(weights: Tensor, votes: Votes, valid: Tensor) -> Regions:
-    weights = weights / weights.sum(2, keepdim=True).clamp(min=1e-12)
-    return Regions(weights, (weights @ votes.boxes).clamp(0, 1), valid)
-
-
-def _centres_and_sides(boxes: Tensor) -> tuple[Tensor, Tensor]:
+def centres_and_sides(boxes: Tensor) -> tuple[Tensor, Tensor]:
     low, high = boxes.chunk(2, -1)
     return (low + high) / 2, high - low
+
+
+def geometry(boxes: Tensor) -> Tensor:
+    """Boxes [..., 4] as a layer's input: their centres, and the logarithms of their sides."""
+    centres, sides = centres_and_sides(boxes)
+    return torch.cat([4 * (centres - 0.5), 2 * (sides.clamp(min=0.01) / 0.15).log()], -1)
+
+
+def _mean_boxes(weights: Tensor, boxes: Tensor) -> Tensor:  # [B, K, n], [B, n, 4] -> [B, K, 4]
+    return (weights / weights.sum(2, keepdim=True).clamp(min=1e-30) @ boxes).clamp(0, 1)
 
 
 def _overlaps(boxes: Tensor, others: Tensor) -> Tensor:
     """The intersection over union [B, n, m] of boxes [B, n, 4] and [B, m, 4]."""
     a, b = boxes[:, :, None], others[:, None]
     shared = (a[..., 2:].minimum(b[..., 2:]) - a[..., :2].maximum(b[..., :2])).clamp(min=0).prod(3)
-    areas = _centres_and_sides(a)[1].prod(3) + _centres_and_sides(b)[1].prod(3)
+    areas = centres_and_sides(a)[1].prod(3) + centres_and_sides(b)[1].prod(3)
     return shared / (areas - shared).clamp(min=1e-12)

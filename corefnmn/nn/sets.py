@@ -15,6 +15,7 @@ from torch.nn.functional import logsigmoid, pad
 from corefnmn.core.config import ModelConfig
 from corefnmn.nn.answer_format import AnswerFormat
 from corefnmn.nn.library import ModuleLibrary
+from corefnmn.nn.proposals import geometry
 from corefnmn.text.vocabulary import Vocabulary
 from nmn_lang.backend.calls import Calls, Entries
 from nmn_lang.backend.fuzzy import TINY, fuzzy_sets, safe_log
@@ -22,6 +23,7 @@ from nmn_lang.backend.values import NEVER
 
 _OWN = ("Refer", "Exist", "Count")  # where this library differs from fuzzy_sets
 _GAIN = 10  # a plain vector times this learns about as fast as a layer's output
+_ORDER_GAIN, _PAIR_GAIN = 1.0, 0.25  # of the two terms of `RegionRelocate`
 
 
 def _sparsity_offset(config: ModelConfig) -> float:
@@ -64,6 +66,31 @@ class Relocate(nn.Module):
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, N]
         assert calls.hoisted is not None
         return torch.bmm(a[:, None], calls.hoisted)[:, 0].clamp(max=1)
+
+
+class RegionRelocate(Relocate):
+    """What is behind it? The text scores each pair of regions, from their boxes alone.
+
+    One term compares a learned measure of each box, such as its depth, and so orders all regions.
+    The other reads the pair together, for relations such as "near".
+    """
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        size = config.hidden_size
+        self.offset[0] = nn.Linear(6, size)
+        self.measure = nn.Linear(4, size, bias=False)
+        self.bend = nn.Sequential(nn.Linear(4, size), nn.GELU(), nn.Linear(size, size, bias=False))
+
+    def hoist(self, calls: Calls) -> Tensor:  # [n, N from, N to]
+        places, text = geometry(calls.images.boxes), calls.read(self.text)  # [B, N, 4], [n, H]
+        count = places.shape[1]
+        measures = _ORDER_GAIN * calls.dot(self.measure(places) + self.bend(places), text)
+        steps = places[:, None] - places[:, :, None]
+        pairs = self.offset(torch.cat([steps, steps[..., :2].abs()], 3).flatten(1, 2))
+        scores = calls.dot(pairs, text).view(-1, count, count) * _PAIR_GAIN
+        scores = scores + measures[:, None] - measures[:, :, None] + self.bias
+        return scores.sigmoid() * (1 - torch.eye(count, device=scores.device))
 
 
 class Refer(nn.Module):
@@ -180,7 +207,7 @@ class SetsLibrary(ModuleLibrary):
             {
                 "Find": Find(config),
                 "Refer": Refer(config),
-                "Relocate": Relocate(config),
+                "Relocate": RegionRelocate(config) if config.regions else Relocate(config),
                 **{name: net for name, net in algebra.items() if name not in _OWN},
                 "Exist": AnswerScores(algebra["Exist"], ("no", "yes"), answers),
                 "Count": AnswerScores(Count(len(counts)), counts, answers),

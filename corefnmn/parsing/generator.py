@@ -120,10 +120,11 @@ class ProgramGenerator(nn.Module):
         self.memory = Memory(config) if config.memory else None
         self.previous = nn.Embedding(self.end + 1 + len(Start), size)  # a token, or a Start
         self.decoder = nn.LSTM(size, size, layers, batch_first=True)
-        self.key, self.query = nn.Linear(size, size), nn.Linear(size, size, bias=False)
-        self.score = nn.Linear(size, 1, bias=False)
+        width = config.attention_size or size
+        self.key, self.query = nn.Linear(size, width), nn.Linear(size, width, bias=False)
+        self.score = nn.Linear(width, 1, bias=False)
         # With a small v, attention can sharpen only by saturating the tanh, and then it sticks.
-        nn.init.uniform_(self.score.weight, -10 / size**0.5, 10 / size**0.5)
+        nn.init.uniform_(self.score.weight, -10 / width**0.5, 10 / width**0.5)
         self.token = _mlp(2 * size, size, self.end + 1)
         self.readable = _mlp(2 * size, size, len(Start))
 
@@ -134,7 +135,9 @@ class ProgramGenerator(nn.Module):
         self.register_buffer("rows", torch.tensor(rows), persistent=False)
         table = np.full((2, self.end + 1, len(lexicon.words)), -1)
         for token, module in enumerate(lexicon.modules):
-            for rank, (word, sense) in enumerate(lexicon.senses_for(module).items()):
+            first: dict[str, int] = {}  # words that share an embedding cannot be told apart
+            for word, sense in lexicon.senses_for(module).items():
+                rank = first.setdefault(lexicon.alike.get(word, word), len(first))
                 if word in lexicon.word_ids:
                     table[:, token, lexicon.word_ids[word]] = self.text_ids[sense], rank
         self.register_buffer("senses", torch.from_numpy(table[0]), persistent=False)
@@ -233,7 +236,7 @@ class ProgramGenerator(nn.Module):
     ) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor]]:
         """The decoder reads tokens [q, S], and gives the next ones' logits, log α and its state."""
         d, after = self.decoder(self.previous(previous) + encoded.summary[:, None], hidden)
-        u = self.score((encoded.keys[:, None] + self.query(d)[:, :, None]).tanh())[..., 0]
+        u = self.score((encoded.keys[:, None] + self.query(d)[:, :, None]).tanh_())[..., 0]
         outside = ~Sentences(encoded.words, encoded.lengths).mask[:, None]
         log_attention = u.masked_fill(outside, -torch.inf).log_softmax(2)
         e = log_attention.exp() @ encoded.states  # eq. 8

@@ -23,7 +23,7 @@ from nmn_lang.signatures import EXTREMES
 from nmn_lang.syntax.printers import spelled
 
 _LISTED = 400  # characters of a list of words in a hint
-_CONNECTIVES = {"not": "~", "no": "~", "non": "~", "without": "~", "and": "&", "or": "|"}
+CONNECTIVES = {"not": "~", "no": "~", "non": "~", "without": "~", "and": "&", "or": "|"}
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -93,8 +93,8 @@ class ClosedVocabulary(StoredVocabulary):
         known = {t for phrases in self.phrases.values() for p in phrases for t in p.split()}
         meant = [token for token in tokens if token in mine]
         unknown = next((token for token in tokens if token not in known), None)
-        if unknown in _CONNECTIVES and meant:
-            formula = " ".join(_CONNECTIVES.get(token, token) for token in tokens)
+        if unknown in CONNECTIVES and meant:
+            formula = " ".join(CONNECTIVES.get(token, token) for token in tokens)
             message = f"'{unknown}' cannot stand inside the text of {module}"
             return NmnError(message, span, operator_hint(module, formula, self._is_find_phrase))
         if unknown is not None:

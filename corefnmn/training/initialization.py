@@ -19,7 +19,7 @@ from nmn_lang.errors import NmnError, nearest
 _log = logging.getLogger(__name__)
 _ENCODER_SIZES = ("channels", "feature_size")
 _LIBRARY_SIZES = ("text_size", "hidden_size")
-_GENERATOR_SIZES = ("generator_size", "generator_layers", "bidirectional")
+_GENERATOR_SIZES = ("generator_size", "generator_layers", "bidirectional", "attention_size")
 
 # How many special rows follow those of the words or tokens. They stay last as a table grows.
 _TAILS = {

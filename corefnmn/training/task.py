@@ -11,6 +11,7 @@ from torch import nn
 from corefnmn.core.config import Config, TrainingConfig
 from corefnmn.core.model_folder import ModelFolder
 from corefnmn.inference.network import Network
+from corefnmn.io.formats import read_json
 from corefnmn.training.loader import MakeBatch
 from corefnmn.training.settings import configure
 from corefnmn.training.world import World
@@ -25,6 +26,7 @@ class Objective(nn.Module):
 
     network: Network
     metric_names: list[str]
+    is_random = False  # whether it draws random numbers, as dropout does; each step then seeds them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +62,18 @@ class TrainingRequest:
     device: torch.device
     resumed: ModelFolder | None = None  # the model that an interrupted run has saved
     steps: int | None = None  # in place of the recipe's
+    features: tuple[str, ...] = ()  # files to train on in the place of images
+    show_progress: bool = False
+
+    @property
+    def backbone(self) -> str | None:
+        """The pretrained network that the options name."""
+        return self.options.get("backbone")
+
+    def gives(self, setting: str) -> bool:
+        """Whether the options or the changes choose this model setting, and not a preset."""
+        changes = read_json(self.changes) if isinstance(self.changes, Path) else self.changes or {}
+        return self.options.get(setting) is not None or setting in changes.get("model", {})
 
     def settings(self, presets: Mapping[str, Config], default: str) -> Config:
         """The run's settings, from a family's presets and the one that it takes by default."""

@@ -81,6 +81,7 @@ class Updates:
         self._extended_from = extended_from
         self._optimizer, self._recipe, self._world, self._seed = optimizer, recipe, world, seed
         self._device, self._plugins = objective.network.device, list(objective.network.library.own)
+        self._is_random = objective.is_random or bool(self._plugins)  # which may use dropout
         self._trainable = [p for p in objective.parameters() if p.requires_grad]
         self._objective: nn.Module = objective
         if world.size > 1:
@@ -103,7 +104,7 @@ class Updates:
                 rate = scheduled_rate(self._recipe, step, self._extended_from)
                 for group in self._optimizer.param_groups:
                     group["lr"].fill_(rate * group.get("rate_factor", 1))
-                if self._plugins:  # they may draw random numbers, as dropout does
+                if self._is_random:
                     drawn = np.random.SeedSequence([self._seed, 2, step, self._world.rank])
                     torch.manual_seed(int(drawn.generate_state(1)[0]))
                 yield replay(packed) if replay else self._update(packed.to(device).unpacked())

@@ -14,17 +14,22 @@ import torch
 import corefnmn
 from corefnmn import NmnError
 from corefnmn.core.model_folder import WEIGHTS, find_folder
+from corefnmn.datasets.jsonl import records
+from corefnmn.datasets.jsonl.marks import Thing
 from corefnmn.datasets.photo_dialogs import PhotoDialogs, PhotoRound
 from corefnmn.evaluation.ranking.score_files import ensemble
+from corefnmn.families.classifier.pretrained import cache
 from corefnmn.families.photo import heads, settings
 from corefnmn.families.photo.discourse import Mention
 from corefnmn.families.photo.phrases import of_find
 from corefnmn.families.photo.text_networks import ReferInputs, TextNetworks, refer_facts
 from corefnmn.io import weights
+from corefnmn.io.features.batch import FrozenFeatures
 from corefnmn.io.features.store import FeatureFiles
+from corefnmn.io.images import read_image
 from corefnmn.training.checkpoints import TrainingFolder
 
-ONE, TWO = Path(__file__).parent / "1", Path(__file__).parent / "2"
+ONE, TWO, THREE = (Path(__file__).parent / version for version in "123")
 PROGRAM = "Count(Find[red] & ~Find[4]); Describe[color](Relocate[left](Refer[it]))"
 
 
@@ -157,6 +162,36 @@ def test_version_2_gives_what_it_gave(name, use):
     expected = json.loads((TWO / "expected.json").read_text())[name]
     near = [pytest.approx(x, rel=3e-3, abs=1e-6) if isinstance(x, float) else x for x in expected]
     assert use(TWO / name) == near
+
+
+def on_made_up_features(folder):
+    """What a model on a backbone gives for an image, whose features are a pattern in the cache."""
+    model, image = corefnmn.load(folder / "pretrained", "cpu"), TWO / "images" / "7.png"
+    config = model.network.config
+    features = torch.arange(16 * 8.0).sin().view(1, 16, 8).half()
+    thumbnails = (7 * torch.arange(16 * 16 * 3) % 251).view(1, 16, 16, 3).byte()
+    path = cache.path_for(read_image(image, config.image_size).pixels, config)
+    cache.save(path, FrozenFeatures(features, thumbnails))
+    result = model.run("Describe[color](Relocate[left](Find[dog]))", image)
+    maps = [step.attention[:3].tolist() for step in result.rounds[0].steps[:2]]
+    return [*result.regions[0].tolist(), *maps[0], *maps[1], result.rounds[0].confidence]
+
+
+def test_version_3_of_a_model_gives_what_it_gave(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    expected = json.loads((THREE / "expected.json").read_text())["pretrained"]
+    assert on_made_up_features(THREE) == pytest.approx(expected, rel=3e-3, abs=1e-6)
+
+
+def test_version_3_of_dialogs_has_objects_boxes_and_a_line_without_an_image():
+    stored = records.read(THREE / "dialogs.jsonl", "train")
+    ((dog, ball),) = stored.objects.values()
+    assert dog == Thing((0, 0.25, 0.5, 1), ("dog", "brown"), {"color": "brown"}, {"left": ()})
+    assert (ball.box, ball.relations) == ((0.75, 0.5, 0.75, 0.5), {"left": (0,)})
+    counted, unlabelled = stored.records[0].rounds
+    assert [given.boxes for given in counted.maps.values()] == [(dog.box,)]
+    assert (unlabelled.program, unlabelled.answer) == (None, "one")
+    assert stored.without_image[0].rounds[0].question == "is there a ball?"
 
 
 @pytest.mark.parametrize("fault", ["truncated", "format version 9"])

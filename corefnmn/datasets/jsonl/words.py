@@ -24,7 +24,9 @@ _LEAST_ROUNDS = 5  # before another word of the questions is taken to stand for 
 _LEAST_SHARE = 0.95  # of the rounds with that word, which must have the text
 
 
-def vocabulary(rounds: Sequence[Round], cells: int, things: Iterable[Thing] = ()) -> ClosedVocabulary:
+def vocabulary(
+    rounds: Sequence[Round], cells: int, things: Iterable[Thing] = ()
+) -> ClosedVocabulary:
     """Build the vocabulary of these rounds and objects, with counts from 0 to `cells`."""
     phrases: dict[str, dict[str, str]] = defaultdict(dict)
     for program in dict.fromkeys(r.program for r in rounds if r.program is not None):
@@ -33,7 +35,7 @@ def vocabulary(rounds: Sequence[Round], cells: int, things: Iterable[Thing] = ()
     said = {round_.answer for round_ in rounds if round_.answer}
     for thing in things:
         said.update(thing.attributes.values())
-        for module, text in _texts_of(thing):
+        for module, text in texts_of(thing):
             phrases[module][text] = text
     counts = count_words(cells)
     answers = tuple(dict.fromkeys(["yes", "no", *counts, *sorted(said)]))
@@ -68,7 +70,8 @@ def _text(module: str, argument: str) -> Text:
     return text_module(module), " ".join(plain_words(argument))
 
 
-def _texts_of(thing: Thing) -> Iterator[Text]:
+def texts_of(thing: Thing) -> Iterator[Text]:
+    """The texts that an object teaches."""
     yield from (("Find", label) for label in thing.labels)
     yield from (("Describe", name) for name in thing.attributes)
     yield from (("Relocate", name) for name in thing.relations)
@@ -159,7 +162,9 @@ def _stand_ins(
     for (question, program), count in asked.items() if missed else ():
         words = list(dict.fromkeys(candidates(question, program, lexicon)))
         rounds.update(dict.fromkeys(words, count))
-        for module, text in (wanted for wanted in dict.fromkeys(texts(program)) if wanted in missed):
+        for module, text in (
+            wanted for wanted in dict.fromkeys(texts(program)) if wanted in missed
+        ):
             together.update({(word, (module, text)): count for word in words})
             if text not in map(lexicon.senses_for(module).get, lexicon.spelled(question)):
                 lacking[module, text].append((words, count))

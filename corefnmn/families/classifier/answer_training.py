@@ -64,7 +64,7 @@ def require_generator(
         return
     has_examples = recipe.labelled_images != 0
     if isinstance(train, JsonLines):
-        has_examples = bool(words.questions(train.rounds()))
+        has_examples = bool(words.questions(train.all_rounds()))
     is_trained = initial is not None and initial.config.generator and not recipe.new_generator
     if not (has_examples or (is_trained and network.generator is not None)):
         raise NmnError(
@@ -95,6 +95,7 @@ class AnswerObjective(Objective):
         super().__init__()
         self.network, self.metric_names = objective.network, objective.metric_names
         self._objective, self._batches, self._recipe, self._seed = objective, batches, recipe, seed
+        self.is_random = objective.is_random
         self._search = ProgramSearch(objective.network, recipe.candidates)
 
     def batches(self, step: int, padding: Padding) -> Unsearched:

@@ -17,10 +17,13 @@ from corefnmn.core.config import ModelConfig, TrainingConfig
 from corefnmn.core.sketch import Sketch, in_plain_modules
 from corefnmn.datasets import augment
 from corefnmn.datasets.dialogs import Dialogs, Wording, without_refer
+from corefnmn.datasets.jsonl.split import JsonLines
 from corefnmn.datasets.split import Split
 from corefnmn.families.classifier.baselines import BaselineBatch, baseline_batch
 from corefnmn.families.classifier.compiled_batch import CompiledBatch, compile_batch
+from corefnmn.families.classifier.map_targets import MapCollator, MapTargets
 from corefnmn.families.classifier.network import ClassifierNetwork
+from corefnmn.io.features.batch import FrozenFeatures
 from corefnmn.parsing.program_targets import ProgramCollator, ProgramTarget, ProgramTargets
 from corefnmn.parsing.prompts import Prompt, Start
 from corefnmn.text.lexicon import UNKNOWN
@@ -41,6 +44,8 @@ class Batch(NamedTuple):
     weight: Tensor  # [rounds] in the answers' loss, which sums to 1 over all processes
     targets: tuple[ProgramTargets, ...]  # the open texts of `compiled` come from the first
     questions: Tensor  # [] how many rounds are the data set's, and not for practice
+    frozen: FrozenFeatures | None  # the images' features, if the encoder is pretrained
+    maps: MapTargets | None  # if the data's maps and objects are targets
 
 
 class Batches:
@@ -58,6 +63,9 @@ class Batches:
         self._seed, self._world = seed, world
         generator = network.generator
         self._collator = ProgramCollator(generator, network.vocabulary) if generator else None
+        self._map_collator = None
+        if recipe.map_supervision and isinstance(examples, JsonLines):
+            self._map_collator = MapCollator(network, examples)
 
     def __call__(
         self,
@@ -98,14 +106,20 @@ class Batches:
             )
         assert compiled.answers is not None
         weight = dialogs.columns.scored[dialogs.rounds] / whole.columns.scored.sum()
+        frozen, maps = self._examples.features(indices[shard]), None
+        if self._map_collator is not None:
+            maps = self._map_collator(indices[shard], frozen, [self._seed, 5, step], len(indices))
+        needs_pixels = frozen is None or config.modules  # a plug-in may read them
         return Batch(
             indices=torch.tensor(indices[shard]),
-            fetched=self._examples.fetch(indices[shard]),
+            fetched=self._examples.fetch(indices[shard]) if needs_pixels else torch.empty(0),
             noise=noise,
             compiled=compiled,
             weight=lengthened(weight.astype(np.float32), len(compiled.answers)),
             targets=targets,
             questions=torch.tensor(float((dialogs.columns.type >= 0).sum())),
+            frozen=frozen,
+            maps=maps,
         )
 
     def _targets(

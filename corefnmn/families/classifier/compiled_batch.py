@@ -8,6 +8,7 @@ from torch import Tensor
 
 from corefnmn.datasets.dialogs import Dialogs
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
+from corefnmn.text.phrase_vocabulary import PhraseVocabulary
 from corefnmn.text.vocabulary import is_most
 from nmn_lang.backend.arrays import Index, numbered
 from nmn_lang.backend.join import link
@@ -18,6 +19,8 @@ from nmn_lang.backend.schedule import schedule
 from nmn_lang.backend.table import Argument
 from nmn_lang.syntax.program import Program
 from nmn_lang.syntax.tree import Statement
+
+NewTexts = tuple[tuple[int, str, str], ...]  # each as its argument's row, its module and itself
 
 
 class CompiledBatch(NamedTuple):
@@ -33,6 +36,7 @@ class CompiledBatch(NamedTuple):
     sources: Tensor  # [arguments, 2] an open argument's target and token, or -1 twice
     target: Tensor  # [rounds] each one's target, or -1
     strings: tuple[str | None, ...]  # [arguments] as written, or empty
+    new_texts: NewTexts  # those that the embedding has no word for
 
 
 def compile_batch(
@@ -71,6 +75,7 @@ def compile_batch(
         sources=padding.rows("arguments", sources, -1),
         target=lengthened(target[dialogs.rounds], plan.rounds, -1),
         strings=tuple(next(gold) if a.is_open else a.text for a in arguments),
+        new_texts=new_texts(joined.arguments, vocabulary),
     )
 
 
@@ -84,3 +89,11 @@ def word_ids(arguments: Sequence[Argument], vocabulary: ClosedVocabulary) -> Ind
     """Each argument's row of the embedding. One without a word gets the row after the last."""
     words = (text and vocabulary.read(signature.name, text) for signature, text in arguments)
     return np.array([vocabulary.word_ids.get(w or "", len(vocabulary.words)) for w in words])
+
+
+def new_texts(arguments: Sequence[Argument], vocabulary: ClosedVocabulary) -> NewTexts:
+    """The arguments that are to be read by their phrase vectors."""
+    if not isinstance(vocabulary, PhraseVocabulary):
+        return ()
+    phrases = (vocabulary.new_phrase(signature.name, text) for signature, text in arguments)
+    return tuple((row, arguments[row].signature.name, p) for row, p in enumerate(phrases) if p)

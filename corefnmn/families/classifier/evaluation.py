@@ -1,6 +1,7 @@
 """The loop over a split, for `nmn eval` and for validation."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TextIO
 
 import torch
@@ -13,6 +14,7 @@ from corefnmn.families.classifier.prediction import Predictor
 from corefnmn.io.progress import Advance
 from corefnmn.nn.modes import evaluating
 from nmn_lang.backend import Images
+from nmn_lang.backend.packing import moved
 
 # Images in a batch, and in one pass of the CNN, which on a CPU should stay within its cache.
 _SIZES = {"cpu": (512, 16), "cuda": (2048, 1024)}
@@ -39,10 +41,7 @@ def tally(
         dialogs = examples.dialogs(some)
         dialogs = dialogs if network.config.refer else dialogs.without_refer()
         with evaluating(network):
-            parts = torch.split(examples.fetch(some).to(network.device), at_once)
-            pixels = [examples.render(part) for part in parts]
-            features = torch.cat([network.encode_pixels(part).features for part in pixels])
-        images = Images(features, network.encoder.boxes, pixels=torch.cat(pixels))
+            images = _encoded(network, examples, some, at_once)
         for total, own_history in zip(tallies, own_histories, strict=True):
             predicted = predictor(images, dialogs, own_history)
             accuracy.score(total, dialogs, predicted, network.vocabulary)
@@ -53,3 +52,12 @@ def tally(
         if advance:
             advance(len(some))
     return tallies
+
+
+def _encoded(network: ClassifierNetwork, examples: Split, indices: range, at_once: int) -> Images:
+    fetched = examples.fetch(indices).to(network.device)
+    if (frozen := examples.features(indices)) is not None:
+        return replace(network.encode_features(moved(frozen, network.device)), pixels=fetched)
+    pixels = [examples.render(part) for part in torch.split(fetched, at_once)]
+    features = torch.cat([network.encode_pixels(part).features for part in pixels])
+    return Images(features, network.encoder.boxes, pixels=torch.cat(pixels))

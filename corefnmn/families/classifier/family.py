@@ -7,6 +7,7 @@ from corefnmn.core.config import ModelConfig
 from corefnmn.core.model_folder import ModelFolder
 from corefnmn.families.interface import Family, Tasks
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
+from corefnmn.text.phrase_vocabulary import as_read_by
 
 if TYPE_CHECKING:
     from corefnmn.inference.network import Network
@@ -23,7 +24,8 @@ class ClassifierFamily(Family):
         return True
 
     def read_folder(self, folder: ModelFolder) -> tuple[ModelConfig, ClosedVocabulary]:
-        return folder.read(ClosedVocabulary)
+        config, vocabulary = folder.read(ClosedVocabulary)
+        return config, as_read_by(config.text_encoder, vocabulary)
 
     def load_network(self, folder: ModelFolder) -> "Network":
         from corefnmn.families.classifier.network import ClassifierNetwork

@@ -12,22 +12,28 @@ from corefnmn.core.config import ModelConfig
 from corefnmn.core.results import Round
 from corefnmn.families.classifier import answer_warnings
 from corefnmn.families.classifier.baselines import BASELINES, BaselineBatch
-from corefnmn.families.classifier.compiled_batch import CompiledBatch, word_ids
+from corefnmn.families.classifier.compiled_batch import CompiledBatch, NewTexts, new_texts, word_ids
+from corefnmn.families.classifier.pretrained.encoder import PretrainedEncoder
+from corefnmn.families.classifier.pretrained.phrases import PhraseParser, PhraseReader
 from corefnmn.inference.encoded_images import split_images
 from corefnmn.inference.network import ImageEncoding, Network, ProgramBatch, Subject
+from corefnmn.io.features.batch import FrozenFeatures
 from corefnmn.io.images import Picture
 from corefnmn.nn.encoders import ENCODERS, Encoder
 from corefnmn.nn.library import ModuleLibrary
 from corefnmn.nn.paper import PaperLibrary
+from corefnmn.nn.proposals import Regions
 from corefnmn.nn.sets import SetsLibrary
 from corefnmn.parsing.generator import ProgramGenerator
 from corefnmn.parsing.program_loss import TeacherForced
 from corefnmn.parsing.word_parser import WordParser
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
+from corefnmn.text.phrase_vocabulary import PhraseVocabulary, as_read_by
 from nmn_lang.backend.calls import Images, Trace
 from nmn_lang.backend.execute import AnswerHistory
 from nmn_lang.errors import NmnError
 
+_ENCODERS = {**ENCODERS, "pretrained": PretrainedEncoder}
 _LIBRARIES = {"sets": SetsLibrary, "paper": PaperLibrary}
 _DIGIT_HINTS = {
     "abilities": "this model counts, finds and describes the digits of a grid",
@@ -44,8 +50,12 @@ class ClassifierNetwork(Network):
     answer_words: Tensor  # [A] each answer's row of the embedding
 
     def __init__(self, config: ModelConfig, vocabulary: ClosedVocabulary) -> None:
+        vocabulary = as_read_by(config.text_encoder, vocabulary)
         super().__init__(config, vocabulary)
-        self.encoder = ENCODERS[config.encoder](config)
+        self.encoder = _ENCODERS[config.encoder](config)
+        self.phrases: PhraseReader | None = None
+        if config.text_encoder and isinstance(vocabulary, PhraseVocabulary):
+            self.phrases = PhraseReader(config.text_encoder, vocabulary)
         no_word = len(vocabulary.words)  # for modules that ignore text; its vector is 0
         self.embedding = nn.Embedding(no_word + 1, config.text_size, padding_idx=no_word)
         self.baseline: nn.Module | None = None
@@ -76,7 +86,7 @@ class ClassifierNetwork(Network):
             return scores
         questions = None
         if generated is None:
-            texts = self.embedding(batch.words)
+            texts = self._texts(batch.words, batch.new_texts)
         else:
             attended, questions = self._attended_texts(generated, batch)
             texts = attended.where(batch.sources[:, :1] >= 0, self.embedding(batch.words))
@@ -95,7 +105,14 @@ class ClassifierNetwork(Network):
         images: Images = self.encoder(pixels)
         return replace(images, pixels=pixels)
 
+    def encode_features(self, frozen: FrozenFeatures, things: Regions | None = None) -> Images:
+        """As `encode_pixels`, from the backbone's output. `things` are for training a detector."""
+        assert isinstance(self.encoder, PretrainedEncoder)
+        return self.encoder.from_features(frozen, things)
+
     def encode_images(self, pictures: Sequence[Picture]) -> list[ImageEncoding]:
+        if isinstance(self.encoder, PretrainedEncoder):
+            return self.encoder.encode_pictures(pictures)
         images = self.encode_pixels(torch.from_numpy(np.stack([p.pixels for p in pictures])))
         check = answer_warnings.about_image if self.config.digit_grids else lambda _: ()
         return [
@@ -105,11 +122,14 @@ class ClassifierNetwork(Network):
 
     def run(self, batch: ProgramBatch) -> Trace:
         words = torch.from_numpy(word_ids(batch.arguments, self.vocabulary)).to(self.device)
-        return batch.execute(self.embedding(words), self._history(batch.true_answers))
+        texts = self._texts(words, new_texts(batch.arguments, self.vocabulary))
+        return batch.execute(texts, self._history(batch.true_answers))
 
     def warnings(
         self, rounds: Sequence[Round], subjects: Sequence[Subject], images: Images
     ) -> Iterable[str]:
+        if self.phrases is not None:
+            return self.phrases.warnings(rounds)
         if not self.config.digit_grids:  # the rules are those of digit grids
             return ()
         return answer_warnings.about_rounds(rounds, subjects, self.vocabulary)
@@ -130,8 +150,18 @@ class ClassifierNetwork(Network):
                 hint="write programs for nmn run, or give it one: "
                 "nmn train --init MODEL --train-only generator",
             )
+        if self.phrases is not None:
+            return PhraseParser(self.generator, self.phrases, soft=soft, masked=masked)
         hints = _DIGIT_HINTS if self.config.digit_grids else {}
         return WordParser(self.generator, self.vocabulary, soft=soft, masked=masked, **hints)
+
+    def _texts(self, words: Tensor, new: NewTexts) -> Tensor:
+        """x_txt [arguments, T]: rows of the embedding, and mixes of them for the `new` texts."""
+        texts: Tensor = self.embedding(words)
+        for row, module, phrase in new:
+            assert self.phrases is not None
+            texts[row] = self.phrases.text_vector(module, phrase, self.embedding.weight)
+        return texts
 
     def _attended_texts(
         self, generated: TeacherForced, batch: CompiledBatch

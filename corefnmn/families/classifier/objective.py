@@ -1,16 +1,19 @@
-"""What one training step minimises: the sum of the answer's loss and the generator's."""
+"""What one training step minimises: the sum of the answer's loss, the generator's and the maps'."""
 
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
+from corefnmn.backbones.precision import gains_by_bf16
 from corefnmn.core.config import TrainingConfig
 from corefnmn.core.devices import has_bf16
 from corefnmn.datasets import augment
 from corefnmn.datasets.split import Split
+from corefnmn.families.classifier import map_loss
 from corefnmn.families.classifier.batches import Batch
 from corefnmn.families.classifier.network import ClassifierNetwork
+from corefnmn.io.features.batch import FrozenFeatures
 from corefnmn.parsing.program_loss import ProgramLoss, TeacherForced
 from corefnmn.training.task import Objective
 from nmn_lang.backend import Images
@@ -26,8 +29,11 @@ class ClassifierObjective(Objective):
         self.network, self._examples = network, examples
         supervised = [n for n in ProgramLoss.NAMES if n != "words" or recipe.word_supervision]
         self._losses = [*(supervised if network.generator else ()), "answer"]
+        self._losses += map_loss.NAMES if recipe.map_supervision else ()
+        self.is_random = network.config.encoder == "pretrained"
         self.metric_names = ["loss", "accuracy", *(f"{n}_loss" for n in self._losses), "questions"]
         self._bf16 = recipe.bf16 and has_bf16(network.device)
+        self._narrows_head = recipe.bf16 and gains_by_bf16(network.device)
         # A frozen encoder gives an unchanged image the same features every time.
         is_constant = not (network.encoder.training or recipe.warp or recipe.degrade)
         caches = is_constant and network.device.type == "cpu"
@@ -46,11 +52,15 @@ class ClassifierObjective(Objective):
             losses, generated = dict(zip(ProgramLoss.NAMES, sums, strict=True)), groups[0]
         scores = self.network(images, batch.compiled, generated)  # [rounds, A]
         losses["answer"] = -(scores.gather(1, answers[:, None])[:, 0] * batch.weight).sum()
+        if batch.maps is not None:
+            losses |= map_loss.map_losses(self.network, images, batch.maps)
         accuracy = ((scores.argmax(1) == answers) * batch.weight).sum()
         counted = [losses[name] for name in self._losses]
         return torch.stack([torch.stack(counted).sum(), accuracy, *counted, batch.questions])
 
     def images(self, batch: Batch) -> Images:
+        if batch.frozen is not None:
+            return self._from_features(batch.frozen, batch)
         cached = self._features
         if cached is None:
             return self._encode(batch.fetched, batch.noise)
@@ -61,6 +71,12 @@ class ClassifierObjective(Objective):
         pixels = self._examples.render(batch.fetched) if self.network.config.modules else None
         features = torch.stack([cached[index] for index in indices])
         return Images(features, self.network.encoder.boxes, pixels=pixels)
+
+    def _from_features(self, frozen: FrozenFeatures, batch: Batch) -> Images:
+        network = self.network
+        with torch.autocast(network.device.type, torch.bfloat16, self._narrows_head, False):
+            images = network.encode_features(frozen, batch.maps.things if batch.maps else None)
+        return replace(images, pixels=batch.fetched if network.config.modules else None)
 
     def _encode(self, fetched: Tensor, noise: augment.Noise) -> Images:
         pixels = self._examples.render(fetched, noise.warps)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
@@ -19,6 +19,7 @@ from corefnmn.datasets.jsonl.swaps import Swaps
 from corefnmn.families.classifier.answer_warnings import is_digit_grid
 from corefnmn.families.classifier.network import ClassifierNetwork
 from corefnmn.io.formats import errors_at
+from corefnmn.text.vocabulary import is_most
 from nmn_lang.compiler.checker import forms_used
 from nmn_lang.compiler.lowering import lower
 from nmn_lang.errors import NmnError, printable, shortened
@@ -34,7 +35,7 @@ _log = logging.getLogger(__name__)
 def fitted_config(train: JsonLines, config: ModelConfig) -> ModelConfig:
     """With the plug-ins' modules that the programs use, and whether the images are digit grids."""
     own = {}
-    for place, round_ in train.placed_rounds():
+    for place, round_ in train.placed_rounds(without_image=True):
         for name in _own_modules(round_.program) if round_.program is not None else ():
             if name not in config.modules and name not in plugins.additions():
                 hint = "give it one with corefnmn.register"
@@ -45,19 +46,25 @@ def fitted_config(train: JsonLines, config: ModelConfig) -> ModelConfig:
     return replace(config, modules=own | config.modules, digit_grids=bool(are_grids))
 
 
-def for_training(examples: JsonLines, network: ClassifierNetwork) -> tuple[JsonLines, JsonLines]:
-    """The splits to learn from and to validate on. Questions are kept only if they teach."""
+def for_training(
+    examples: JsonLines, network: ClassifierNetwork, *, supervised: bool = False
+) -> tuple[JsonLines, JsonLines]:
+    """The splits to learn from and to validate on. Questions are kept only if they teach.
+
+    `supervised` says that the maps and objects are targets.
+    """
     generator = network.generator
     learns = generator is not None and generator.training
-    asked = bool(network.baseline) or (learns and bool(words.questions(examples.rounds())))
+    asked = bool(network.baseline) or (learns and bool(words.questions(examples.all_rounds())))
     asked = asked or not examples.has_programs
     train = _in_its_words(examples, network, keep_questions=asked)
-    _check_usage(network, list(train.placed_rounds()))
+    _check_usage(network, train)
+    _report_unseen(train, supervised)
     if network.config.baseline == "question":
         _require(train, "question", "the question baseline reads nothing else")
     if asked and generator is not None:
         _refuse_longer(train, generator.limit)
-        questions = words.questions(train.rounds())
+        questions = words.questions(train.all_rounds())
         swaps = Swaps(questions, generator.lexicon) if questions else None
         train = train.with_records(train.records, swaps)
         _report_texts(*words.found(questions, generator.lexicon))
@@ -109,7 +116,7 @@ def _require(examples: JsonLines, key: str, reason: str) -> None:
 
 
 def _refuse_longer(examples: JsonLines, limit: int) -> None:
-    for place, round_ in examples.placed_rounds():
+    for place, round_ in examples.placed_rounds(without_image=True):
         if round_.question and round_.program is not None and round_.program.size > limit:
             message = f"{place}: the generator cannot write {round_.program.size} modules"
             raise NmnError(message, hint=f"model.max_modules is {limit}; raise it in --config")
@@ -137,7 +144,9 @@ def _in_its_words(
         rounds = (read_round(r, record.place(n)) for n, r in enumerate(record.rounds, 1))
         return replace(record, rounds=tuple(rounds))
 
-    return examples.with_records(list(map(read_record, examples.records)))
+    return examples.with_records(
+        list(map(read_record, [*examples.records, *examples.without_image]))
+    )
 
 
 def _runnable(valid: JsonLines, network: ClassifierNetwork) -> JsonLines:
@@ -185,8 +194,20 @@ def _own_modules(program: Node) -> list[str]:
     return [n.module for n in Program([program]).nodes() if not is_built_in(n.signature)]
 
 
-def _check_usage(network: ClassifierNetwork, rounds: Sequence[tuple[str, Round]]) -> None:
-    """Refuse to train a part that no round uses. `rounds` come with their places in the file."""
+def _report_unseen(train: JsonLines, supervised: bool) -> None:
+    """Warn of texts that only questions without an image have, since no module can learn them."""
+    rounds = (round_ for record in train.without_image for round_ in record.rounds)
+    unseen = {text for r in rounds if r.program is not None for text in words.texts(r.program)}
+    unseen -= {t for r in train.rounds() if r.program is not None for t in words.texts(r.program)}
+    unseen -= {t for thing in train.things() if supervised for t in words.texts_of(thing)}
+    if named := sorted(spelled(module, text) for module, text in unseen if not is_most(module)):
+        listed = printable(shortened(", ".join(named), 200))
+        _log.warning("texts that no image shows, so that their answers mean nothing: %s", listed)
+
+
+def _check_usage(network: ClassifierNetwork, train: JsonLines) -> None:
+    """Refuse to train a part that no round uses."""
+    rounds = list(train.placed_rounds())
     library, own = network.library, plugins.chosen(network.config.modules)
     programs = {round_.program for _, round_ in rounds if round_.program is not None}
     used = {step.module for program in programs for step in lower(Program([program])).steps}
@@ -201,7 +222,7 @@ def _check_usage(network: ClassifierNetwork, rounds: Sequence[tuple[str, Round]]
             _log.warning("no training program uses %s, so %s learns nothing", name, own[name].name)
     generator = network.generator
     is_named = generator is not None and generator.training and not network.training
-    if is_named and not any(round_.question for _, round_ in rounds):
+    if is_named and not any(round_.question for round_ in train.all_rounds()):
         raise NmnError("no training round has a question, so the generator cannot be trained")
     for place, round_ in rounds:
         last = None if round_.program is None else own.get(round_.program.signature.network)

@@ -1,7 +1,5 @@
 """Training, evaluating and probing on data whose answers are classes: MNIST Dialog, JSON Lines."""
 
-import hashlib
-import logging
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,8 +8,6 @@ from pathlib import Path
 from corefnmn.core.config import Config, ModelConfig
 from corefnmn.core.sketch import PAPER_MODULES
 from corefnmn.datasets.jsonl.split import JsonLines, is_json_lines
-from corefnmn.datasets.mnist_dialog import original
-from corefnmn.datasets.mnist_dialog.split import MnistDialog
 from corefnmn.datasets.split import Split
 from corefnmn.evaluation.request import EvaluationRequest, Programs
 from corefnmn.evaluation.scores import Evaluation
@@ -22,6 +18,9 @@ from corefnmn.families.classifier.network import ClassifierNetwork
 from corefnmn.families.classifier.objective import ClassifierObjective
 from corefnmn.families.classifier.prediction import Predictor
 from corefnmn.families.classifier.presets import PRESETS
+from corefnmn.families.classifier.pretrained import settings as pretrained_settings
+from corefnmn.families.classifier.pretrained.sources import source_for
+from corefnmn.families.classifier.splits import checked_digest, open_split
 from corefnmn.families.classifier.text_training import TextBatches, TextObjective
 from corefnmn.families.classifier.unexplained_words import with_unexplained_words
 from corefnmn.families.classifier.vocabulary_growth import grown
@@ -29,35 +28,26 @@ from corefnmn.inference.network import Network
 from corefnmn.io import files
 from corefnmn.io.progress import progress
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
-from corefnmn.text.digits import CELL_PIXELS, SIDE
+from corefnmn.text.phrase_vocabulary import as_read_by, with_names_alike
 from corefnmn.training import initialization
 from corefnmn.training.loader import MakeBatch
 from corefnmn.training.task import Objective, TrainingRequest, TrainingTask
 from nmn_lang.errors import NmnError
-
-_MANY = 2_000  # images, which take seconds to read
-_log = logging.getLogger(__name__)
 
 
 def build_task(request: TrainingRequest) -> TrainingTask:
     initial, world = request.initial, request.world
     if not isinstance(initial, ClassifierNetwork | None):
         raise NmnError(f"{initial.name} is a {initial.title} model, so it cannot start this")
-    default = "own" if is_json_lines(request.data) else "digits"
-    if initial is not None and initial.config.library == "paper":
-        default = "paper"
-    settings = request.settings(PRESETS, default)
-    if settings.model.decoder != "classes":
-        raise NmnError(f"this model is for VisDial, and {request.data} is not a folder of that")
-    recipe, train = settings.training, open_split(request.data, "train", settings.model)
-    train, recipe = answer_training.prepared(train, recipe, request.seed)
+    settings, train = _settings_and_data(request)
+    train, recipe = answer_training.prepared(train, settings.training, request.seed)
     if isinstance(train, JsonLines):
         settings = replace(settings, model=own_data.fitted_config(train, settings.model))
     network = _build_network(request, settings, initial, train).to(request.device)
     answer_training.require_generator(train, network, recipe, initial)
     valid: Split
     if isinstance(train, JsonLines):
-        train, valid = own_data.for_training(train, network)
+        train, valid = own_data.for_training(train, network, supervised=recipe.map_supervision)
     else:
         valid = train.valid_split()
     if network.generator is not None and not network.generator.training:
@@ -86,7 +76,9 @@ def build_task(request: TrainingRequest) -> TrainingTask:
     return TrainingTask(
         network=network,
         recipe=recipe,
-        digest=_digest(train, valid),
+        digest=checked_digest(
+            train, valid, recipe.validation_images, show_progress=request.show_progress
+        ),
         objective=objective,
         batches=batches,
         validate=validate,
@@ -94,15 +86,54 @@ def build_task(request: TrainingRequest) -> TrainingTask:
     )
 
 
+def _settings_and_data(request: TrainingRequest) -> tuple[Config, Split]:
+    """The run's settings and its training split, each fitted to the other."""
+    lines = None
+    if is_json_lines(request.data):
+        has_files = request.features or (request.initial and request.initial.config.feature_files)
+        lines = JsonLines(Path(request.data), "train", needs_images=not has_files)
+    settings = request.settings(PRESETS, _default_preset(request, lines))
+    config, recipe = settings.model, settings.training
+    if config.decoder != "classes":
+        raise NmnError(f"this model is for VisDial, and {request.data} is not a folder of that")
+    if recipe.map_supervision and config.library != "sets":
+        raise NmnError("training.map_supervision needs the library sets, whose maps are sets")
+    if recipe.map_supervision:
+        has_maps = lines is not None and any(map(lines.has_marks, range(len(lines))))
+        recipe = replace(recipe, map_supervision=has_maps and not config.baseline, cuda_graph=False)
+    if lines is None:
+        return Config(config, recipe), open_split(request.data, "train", config)
+    settings = pretrained_settings.fitted(Config(config, recipe), lines, request)
+    config = settings.model
+    train = lines.for_model(config, source_for(config, request.features, request.device))
+    return settings, train
+
+
+def _default_preset(request: TrainingRequest, lines: JsonLines | None) -> str:
+    initial = request.initial.config if request.initial else None
+    encoder = request.options["encoder"] or (initial and initial.encoder)
+    if initial and initial.library == "paper":
+        return "paper"
+    if encoder == "pretrained" or (encoder is None and lines is not None and lines.has_boxes):
+        return "pretrained"
+    return "digits" if lines is None else "own"
+
+
 def _build_network(
     request: TrainingRequest, settings: Config, initial: ClassifierNetwork | None, train: Split
 ) -> ClassifierNetwork:
-    config, recipe, vocabulary = settings.model, settings.training, train.vocabulary
+    config, recipe = settings.model, settings.training
+    if isinstance(train, JsonLines) and recipe.map_supervision:
+        vocabulary = train.vocabulary_with(train.things())
+    else:
+        vocabulary = train.vocabulary
+    if config.encoder == "pretrained":
+        vocabulary = with_names_alike(vocabulary)
     # Only the wordings teach the rest of the language, and only `sets` with a Refer runs it all.
     learns_all = recipe.wordings > 0 and config.library == "sets" and config.refer
     if not (learns_all or isinstance(train, JsonLines) or vocabulary.lexicon is None):
         vocabulary = replace(vocabulary, lexicon=vocabulary.lexicon.with_only(PAPER_MODULES))
-    known = initial.vocabulary if initial else None
+    known = as_read_by(None, initial.vocabulary) if initial else None
     if known is not None and recipe.new_generator:
         known = replace(known, lexicon=None)
     extend = None
@@ -110,7 +141,7 @@ def _build_network(
         lexicon = known.lexicon if known else None
         extend = partial(with_unexplained_words, rounds=train.rounds(), initial=lexicon)
     return initialization.build(
-        ClassifierNetwork,
+        _new_network,
         settings,
         vocabulary,
         initial=initial,
@@ -119,6 +150,14 @@ def _build_network(
         extend=extend,
         resumed=_saved_so_far(request),
     )
+
+
+def _new_network(config: ModelConfig, vocabulary: ClosedVocabulary) -> ClassifierNetwork:
+    """With random weights, but for the words' vectors if it has a text encoder."""
+    network = ClassifierNetwork(config, vocabulary)
+    if network.phrases is not None:
+        network.embedding.weight.data[:-1] = network.phrases.first_embedding(config.text_size)
+    return network
 
 
 def _saved_so_far(request: TrainingRequest) -> tuple[ModelConfig, ClosedVocabulary] | None:
@@ -133,7 +172,13 @@ def evaluate(network: Network, request: EvaluationRequest) -> Evaluation:
         message = f"only VisDial has ranks to write, and {request.data} is not a folder of that"
         raise NmnError(message)
     network = _require_classifier(network, request.data)
-    examples = open_split(request.data, request.split, network.config)
+    examples = open_split(
+        request.data,
+        request.split,
+        network.config,
+        features=request.features,
+        device=network.device,
+    )
     can_predict = network.generator is not None and examples.has_questions
     programs: Programs = request.programs or ("predicted" if can_predict else "gold")
     if programs == "gold" and not request.mask:
@@ -142,6 +187,8 @@ def evaluate(network: Network, request: EvaluationRequest) -> Evaluation:
     if isinstance(examples, JsonLines):
         examples = own_data.for_scoring(examples, network, gold=programs == "gold")
     count = min(len(examples), request.max_images or len(examples))
+    if isinstance(examples, JsonLines) and examples.source is not None:
+        examples.source.prepare(examples, count, request.show_progress)
     own_histories = request.own_history, not request.own_history
     with (
         progress("evaluating", count, shown=request.show_progress) as advance,
@@ -171,35 +218,7 @@ def open_for_probe(network: Network, data: str | Path, split: str) -> Split:
     return examples
 
 
-def open_split(data: str | Path, split: str, config: ModelConfig) -> Split:
-    """A split of whichever data set the path holds, with images of the size that `config` takes."""
-    if is_json_lines(data):
-        return JsonLines(Path(data), split, grid=config.grid, image_size=config.image_size)
-    kind = original.OriginalMnistDialog if original.is_at(Path(data)) else MnistDialog
-    examples = kind(data, split)
-    if (config.grid, config.cell_pixels) != ((SIDE, SIDE), CELL_PIXELS):
-        raise NmnError(
-            f"{data} has {SIDE}x{SIDE} cells of {CELL_PIXELS} pixels, and the model takes "
-            f"{config.grid[0]}x{config.grid[1]} of {config.cell_pixels}"
-        )
-    return examples
-
-
 def _require_classifier(network: Network, data: str | Path) -> ClassifierNetwork:
     if not isinstance(network, ClassifierNetwork):
         raise NmnError(f"this model is for {network.title}, and {data} is not a folder of that")
     return network
-
-
-def _digest(train: Split, valid: Split) -> str:
-    """Image files count too. Each is decoded, so that a broken one is refused before training."""
-    if not train.image_files():
-        return train.digest
-    digest = hashlib.sha256(train.digest.encode())
-    for split in dict.fromkeys([train, valid]):
-        if len(paths := split.image_files()) > _MANY:
-            _log.info("checking %s images", f"{len(paths):,}")
-        for index, path in enumerate(paths):
-            split.fetch([index])
-            digest.update(Path(path).read_bytes())
-    return digest.hexdigest()

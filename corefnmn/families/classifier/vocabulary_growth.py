@@ -83,7 +83,7 @@ def _merged(old: Lexicon, new: Lexicon) -> Lexicon:
     for module, given in new.senses.items():
         senses.setdefault(module, {}).update({w: given[w] for w in given if w in other})
     # A word that the old generator has learned keeps the row that it was learned in.
-    alike = {word: row for word, row in new.alike.items() if word not in old.word_ids}
+    alike = {w: old.alike.get(row, row) for w, row in new.alike.items() if w not in old.word_ids}
     alike |= {word: row for word, row in old.alike.items() if word not in other}
     words = _union(old.words, (word for word in new.words if word not in spellings))
     return Lexicon(

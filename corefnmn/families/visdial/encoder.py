@@ -1,12 +1,10 @@
 """x_vis, from a backbone's features: read from a file in training, computed for a new photo."""
 
-from functools import lru_cache
-
 import torch
 from torch import Tensor
 from torch.nn.functional import layer_norm
 
-from corefnmn.backbones.backbone import Backbone
+from corefnmn.backbones.backbone import backbone_of
 from corefnmn.core.config import ModelConfig
 from corefnmn.nn.encoders import Encoder
 from nmn_lang.backend.calls import Images
@@ -15,7 +13,6 @@ from nmn_lang.errors import NmnError
 BOX = 4  # features that say where a position is
 _BOX_GAIN = 8.0  # they are few, among hundreds
 _PHOTOS_AT_ONCE = 8
-_backbone = lru_cache(maxsize=1)(Backbone)  # no part of the model: it is neither saved nor trained
 
 
 class FeatureEncoder(Encoder):
@@ -27,17 +24,9 @@ class FeatureEncoder(Encoder):
 
     def forward(self, pixels: Tensor) -> Images:  # [B, S, S, 3] uint8
         config = self._config
-        if config.backbone is None:
-            raise NmnError(
-                "this model cannot see a new image: its features came from no known backbone",
-                hint="train it on a file that nmn features made",
-            )
-        backbone = _backbone(config.backbone, config.image_size[0], device=self.boxes.device)
-        found = backbone.weights, backbone.grid, backbone.dim + BOX
-        if found != (config.backbone_weights, config.grid, config.feature_size):
-            raise NmnError(
-                f"{config.backbone} is no longer the backbone that this model learned on"
-            )
+        backbone = backbone_of(config, self.boxes.device)
+        if (backbone.grid, backbone.dim + BOX) != (config.grid, config.feature_size):
+            raise NmnError(f"{config.backbone} does not give features of this model's size")
         features = torch.cat([backbone(some) for some in torch.split(pixels, _PHOTOS_AT_ONCE)])
         return self.stored(features.flatten(1, 2).half())  # rounded as in the file
 

@@ -37,6 +37,9 @@ def build_task(request: TrainingRequest) -> TrainingTask:
     data, old, world = request.data, request.initial, request.world
     if not isinstance(old, VisDialNetwork | None):
         raise NmnError(f"{old.name} is not a VisDial model, so it cannot start this")
+    if request.backbone or request.features:
+        hint = "give its features to nmn data visdial --features; nmn features makes them"
+        raise NmnError("VisDial is trained with no --backbone or --features", hint=hint)
     if request.options["grid"] or request.options["encoder"]:
         raise NmnError("VisDial takes no --grid or --encoder: its feature files settle both")
     if request.preset == "dense" and old is None:

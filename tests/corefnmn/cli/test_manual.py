@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[3]
-PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *(ROOT / "examples" / f / "README.md" for f in ("", "clevr"))]
+PAGES += sorted(ROOT.glob("docs/*.md"))
 # These install, or are benchmarks with tests of their own. .ci/run covers make.
 OTHERS = ("make", "pip", ".venv/bin/pip", "python", "python3", "chromium", "cp")
 VISDIAL = "dialogs", "visdial_0.9_train", "visdial_0.9_val", "train_text", "val"
@@ -38,6 +39,19 @@ def write_stand_ins(grid1):
     for split in ("train", "val"):
         question = {"imageId": "1", "question": "Is there a man?", "answer": "no"}
         Path(f"{split}_balanced_questions.json").write_text(json.dumps({"7": question}))
+    steps = [("scene", [], []), ("filter_shape", [0], ["cube"]), ("query_color", [1], [])]
+    program = [dict(zip(("function", "inputs", "value_inputs"), s, strict=True)) for s in steps]
+    asked = {"question": "What color is the cube?", "program": program, "answer": "red"}
+    thing = dict.fromkeys(("color", "material", "shape", "size"), "red")
+    thing |= {"pixel_coords": [50, 50, 9], "3d_coords": [0, 0, 0.7]}
+    scene = {"objects": [thing], "relationships": {"left": [[]]}}
+    for name, record in [
+        ("train_questions", asked),
+        ("val_questions", asked),
+        ("train_scenes", scene),
+    ]:
+        listed = {name.partition("_")[2]: [record | {"image_filename": "1.png"}]}
+        Path(f"CLEVR_{name}.json").write_text(json.dumps(listed))
     Path("glove.6B.300d.txt").write_text("dog 1 2 3 4\nman 4 3 2 1\n")
     (shown,) = re.findall(r"(?s)```json\n(.*?)```", (ROOT / "docs" / "own-data.md").read_text())
     lines = (json.dumps(json.loads(shown) | {"split": split}) for split in ("train", "test"))
@@ -70,6 +84,10 @@ def test_a_pages_commands_succeed(page, request, nmn, grid1, vgg, tmp_path, monk
                 monkeypatch.setattr("uvicorn.Server.run", lambda *_: None)
             if "--model photo" in command:
                 arguments += ["--model", request.getfixturevalue("tiny_photo")]
+            if command.startswith("nmn train") and re.search("--backbone|clevr", command):
+                bert = request.getfixturevalue("tiny_photo") / "bert"
+                Path("small.json").write_text(json.dumps({"model": {"text_encoder": str(bert)}}))
+                arguments += ["--backbone", vgg, "--config", "small.json"]
             monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"Find[dog]\n")))
             ran = nmn(*arguments)
             assert (ran.status, "error" in ran.err) == (0, False), (line, ran.err)

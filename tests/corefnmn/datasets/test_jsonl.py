@@ -13,7 +13,7 @@ import corefnmn
 from corefnmn import NmnError
 from corefnmn.core.config import ModelConfig
 from corefnmn.families.classifier.own_data import for_training
-from corefnmn.families.classifier.tasks import open_split
+from corefnmn.families.classifier.splits import open_split
 from corefnmn.training.checkpoints import TrainingFolder
 
 
@@ -137,7 +137,7 @@ def test_bad_options(nmn, write_lines, tmp_path, data):
     own = "train", write_lines([round_()]), "--out", tmp_path / "run"
     assert nmn(*own, "--grid", "big").status == 2
     assert "at least two cells" in nmn(*own, "--grid", "1x1").err
-    assert "encoder: input should be 'cells' or 'whole'" in nmn(*own, "--encoder", "vit").err
+    assert "encoder: input should be 'cells', 'whole' or" in nmn(*own, "--encoder", "vit").err
     assert "has 4x4 cells" in nmn("train", data, "--out", tmp_path / "run", "--grid", "3").err
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 import corefnmn
 from corefnmn.core.config import ModelConfig
 from corefnmn.datasets.mnist_dialog.split import MnistDialog
-from corefnmn.families.classifier.tasks import open_split
+from corefnmn.families.classifier.splits import open_split
 from nmn_lang import NmnError, parse
 
 COUNT = 12

@@ -16,7 +16,7 @@ from corefnmn import NmnError
 from corefnmn.core.config import ModelConfig
 from corefnmn.datasets.photo_dialogs import PhotoDialogs, PhotoRound, visdial_dialogs
 from corefnmn.datasets.visdial.split import VisDial
-from corefnmn.families.classifier.tasks import open_split
+from corefnmn.families.classifier.splits import open_split
 
 STORED = Path(__file__).parents[2] / "stored" / "1"
 PHOTOS = {

@@ -9,7 +9,7 @@ import corefnmn
 import nmn_lang
 from corefnmn import NmnError
 from corefnmn.core.config import ModelConfig
-from corefnmn.families.classifier.tasks import open_split
+from corefnmn.families.classifier.splits import open_split
 from corefnmn.io import formats
 
 CLEAN = """# a dialog

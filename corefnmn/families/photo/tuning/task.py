@@ -104,6 +104,8 @@ def _settings(request: TrainingRequest, initial: PhotoNetwork) -> Config:
     """Of the model's settings, only its `modules` can change."""
     if request.world.size > 1:
         raise NmnError("a photo model is fine-tuned by one process", hint="leave out torchrun")
+    if request.backbone or request.features:
+        raise NmnError("a photo model has its own networks, and takes no --backbone or --features")
     settings = request.settings({"photo": Config(initial.config, RECIPE)}, "photo")
     given, first = asdict(settings.model), asdict(initial.config)
     changed = [key for key in given if given[key] != first[key]]

@@ -12,6 +12,7 @@ from PIL import Image
 
 import corefnmn
 from corefnmn import NmnError
+from corefnmn.core.config import ModelConfig
 from corefnmn.datasets.dialogs import Dialogs, Line
 from corefnmn.datasets.few_programs import with_few_programs
 from corefnmn.datasets.jsonl import words
@@ -174,7 +175,7 @@ def test_a_new_word_is_a_text_for_the_modules_of_the_word_that_it_replaces():
 
 def test_withheld_programs_leave_no_trace_in_the_vocabulary(stripes, tmp_path):
     data = write(tmp_path / "labelled.jsonl", stripes[1][:6])
-    whole = JsonLines(data, "train", grid=(1, 3), image_size=(8, 24))
+    whole = JsonLines(data, "train").for_model(ModelConfig(grid=(1, 3), cell_pixels=8))
     few = with_few_programs(whole, 1, 0, keep_others=True)
     assert [r.program is not None for r in few.rounds()].count(True) == 3 < len(few.rounds())
     assert len(few.vocabulary.takes("Find")) == 1 < len(whole.vocabulary.takes("Find"))

@@ -1,0 +1,232 @@
+"""Training on a frozen backbone's features, here a random network's, and on feature files."""
+
+import json
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageDraw
+from safetensors.torch import load_file
+
+import corefnmn
+from corefnmn import NmnError
+from corefnmn.backbones.backbone import Backbone
+from corefnmn.backbones.extract import extract
+from corefnmn.training.checkpoints import TrainingFolder
+
+pytestmark = pytest.mark.slow
+COLORS = ("red", "green", "blue")
+
+
+def squares(rng, path):
+    """Draws up to four squares, none near another, and returns their objects."""
+    image, objects = Image.new("RGB", (160, 120), "gray"), []
+    for place in sorted(rng.permutation(4)[: rng.integers(1, 5)].tolist()):
+        x, y = (np.array([place % 2 * 80, place // 2 * 60]) + rng.integers(5, 20, 2)).tolist()
+        color = COLORS[rng.integers(3)]
+        ImageDraw.Draw(image).rectangle([x, y, x + 40, y + 34], color)
+        objects.append({"box": [x, y, x + 40, y + 34], "attributes": {"color": color}})
+    image.save(path)
+    for thing in objects:
+        others = (i for i, other in enumerate(objects) if other["box"][0] > thing["box"][0] + 40)
+        thing["relations"] = {"right": list(others)}
+    return objects
+
+
+def counting(color, objects=()):
+    answer = sum(thing["attributes"]["color"] == color for thing in objects)
+    question = f"how many {color} squares are there?"
+    return {"question": question, "program": f"Count(Find[{color}])", "answer": answer}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, make_vgg):
+    """Has a backbone, and the same data with objects (boxes.jsonl) and without (plain.jsonl)."""
+    folder, rng = tmp_path_factory.mktemp("squares"), np.random.default_rng(0)
+    make_vgg(folder / "vgg")
+    (folder / "images").mkdir()
+    text = {"question": "is there a red square?", "program": "Exist(Find[red])"}
+    lines = [{"version": 3, "image": None, "split": "train", "rounds": [text]}]
+    for index in range(32):
+        objects = squares(rng, folder / "images" / f"{index}.png")
+        line = {"version": 3, "image": f"images/{index}.png", "objects": objects}
+        line["split"] = "train" if index < 24 else "valid"
+        lines.append(line | {"rounds": [counting(color, objects) for color in COLORS[:2]]})
+    for name, left_out in (("boxes", None), ("plain", "objects")):
+        kept = ({key: value for key, value in x.items() if key != left_out} for x in lines)
+        (folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, kept)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
+        yield folder
+
+
+def settings(steps=4, **model):
+    sizes = {"feature_size": 32, "text_size": 16, "hidden_size": 16, "generator_size": 16}
+    recipe = {"steps": steps, "batch_size": 4, "wordings": 8, "learning_rate": 0.01, "bf16": False}
+    return {
+        "model": sizes | {"image_pixels": 256, "max_modules": 4, "text_encoder": None} | model,
+        "training": recipe | {"validate_every": max(2, steps // 2)},
+    }
+
+
+@pytest.fixture(scope="module")
+def learned(folder):
+    config = settings(200, backbone=str(folder / "vgg"))
+    return corefnmn.train(folder / "boxes.jsonl", folder / "run", config=config, device="cpu")
+
+
+def test_boxes_teach_regions_modules_and_the_generator_together(learned, folder):
+    assert learned.network.config.regions == 16
+    assert corefnmn.evaluate(folder / "boxes.jsonl", learned, split="valid").accuracy >= 0.9
+    modules = corefnmn.probe(folder / "boxes.jsonl", learned).modules
+    assert min(modules[name].accuracy for name in ("Find", "Count")) >= 0.9
+
+
+def test_the_folder_answers_about_a_new_image(learned, folder, nmn, tmp_path):
+    image = Image.new("RGB", (320, 240), "gray")
+    for box, color in [([20, 20, 100, 88], "blue"), ([190, 140, 270, 208], "red")]:
+        ImageDraw.Draw(image).rectangle(box, color)
+    image.save(tmp_path / "new.png")
+    given = "--image", tmp_path / "new.png", "--model", folder / "run", "--json"
+    program = "Describe[color](Relocate[right](Find[blue])); Count(Scene)"
+    result = json.loads(nmn("run", "-e", program, *given, "--trace", tmp_path / "t.html").out)
+    assert [round_["answer"] for round_ in result["rounds"]] == ["red", "two"]
+    assert np.abs(min(result["regions"]) - np.array([20, 20, 100, 88])).max() < 20
+    # Only an image-less line asks "is there", and only the objects have "blue".
+    (asked,) = json.loads(nmn("ask", "is there a blue square?", *given).out)["rounds"]
+    assert (asked["program"], asked["answer"]) == ("Exist(Find[blue])", "yes")
+
+
+def test_an_image_with_nothing_in_it_gets_a_warning(learned):
+    result = learned.run("Count(Scene); Describe[color](Scene)", Image.new("RGB", (99, 99), "gray"))
+    assert (result.rounds[0].answer, len(result.regions)) == ("zero", 0)
+    assert "finds nothing" in result.warnings[0]
+
+
+@pytest.mark.pretrained
+def test_a_new_word_is_read_by_its_phrase_vector(learned, folder, tmp_path):
+    with pytest.raises(NmnError, match="does not know the word 'crimson'"):
+        learned.run("Find[crimson]", folder / "images" / "0.png")
+    copy = shutil.copytree(folder / "run", tmp_path / "open")
+    config = json.loads((copy / "config.json").read_text())
+    config["model"]["text_encoder"] = "sentence-transformers/all-MiniLM-L6-v2"
+    (copy / "config.json").write_text(json.dumps(config))
+    model, image = corefnmn.load(copy, "cpu"), folder / "images" / "0.png"
+    result = model.run("Find[red]; Find[dark red]; Find[blue]; Find[xylophone]", image)
+    red, dark_red, blue, _ = (peek.steps[0].attention > 0.5 for peek in result.rounds)
+    assert red.tolist() == dark_red.tolist() != blue.tolist()
+    assert "Find[dark red] is new to this model, and is read as red" in result.warnings[0]
+    assert "like nothing it learned" in result.warnings[1]
+    asked = model.ask("how many reddish squares are there?", image)
+    assert asked.rounds[0].program == "Count(Find[red])"
+    assert asked.warnings == ["'reddish' is read as 'red'"]
+    for text, refusal in [("red blue", "more than one thing"), ("not red", "cannot stand inside")]:
+        with pytest.raises(NmnError, match=refusal):
+            model.run(f"Find[{text}]", image)
+
+
+def test_a_resumed_run_is_exact_and_encodes_nothing_again(learned, folder, tmp_path, monkeypatch):
+    def train(name, **options):
+        config = settings(backbone=str(folder / "vgg"))
+        corefnmn.train(
+            folder / "boxes.jsonl", tmp_path / name, config=config, device="cpu", **options
+        )
+
+    def save_and_stop(*arguments, save=TrainingFolder.save):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    damaged = next((folder / "cache" / "corefnmn" / "features").glob("*"))
+    damaged.write_bytes(damaged.read_bytes()[:-9])
+    train("whole")
+    monkeypatch.setattr(Backbone, "__call__", None)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(TrainingFolder, "save", save_and_stop)
+        train("parts")
+    train("parts", resume=True)
+    whole, parts = (
+        load_file(tmp_path / n / "last/weights.safetensors") for n in ("whole", "parts")
+    )
+    torch.testing.assert_close(whole, parts, rtol=0, atol=0)
+
+
+def test_init_keeps_the_head_and_trains_a_plugin(learned, folder, tmp_path):
+    class Tally(torch.nn.Module):
+        def __init__(self, sizes):
+            super().__init__()
+            self.score = torch.nn.Linear(sizes.features, 1)
+
+        def forward(self, calls):
+            assert calls.pixels.shape[1:] == (256, 256, 3)
+            return self.score(calls.features)[..., 0].sigmoid()
+
+    corefnmn.register("Find")(Tally)
+    options = {"init": folder / "run", "modules": {"Find": "Tally"}, "train_only": "Find"}
+    recipe = {"training": settings()["training"]}
+    tuned = corefnmn.train(folder / "boxes.jsonl", tmp_path / "run", config=recipe, **options)
+    torch.testing.assert_close(*(m.network.encoder.cpu().state_dict() for m in (tuned, learned)))
+    assert tuned.run("Count(Find[red])", folder / "images" / "0.png").rounds[0].answer
+
+
+@pytest.mark.parametrize(
+    ("data", "grid", "shape"), [("plain", None, (8, 8)), ("boxes", (3, 4), (3, 4))]
+)
+def test_a_grid_is_pooled_from_our_feature_file(folder, tmp_path, data, grid, shape):
+    extract([folder / "images"], tmp_path / "f.h5", folder / "vgg", image_size=256, device="cpu")
+    given = {"features": tmp_path / "f.h5", "grid": grid, "config": settings()}
+    model = corefnmn.train(folder / f"{data}.jsonl", tmp_path / "run", **given)
+    result = model.run("Find[red]", Image.new("RGB", (50, 70), "red"))
+    assert (result.rounds[0].steps[0].attention.shape, result.warnings) == (shape, [])
+    scores = (
+        corefnmn.evaluate(folder / f"{data}.jsonl", model, split="valid", features=features)
+        for features in ((), tmp_path / "f.h5")
+    )
+    assert next(scores) == next(scores)
+
+
+def write_regions(folder, path, images=32):
+    """Another tool's file, whose regions are the objects, with their colours as features."""
+    features, boxes = np.zeros((images, 4, 4)), np.zeros((images, 4, 4))
+    for index, line in enumerate((folder / "boxes.jsonl").read_text().splitlines()[1 : images + 1]):
+        for place, thing in enumerate(json.loads(line)["objects"]):
+            features[index, place, COLORS.index(thing["attributes"]["color"])] = 1
+            boxes[index, place] = np.divide(thing["box"], [160, 120] * 2)
+    with h5py.File(path, "w") as file:
+        file.update({"features": features, "boxes": boxes, "image_id": np.arange(images)})
+    return path
+
+
+def test_another_tools_regions_need_no_images(folder, tmp_path):
+    data = shutil.copy(folder / "plain.jsonl", tmp_path)
+    features = write_regions(folder, tmp_path / "f.h5")
+    model = corefnmn.train(data, tmp_path / "run", features=features, config=settings(60))
+    assert corefnmn.evaluate(data, model, split="valid", programs="gold").accuracy == 1
+    result = model.run("Count(Find[red])", folder / "images" / "3.png")
+    assert (result.regions.shape, "image 3 of" in result.warnings[0]) == ((4, 4), True)
+    with pytest.raises(NmnError, match="sees only the images of its feature files"):
+        model.run("Count(Find[red])", Image.new("RGB", (9, 9)))
+
+
+def test_a_feature_file_that_lacks_images_is_named_before_training(folder, tmp_path):
+    features = write_regions(folder, tmp_path / "f.h5", images=30)
+    with pytest.raises(NmnError, match=r"boxes.jsonl:32: .*f.h5 has no features .*30.png.* 2 of 8"):
+        corefnmn.train(
+            folder / "boxes.jsonl", tmp_path / "run", features=features, config=settings()
+        )
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"init": "digits"}, "has a CNN of its own"),
+        ({"encoder": "whole"}, "is a CNN"),
+        ({"features": "f.h5"}, "not both"),
+        ({"config": settings(regions=16)}, "nothing could teach them"),
+    ],
+)
+def test_options_that_disagree_are_refused(folder, tmp_path, options, message):
+    with pytest.raises(NmnError, match=message):
+        corefnmn.train(folder / "plain.jsonl", tmp_path / "run", backbone=folder / "vgg", **options)
