@@ -24,7 +24,9 @@ def score(
             readable=False,
         ),
     ],
-    dialogs: Annotated[Path | None, _file("--dialogs", "The VisDial file that is ranked.")] = None,
+    dialogs: Annotated[
+        Path | None, _file("--dialogs", "Its VisDial file, with the answers.")
+    ] = None,
     dense: Annotated[Path | None, _file("--dense", "Dense labels, for NDCG.")] = None,
     weights: Annotated[
         list[float] | None,

@@ -98,7 +98,7 @@ def _usage(stored: Mapping[str, Any]) -> Iterator[str]:
     )
     plugins = sorted(stored["model"].get("modules", {}).values())
     option = " --plugin FILE" if plugins else ""
-    commands = "nmn modules", "nmn run PROGRAM.nmn --image IMAGE"
+    commands = "nmn modules", "nmn run PROGRAM.nmn --image IMAGE", "nmn eval DATA"
     yield "\n".join(["```sh", *(f"{command} --model MODEL{option}" for command in commands), "```"])
     if plugins:
         names = ", ".join(f"`{name}`" for name in plugins)

@@ -40,7 +40,8 @@ def fetch_folder(model: str) -> ModelFolder:
         path = path or hub.download(name, FILES, role="model", revision=revision)
     except NmnError as error:
         hint = "check the path; or the name, the network and, for a private model, HF_TOKEN"
-        raise NmnError(error.message, hint=hint) from None
+        message = f"there is no model at {model}, and none came from the hub ({error.message})"
+        raise NmnError(message, hint=hint) from None
     stored = formats.read_json(path / CONFIG) if (path / CONFIG).is_file() else {}
     if not str(stored.get("format")).startswith("corefnmn-"):
         hint = "a pretrained image network goes with --backbone"

@@ -153,10 +153,11 @@ class TrainingFolder:
         optimizer.load_state_dict(stored)
         return state
 
-    def _require_same_run(self, settings: object, state: State) -> None:
+    def _require_same_run(self, settings: Any, state: State) -> None:
         """Refuse a checkpoint of other settings. If only the steps have grown, extend its run."""
         changed, steps = _differences(settings, self._settings), self._settings["training"]["steps"]
-        if steps > state.step and changed == [_change("steps", state.step, steps)]:
+        has_new_steps = len(changed) == 1 and changed[0].startswith("steps ")
+        if has_new_steps and _may_extend(settings["training"], state, steps):
             _log.info("the run had finished at step %d, and is extended to %d", state.step, steps)
             state.extended_from = state.step
         elif changed:
@@ -172,6 +173,12 @@ class TrainingFolder:
     def _record(self, state: State) -> str:
         progress = asdict(state) | {"metric": self._metric}
         return files.as_json({"release": __version__, **self._settings, **progress})
+
+
+def _may_extend(recipe: dict[str, Any], state: State, steps: int) -> bool:
+    """Whether a run has finished, at its last step or at `stop_at`, and `steps` are more."""
+    has_stopped = recipe.get("stop_at") is not None and state.best_accuracy >= recipe["stop_at"]
+    return bool(steps > recipe["steps"] and (state.step == recipe["steps"] or has_stopped))
 
 
 @contextmanager
@@ -195,8 +202,5 @@ def _differences(old: object, new: object, key: str = "settings") -> list[str]:
     """Describe each changed setting. One that only `new` has is from a later release: no change."""
     if isinstance(old, dict) and isinstance(new, dict) and key != "modules":
         return [d for k in old if k not in _FREE for d in _differences(old[k], new.get(k), k)]
-    return [] if old == new else [_change(key, old, new)]
-
-
-def _change(key: str, old: object, new: object) -> str:
-    return "the data has changed" if key == "data_sha256" else f"{key} was {old} and is now {new}"
+    change = "the data has changed" if key == "data_sha256" else f"{key} was {old} and is now {new}"
+    return [] if old == new else [change]

@@ -115,7 +115,10 @@ def _rounds(dialogs: DialogFile) -> dict[RoundId, _Listed]:
     if not found:
         raise NmnError(f"{dialogs.path} has no answer_options, so there is nothing to rank")
     if all(listed.truth is None for listed in found.values()):
-        hint = "the test split's answers are not public: submit its ranks to EvalAI"
+        hint = (
+            "the test split's answers are not public: submit its ranks to EvalAI. "
+            "An ensemble's are written by --ranks-out, without --dialogs"
+        )
         raise NmnError(f"{dialogs.path} does not say which options are true", hint=hint)
     return found
 

@@ -103,7 +103,7 @@ def test_a_local_path_wins_and_a_mistyped_one_never_reaches_the_hub(hub, model):
         corefnmn.load(Path("runs/a"))
     assert hub.requests == []
     assert corefnmn.load("hf://alice/net").config.text_size == 8
-    with pytest.raises(NmnError, match=r"(?s)runs/a is not a folder.*check the path"):
+    with pytest.raises(NmnError, match=r"(?s)there is no model at runs/a.*check the path"):
         corefnmn.load("runs/a")
 
 

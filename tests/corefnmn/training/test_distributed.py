@@ -152,4 +152,5 @@ def test_the_command_prints_plain_lines_once(data, tiny, tmp_path):
     assert result.returncode == 0, result.stderr
     assert result.stdout.count(b"on the validation images") == 1
     assert result.stderr.count(b"training 6/6") == 1
+    assert len(list((tmp_path / "run").glob("events.out.tfevents.*"))) == 1
     assert not set(b"\x1b\r") & set(result.stderr)

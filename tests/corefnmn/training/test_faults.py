@@ -175,6 +175,13 @@ def test_a_finished_run_is_extended_alike_however_it_is_stopped(tiny, data, tmp_
     assert shares == pytest.approx([1, 0.5, 0.75 / 2, 0.5, 0.25, 0.067], abs=1e-3)
 
 
+def test_a_run_that_ended_at_stop_at_has_finished(tiny, data, tmp_path):
+    corefnmn.train(data, tmp_path, config=changed(tiny, steps=3, stop_at=0), device="cpu")
+    assert saved_step(tmp_path) == 2
+    corefnmn.train(data, tmp_path, config=tiny, steps=4, resume=True, device="cpu")
+    assert saved_step(tmp_path) == 4
+
+
 @pytest.mark.slow
 def test_tensorboard_forgets_the_steps_that_a_crash_lost(tiny, data, tmp_path, in_step):
     in_step(4, lambda: 1 / 0)  # step 3 is logged, and then lost
