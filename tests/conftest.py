@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 import corefnmn
 from corefnmn.cli.app import main
-from corefnmn.core import plugins
+from corefnmn.core import devices, plugins
 from corefnmn.datasets import mnist
 from corefnmn.datasets.mnist_dialog.generate import generate
 from corefnmn.training import initialization
@@ -50,6 +50,18 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "trained" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def auto_is_the_cpu():
+    """Tests compare runs bit for bit, and sums on a GPU vary. A test of a GPU asks for it by name.
+
+    Yields what `auto` does outside the tests.
+    """
+    real = devices._automatic
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(devices, "_automatic", lambda gpu: devices.CPU)
+        yield real
 
 
 @pytest.fixture(scope="session")

@@ -31,7 +31,9 @@ ModelName = Annotated[
         "--model", metavar="NAME|DIR", help="A built-in model, a folder, or owner/name on the hub."
     ),
 ]
-Device = Annotated[str, typer.Option("--device", metavar="NAME", help="cpu, cuda, cuda:N or auto.")]
+Device = Annotated[
+    str, typer.Option("--device", metavar="NAME", help="cpu, cuda, cuda:N, mps or auto.")
+]
 SplitName = Annotated[str, typer.Option("--split", metavar="NAME", help="train, valid or test.")]
 Seed = Annotated[
     int,

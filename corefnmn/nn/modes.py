@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
+from corefnmn.core.devices import reporting_memory
 from nmn_lang.errors import NmnError
 
 
@@ -16,7 +17,7 @@ def evaluating(network: nn.Module) -> Iterator[None]:
     try:
         for layer in training:
             layer.training = False
-        with torch.no_grad():
+        with torch.no_grad(), reporting_memory("free some of it, or try --device cpu"):
             yield
     finally:
         for layer in training:

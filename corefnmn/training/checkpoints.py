@@ -36,6 +36,7 @@ class State:
 
     step: int = 0
     seconds: float = 0.0
+    awaits_validation: bool = False  # whether that of this step has failed, as for lack of memory
     best_step: int = 0
     best_accuracy: float = -1.0  # on the validation images
     extended_from: int = 0  # the step at which the run had finished, if it was then given more

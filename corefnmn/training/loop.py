@@ -47,7 +47,11 @@ class Trainer:
         """Train to the last step. Ctrl-C and SIGTERM wait until the current step is saved."""
         recipe, state, world = self._recipe, self._state, self._world
         if self._task.validates_start and state.best_accuracy < 0:
-            self._record_start()
+            # Step 0 is saved, so that no model that validates worse takes its place.
+            accuracy = self._validate_and_save()
+            _log.info("before training, it has %.2f%% on validation", 100 * accuracy)
+        elif state.awaits_validation:
+            self._validate_and_save()
         if self._is_good_enough():
             return
         if state.step == recipe.steps:
@@ -123,9 +127,7 @@ class Trainer:
         with world.sharing_errors():
             _require_finite(self._network, state.step, metrics["loss"])
         if validating:
-            metrics["valid_accuracy"] = accuracy = self._validate()
-            if accuracy >= state.best_accuracy:
-                state.best_step, state.best_accuracy = state.step, accuracy
+            metrics["valid_accuracy"] = self._score_step()
         with world.sharing_errors():
             if world.is_main:
                 self._folder.log(state.step, seconds=state.seconds, **metrics)
@@ -133,14 +135,33 @@ class Trainer:
         best = f", best valid {state.best_accuracy:.2%}" if state.best_step else ""
         return f"loss {metrics['loss']:.4f}{best}"
 
-    def _record_start(self) -> None:
-        """Validate and save step 0, so that no model that validates worse takes its place."""
-        self._state.best_accuracy = accuracy = self._validate()
-        _log.info("before training, it has %.2f%% on validation", 100 * accuracy)
+    def _score_step(self) -> float:
+        """Validate, and note if this step is the best. If the device fails, the step is saved.
+
+        It is not saved beforehand, since only validation shows that the output has diverged.
+        """
+        state = self._state
+        try:
+            accuracy = self._validate()
+        except (RuntimeError, MemoryError):
+            state.awaits_validation = True
+            if self._world.is_main:
+                self._folder.save(self._network, self._optimizer, state)
+                _log.info("step %d is saved, and --resume validates it again", state.step)
+            raise
+        state.awaits_validation = False
+        if accuracy >= state.best_accuracy:
+            state.best_step, state.best_accuracy = state.step, accuracy
+        return accuracy
+
+    def _validate_and_save(self) -> float:
+        """Validate the step that a run starts from."""
+        state, accuracy = self._state, self._score_step()
         with self._world.sharing_errors():
             if self._world.is_main:
-                self._folder.log(0, seconds=0, valid_accuracy=accuracy)
+                self._folder.log(state.step, seconds=state.seconds, valid_accuracy=accuracy)
         self._save()
+        return accuracy
 
     def _save(self) -> None:
         began = time.monotonic()

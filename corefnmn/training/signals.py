@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from types import FrameType
 
 STOPS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP")]
-_GRACE_SECONDS = 120
 
 
 @contextmanager
@@ -36,13 +35,3 @@ def deferred() -> Iterator[list[int]]:
     if received:
         signal.raise_signal(received[0])
         raise SystemExit(128 + received[0])  # the caller's handler has returned
-
-
-def survive_stop_signals(worker: int) -> None:
-    """A DataLoader's `worker_init_fn`, which lets the worker survive the trainer's stop signal.
-
-    If a worker died at once, the trainer would fail before it had saved.
-    """
-    for number in STOPS:
-        signal.signal(number, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, lambda *_: signal.alarm(_GRACE_SECONDS))

@@ -12,16 +12,17 @@ from torch.nn.utils import clip_grad_norm_
 from torch.optim import AdamW, Optimizer
 
 from corefnmn.core.config import TrainingConfig
-from corefnmn.core.devices import has_graphs
+from corefnmn.core.devices import has_graphs, reporting_memory
 from corefnmn.inference.network import Network
 from corefnmn.training import loader
+from corefnmn.training.checked_replay import CheckedReplay
 from corefnmn.training.task import Objective
 from corefnmn.training.world import World
 from nmn_lang.backend.packing import pack
 from nmn_lang.backend.padding import UNPADDED, Padding
-from nmn_lang.backend.replay import Replay
 from nmn_lang.errors import NmnError
 
+_LESS_MEMORY = "free some and --resume, or lower training.batch_size with a new --out"
 _log = logging.getLogger(__name__)
 
 
@@ -97,7 +98,8 @@ class Updates:
         padding, replay, device = UNPADDED, None, self._device
         if steps and self._uses_graph():
             padding = Padding.covering(batches)
-            replay = Replay(self._update, pack(batches(0, padding)), device)
+            sample = pack(batches(0, padding))
+            replay = CheckedReplay(self._update, sample, self._objective, self._optimizer)
         fed = loader.feed(batches, steps, padding, loader.workers_for(device))
         try:
             for step, packed in zip(steps, fed, strict=True):
@@ -107,7 +109,11 @@ class Updates:
                 if self._is_random:
                     drawn = np.random.SeedSequence([self._seed, 2, step, self._world.rank])
                     torch.manual_seed(int(drawn.generate_state(1)[0]))
-                yield replay(packed) if replay else self._update(packed.to(device).unpacked())
+                with reporting_memory(_LESS_MEMORY):
+                    metrics = (
+                        replay(packed) if replay else self._update(packed.to(device).unpacked())
+                    )
+                yield metrics
         finally:
             fed.close()
             if replay and replay.eager_batches:

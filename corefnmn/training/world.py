@@ -91,12 +91,13 @@ def process_group(device: str | torch.device) -> Iterator[tuple[World, torch.dev
 
     Inside the block, ranks other than 0 log only errors.
     """
-    chosen, launched = choose_device(device), {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= {*os.environ}
-    if launched and chosen.type == "cuda" and chosen.index is None:
-        chosen = choose_device(f"cuda:{os.environ.get('LOCAL_RANK', '0')}")
+    launched = {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= {*os.environ}
+    gpu = int(os.environ.get("LOCAL_RANK", "0")) if launched else None
+    chosen = choose_device(device, training=True, gpu=gpu)
     with torch.cuda.device(chosen if chosen.type == "cuda" else -1):
         if launched and int(os.environ["WORLD_SIZE"]) > 1 and not distributed.is_initialized():
-            distributed.init_process_group("nccl" if chosen.type == "cuda" else "gloo")
+            has_nccl = chosen.type == "cuda" and distributed.is_nccl_available()  # Windows has none
+            distributed.init_process_group("nccl" if has_nccl else "gloo")
             atexit.register(_destroy_process_group)
         world, log = current(), logging.getLogger("corefnmn")
         level = log.level

@@ -1,5 +1,6 @@
 """The loop over a split, for `nmn eval` and for validation."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TextIO
@@ -18,6 +19,14 @@ from nmn_lang.backend.packing import moved
 
 # Images in a batch, and in one pass of the CNN, which on a CPU should stay within its cache.
 _SIZES = {"cpu": (512, 16), "cuda": (2048, 1024)}
+_PIXELS = 112 * 112  # of such an image; of larger ones, fewer are taken
+
+
+def batch_sizes(device: torch.device, pixels: int) -> tuple[int, int]:
+    """How many images of so many pixels to score at once, and how many to encode at once."""
+    scored, encoded = _SIZES.get(device.type, _SIZES["cpu"])
+    share = min(1, _PIXELS / pixels)
+    return max(1, int(scored * share)), max(1, int(encoded * share))
 
 
 def tally(
@@ -35,7 +44,7 @@ def tally(
     `file` gets a line for each round, on the first of them.
     """
     tallies = [Tally() for _ in own_histories]
-    size, at_once = _SIZES.get(network.device.type, _SIZES["cpu"])
+    size, at_once = batch_sizes(network.device, math.prod(network.config.image_size))
     for start in range(0, len(indices), size):
         some = indices[start : start + size]
         dialogs = examples.dialogs(some)

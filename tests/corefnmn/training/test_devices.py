@@ -24,6 +24,7 @@ from corefnmn.families.classifier.compiled_batch import compile_batch
 from corefnmn.families.classifier.network import ClassifierNetwork
 from corefnmn.families.classifier.objective import ClassifierObjective
 from corefnmn.training import loader, updates
+from corefnmn.training.checked_replay import CheckedReplay
 from corefnmn.training.world import SINGLE_PROCESS
 from nmn_lang import NmnError
 from nmn_lang.backend import replay
@@ -182,6 +183,33 @@ def test_a_failed_recording_is_announced(data, tmp_path, tiny, graphs, monkeypat
     eager = losses(data, tmp_path / "eager", tiny, cuda_graph=False)
     assert_close(losses(data, tmp_path / "graph", tiny), eager, rtol=1e-5, atol=0)
     assert caplog.text.count("so it runs eagerly: operation not permitted") == 1
+
+
+@pytest.mark.parametrize("left_out", ["nothing", "adamw", "backward", "aten.tanh."])
+def test_a_graph_that_is_silently_wrong_is_given_up(graphs, monkeypatch, caplog, left_out):
+    def record(self, run, whole=Tape.record):
+        output = whole(self, run)
+        self.operations = [step for step in self.operations if left_out not in str(step[0])]
+        return output
+
+    def trained(as_graph):
+        torch.manual_seed(0)
+        layer, batches = torch.nn.Linear(4, 4), [pack((x,)) for x in torch.randn(8, 3, 4)]
+        optimizer = torch.optim.AdamW(layer.parameters(), fused=True)
+
+        def step(batch):
+            optimizer.zero_grad()
+            (loss := layer(batch[0]).tanh().sum()).backward()
+            optimizer.step()
+            return loss.detach()
+
+        graph = CheckedReplay(step, batches[0], layer, optimizer)
+        return [graph(b) if as_graph else step(b.unpacked()) for b in batches], layer.weight
+
+    monkeypatch.setattr(Tape, "record", record)
+    assert_close(trained(as_graph=True), trained(as_graph=False))
+    warnings = caplog.text.count("disagrees with the eager step")
+    assert (warnings, graphs[-2].replays) == ((0, 5) if left_out == "nothing" else (1, 2))
 
 
 @pytest.mark.slow

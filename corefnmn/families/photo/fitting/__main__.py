@@ -77,7 +77,7 @@ def fit(
         familiar=dict(sorted(familiar_answers(photos).items())),
         english=train_answers.english_words(text),
     )
-    network = PhotoNetwork(chosen, words, {}).to(choose_device(device)).eval()
+    network = PhotoNetwork(chosen, words, {}).to(choose_device(device, training=True)).eval()
     reader = network.reader
     with torch.no_grad():
         train_generator(
