@@ -65,7 +65,7 @@ class PhotoParser(QuestionParser[History, Utterance]):
             return []
         with evaluating(self._reader):
             beam = list(self._generate([parsed.words], width))
-        found = (_as_utterance(question, parsed.words, row, history) for row in beam)
+        found = (self._as_utterance(question, parsed.words, row, history) for row in beam)
         return [reading for reading in found if reading.probability]
 
     def parse_caption(self, caption: str) -> Utterance:
@@ -137,10 +137,25 @@ class PhotoParser(QuestionParser[History, Utterance]):
                 attention=np.zeros((0, len(words)), np.float32),
                 warnings=(f"cannot answer {quoted}: {cause}",),
             )
-        utterance = _as_utterance(text, words, self._generated[words], history)
+        utterance = self._as_utterance(text, words, self._generated[words], history)
         assert utterance.program is not None
         doubts = self._doubts(text, words, utterance.program)
         return replace(utterance, warnings=tuple(f"{quoted}: {doubt}" for doubt in doubts))
+
+    def _as_utterance(
+        self, text: str, words: Words, generated: _Generated, history: History
+    ) -> Utterance:
+        program = programs.build(generated.calls, words, history.known, self._reader.words.idle)
+        is_as_generated = programs.follows(program, generated.calls)
+        return Utterance(
+            text=text,
+            program=program,
+            words=words,
+            attention=_shares(generated.attention)
+            if is_as_generated
+            else _own_words(program, words),
+            probability=generated.probability if is_as_generated else None,
+        )
 
     def _doubts(self, text: str, words: Words, program: Node) -> list[str]:
         doubts = []
@@ -163,18 +178,6 @@ class PhotoParser(QuestionParser[History, Utterance]):
         if word.isdecimal() or not self._english.isdisjoint({word, english.singular(word)}):
             return True
         return len(word) > 5 and self._reader.encoder.has_word(word)
-
-
-def _as_utterance(text: str, words: Words, generated: _Generated, history: History) -> Utterance:
-    program = programs.build(generated.calls, words, history.known)
-    is_as_generated = programs.follows(program, generated.calls)
-    return Utterance(
-        text=text,
-        program=program,
-        words=words,
-        attention=_shares(generated.attention) if is_as_generated else _own_words(program, words),
-        probability=generated.probability if is_as_generated else None,
-    )
 
 
 def _is_latin(word: str) -> bool:

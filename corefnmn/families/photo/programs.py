@@ -54,14 +54,17 @@ def extreme_of(text: str) -> str | None:
     return next(filter(None, map(nearest_extreme, text.split())), None)
 
 
-def build(calls: Tokens, words: Sequence[str], known: Collection[str] | None) -> Node:
+def build(
+    calls: Tokens, words: Sequence[str], known: Collection[str] | None, idle: Collection[str] = ()
+) -> Node:
     """The round that the calls make, or else a Describe of the whole question, about their subject.
 
     `known` has the phrases that the dialog has looked for, and is None while the pool is empty.
+    `idle` has groups of words that, as fine-tuning has taught, no module needs to read together.
     """
     try:
         program = _tree(calls, known)
-        if _is_readable(program) and not _left_out(calls, words):
+        if _is_readable(program) and not left_out(calls, words, idle):
             return program
         nodes = list(Program([program]).nodes())
     except _UnfitError as error:
@@ -102,15 +105,16 @@ def _is_readable(program: Node) -> bool:
     return True
 
 
-def _left_out(calls: Tokens, words: Sequence[str]) -> set[str]:
+def left_out(calls: Tokens, words: Sequence[str], idle: Collection[str] = ()) -> set[str]:
     """The question's words that matter, and that no module reads or stands for."""
-    left_out = set(words) - (_CHATTER if calls[-1][0].name == "Describe" else _IDLE)
+    taught = (group for group in map(str.split, idle) if set(words).issuperset(group))
+    lost = set(words) - (_CHATTER if calls[-1][0].name == "Describe" else _IDLE.union(*taught))
     for signature, text in calls:
-        left_out -= set(text.split() if signature.reads_text else ())
-        left_out -= english.set_of(_ACCOUNTED_FOR_BY.get(signature.name, ""))
+        lost -= set(text.split() if signature.reads_text else ())
+        lost -= english.set_of(_ACCOUNTED_FOR_BY.get(signature.name, ""))
         if signature.number is not None:
-            left_out -= {str(signature.number), COUNTS[signature.number]}
-    return left_out
+            lost -= {str(signature.number), COUNTS[signature.number]}
+    return lost
 
 
 def _tree(calls: Tokens, known: Collection[str] | None) -> Node:

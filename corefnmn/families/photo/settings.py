@@ -22,7 +22,7 @@ from corefnmn.io import files, formats
 from corefnmn.io.validation import STRICT, validated
 
 FORMAT, VERSION = "corefnmn-photo", 3
-_PLAIN_VERSION = 2  # is written where there are no plug-ins and no own answers
+_PLAIN_VERSION = 2  # is written where there are no plug-ins and no taught words
 _BUILT_IN = BUILT_IN / "photo"
 # What a folder of version 1 means by the keys that it leaves out, where that is not the built-in's.
 _VERSION_1 = {
@@ -62,6 +62,7 @@ class WordLists:
     english: tuple[str, ...]  # the words of questions, to tell other languages by
     # For a question, the answers that fine-tuning has taught.
     own_answers: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    idle: tuple[str, ...] = ()  # groups of words that programs do without, such as "tally up"
 
     @property
     def taught(self) -> tuple[str, ...]:
@@ -111,8 +112,8 @@ def read_word_lists(folder: Path) -> WordLists:
 def as_json(settings: Settings, words: WordLists) -> tuple[str, str]:
     """config.json and vocabulary.json, in the oldest version that holds them."""
     model, lists = asdict(settings), asdict(words)
-    version = VERSION if settings.modules or words.own_answers else _PLAIN_VERSION
+    version = VERSION if settings.modules or words.own_answers or words.idle else _PLAIN_VERSION
     if version == _PLAIN_VERSION:
-        del model["modules"], lists["own_answers"]
+        del model["modules"], lists["own_answers"], lists["idle"]
     config = {"format": FORMAT, "version": version, "model": model} | plugin_files(settings.modules)
     return files.as_json(config), files.as_json(lists)

@@ -1,7 +1,7 @@
 """What each round of a user's data teaches: the program to run, the generator, and own answers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -14,6 +14,7 @@ from corefnmn.families.photo.fitting import examples
 from corefnmn.families.photo.fitting.examples import Example
 from corefnmn.families.photo.generator import MODULES
 from corefnmn.families.photo.own_answers import in_general
+from corefnmn.families.photo.settings import WordLists
 from corefnmn.families.photo.vocabulary import PhotoVocabulary
 from corefnmn.families.photo.wording import as_said
 from corefnmn.text.lexicon import split
@@ -34,11 +35,11 @@ def as_asked(record: Record) -> Dialog:
     )
 
 
-def to_run(record: Record) -> list[Dialog]:
+def to_run(record: Record, idle: tuple[str, ...]) -> list[Dialog]:
     """A dialog on its own programs; and again as asked, if the parser will never write them."""
     written = tuple(_asked(r) if r.program is None else _written(r) for r in record.rounds)
     given = _translated([record])
-    is_learned = all(plugins_in(program) or _example(asked, program) for asked, program in given)
+    is_learned = all(plugins_in(program) or _example(q, program, idle) for q, program in given)
     return [written] if is_learned else [written, as_asked(record)]
 
 
@@ -50,10 +51,30 @@ def _asked(round_: Round) -> Round:
     return replace(round_, program=None)
 
 
-def generator_examples(records: Iterable[Record]) -> tuple[list[Example], int]:
+def generator_examples(
+    records: Iterable[Record], idle: tuple[str, ...]
+) -> tuple[list[Example], int]:
     """The questions whose programs the generator can learn, and how many have programs at all."""
-    found = [_example(question, program) for question, program in _translated(records)]
+    found = [_example(question, program, idle) for question, program in _translated(records)]
     return list(filter(None, found)), len(found)
+
+
+def idle_words(records: Iterable[Record], least_count: int) -> list[str]:
+    """Groups of words that programs do without: "tally up", in "tally up the dogs".
+
+    A word that some program reads, or that names a thing, was more likely left out by mistake.
+    """
+    unread, read = Counter[frozenset[str]](), set[str]()
+    for question, program in _translated(records):
+        read.update(w for node in Program([program]).nodes() for w in split(node.text or ""))
+        if program.module != "Describe" and (example := _aligned(question, program)):
+            unread[frozenset(programs.left_out(_calls(example), example.words))] += 1
+    return sorted(
+        " ".join(sorted(group))
+        for group, count in unread.items()
+        if count >= least_count and group - read
+        if not any(nouns.is_listed(nouns.phrase(word)) for word in group)
+    )
 
 
 def _translated(records: Iterable[Record]) -> Iterator[tuple[str, Node]]:
@@ -62,18 +83,27 @@ def _translated(records: Iterable[Record]) -> Iterator[tuple[str, Node]]:
 
 
 @lru_cache(maxsize=65_536)
-def _example(question: str, program: Node) -> Example | None:
-    """None if a text is not in the question, or if the parser would put another program for it."""
-    words, nodes = split(question), list(Program([program]).nodes())
-    if any(node.signature not in MODULES for node in nodes):
+def _example(question: str, program: Node, idle: tuple[str, ...]) -> Example | None:
+    """None also if the parser would put another program in the place of this one."""
+    if (example := _aligned(question, program)) is None:
         return None
-    worded = rewritten(program, lambda _, node: (node.module, _as_worded(node, words)))
-    if (example := examples.with_program(question, worded)) is None:
+    calls = _calls(example)
+    sought = {nouns.phrase(text) for signature, text in calls if signature.name == "Exclude"}
+    built = programs.build(calls, example.words, sought, idle)
+    return example if programs.follows(built, calls) else None
+
+
+def _aligned(question: str, program: Node) -> Example | None:
+    """None if the generator lacks one of the modules, or if a text is not in the question."""
+    if any(node.signature not in MODULES for node in Program([program]).nodes()):
         return None
+    worded = rewritten(program, lambda _, node: (node.module, _as_worded(node, split(question))))
+    return examples.with_program(question, worded)
+
+
+def _calls(example: Example) -> programs.Tokens:
     pairs = zip(example.tokens, example.spans, strict=True)
-    calls = [(MODULES[token], " ".join(words[start:end])) for token, (start, end) in pairs]
-    sought = {nouns.phrase(node.text or "") for node in nodes if node.module == "Exclude"}
-    return example if programs.follows(programs.build(calls, words, sought), calls) else None
+    return [(MODULES[token], " ".join(example.words[start:end])) for token, (start, end) in pairs]
 
 
 def _as_worded(node: Node, words: Sequence[str]) -> str | None:
@@ -87,10 +117,11 @@ def _as_worded(node: Node, words: Sequence[str]) -> str | None:
 
 
 def own_answers(
-    records: Iterable[Record], known: Mapping[str, Sequence[str]], recipe: TrainingConfig
+    records: Iterable[Record], known: WordLists, recipe: TrainingConfig
 ) -> dict[str, tuple[str, ...]]:
     """The `known` table of `OwnAnswers`, with the data's commonest questions and answers added."""
-    given = [pair for record in records for d in to_run(record) for pair in _described(d)]
+    dialogs = (dialog for record in records for dialog in to_run(record, known.idle))
+    given = [pair for dialog in dialogs for pair in _described(dialog)]
     counts = Counter(answer for _, answer in given).most_common(recipe.answers)
     kept = {answer for answer, count in counts if count >= recipe.least_count}
     wordings, by_question = defaultdict[str, set[str]](set), defaultdict[str, Counter[str]](Counter)
@@ -102,7 +133,7 @@ def own_answers(
         is_general = not names_a_thing or len(wordings[general[question]]) >= _SEVERAL_THINGS
         if answer in kept:
             by_question[general[question] if is_general else question][answer] += 1
-    table = {question: tuple(answers) for question, answers in known.items()}
+    table = dict(known.own_answers)
     for question in sorted(by_question, key=lambda q: -by_question[q].total())[:_MOST_QUESTIONS]:
         new = (answer for answer, _ in by_question[question].most_common(_MOST_ANSWERS))
         table[question] = tuple(dict.fromkeys([*table.get(question, ()), *new]))

@@ -11,6 +11,7 @@ from corefnmn.families.photo import heads
 from corefnmn.families.photo.dialog_scene import Columns
 from corefnmn.families.photo.network import PhotoNetwork, PhotoTrace
 from corefnmn.families.photo.scene import Scene
+from corefnmn.families.photo.settings import WordLists
 from corefnmn.inference.network import ProgramBatch
 
 # The heads that each module weighs by, in a dialog without a caption. "further" is the regression
@@ -50,18 +51,11 @@ class Head(nn.Module):
 class TunableNetwork(PhotoNetwork):
     """It starts as `initial`, whose pretrained networks it shares, and saves as a `PhotoNetwork`.
 
-    New plug-ins and own answers are those of `modules` and `own_answers` that `initial` lacks.
+    New plug-ins and own answers are those of `modules` and `words` that `initial` lacks.
     """
 
-    def __init__(
-        self,
-        initial: PhotoNetwork,
-        *,
-        modules: dict[str, str],
-        own_answers: dict[str, tuple[str, ...]],
-    ) -> None:
+    def __init__(self, initial: PhotoNetwork, *, modules: dict[str, str], words: WordLists) -> None:
         chosen = replace(initial.encoder.settings, modules=modules)
-        words = replace(initial.reader.words, own_answers=own_answers)
         super().__init__(chosen, words, initial.head_weights, encoder=initial.encoder)
         self.reader.nets.load_state_dict(initial.reader.nets.state_dict())
         if self.own_answers is not None and initial.own_answers is not None:

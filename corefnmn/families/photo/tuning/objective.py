@@ -73,8 +73,7 @@ class PhotoObjective(Objective):
         ]
         generator, parts = network.reader.nets.generator, network.trainable_parts()
         self._first_generator = deepcopy(generator).requires_grad_(False)
-        self._sentences = sentences if learns(generator) else ()
-        self._rehearsed = _wordings() if self._sentences else []
+        self._sentences, self._rehearsed = sentences, _wordings() if sentences else []
         self._sees_photos = any(map(learns, parts["library"]))
 
     def batch(self, step: int, padding: Padding) -> Batch:
@@ -91,7 +90,8 @@ class PhotoObjective(Objective):
         reader, zero = self.network.reader, torch.zeros((), device=self.network.device)
         sums, right, rounds = dict.fromkeys(_LOSSES, zero), 0, 0
         for index in batch.photos:
-            dialogs = [d for record in self._train.photos[index] for d in lessons.to_run(record)]
+            records = self._train.photos[index]
+            dialogs = [d for record in records for d in lessons.to_run(record, reader.words.idle)]
             with opened(self.network, self._train, index) as (image, truth):
                 marked = list(marks(image, dialogs, truth))
                 if learns(reader.nets.refer):

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from torch import nn
 
 from corefnmn.core import plugins
 from corefnmn.core.config import Config, TrainingConfig
 from corefnmn.families.photo.examples import Examples, plugins_in
+from corefnmn.families.photo.fitting.examples import Example
 from corefnmn.families.photo.network import PhotoNetwork
 from corefnmn.families.photo.tuning import lessons
 from corefnmn.families.photo.tuning.marking import marks
@@ -37,10 +39,21 @@ RECIPE = TrainingConfig(
     validation_images=200,
     log_every=10,
 )
-# For each learned part: its learning rate as a multiple of the recipe's, and its anchor's spread.
-_HEADS, _OWN_ANSWERS, _REFER, _GENERATOR = (1, 0.05), (10, 10), (0.1, 0.05), (0.05, 0.05)
 _MANY = 200  # photos, whose checking gets a progress bar
 _log = logging.getLogger(__name__)
+
+
+class _Pace(NamedTuple):
+    """How fast and how far a learned part may move."""
+
+    rate_factor: float  # on the recipe's learning rate
+    spread: float  # of its `Anchor`
+
+
+_HEADS = _Pace(rate_factor=1, spread=0.05)
+_OWN_ANSWERS = _Pace(rate_factor=10, spread=10)  # they start at 0, and read unit vectors
+_REFER = _Pace(rate_factor=0.1, spread=0.05)
+_GENERATOR = _Pace(rate_factor=0.05, spread=0.2)
 
 
 def build_task(request: TrainingRequest) -> TrainingTask:
@@ -48,41 +61,22 @@ def build_task(request: TrainingRequest) -> TrainingTask:
     assert isinstance(initial, PhotoNetwork)
     settings = _settings(request, initial)
     recipe, (train, valid) = settings.training, _splits(initial, request.data)
-    if not any(
-        r.answer for d in chain(*valid.photos[: recipe.validation_images]) for r in d.rounds
-    ):
+    validated = chain(*valid.photos[: recipe.validation_images])
+    if not any(round_.answer for record in validated for round_ in record.rounds):
         raise NmnError(f"{valid.path} has no answers to validate on")
-    digest, records = _digest(train, valid), list(chain(*train.photos))
-    added = {name: name for _, r in train.placed_rounds() for name in plugins_in(r.program)}
-    own = initialization.chosen_plugins(added | settings.model.modules)
-    known = initial.reader.words.own_answers
-    named = {name.casefold() for name in request.train_only}
-    describes = "Describe" not in own and (not named or bool(named & {"describe", "library"}))
-    network = TunableNetwork(
-        initial,
-        modules={module: own[module].name for module in sorted(own)},
-        own_answers=lessons.own_answers(records, known, recipe) if describes else known,
-    ).to(request.device)
-    _choose_parts(network, initial, request.train_only)
-    _check_plugins(network, train, valid, are_named=bool(named))
-    nets, rounds = network.reader.nets, sum(len(record.rounds) for record in records)
-    sentences, offered = lessons.generator_examples([*records, *train.without_image])
-    if not sentences and "generator" in named:
-        raise NmnError("no training question has a program that the generator can write")
-    if learns(nets.generator) and len(sentences) < offered:
-        _log.info(
-            "the generator can write %d of the %d questions' programs", len(sentences), offered
-        )
-    nets.generator.requires_grad_(learns(nets.generator) and bool(sentences))
+    digest, network = _digest(train, valid), _build_network(request, initial, settings, train)
+    _check_plugins(network, train, valid, are_named=bool(request.train_only))
+    sentences = _sentences(network, train, is_named=_is_named(request, "generator"))
     # A text's vector rounds otherwise in a batch, and a resumed run would make other batches.
     network.encoder.detector.texts_at_once = network.reader.encoder.texts_at_once = 1
 
-    parts: dict[nn.Module, tuple[float, float]]
-    parts = {network.learned_heads: _HEADS, nets.refer: _REFER, nets.generator: _GENERATOR}
-    parts |= {} if network.own_answers is None else {network.own_answers: _OWN_ANSWERS}
+    nets, rounds = network.reader.nets, sum(1 for _ in train.placed_rounds())
+    paces = {network.learned_heads: _HEADS, nets.refer: _REFER, nets.generator: _GENERATOR}
+    if network.own_answers is not None:
+        paces[network.own_answers] = _OWN_ANSWERS
     anchors = [
-        Anchor(layer, spread, len(sentences) if layer is nets.generator else rounds)
-        for layer, (_, spread) in parts.items()
+        Anchor(layer, pace.spread, len(sentences) if layer is nets.generator else rounds)
+        for layer, pace in paces.items()
     ]
     objective = PhotoObjective(
         network, train, sentences, anchors=anchors, recipe=recipe, seed=request.seed
@@ -96,8 +90,46 @@ def build_task(request: TrainingRequest) -> TrainingTask:
         validate=lambda: _validate(network, valid, recipe.validation_images),
         is_held_out=valid is not train,
         validates_start=True,
-        rate_factors={layer: factor for layer, (factor, _) in parts.items()},
+        rate_factors={layer: pace.rate_factor for layer, pace in paces.items()},
     )
+
+
+def _build_network(
+    request: TrainingRequest, initial: PhotoNetwork, settings: Config, train: Examples
+) -> TunableNetwork:
+    """With the plug-ins that the data uses, and with its words for the parts that will learn."""
+    added = {name: name for _, r in train.placed_rounds() for name in plugins_in(r.program)}
+    own = initialization.chosen_plugins(added | settings.model.modules)
+    words, recipe, trains_all = initial.reader.words, settings.training, not request.train_only
+    if trains_all or _is_named(request, "generator"):
+        new = lessons.idle_words(chain(*train.photos, train.without_image), recipe.least_count)
+        words = replace(words, idle=tuple(dict.fromkeys([*words.idle, *new])))
+    if "Describe" not in own and (trains_all or _is_named(request, "describe", "library")):
+        words = replace(words, own_answers=lessons.own_answers(chain(*train.photos), words, recipe))
+    modules = {module: own[module].name for module in sorted(own)}
+    network = TunableNetwork(initial, modules=modules, words=words).to(request.device)
+    _choose_parts(network, initial, request.train_only)
+    return network
+
+
+def _is_named(request: TrainingRequest, *parts: str) -> bool:
+    return any(name.casefold() in parts for name in request.train_only)
+
+
+def _sentences(network: TunableNetwork, train: Examples, *, is_named: bool) -> list[Example]:
+    """What the generator learns from. If there is nothing, it is frozen."""
+    generator, records = network.reader.nets.generator, chain(*train.photos, train.without_image)
+    if not learns(generator):
+        return []
+    sentences, offered = lessons.generator_examples(records, network.reader.words.idle)
+    if is_named and not sentences:
+        raise NmnError("no training question has a program that the generator can write")
+    if len(sentences) < offered:
+        _log.info(
+            "the generator can write %d of the %d questions' programs", len(sentences), offered
+        )
+    generator.requires_grad_(bool(sentences))
+    return sentences
 
 
 def _settings(request: TrainingRequest, initial: PhotoNetwork) -> Config:

@@ -181,15 +181,15 @@ def test_refer_learns_which_thing_gives_the_true_answer(album, script, monkeypat
 def test_the_generator_learns_from_lines_with_and_without_photos(album, caplog):
     photo = album.photo(("cup", LEFT))
     rounds = [
-        {"question": "count all cups", "program": "Count(Find[cup])", "answer": 1},
+        {"question": "tally all cups", "program": "Count(Find[cup])", "answer": 1},
         {"question": "what about mugs", "program": "Exist(Find[cup])", "answer": "yes"},
     ]
     text = about(None, {"question": "any dogs", "program": "Exist(Find[dog])"}, version=3)
     with caplog.at_level("INFO", "corefnmn"):
-        recipe = {"anchor": 0, "learning_rate": 0.03, "wordings": 0, "steps": 25}
+        recipe = {"anchor": 0, "learning_rate": 0.03, "wordings": 0, "steps": 25, "least_count": 1}
         album.train(about(photo, *rounds), text, train_only="generator", **recipe)
     assert "can write 2 of the 3 questions' programs" in caplog.text
-    asked = corefnmn.load(album.folder / "run/last").ask(["count all cups", "any dogs"], photo)
+    asked = corefnmn.load(album.folder / "run/last").ask(["tally all cups", "any dogs"], photo)
     assert [r.program for r in asked.rounds] == ["Count(Find[cups])", "Exist(Find[dogs])"]
 
 
