@@ -5,6 +5,7 @@ python benchmarks/editor.py [--lines 1000] [--model digits] [--repeats 11]
 
 import argparse
 import asyncio
+import gc
 import sys
 import time
 from statistics import median
@@ -83,6 +84,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--model", default="digits")
     parser.add_argument("--repeats", type=int, default=11)
     given = parser.parse_args(arguments)
+    gc.set_threshold(200_000)  # as in nmn
     text, dialect = program(given.lines), Dialect(given.model)
     texts = {
         "no error": text,

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
+from typing import NamedTuple
 
 from lark import Token, Tree
-from lark.exceptions import UnexpectedInput, UnexpectedToken, VisitError
-from lark.visitors import Transformer_NonRecursive, v_args
+from lark.exceptions import UnexpectedInput, UnexpectedToken
 
 from nmn_lang.errors import Diagnostic, NmnError, Source, Span, raise_errors
 from nmn_lang.signatures import OPERATORS, Type, folded, is_reserved, lookup
@@ -123,8 +123,7 @@ def _let_name(tokens: Sequence[Token]) -> str | None:
     return None
 
 
-@dataclass(frozen=True)
-class _Group:
+class _Group(NamedTuple):
     """An expression with the span of the parentheses around it."""
 
     value: Expression
@@ -134,12 +133,10 @@ class _Group:
 _Part = Word | _Group
 
 
-@v_args(inline=True)
-class _Builder(Transformer_NonRecursive[Token, object]):
+class _Builder:
     """Turns Lark's parse tree into our syntax tree, with a method for each grammar rule."""
 
     def __init__(self, source: Source, all_names: set[str]) -> None:
-        super().__init__(visit_tokens=False)
         self._source = source
         self._all_names = all_names
         self._names: dict[str, Type | None] = {}
@@ -159,10 +156,10 @@ class _Builder(Transformer_NonRecursive[Token, object]):
 
     def _built(self, tree: Tree[Token]) -> Statement:
         try:
-            built = self.transform(tree)
-        except VisitError as error:
+            built = self._transformed(tree)
+        except NmnError:
             raise_errors(islice(self._bad_words(tree), limits.MAX_ERRORS + 1))
-            raise error.orig_exc from None
+            raise
         assert isinstance(built, Let | Caption | Word | _Group)
         return built if isinstance(built, Let | Caption) else self._value(built)
 
@@ -171,11 +168,21 @@ class _Builder(Transformer_NonRecursive[Token, object]):
         for subtree in tree.iter_subtrees_topdown():  # type: ignore[no-untyped-call]
             try:
                 if subtree.data in ("word", "number"):
-                    self.transform(subtree)
-            except VisitError as error:
-                if not isinstance(error.orig_exc, NmnError):
-                    raise
-                yield from error.orig_exc.diagnostics
+                    self._transformed(subtree)
+            except NmnError as error:
+                yield from error.diagnostics
+
+    def _transformed(self, tree: Tree[Token]) -> object:
+        """Call each rule's method, inputs first. Lark's Transformer does so far more slowly."""
+        waiting, backwards = [tree], []
+        while waiting:
+            backwards.append(subtree := waiting.pop())
+            waiting += [child for child in subtree.children if isinstance(child, Tree)]
+        built: dict[int, object] = {}
+        for subtree in reversed(backwards):
+            parts = [built.get(id(child), child) for child in subtree.children]
+            built[id(subtree)] = getattr(self, subtree.data)(*parts)
+        return built[id(tree)]
 
     def _parse_tree(self, tokens: list[Token]) -> Tree[Token]:
         parser = grammar().parse_interactive()
@@ -214,7 +221,9 @@ class _Builder(Transformer_NonRecursive[Token, object]):
             raise syntax_errors.unknown_word(
                 name, text, self._span(name), in_scope=self._names, all_names=self._all_names
             )
-        unescaped = None if text is None else re.sub(r"\\([\]\\])", r"\1", text[1:-1])
+        unescaped = None if text is None else text[1:-1]
+        if unescaped and "\\" in unescaped:
+            unescaped = re.sub(r"\\([\]\\])", r"\1", unescaped)
         return Word(str(name), signature, legal_text(signature, unescaped, span), span)
 
     def number(self, numeral: Token) -> Word:

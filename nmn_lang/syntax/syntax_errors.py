@@ -1,8 +1,8 @@
 """Names the mistake in a statement that does not parse, and guesses what was meant."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from lark import Token
 
@@ -46,8 +46,7 @@ _STRAY_HINTS = {
 }
 
 
-@dataclass(frozen=True)
-class Word:
+class Word(NamedTuple):
     """A name (no signature) or a module with its text, before its inputs are known."""
 
     name: str
