@@ -14,8 +14,6 @@ from nmn_lang.signatures import OPERATORS, Signature, is_built_in, registered
 if TYPE_CHECKING:
     from corefnmn.inference.network import Network
 
-_UNLISTED_TEXT = "striped umbrella stand"  # a model that reads this reads any phrase
-
 
 class Dialect:
     """A model's modules and words, read from its folder. Its weights are left on the disk."""
@@ -65,7 +63,7 @@ class Dialect:
 
     def reads_any_text(self, module: str) -> bool:
         """Whether a writer should go beyond `words`: the model reads more, or it lists none."""
-        return self.reads(module, _UNLISTED_TEXT) or not self.words(module)
+        return self.vocabulary.barred_words(module) is not None or not self.words(module)
 
     def _errors_of_plugin(self, signature: Signature) -> tuple[Diagnostic, ...]:
         """Why a plug-in that the model was not trained with cannot run in it, if it cannot.

@@ -88,7 +88,7 @@ class _Words:
         name = text_module(module).lower()
         free = None
         if self._dialect.reads_any_text(module):
-            barred = self._dialect.vocabulary.barred_words(module)
+            barred = self._dialect.vocabulary.barred_words(module) or ()
             word = self._rules.add(f"word-{name}", self._word(barred))
             free = sequence(word, at_most(_MAX_WORDS - 1, sequence(" ", word)))
             listed = [text for text in listed if not {*text} <= {*ascii_lowercase, " "}]

@@ -156,9 +156,10 @@ def _slots(dialect: Dialect) -> dict[str, str]:
 
 
 def _word(dialect: Dialect, module: str, wished: list[str], taken: Sequence[str] = ()) -> str:
-    """The first wished word that the module reads, or else its own last. Examples check it."""
-    words = [*(w for w in wished if dialect.reads(module, w)), *reversed(dialect.words(module))]
-    return next((word for word in words if word not in taken), wished[0])
+    """The first wished word that the module knows, or else its own last. Examples check it."""
+    listed = dialect.words(module)
+    known = wished if dialect.reads_any_text(module) else [w for w in wished if w in listed]
+    return next((word for word in [*known, *reversed(listed)] if word not in taken), wished[0])
 
 
 def _escaped(slots: dict[str, str]) -> dict[str, str]:

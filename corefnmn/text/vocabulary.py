@@ -47,9 +47,12 @@ class Vocabulary(Protocol):
         """What the model's answers may be, said for people."""
         return abridged(self.answers)
 
-    def barred_words(self, module: str) -> Sequence[str]:
-        """For a module that takes any phrase, the words that may make `read` refuse one."""
-        return ()
+    def barred_words(self, module: str) -> Sequence[str] | None:
+        """If a module is sure to read any phrase without certain words, those words; else None.
+
+        With None, a language model is held to the texts of `takes`, if there are any.
+        """
+        return None
 
 
 def offered_words(vocabulary: Vocabulary, module: str) -> list[str]:

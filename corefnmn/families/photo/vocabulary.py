@@ -115,7 +115,9 @@ class PhotoVocabulary(Vocabulary):
             raise NmnError(f"{module} takes at most {attributes.MAX_CHOICES} choices", span)
         return " ".join(split(text))
 
-    def barred_words(self, module: str) -> Sequence[str]:
+    def barred_words(self, module: str) -> Sequence[str] | None:
+        if is_most(module):
+            return None
         if module == "Relocate" or text_module(module) == "Describe":
             return ()
         return (*_LOGIC, "no", "and", *_SMALL, *_TENS)

@@ -20,6 +20,13 @@ def digits_with(tmp_path):
     return make
 
 
+@pytest.fixture
+def stored_models(root):
+    """The samples' folders, which have every kind of vocabulary; but none that needs a plug-in."""
+    configs = sorted(root.glob("tests/stored/*/*/config.json"))
+    return [path.parent for path in configs if "plugins" not in json.loads(path.read_text())]
+
+
 PLUGINS = """
 import torch
 from corefnmn import Signature, register

@@ -54,9 +54,7 @@ def test_json_has_a_line_for_each_diagnostic_of_each_file(nmn, tmp_path, monkeyp
 
 
 @pytest.mark.slow
-def test_no_kind_of_model_needs_torch_for_its_words(root):
-    configs = root.glob("tests/stored/*/*/config.json")
-    folders = [path.parent for path in configs if "plugins" not in json.loads(path.read_text())]
+def test_no_kind_of_model_needs_torch_for_its_words(root, stored_models):
     code = """if True:
         import sys
         from corefnmn.authoring import dialect, grammar, prompt
@@ -64,4 +62,4 @@ def test_no_kind_of_model_needs_torch_for_its_words(root):
             prompt.as_prompt(words), grammar.as_gbnf(words)
         assert "torch" not in sys.modules
     """
-    subprocess.run([sys.executable, "-c", code, "digits", "photo", *folders], check=True, cwd=root)
+    subprocess.run([sys.executable, "-c", code, "photo", *stored_models], check=True, cwd=root)

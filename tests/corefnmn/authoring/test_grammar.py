@@ -85,6 +85,13 @@ def test_every_sampled_program_checks(model, count):
     assert modules_of_sound_samples(Dialect(model), count) == ALL
 
 
+def test_it_holds_for_every_kind_of_stored_model(stored_models):
+    """VisDial's models take any words, with a warning for a new one."""
+    for dialect in map(Dialect, stored_models):
+        for program in sampled(as_gbnf(dialect), 20):
+            assert all("does not know" in w.message for w in dialect.check(Source(program)))
+
+
 def test_a_model_gets_only_the_modules_that_it_has(digits_with):
     dialect = Dialect(digits_with(library="paper", refer=False))
     assert modules_of_sound_samples(dialect, 100) == PAPER - {"Refer"}
