@@ -5,8 +5,8 @@
 One makes a call for each node, one is torchfold (pip install '.[bench]'), and one is our backend.
 Each step has new dialogs, as a data set stores them: numbers that stand for parsed statements. The
 clock runs from those to the gradients, so it counts each side's lowering and scheduling. Results
-and gradients must agree. Without --quick, all the workloads are run, and the backend's time and
-memory are measured at ten times each size.
+and gradients must agree. With --quick, the loop runs only on MNIST Dialog. Without it, all
+workloads are run, and the backend's time and memory are measured at ten times each size.
 """
 
 import argparse
@@ -70,7 +70,9 @@ def one_call_per_node(modules: Modules, dialogs: Dialogs) -> Tensor:
     for image, said in zip(dialogs.image, torch.split(answers, sizes), strict=True):
         dag = lower(Program(dialogs.statement(next(programs)) for _ in range(len(said))))
         one = replace(modules.images, features=features[image])
-        contexts.append(interpret(dag, executor, one, embed, AnswerHistory(table, said)).contexts)
+        with modules.precision():
+            trace = interpret(dag, executor, one, embed, AnswerHistory(table, said))
+        contexts.append(trace.contexts.to(table.dtype))
     return modules.backward(torch.cat(contexts), answers)
 
 
@@ -86,9 +88,10 @@ def executed(modules: Modules, batch: tuple[CompiledBatch, Tensor]) -> Tensor:
         modules.words.index_select(0, compiled.words),
         AnswerHistory(modules.answers, compiled.answers),
     )
-    trace = modules.executor.run_plan(
-        compiled.plan, modules.images, texts, strings=compiled.strings, history=heard
-    )
+    with modules.precision():
+        trace = modules.executor.run_plan(
+            compiled.plan, modules.images, texts, strings=compiled.strings, history=heard
+        )
     return modules.backward(trace.contexts, compiled.answers, share)
 
 
@@ -139,7 +142,7 @@ def sides(workload: Workload, modules: Modules) -> dict[str, Step]:
     }
 
 
-def require_agreement(results: Sequence[Tensor], rounds: int) -> None:
+def require_agreement(results: Sequence[Tensor], rounds: int, bf16: bool = False) -> None:
     """With the last result, which has no padding.
 
     Gradients are checked in float64 alone: in float32, rounding decides near-ties of min and max.
@@ -149,7 +152,7 @@ def require_agreement(results: Sequence[Tensor], rounds: int) -> None:
     answers, gradients = [r[start:end].exp() for r in results], [r[:start] for r in results]
     for *others, expected in (answers, gradients) if exact else (answers,):
         errors = [float(torch.dist(x, expected) / torch.linalg.norm(expected)) for x in others]
-        if not all(error < (1e-8 if exact else 1e-4) for error in errors):
+        if not all(error < (1e-8 if exact else 1e-2 if bf16 else 1e-4) for error in errors):
             sys.exit(f"the executors disagree, with relative errors of {errors}")
 
 
@@ -168,10 +171,11 @@ def compare(workload: Workload, device: torch.device, loops: int) -> dict[str, A
             runs = [timed(steps[name], b) for b in (batches[-1:] if name == "loop" else batches)]
             times[name] += [ms for ms, _ in runs[1:] or runs]  # the first of several warms up
             results.append(runs[-1][1])
-        require_agreement(results, workload.dialogs * ROUNDS)
+        require_agreement(results, workload.dialogs * ROUNDS, workload.uses_bf16(device))
     medians = {name: median(ms) for name, ms in times.items() if ms}
     ratios = {f"vs_{name}": ms / medians["compiled"] for name, ms in list(medians.items())[1:]}
     figures = {f"{name}_ms": ms for name, ms in medians.items()}
+    figures["bits"] = 16 if workload.uses_bf16(device) else 32
     return ratios | figures | cast(Compiled, steps["compiled"]).counts()
 
 
@@ -231,7 +235,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     sizes = {}
     if not options.quick:
         workloads["random programs, 1,000 in all"] = Workload(random_programs(2, 9, 1000), count)
-        workloads["VisDial sizes"] = Workload(mnist_dialog(), max(2, count // 16), visdial=True)
+        visdial = Workload(mnist_dialog(), max(2, count // 16), visdial=True)
+        workloads["VisDial sizes"] = replace(visdial, bf16=True)
+        workloads["VisDial sizes, float32"] = visdial
         sizes = {
             "MNIST Dialog": usual,
             "MNIST Dialog, 10x the dialogs": replace(usual, dialogs=10 * count),

@@ -36,11 +36,11 @@ _FIND = BUILT_IN["Find"]
 
 
 def step(modules: Modules, dialogs: Dialogs) -> Tensor:
-    with patch.multiple(torchfold, torch=_OLD_TORCH, Variable=_Variable):
+    with patch.multiple(torchfold, torch=_OLD_TORCH, Variable=_Variable), modules.precision():
         walk = _Walk(dialogs)
         answers = torch.from_numpy(dialogs.answer_ids(VOCABULARY.answers)).to(modules.words.device)
         (contexts,) = walk.fold.apply(_Operations(modules, walk, answers), [walk.rounds])
-    return modules.backward(contexts, answers)
+    return modules.backward(contexts.to(modules.words.dtype), answers)
 
 
 class _Variable:
@@ -217,7 +217,7 @@ class _Operations:
     def _extend(self, pool: Tensor, size: Tensor, *maps: Tensor) -> Tensor:
         new = torch.stack(maps, 1)
         place = (size[:, None] + torch.arange(len(maps))).to(self._device)
-        return pool.scatter(1, place[..., None].expand_as(new), new)
+        return pool.scatter(1, place[..., None].expand_as(new), new.to(pool.dtype))
 
     def _module(self, form: Signature, ends_round: bool, *inputs: Tensor) -> Tensor:
         calls: Any = SimpleNamespace(images=self._modules.images)

@@ -59,7 +59,7 @@ def _rate(log: list[dict[str, float]]) -> int:
 
 def to_target(options: argparse.Namespace) -> dict[str, Any]:
     start = time.perf_counter()
-    log = _trained(options, "fast", stop_at=options.target, validation_images=10**9)
+    log = _trained(options, options.preset, stop_at=options.target, validation_images=10**9)
     seconds, accuracy = round(time.perf_counter() - start, 1), log[-1]["valid_accuracy"]
     return {
         "seconds_to_target": seconds if accuracy >= options.target else None,
@@ -114,6 +114,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("--json", action="store_true", help="print one line of JSON")
     add("--device", default="auto", help="cpu, cuda, cuda:N, or auto (the default)")
     add("--seed", type=int, default=0, help="of every run (0)")
+    add("--preset", choices=PRESETS, default="fast", help="that trains to the target (fast)")
     add("--target", type=hardware.fraction, default=0.993, help="the accuracy to reach (0.993)")
     add("--large", type=hardware.positive, default=256, help="images in a large batch (256)")
     add("--max-steps", type=hardware.positive, help="shorten the runs, but not their validation")

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from benchmarks.handwritten import attention
 from benchmarks.typed_programs import TypedPrograms
+from corefnmn.backbones.precision import gains_by_bf16
 from corefnmn.core.config import ModelConfig
 from corefnmn.datasets.dialogs import Dialogs, Line
 from corefnmn.datasets.mnist_dialog import questions
@@ -82,11 +83,16 @@ class Workload:
     draw: Draw
     dialogs: int
     visdial: bool = False  # the `paper` library at that size, on fixed features; or else `sets`
+    bf16: bool = False  # where the device has it
 
     @property
     def images(self) -> list[int]:
         """Each dialog's. MNIST Dialog has three about each."""
         return [dialog // (1 if self.visdial else 3) for dialog in range(self.dialogs)]
+
+    def uses_bf16(self, device: torch.device) -> bool:
+        """Whether every side's matrix products are in bfloat16. Otherwise all is in float32."""
+        return self.bf16 and gains_by_bf16(device)
 
     def batch(self, number: int) -> Dialogs:
         rng = Random(number)
@@ -110,6 +116,7 @@ class Modules(nn.Module):
             self.library = SetsLibrary(config, VOCABULARY)
         self.words = nn.Parameter(torch.randn(len(VOCABULARY.words) + 1, config.text_size))
         features = torch.rand(workload.images[-1] + 1, side**2, config.feature_size)
+        features = features.bfloat16() if workload.uses_bf16(device) else features
         self.features = nn.Parameter(features, requires_grad=not workload.visdial)
         corner = torch.cartesian_prod(torch.arange(side), torch.arange(side)).flip(1)
         self.register_buffer("boxes", torch.cat([corner, corner + 1], 1)[None] / side)
@@ -126,10 +133,19 @@ class Modules(nn.Module):
     def answers(self) -> Tensor:
         return self.words.index_select(0, self.answer_words)
 
+    def precision(self) -> torch.autocast:
+        """The context for a forward pass."""
+        is_narrow = self.features.dtype == torch.bfloat16
+        return torch.autocast(self.words.device.type, torch.bfloat16, enabled=is_narrow)
+
     def backward(self, contexts: Tensor, answers: Tensor, share: Tensor | float = 1) -> Tensor:
-        """Every gradient of the answers' loss, and then the answers' scores, in one row."""
+        """Every gradient of the answers' loss, and then the answers' scores, in one row.
+
+        The gradients are left out but in float64, as only those are compared.
+        """
         scores = self.library.answer(contexts)
         loss = -(scores.gather(1, answers[:, None])[:, 0] * share).sum()
         weights = [weight for weight in self.parameters() if weight.requires_grad]
         gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
-        return torch.cat([t.flatten() for t in (*gradients, scores.detach())])
+        kept = gradients if scores.dtype == torch.float64 else ()
+        return torch.cat([t.flatten() for t in (*kept, scores.detach())])

@@ -122,6 +122,8 @@ class TrainingConfig:
     labelled_images: Annotated[int, Field(ge=0)] | None = None  # the others' programs are withheld
     # For VisDial only.
     dense: Fraction = 0  # the share of the answer loss that is on dense labels
+    # Whether a CPU that has bfloat16 uses it: for the CNN, or for VisDial's modules.
+    bf16_on_cpu: bool = False
 
 
 @dataclass(frozen=True, config=STRICT)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import cast
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, broadcast_tensors, nn
 from torch.nn.functional import logsigmoid, pad
 
 from corefnmn.core.config import ModelConfig
@@ -23,6 +23,7 @@ from nmn_lang.backend.values import NEVER
 
 _OWN = ("Refer", "Exist", "Count")  # where this library differs from fuzzy_sets
 _GAIN = 10  # a plain vector times this learns about as fast as a layer's output
+_EMPTY = 1e-3  # added to the size of Describe's map, which may be 0
 _ORDER_GAIN, _PAIR_GAIN = 1.0, 0.25  # of the two terms of `RegionRelocate`
 
 
@@ -43,7 +44,7 @@ class Find(nn.Module):
 
     def forward(self, calls: Calls) -> Tensor:  # [n, N]
         cells = self.image(calls.images.features)  # [B, N, H]
-        return torch.sigmoid(calls.dot(cells, calls.read(self.text)) + self.bias)
+        return torch.sigmoid(calls.match(cells, self.text) + self.bias)
 
 
 class Relocate(nn.Module):
@@ -60,8 +61,12 @@ class Relocate(nn.Module):
         low, high = calls.images.boxes.chunk(2, dim=-1)  # [B, N, 2]
         centre, size = (low + high) / 2, (high - low).clamp(min=TINY)
         offset = (centre[:, None] - centre[:, :, None]) / size[:, :, None]  # in cells
-        scores = calls.dot(self.offset(offset.flatten(1, 2)), calls.read(self.text))
-        return torch.sigmoid(scores + self.bias).view(-1, *offset.shape[1:3])
+        pairs = self.offset(offset.flatten(1, 2))  # [B, N * N, H]
+        if len(pairs) == 1:  # on a grid, a kernel depends on the text alone
+            kernels = calls.read(lambda text: (self.text(text) @ pairs[0].T + self.bias).sigmoid())
+        else:
+            kernels = (calls.match(pairs, self.text) + self.bias).sigmoid()
+        return kernels.view(-1, *offset.shape[1:3])
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, N]
         assert calls.hoisted is not None
@@ -126,24 +131,28 @@ class Refer(nn.Module):
         words = words.flatten(0, 1).index_select(0, 2 * entries.argument + entries.in_find)
         return keys.index_add_(0, entries.entry, words)
 
-    def hoist(self, calls: Calls) -> Tensor:  # [n, E]
+    def hoist(self, calls: Calls) -> Tensor:  # [n, E, 4]
+        """All that reads no map: the score so far, and three factors of the fullness's term."""
         pool = calls.pool
         assert pool is not None
         features, preference = pool.all_keys.split_with_sizes([self.word.out_features, 1], dim=1)
-        wanted = calls.read(lambda text: _positive(self.word(text)))
-        return logsigmoid(pool.dot(features, wanted).log()) + pool.spread(preference[:, 0])
+        odds = calls.match_pool(features, lambda text: _positive(self.word(text)))
+        fit = logsigmoid(odds.log()) + pool.spread(preference[:, 0])
+        scale, penalty = _GAIN * self.sharpness, torch.zeros_like(fit)
+        if self.recency:
+            scale, penalty = scale * pool.distance.amax(1, keepdim=True), scale * pool.distance
+        score = (scale * fit - penalty).masked_fill(~pool.valid, -torch.inf)
+        weight, bias = _GAIN * self.fullness  # of 2 max(a) - 1
+        return torch.stack(broadcast_tensors(score, scale, 2 * weight, bias - weight), dim=2)
 
     def forward(self, calls: Calls) -> Tensor:  # [n, E]
         pool = calls.pool
         assert pool is not None
         assert pool.maps is not None
         assert calls.hoisted is not None
-        weight, bias = _GAIN * self.fullness
-        fit = calls.hoisted + logsigmoid(weight * (2 * pool.maps.max(-1).values - 1) + bias)
-        if self.recency:
-            fit = pool.distance.amax(1, keepdim=True) * fit - pool.distance
-        scores = _GAIN * self.sharpness * fit
-        return scores.masked_fill(~pool.valid, -torch.inf).softmax(1)
+        score, scale, weight, bias = calls.hoisted.unbind(2)
+        fullness = logsigmoid(bias.addcmul(weight, pool.maps.max(-1).values))
+        return score.addcmul(scale, fullness).softmax(1)
 
 
 def _positive(x: Tensor) -> Tensor:
@@ -192,9 +201,19 @@ class Describe(nn.Module):
         self.answer = nn.Linear(config.hidden_size, len(vocabulary.answers))
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, A]
-        weights = a / (a.sum(1, keepdim=True) + 1e-3)
-        seen = calls.weighted_sum(calls.images.features, weights)  # [n, D]
-        scores: Tensor = self.answer(self.image(seen) * calls.read(self.text))
+        weights = a / (a.sum(1, keepdim=True) + _EMPTY)
+        features = calls.images.features
+        if features.shape[:2].numel() < 2 * len(a):  # positions are few, so project them first
+            seen = calls.weighted_sum(features @ self.image.weight.T, weights) + self.image.bias
+        else:
+            seen = self.image(calls.weighted_sum(features, weights))
+        scores: Tensor = self.answer(seen * calls.read(self.text))
+        return scores
+
+    def of_each_position(self, calls: Calls) -> Tensor:  # [n, N, A]
+        """What `forward` gives for each map of one position, which is what Same needs."""
+        seen = self.image(calls.images.features / (1 + _EMPTY)).index_select(0, calls.image)
+        scores: Tensor = self.answer(seen * calls.read(self.text)[:, None])
         return scores
 
 

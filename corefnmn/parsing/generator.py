@@ -236,7 +236,9 @@ class ProgramGenerator(nn.Module):
     ) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor]]:
         """The decoder reads tokens [q, S], and gives the next ones' logits, log α and its state."""
         d, after = self.decoder(self.previous(previous) + encoded.summary[:, None], hidden)
-        u = self.score((encoded.keys[:, None] + self.query(d)[:, :, None]).tanh_())[..., 0]
+        # v tanh(x) is 2 v sigmoid(2x) less a constant, and on some CPUs tanh is ten times as slow.
+        doubled = 2 * encoded.keys[:, None] + 2 * self.query(d)[:, :, None]
+        u = 2 * self.score(doubled.sigmoid_())[..., 0]
         outside = ~Sentences(encoded.words, encoded.lengths).mask[:, None]
         log_attention = u.masked_fill(outside, -torch.inf).log_softmax(2)
         e = log_attention.exp() @ encoded.states  # eq. 8

@@ -14,6 +14,8 @@ from torch import Tensor, nn
 from nmn_lang.errors import NmnError
 from nmn_lang.signatures import Signature, Type
 
+_FEW = 4  # one matrix product beats many small ones, even if it gives this many times the results
+
 
 @dataclass(frozen=True)
 class Images:
@@ -62,7 +64,11 @@ def _dot(tables: Tensor, vectors: Tensor, owner: Tensor, slot: Tensor, slots: in
     place = slot.add(owner, alpha=slots)
     padded = vectors.new_zeros(len(tables) * slots, vectors.shape[1])
     padded = padded.index_copy_(0, place, vectors).view(len(tables), slots, -1)
-    return torch.bmm(padded, tables.transpose(1, 2)).flatten(0, 1).index_select(0, place)
+    if tables.is_contiguous():  # then so is its gradient, which is as large as all the images
+        products = torch.bmm(tables, padded.mT).mT
+    else:
+        products = torch.bmm(padded, tables.mT)
+    return products.flatten(0, 1).index_select(0, place)
 
 
 @dataclass(frozen=True)
@@ -135,6 +141,23 @@ class Calls:
         One matrix product; the image is never copied per call.
         """
         return _dot(cells, vectors, self.image, self.slot, self.slots)
+
+    def match(self, cells: Tensor, layer: Callable[[Tensor], Tensor]) -> Tensor:
+        """`dot(cells, read(layer))`. If texts are few, all are matched with all images at once."""
+        count, texts = len(cells), len(self.texts)
+        if count * texts > _FEW * len(self.argument) or not self.texts.shape[1]:
+            return self.dot(cells, self.read(layer))
+        scores = (cells @ layer(self.texts).T).mT.flatten(0, 1)  # [B * texts, N]
+        return scores.index_select(0, self.argument.add(self.image, alpha=texts * (count > 1)))
+
+    def match_pool(self, keys: Tensor, layer: Callable[[Tensor], Tensor]) -> Tensor:
+        """`pool.dot(keys, read(layer))`. Few texts are matched with all keys at once."""
+        pool, texts = self.pool, len(self.texts)
+        assert pool is not None
+        if len(keys) * texts > 2 * _FEW * pool.distance.numel() or not self.texts.shape[1]:
+            return pool.dot(keys, self.read(layer))
+        places = self.argument[:, None].add(pool.entry.index_select(0, pool.dialog), alpha=texts)
+        return rows_of((keys @ layer(self.texts).T).flatten(), places)
 
     def weighted_sum(self, cells: Tensor, maps: Tensor) -> Tensor:
         """sum(a ⊙ x) over the positions of each call's image: [B, N, D], [n, N] -> [n, D]."""

@@ -101,7 +101,7 @@ class PlanRun:
             if plan.in_turn:
                 self._add_keys(stage.entries, history)
         return Trace(
-            maps=self._store.maps(),
+            maps=self._store.rows(),
             contexts=self._contexts,
             keys=self._keys,
             referred=self._referred,

@@ -64,14 +64,15 @@ def compile_programs(
             f"the number of programs is {len(programs)}, but features has {images} rows",
             hint="give one program for each row; a program may hold several rounds",
         )
-    compiled = []
-    for index, program in enumerate(programs):
-        try:
-            compile_ = _compile_source if isinstance(program, str) else _compile
-            compiled.append(compile_(program, language))
-        except NmnError:  # again, for a message that says which; the cache knows no names
-            _compile(program, language, f"<program {index}>")
-            raise
+    compiled, named = [], (s for s in language.signatures if ":" not in s.network)
+    with scoped(sorted(named, key=is_built_in, reverse=True)):  # a user's own hide built-in ones
+        for index, program in enumerate(programs):
+            try:
+                compile_ = _compile_source if isinstance(program, str) else _compile
+                compiled.append(compile_(program, language))
+            except NmnError:  # again, for a message that says which; the cache knows no names
+                _compile(program, language, f"<program {index}>")
+                raise
     return compiled
 
 
@@ -87,10 +88,9 @@ def _require_shape(name: str, value: object, *shapes: tuple[int, ...]) -> None:
 def _compile(
     program: ProgramLike, language: Language, name: str = "<program>"
 ) -> tuple[Dag, Table]:
-    named = (s for s in language.signatures if ":" not in s.network)
+    """It must be called with the language's signatures in scope."""
     checker = Checker()
-    with scoped(sorted(named, key=is_built_in, reverse=True)):  # a user's own hide built-in ones
-        program, _ = checker.check(program, name=name)
+    program, _ = checker.check(program, name=name)
     raise_errors(_faults(checker.forms, language))
     dag = lower(program)
     return dag, tabulate(dag)

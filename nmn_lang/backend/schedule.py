@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from nmn_lang.backend.arrays import Index, maxima, numbered, places_in_runs, ranks, split_by, starts
 from nmn_lang.backend.join import Joined
+from nmn_lang.backend.keys import KeyRows, key_for_each, shared_keys
 from nmn_lang.backend.padding import UNPADDED, Padding, lengthened
 from nmn_lang.backend.plan import Group, NewEntries, Plan, Pools, Stage
 from nmn_lang.backend.table import EntryColumn, StepColumn, Table, answer_enters_key, names_things
@@ -24,7 +24,7 @@ class _Wave(NamedTuple):
     phase: int
     stage: int
     has_inputs: bool
-    depth: int  # minus the height
+    depth: int
     signature: Signature
 
     def order(self) -> tuple[object, ...]:
@@ -39,24 +39,28 @@ def schedule(
     done: Table | None = None,
     padding: Padding = UNPADDED,
     every_key: bool = True,
+    alike: Index | None = None,
 ) -> Plan:
     """Plan a batch of dialogs, on the host.
 
     If the answers are known beforehand, the plan is a single stage, and may be padded. With
     `in_turn` each round is a stage, so that the model's own answer can enter the pool before the
     next. `done` is the start of a lone dialog that has been run already, and is left out.
-    Without `every_key`, an entry of a pool gets its key only if a Refer reads it.
+
+    Without `every_key`, the table of keys has rows only for the entries that a Refer reads. Equal
+    Finds then share one, and so do the subjects of rounds that have the same number in `alike`.
     """
     if done is not None and len(batch.image) != 1:
         raise ValueError("only a batch of one dialog can be continued")
     if in_turn and padding.spare:
         raise ValueError("a plan that runs in turn cannot be padded")
-    scheduler = _Scheduler(batch, padding)
+    keys = key_for_each(batch) if every_key else shared_keys(batch, alike, bool(padding.spare))
+    scheduler = _Scheduler(batch, keys, padding)
     waves: dict[int, list[tuple[_Wave, Index, Index]]] = defaultdict(list)
     for wave, steps, outputs in scheduler.waves(done, in_turn):
         waves[wave.stage * in_turn].append((wave, steps, outputs))
     entry_stage = batch.entries[:, EntryColumn.ROUND] * in_turn
-    needs_key = np.ones(len(batch.entries), bool) if every_key else scheduler.read_entries()
+    needs_key = keys.is_made.copy()
     needs_key[: len(done.entries) if done else 0] = False
     entries, mentions = np.flatnonzero(needs_key), np.flatnonzero(needs_key[batch.mentions[:, 0]])
     entries_of = dict(split_by(entries, entry_stage[entries]))
@@ -90,11 +94,11 @@ def _likely(waves: list[_Wave]) -> Iterator[_Wave]:
 
 
 class _Scheduler:
-    def __init__(self, batch: Joined, padding: Padding) -> None:
-        self._batch, self._padding = batch, padding
+    def __init__(self, batch: Joined, keys: KeyRows, padding: Padding) -> None:
+        self._batch, self._key_row, self._padding = batch, keys.row, padding
         self.steps = padding.size("steps", len(batch.steps))
         self.rounds = padding.size("rounds", len(batch.rounds) + padding.spare)
-        self.entries = padding.size("entries", len(batch.entries) + padding.spare)
+        self.entries = padding.size("entries", keys.is_made.sum() + padding.spare)
         self._step = dict(zip(StepColumn, np.ascontiguousarray(batch.steps.T), strict=True))
         # Equal signatures are nearly always one object, and hashing them takes longer.
         distinct = {id(argument.signature): argument.signature for argument in batch.arguments}
@@ -111,11 +115,6 @@ class _Scheduler:
         self._entry_dialog = batch.dialog[batch.entries[:, EntryColumn.STEP]]
         self._first_entry = np.searchsorted(self._entry_dialog, dialogs)
         self._first_round = np.searchsorted(batch.dialog[batch.rounds], dialogs)
-
-    def read_entries(self) -> NDArray[np.bool_]:
-        """Whether each entry is in the pool of some Refer."""
-        read = maxima(self._step[StepColumn.POOL], self._batch.dialog, len(self._first_entry))
-        return np.arange(len(self._entry_dialog)) < (self._first_entry + read)[self._entry_dialog]
 
     def waves(self, done: Table | None, in_turn: bool) -> Iterator[tuple[_Wave, Index, Index]]:
         """Each wave in order, with its steps and the rows that they write."""
@@ -135,14 +134,15 @@ class _Scheduler:
         stage = np.concatenate([stage, number])
         module = self._module[step]
         has_inputs = np.array([signature.arity > 0 for signature in signatures])
-        height = when.height[step] * has_inputs[module]
-        height[len(kept) :] = 0
-        key = (stage * (height.max(initial=0) + 1) + height) * len(signatures) + module
+        depth = when.depth[step] * has_inputs[module]
+        depth[len(kept) :] = 0
+        least, most = depth.min(initial=0), depth.max(initial=0)
+        key = (stage * (most - least + 1) + depth - least) * len(signatures) + module
 
         found: dict[_Wave, Index] = {}
         for _, calls in split_by(np.arange(len(step)), key * len(Phase) + phase):
             call, signature = calls[0], signatures[module[calls[0]]]
-            fields = int(phase[call]), int(stage[call]), signature.arity > 0, -int(height[call])
+            fields = int(phase[call]), int(stage[call]), signature.arity > 0, int(depth[call])
             found[_Wave(*fields, signature)] = calls
         for name in self._padding.expected(_likely(list(found))):
             if isinstance(name, _Wave):
@@ -196,7 +196,7 @@ class _Scheduler:
         place = places_in_runs(by)
         count = padding.size("new entries", len(entries) + padding.spare)
         return NewEntries(
-            lengthened(entries, count, self.entries - 1),
+            lengthened(self._key_row[entries], count, self.entries - 1),
             lengthened(is_subject == 1, count),
             lengthened(np.where(is_heard, answered, -1), count, -1),
             padding.rows("mentions", self._step[StepColumn.ARGUMENT][steps]),
@@ -222,7 +222,7 @@ class _Scheduler:
         )
         slots = padding.size("refers", slot.max(initial=-1) + 1 + padding.spare)
         return Pools(
-            entry,
+            torch.from_numpy(self._key_row[entry.numpy()]),
             step,
             round_,
             rows.filled(dialog, 0),

@@ -1,4 +1,4 @@
-"""The table of maps that waves read and write, with a gradient that costs only the rows touched.
+"""The tables that waves read and write, with a gradient that costs only the rows touched.
 
 Plain indexing would make a gradient of the whole table for every wave, so the backward pass would
 grow with waves times steps. Here the table is handed from each wave to the next. Its gradient then
@@ -10,21 +10,32 @@ from typing import Any
 
 from torch import Tensor
 from torch.autograd import Function
+from torch.nn.functional import pad
 
 from nmn_lang.backend.plan import SPARE_MAPS
 
 
 class Store:
-    """The attention maps of a plan's steps, one to a row.
+    """The maps of a plan's steps, or their values of one type, one to a row.
 
     Each row is written once, and before any read whose result is used.
     """
 
-    def __init__(self, steps: int, positions: int, like: Tensor, done: Tensor | None) -> None:
-        self._table = like.new_zeros(steps + SPARE_MAPS, positions)
+    def __init__(self, steps: int, columns: int, like: Tensor, done: Tensor | None) -> None:
+        self._table = like.new_zeros(steps + SPARE_MAPS, columns)
         self._waiting: tuple[Tensor, Tensor] | None = None  # a write goes in with the next read
         if done is not None:
             self._table[: len(done)] = done
+
+    @property
+    def columns(self) -> int:
+        return self._table.shape[1]
+
+    def widen(self, columns: int, fill: float) -> None:
+        """Make the table at least so wide."""
+        if columns > self.columns:
+            self.read()
+            self._table = pad(self._table, (0, columns - self.columns), value=fill)
 
     def read(self, *rows: Tensor) -> Sequence[Tensor]:  # each [n] -> [n, N]
         """Gather the maps at each tensor of row indices, after applying any pending write."""
@@ -38,8 +49,8 @@ class Store:
             self.read()
         self._waiting = rows, maps.to(self._table.dtype)  # under autocast, they may be narrower
 
-    def maps(self) -> Tensor:
-        """All steps' maps, [steps, N].
+    def rows(self) -> Tensor:
+        """All steps' rows, [steps, columns].
 
         The gradient of a slice is a new tensor, so the backward pass never changes a caller's own.
         """

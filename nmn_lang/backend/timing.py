@@ -1,4 +1,4 @@
-"""When each step of a batch can run: its phase, stage and height, by which waves are formed."""
+"""When each step of a batch can run: its phase, stage and depth, by which waves are formed."""
 
 from collections.abc import Sequence
 from enum import IntEnum
@@ -26,7 +26,7 @@ class Timing(NamedTuple):
 
     phase: Index
     stage: Index  # the round of the latest Refer that it depends on, or 0
-    height: Index  # the longest path from it to another step of its stage and phase
+    depth: Index  # greater than that of each input in its stage and phase
     is_due: NDArray[np.bool_]  # whether its result is to be kept, and is not at hand already
 
 
@@ -35,8 +35,9 @@ def timing(
 ) -> Timing:
     """`module` is each step's place in `signatures`, and `done` is as in `schedule`.
 
-    Waves go by height, since programs of different depths end alike more often than they start so.
-    Contexts wait until all maps are done, if no map needs them, and then have few waves.
+    A map runs as late as it can, since programs of different depths end alike more often than they
+    start so. Contexts that no map needs wait until all maps are done, and then run as early as they
+    can, since they nearly all start with an Exist, a Count or a Describe.
     """
     traits = [
         (s.arity, s.reads_pool, s.output == "attention", s.gives_value and s.type == "number")
@@ -58,8 +59,9 @@ def timing(
     for_map = propagated(is_map.astype(np.int64), reader[reads_context], source[reads_context]) > 0
     phase = np.where(is_kept, np.where(for_map, Phase.MAPS, Phase.VALUES), Phase.ROUNDS)
     stage = propagated(batch.steps[:, StepColumn.ROUND] * reads_pool, source, reader)
-    waits = np.where(for_map[reader], stage[source] == stage[reader], reads_context)
-    height = propagated(np.zeros_like(steps), reader[waits], source[waits], gain=1)
+    waits, zeros = for_map[reader] & (stage[source] == stage[reader]), np.zeros_like(steps)
+    height = propagated(zeros, reader[waits], source[waits], gain=1)
+    level = propagated(zeros, source[reads_context], reader[reads_context], gain=1)
     if done is not None:  # an earlier round's last step may be an input now
         is_kept &= (steps >= len(done.steps)) | ~kept(source[: len(done.inputs)])
-    return Timing(phase, stage, height, is_kept)
+    return Timing(phase, stage, np.where(for_map, -height, level), is_kept)

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from nmn_lang.backend.calls import Calls
-from nmn_lang.backend.plan import SPARE_MAPS
+from nmn_lang.backend.store import Store
 from nmn_lang.signatures import Signature, Type
 
 NEVER = -1e4  # the logarithm of 0, kept finite so that sums and gradients are
@@ -80,29 +80,31 @@ class ValueStore:
     def __init__(
         self, steps: int, numbers: int, like: Tensor, earlier: Mapping[Type, Tensor]
     ) -> None:
-        self._rows, self._like = steps + SPARE_MAPS, like
+        self._steps, self._like = steps, like
         self._least: dict[Type, int] = {"truth": 2, "number": numbers, "attribute": 1}
-        self._tables = {
-            type_: pad(widened(table, self._least[type_]), (0, 0, 0, self._rows - len(table)))
-            for type_, table in earlier.items()
-        }
+        self._stores: dict[Type, Store] = {}
+        for type_, table in earlier.items():
+            done = widened(table, self._least[type_])
+            self._stores[type_] = Store(steps, done.shape[1], like, done)
 
     def read(self, type_: Type, rows: Tensor, numbers: Tensor) -> Tensor:
         """The values of these steps. `numbers` has those that are written out, and else -1."""
-        values = self._table(type_).index_select(0, rows)
+        (values,) = self._store(type_, 0).read(rows)
         if type_ != "number":
             return values
         return values.where(numbers[:, None] < 0, certain(numbers, values.shape[1], values))
 
     def write(self, type_: Type, rows: Tensor, values: Tensor) -> None:
-        table = widened(self._table(type_), values.shape[1])
-        values = widened(values, table.shape[1]).to(table.dtype)
-        self._tables[type_] = table.index_copy_(0, rows, values)
+        store = self._store(type_, values.shape[1])
+        store.write(rows, widened(values, store.columns))
 
     def tables(self) -> dict[Type, Tensor]:
-        return {type_: table[:-SPARE_MAPS] for type_, table in self._tables.items()}
+        return {type_: store.rows() for type_, store in self._stores.items()}
 
-    def _table(self, type_: Type) -> Tensor:
-        if type_ not in self._tables:
-            self._tables[type_] = self._like.new_zeros(self._rows, self._least[type_])
-        return self._tables[type_]
+    def _store(self, type_: Type, columns: int) -> Store:
+        """A type's table, with at least so many columns."""
+        if type_ not in self._stores:
+            columns = max(columns, self._least[type_])
+            self._stores[type_] = Store(self._steps, columns, self._like, None)
+        self._stores[type_].widen(columns, NEVER)
+        return self._stores[type_]

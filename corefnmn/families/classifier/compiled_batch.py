@@ -59,7 +59,11 @@ def compile_batch(
     statements = list(map(dialogs.statement, program[first].tolist()))
     pieces = lower_apart(statements, is_open=target[first] >= 0)
     joined = link(pieces.tables, which, dialogs.dialog, dialogs.image)
-    plan = schedule(joined, in_turn=own_history, padding=padding, every_key=own_history)
+    # A subject's key follows from its statement and its answer.
+    alike = (which * (len(dialogs.answers) + 1) + dialogs.columns.answer + 1)[dialogs.rounds]
+    plan = schedule(
+        joined, in_turn=own_history, padding=padding, every_key=own_history, alike=alike
+    )
     sources = np.full((len(joined.arguments), 2), -1)
     opened = slice(len(sources) - len(pieces.token), None)
     sources[opened] = np.stack([target[first][pieces.statement], pieces.token], 1)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from corefnmn.backbones.precision import gains_by_bf16
 from corefnmn.core.config import TrainingConfig
-from corefnmn.core.devices import has_bf16
+from corefnmn.core.devices import CPU, has_bf16
 from corefnmn.datasets import augment
 from corefnmn.datasets.split import Split
 from corefnmn.families.classifier import map_loss
@@ -33,6 +33,7 @@ class ClassifierObjective(Objective):
         self.is_random = network.config.encoder == "pretrained"
         self.metric_names = ["loss", "accuracy", *(f"{n}_loss" for n in self._losses), "questions"]
         self._bf16 = recipe.bf16 and has_bf16(network.device)
+        self._bf16 |= recipe.bf16_on_cpu and network.device == CPU and gains_by_bf16(CPU)
         self._narrows_head = recipe.bf16 and gains_by_bf16(network.device)
         # A frozen encoder gives an unchanged image the same features every time.
         is_constant = not (network.encoder.training or recipe.warp or recipe.degrade)

@@ -5,6 +5,7 @@ generator reads the two as separate groups.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -127,11 +128,12 @@ def run(
     images: Images,
     encoded_text: EncodedText,
     attention: Sequence[Tensor],
+    bf16: bool = False,
 ) -> Outcome:
     """Run the modules, and join each round's output with its question.
 
     `attention` is the word attention α of the captions and of the questions, each [lines, tokens,
-    words].
+    words]. With `bf16`, the modules' matrix products are in bfloat16.
     """
     encodings, keys, earlier = encoded_text
     texts = [
@@ -141,7 +143,9 @@ def run(
     arguments = pad(torch.cat(texts), (0, 0, 1, 0)).index_select(0, batch.sources)
     history = AnswerHistory(keys, torch.arange(len(keys), device=keys.device))
     modules = (group.signature.name for stage in batch.plan.stages for group in stage.groups)
-    trace = network.executor(modules).run_plan(batch.plan, images, arguments, history=history)
+    seen = replace(images, features=images.features.bfloat16()) if bf16 else images  # cast once
+    with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+        trace = network.executor(modules).run_plan(batch.plan, seen, arguments, history=history)
     maps = trace.maps.index_select(0, batch.captions.flatten())
     attended = (maps[:, None] @ images.features.index_select(0, batch.images.flatten()))[:, 0]
     alignment = network.library.alignment(attended, encodings[0].summary.repeat(2, 1)).view(2, -1)

@@ -4,7 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, softplus
 
+from corefnmn.backbones.precision import gains_by_bf16
 from corefnmn.core.config import TrainingConfig
+from corefnmn.core.devices import CPU
 from corefnmn.core.sentences import Sentences
 from corefnmn.families.visdial import compiled_batch
 from corefnmn.families.visdial.batches import Answers, Batch, Gold
@@ -24,6 +26,7 @@ class VisDialObjective(Objective):
         super().__init__()
         self.network = network
         self._dense = recipe.dense
+        self._bf16 = recipe.bf16_on_cpu and network.device == CPU and gains_by_bf16(CPU)
         self._losses = ["answer"] if recipe.dense < 1 else []
         if recipe.dense:
             self._losses.append("dense")
@@ -41,7 +44,9 @@ class VisDialObjective(Objective):
             *map(self._generator_losses, encoded.encodings, batch.gold), strict=True
         )
         images = network.encoder.stored(*batch.features)
-        outcome = compiled_batch.run(network, batch.compiled, images, encoded, attention)
+        outcome = compiled_batch.run(
+            network, batch.compiled, images, encoded, attention, self._bf16
+        )
         own, other = outcome.alignment
         losses = {
             "program": programs[1],

@@ -19,6 +19,13 @@ def _exceeds(x: Tensor, y: Tensor, *, or_equals: bool = False) -> Tensor:  # [n,
     return (x + (at_most if or_equals else pad(at_most[:, :-1], (1, 0), value=NEVER))).logsumexp(1)
 
 
+def _others(y: Tensor) -> Tensor:  # [n, K]
+    """log(1 - y_i). For the likeliest value that would round to log 0, so the rest are summed."""
+    best = y.argmax(1, keepdim=True)
+    rest = y.scatter(1, best, NEVER)
+    return (-rest.exp()).log1p().scatter(1, best, rest.logsumexp(1, keepdim=True).to(y.dtype))
+
+
 def _truth(no: Tensor, yes: Tensor) -> Tensor:
     """What is impossible gets one value, however many impossible columns were summed for it."""
     return torch.stack([no, yes], dim=1).clamp(min=NEVER / 2)
@@ -42,7 +49,7 @@ class Equal(FuzzySetModule):
     """Are they the same color? P(yes) = Σ x_i y_i, for two truths, numbers or attributes."""
 
     def forward(self, calls: Calls, x: Tensor, y: Tensor) -> Tensor:  # [n, 2]
-        return _truth(no=_exceeds(x, y).logaddexp(_exceeds(y, x)), yes=(x + y).logsumexp(1))
+        return _truth(no=(x + _others(y)).logsumexp(1), yes=(x + y).logsumexp(1))
 
 
 class Not(FuzzySetModule):

@@ -91,7 +91,8 @@ class _Filter(nn.Module):
 class Same(DerivedModule):
     """What else has its color? y_i = not a_i, and Σ_v p_i(v) P(something in `a` has the value v).
 
-    p_i is Describe's distribution for position i alone, so a call costs N calls of Describe.
+    p_i is Describe's distribution for position i alone, so a call costs N calls of Describe,
+    unless that has a method `of_each_position`, from calls to all those results [n, N, A].
     """
 
     needs = ("Describe",)
@@ -110,6 +111,8 @@ class _Same(nn.Module):
 
     def hoist(self, calls: Calls) -> Tensor:  # [n, N, A]: p_i
         count, positions = len(calls.image), calls.images.features.shape[1]
+        if at_once := getattr(self.describe, "of_each_position", None):
+            return self._chances(calls, at_once(calls).flatten(0, 1)).view(count, positions, -1)
         valid = calls.images.valid
         which = torch.arange(positions, device=calls.image.device).expand(count, -1)
         if valid is not None:  # a real position stands in for padding, whose result is not used
@@ -129,9 +132,11 @@ class _Same(nn.Module):
                 slots=size * calls.slots,
             )
             result = call_once(self.describe, each, maps.flatten(0, 1))
-            chances = self._contexts.to_value(BUILT_IN["Describe"], each, result).exp()
-            parts.append(chances.view(count, size, -1))
+            parts.append(self._chances(each, result).view(count, size, -1))
         return torch.cat(parts, dim=1)
+
+    def _chances(self, calls: Calls, described: Tensor) -> Tensor:
+        return self._contexts.to_value(BUILT_IN["Describe"], calls, described).exp()
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, N]
         chances = calls.hoisted
@@ -139,5 +144,7 @@ class _Same(nn.Module):
         if self._is_product:
             present = -safe_log(1 - a[..., None] * chances).sum(1, keepdim=True).expm1()
             return (1 - a) * (chances * present).sum(2).clamp(0, 1)
-        present = a[..., None].minimum(chances).amax(1, keepdim=True)  # [n, 1, A]
+        # Only the best position for each value has a gradient, so the rest are not recorded.
+        best = a.detach()[..., None].minimum(chances.detach()).max(1).indices  # [n, A]
+        present = a.gather(1, best)[:, None].minimum(chances.gather(1, best[:, None]))
         return (1 - a).minimum((chances * present).sum(2))

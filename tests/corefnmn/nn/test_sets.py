@@ -1,15 +1,18 @@
 """The `sets` library against its formulas and the laws of sets."""
 
+from dataclasses import replace
 from itertools import product
 
 import pytest
 import torch
+from torch.nn.functional import logsigmoid, pad
 from torch.testing import assert_close
 
 from corefnmn.core.config import ModelConfig
 from corefnmn.families.classifier.network import ClassifierNetwork
 from corefnmn.text import digits
 from nmn_lang import parse
+from nmn_lang.backend.calls import Calls, Images, Pool, call_once
 from nmn_lang.compiler.lowering import lower
 from tests.networks import random_image, trace_of
 
@@ -93,3 +96,30 @@ def test_product_logic_agrees_with_count_and_has_a_gradient_on_a_large_grid():
         large = torch.full((1, 400), value, requires_grad=True)
         (gradient,) = torch.autograd.grad(nets.Exist(None, large)[0, no], large)
         assert (gradient.isfinite() & (gradient < 0)).all()
+
+
+@pytest.mark.parametrize("count", [1, 40])  # of calls: each module has a way for few and for many
+def test_find_describe_and_refer_follow_their_formulas(untrained, count):
+    nets, texts = untrained.library.double().nets, torch.randn(9, 64).double()
+    features, keys = torch.rand(3, 16, 128).double(), torch.rand(12, 65).double()
+    image, argument = torch.randint(3, (count,)), torch.randint(9, (count,))
+    a, maps = torch.rand(count, 16).double(), torch.rand(count, 4, 16).double()
+    entry, slot = torch.arange(12).view(3, 4), torch.arange(count)
+    distance = torch.tensor([5, 2, 1, 0]).expand(count, -1)
+    pool = Pool(keys, entry, image, slot, count, distance, maps)
+    calls = Calls(Images(features, untrained.encoder.boxes), texts, image, argument, slot, count)
+    find, describe, refer, text = nets.Find, nets.Describe, nets.Refer, texts[argument]
+
+    matched = (find.image(features[image]) * find.text(text)[:, None]).sum(2)
+    assert_close(find(calls), (matched + find.bias).sigmoid())
+    seen = (a[..., None] * features[image]).sum(1) / (a.sum(1, keepdim=True) + 1e-3)
+    assert_close(describe(calls, a), describe.answer(describe.image(seen) * describe.text(text)))
+    alone = [describe(calls, one.expand(count, -1)) for one in torch.eye(16).double()]
+    assert_close(describe.of_each_position(calls), torch.stack(alone, 1))
+
+    own, (weight, bias) = keys[entry[image]], 10 * refer.fullness
+    odds = (own[..., :-1] * refer.word(text).exp()[:, None]).sum(2)
+    fullness = logsigmoid(weight * (2 * maps.amax(2) - 1) + bias)
+    fit = logsigmoid(odds.log()) + own[..., -1] + fullness
+    expected = (10 * refer.sharpness * (5 * fit - distance))[:, :3].softmax(1)
+    assert_close(call_once(refer, replace(calls, pool=pool)), pad(expected, (0, 1)))

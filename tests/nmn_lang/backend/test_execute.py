@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import example, given, settings
@@ -164,12 +165,15 @@ def test_learned_work_is_done_once_for_the_batch():
     }  # the keys' words and answers, the text
 
 
-def test_only_the_entries_that_a_refer_reads_need_keys():
-    sources = "Count(Find[a]); Count(Refer); Count(Find[b])", "Count(Find[c]); Exist(Find[d])"
-    world, batch = World(ToyLibrary), joined(list(map(parse, sources)), [0, 1])
-    sparing, whole = (world.ran(batch, schedule(batch, every_key=k)) for k in (False, True))
-    assert sparing.keys.any(1).nonzero()[:, 0].tolist() == [0, 1]
-    assert_close(sparing.contexts, whole.contexts)
+def test_only_the_distinct_entries_that_a_refer_reads_need_keys():
+    referring = "caption Find[b]; Count(Find[a]); Count(Refer); Count(Find[b] | Find[c])"
+    sources = "Count(Find[c]); Exist(Find[d])", referring, referring
+    world, batch = World(ToyLibrary), joined(list(map(parse, sources)), [0, 1, 1])
+    whole = world.ran(batch, schedule(batch))
+    for alike, keys in ((None, 6), (np.array([0, 1, 2, 3, 4, 2, 3, 4]), 5)):
+        sparing = world.ran(batch, schedule(batch, every_key=False, alike=alike))
+        assert len(sparing.keys) == keys
+        assert_close(sparing.contexts, whole.contexts)
 
 
 def test_each_module_that_lacks_text_has_a_row_of_its_own():

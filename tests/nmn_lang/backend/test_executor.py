@@ -270,3 +270,17 @@ def test_the_example_learns_from_answers_without_corefnmn(root):
     ran = subprocess.run([sys.executable, "-c", code, example], capture_output=True, check=True)
     assert float(ran.stdout.split()[-2].rstrip(b"%")) > 98
     assert len(example.read_text().splitlines()) < 60
+
+
+def test_steps_keep_their_gradient_if_they_are_first_read_without():
+    class Find(torch.nn.Module):
+        def forward(self, calls):
+            return calls.features[..., 0].sigmoid()
+
+    features = torch.zeros(1, 3, 1, requires_grad=True)
+    (output,) = Executor(fuzzy_sets() | {"Find": Find()})(["Count(Find[a])"], features)
+    with torch.no_grad():
+        find, count = output.rounds[0].steps
+    assert count.value is output.rounds[0].value
+    find.attention.sum().backward()
+    assert (features.grad == 0.25).all()

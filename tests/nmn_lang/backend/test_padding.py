@@ -54,3 +54,11 @@ def assert_padding_changes_nothing(world, batch, other, fits):
     padded = [p[: len(e)] for p, e in zip(padded, exact, strict=True)]
     assert_close(padded, exact)
     assert_close(world.gradients(padded), world.gradients(exact))
+
+
+def test_a_refer_that_is_only_padding_has_a_key_to_read():
+    sources = "Count(Find[a]); Count(Refer)", "Count(Find[a])"
+    world, (usual, plain) = World(sets_library), (joined([parse(s)], [0]) for s in sources)
+    padding = Padding.covering(lambda _, p: schedule(usual, padding=p, every_key=False))
+    contexts = world.ran(plain, schedule(plain, padding=padding, every_key=False)).contexts
+    assert all(gradient.isfinite().all() for gradient in world.gradients([contexts[:1]]))

@@ -254,3 +254,19 @@ def test_models_and_data_of_other_kinds_are_refused(nmn, world, data, trained, t
     ]:
         result = nmn(*arguments)
         assert (result.status, message in result.err) == (1, True), result.err
+
+
+def test_bf16_barely_changes_the_loss_and_its_gradient(world, fit, monkeypatch):
+    monkeypatch.setattr("corefnmn.families.visdial.objective.gains_by_bf16", lambda device: True)
+    model, results = fit(), []
+    network = model.network
+    batch = Batches(network, opened(world.data, "train", model), RECIPE, 0)(0)
+    for narrow in (False, True):
+        loss = VisDialObjective(network, replace(RECIPE, bf16_on_cpu=narrow))(batch)[0]
+        weights = list(network.library.nets.parameters())
+        gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
+        results.append((loss.item(), torch.cat([gradient.flatten() for gradient in gradients])))
+    (exact, exact_gradient), (rounded, gradient) = results
+    assert rounded == pytest.approx(exact, rel=1e-3)
+    assert not gradient.equal(exact_gradient)
+    assert torch.cosine_similarity(gradient, exact_gradient, 0) > 0.99
