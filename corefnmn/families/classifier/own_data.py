@@ -196,6 +196,8 @@ def _own_modules(program: Node) -> list[str]:
 
 def _report_unseen(train: JsonLines, supervised: bool) -> None:
     """Warn of texts that only questions without an image have, since no module can learn them."""
+    if not train.has_programs:  # the search may use any text
+        return
     rounds = (round_ for record in train.without_image for round_ in record.rounds)
     unseen = {text for r in rounds if r.program is not None for text in words.texts(r.program)}
     unseen -= {t for r in train.rounds() if r.program is not None for t in words.texts(r.program)}

@@ -139,7 +139,7 @@ def _build_network(
     extend = None
     if isinstance(train, JsonLines) and not train.has_programs and recipe.candidates:
         lexicon = known.lexicon if known else None
-        extend = partial(with_unexplained_words, rounds=train.rounds(), initial=lexicon)
+        extend = partial(with_unexplained_words, rounds=train.all_rounds(), initial=lexicon)
     return initialization.build(
         _new_network,
         settings,

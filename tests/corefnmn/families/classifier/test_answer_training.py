@@ -202,6 +202,14 @@ def test_a_trained_model_needs_no_program_at_all(tmp_path):
     assert json.loads((tmp_path / "run" / "metrics.jsonl").read_text())["accuracy"] == 1
 
 
+def test_the_only_programs_may_be_on_lines_without_an_image(stripes, tmp_path, caplog):
+    lines = [*(line | {"image": None} for line in stripes[1][:6]), *stripes[1][6:30]]
+    model = train(write(tmp_path / "a.jsonl", lines), tmp_path / "run", steps=2)
+    assert {"red", "blue"} <= set(model.vocabulary.takes("Find"))
+    assert "anything" not in model.vocabulary.words
+    assert "no image shows" not in caplog.text
+
+
 def test_validation_and_the_probe_pass_over_what_they_cannot_run(stripes, tmp_path, caplog):
     first = stripes[1][0]
     written = {"program": "Count(Find[red])", "answer": 0, "maps": {"Find[red]": [[0, 0, 0]]}}
