@@ -72,7 +72,7 @@ class Tab:
         def downloading(name: str, done: int, total: int) -> None:
             report(Stage(f"Downloading {name}", done // 10**6, max(1, total // 10**6), "MB"))
 
-        was_dropped = self._is_new and action not in (["open"], ["upload"])
+        was_dropped = self._is_new and not _is_about_setup(action)
         self.problem, self.entered, self._is_new = None, "", False
         try:
             with watching_downloads(downloading):
@@ -153,13 +153,19 @@ class Tab:
         return self.setup.dialog
 
 
+def _is_about_setup(action: object) -> bool:
+    """Whether it chooses the model or the picture, and so needs no dialog to go on from."""
+    match action:
+        case ["open" | "model" | "example" | "upload" | "too-large", *_]:
+            return True
+    return False
+
+
 def _placed(error: NmnError, action: object) -> Problem:
     match action:
         case ["edit", int(line), str(program)]:
             return Problem(error.diagnostics, line, program)
-        case ["open" | "model" | "example" | "upload" | "too-large", *_]:
-            return Problem(error.diagnostics, "picture")
-    return Problem(error.diagnostics, "prompt")
+    return Problem(error.diagnostics, "picture" if _is_about_setup(action) else "prompt")
 
 
 class Tabs:

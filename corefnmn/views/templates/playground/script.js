@@ -42,7 +42,8 @@ on("keydown", ".program textarea", (editor, event) => {
   if (event.isComposing) return;
   if (event.key === "Escape") {
     editor.value = editor.dataset.own;
-    run(editor); // which clears its error
+    markChanged(editor);
+    act("open"); // it is open already, so this only clears the error
   } else if (event.key === "Enter" && !event.shiftKey) {
     event.preventDefault();
     run(editor);

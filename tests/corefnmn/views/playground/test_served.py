@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import threading
+import weakref
 from contextlib import contextmanager
 from functools import cache, partial
 from http.server import HTTPServer
@@ -93,11 +94,11 @@ def visit(browser):
 
 
 @contextmanager
-def serving(catalog):
+def serving(tabs):
     from corefnmn.views.playground import server
 
     with server.listen("127.0.0.1", 0) as listener:
-        built = server.build(Tabs(catalog), listener)
+        built = server.build(tabs, listener)
         thread = threading.Thread(target=built.run, args=[[listener]])
         thread.start()
         try:
@@ -164,6 +165,11 @@ def test_a_dialog_about_a_grid_with_edits_maps_and_errors(served, visit, model, 
     expect(tab.locator("#line textarea")).to_have_value("Count(Relocate[behind](Find[4]))")
     expect(programs.first).to_have_value("Count(Find[red])")
 
+    programs.first.fill("Count(")
+    programs.first.press("Escape")
+    expect(tab.locator(".problem")).to_have_count(0)
+    expect(programs.first).to_have_value("Count(Find[red])")
+
     tab.get_by_role("button", name="Start again").click()
     ask(tab, "Odd(Count(Find[blue]))", ["yes"])  # the command's plug-in
 
@@ -215,7 +221,7 @@ def test_a_download_and_then_a_dialog_about_a_photo(visit, model, request, tmp_p
 
     with (
         HTTPServer(("127.0.0.1", 0), Hub) as own_hub,
-        serving(Catalog(["digits", "photo"], load)) as url,
+        serving(Tabs(Catalog(["digits", "photo"], load))) as url,
     ):
         own_hub.spoiled = iter(())
         threading.Thread(target=own_hub.serve_forever, args=[0.01], daemon=True).start()
@@ -296,6 +302,18 @@ def test_an_input_cannot_name_a_file_or_a_url(served):
 def test_the_benchmark_times_rounds_that_were_answered(served):
     seconds = benchmark.measure(served.url, repeats=1)
     assert [len(times) for times in seconds.values()] == [10, 1, 1, 1]
+
+
+def test_the_server_drops_idle_dialogs_by_itself(model, monkeypatch):
+    monkeypatch.setattr("corefnmn.views.playground.server._SWEEP_SECONDS", 0.01)
+    now = [0]
+    tabs = Tabs(Catalog(["digits"], lambda _: model), clock=lambda: now[0])
+    with serving(tabs) as url:
+        benchmark.timed(url, "a", ["open"], answers=0)
+        was_freed = threading.Event()
+        weakref.finalize(tabs.find("a").setup.dialog, was_freed.set)
+        now[0] = 24 * 3600
+        assert was_freed.wait(30)
 
 
 def test_the_command_names_what_is_wrong(nmn, tmp_path, monkeypatch):
