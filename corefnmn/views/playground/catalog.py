@@ -8,6 +8,7 @@ from corefnmn.core.bound_program import available_modules, bind
 from corefnmn.families.interface import Family
 from corefnmn.families.registry import find_model
 from corefnmn.inference.dialog import Dialog
+from corefnmn.inference.encoded_images import EncodedImage
 from corefnmn.inference.network import Network
 from corefnmn.io.images import Picture
 from corefnmn.views import module_list
@@ -25,7 +26,9 @@ class Model(Protocol):
     family: Family
     network: Network
 
-    def dialog(self, image: Picture) -> Dialog: ...
+    def see(self, image: Picture) -> EncodedImage: ...
+
+    def dialog(self, image: EncodedImage) -> Dialog: ...
 
 
 class OfferedModel:

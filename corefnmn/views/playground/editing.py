@@ -7,7 +7,7 @@ change it is taken back to the first line that differs and run on from there.
 import hashlib
 import re
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -70,7 +70,9 @@ class _Version:
 class EditableDialog:
     """Each method makes one change that `undo` takes back, or raises and changes nothing."""
 
-    def __init__(self, dialog: Dialog) -> None:
+    def __init__(self, new_dialog: Callable[[], Dialog]) -> None:
+        """`new_dialog` starts one about an image that has been encoded already."""
+        self._new_dialog, dialog = new_dialog, new_dialog()
         self.transcript = Transcript(dialog.result)
         self.image_warnings = tuple(dialog.result.warnings)
         self._dialog, self._entries, self._ids = dialog, list[Entry](), count()
@@ -159,6 +161,8 @@ class EditableDialog:
             if entry.line != line or entry.given != _among(version.maps, entry.keys.values()):
                 break
             kept += 1
+        if 2 * kept < len(self._entries):  # a `Dialog` is slow to undo far
+            self._dialog, self._entries, kept = self._new_dialog(), [], 0
         while len(self._entries) > kept:
             for _ in range(self._entries.pop().changes):
                 self._dialog.undo()

@@ -1,5 +1,7 @@
 """The page as Gradio components, and the events that connect them to a tab."""
 
+import os
+import sys
 from typing import Any
 
 import gradio as gr
@@ -17,6 +19,8 @@ _ONE_AT_A_TIME: dict[str, Any] = {
 
 
 def build(tabs: Tabs) -> gr.Blocks:
+    # Or Gradio sums up all events after each one, for a monitoring page that is not served.
+    os.environ["GRADIO_ANALYTICS_CACHE_FREQUENCY"] = str(sys.maxsize)
     with gr.Blocks(title="CorefNMN playground", analytics_enabled=False, fill_width=True) as blocks:
         status = _html("status")
         _html("masthead", screen.asset("masthead.html"))

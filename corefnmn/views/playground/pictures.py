@@ -5,6 +5,7 @@ import io
 import os
 import tempfile
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -84,13 +85,21 @@ EXAMPLES = (
 )
 
 
+_uploads = weakref.WeakKeyDictionary[PictureFile, Callable[[], object]]()  # how each is deleted
+
+
 def new_upload(name: str) -> PictureFile:
     """An empty temporary file, which is deleted when nothing refers to it any more."""
     descriptor, path = tempfile.mkstemp(prefix="nmn-upload-")
     os.close(descriptor)
     upload = PictureFile(_shown(name), Path(path))
-    weakref.finalize(upload, Path(path).unlink, missing_ok=True)
+    _uploads[upload] = weakref.finalize(upload, upload.path.unlink, missing_ok=True)
     return upload
+
+
+def delete_uploads() -> None:
+    for delete in list(_uploads.values()):
+        delete()
 
 
 def too_large(name: str) -> NmnError:

@@ -2,9 +2,11 @@
 
 import asyncio
 import ipaddress
+import os
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from types import FrameType
 
 import gradio as gr
 import uvicorn
@@ -47,8 +49,16 @@ def build(tabs: Tabs, listener: socket.socket) -> uvicorn.Server:
     app = _app(tabs)
     if is_local(listener):  # or another site could point a name of its own at this machine
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=[_host(listener), "localhost"])
-    config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=1)
-    return uvicorn.Server(config)
+    return _Server(uvicorn.Config(app, log_level="warning", ws="none"))
+
+
+class _Server(uvicorn.Server):
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Ctrl-C does not wait for an action, since no thread can be stopped in a download."""
+        if self.server_state.tasks:
+            pictures.delete_uploads()
+            os._exit(128 + sig)
+        super().handle_exit(sig, frame)
 
 
 def _host(listener: socket.socket) -> str:

@@ -4,6 +4,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from threading import Lock
 from typing import Literal, NamedTuple
 
@@ -141,7 +142,8 @@ class Tab:
                 report(Stage(f"Loading the model {model.name}", 0, 2))
             loaded = model.get()
             report(Stage(f"Looking at {picture.name}", 1, 2))
-            dialog = EditableDialog(loaded.dialog(picture.read(loaded.network.image_size)))
+            image = loaded.see(picture.read(loaded.network.image_size))
+            dialog = EditableDialog(partial(loaded.dialog, image))
         if now.dialog is not None and now.dialog.transcript.entries:
             self._former = now
         self.setup, self.enlarged = Setup(model, picture, dialog), None

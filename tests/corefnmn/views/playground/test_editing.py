@@ -2,6 +2,7 @@
 
 import random
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ RED_FOUR = 2  # its cell in grid1
 @pytest.fixture
 def start(model, grid1):
     def start(*lines):
-        dialog = EditableDialog(model.dialog(grid1))
+        dialog = EditableDialog(partial(model.dialog, model.see(grid1)))
         for line in lines:
             dialog.enter(line)
         return dialog

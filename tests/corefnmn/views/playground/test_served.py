@@ -30,7 +30,7 @@ from corefnmn.views.playground.tab import Tabs
 from tests.corefnmn.backbones.test_download import Hub
 from tests.corefnmn.families.photo.conftest import script, scripted  # noqa: F401
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:::gradio.queueing")]
+pytestmark = pytest.mark.slow
 expect.set_options(timeout=30_000)
 
 # The command, in a process that notes and stops every attempt to reach another.
@@ -67,7 +67,12 @@ def served(root, tmp_path_factory):
             command, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=log, text=True
         )
     try:
-        yield SimpleNamespace(url=benchmark.address_of(process), folder=folder)
+        url = benchmark.address_of(process)
+        yield SimpleNamespace(url=url, folder=folder)
+        # Ctrl-C comes in the middle of a request.
+        unfinished = http.client.HTTPConnection(urlsplit(url).netloc)
+        unfinished.request("POST", "/picture?tab=z&name=z", b"half", {"Content-Length": "8"})
+        send(SimpleNamespace(url=url), "GET", "/")
     finally:
         process.send_signal(signal.SIGINT)
         process.communicate(timeout=60)
