@@ -40,6 +40,7 @@ _ACCOUNTED_FOR_BY = {
     "Less": "fewer less than",
     "Relocate": "anything something",
 }
+LOGIC_WORDS = english.set_of(" ".join(_ACCOUNTED_FOR_BY.values()))
 
 
 class _UnfitError(Exception):

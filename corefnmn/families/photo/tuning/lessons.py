@@ -62,9 +62,9 @@ def generator_examples(
 def idle_words(records: Iterable[Record], least_count: int) -> list[str]:
     """Groups of words that programs do without: "tally up", in "tally up the dogs".
 
-    A word that some program reads, or that names a thing, was more likely left out by mistake.
+    Words that modules read or stand for, or that name things, were more likely lost by mistake.
     """
-    unread, read = Counter[frozenset[str]](), set[str]()
+    unread, read = Counter[frozenset[str]](), set(programs.LOGIC_WORDS)
     for question, program in _translated(records):
         read.update(w for node in Program([program]).nodes() for w in split(node.text or ""))
         if program.module != "Describe" and (example := _aligned(question, program)):

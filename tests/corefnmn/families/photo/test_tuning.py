@@ -12,11 +12,15 @@ from torch import nn
 
 import corefnmn
 from corefnmn import NmnError, Signature
+from corefnmn.datasets.jsonl.records import Record, Round
 from corefnmn.families.photo import heads
 from corefnmn.families.photo.own_answers import in_general
 from corefnmn.families.photo.reader import Reader
+from corefnmn.families.photo.settings import read_heads
+from corefnmn.families.photo.tuning.lessons import idle_words
 from corefnmn.families.photo.tuning.network import Head
 from corefnmn.families.photo.tuning.objective import PhotoObjective
+from nmn_lang import parse
 
 pytestmark = pytest.mark.slow
 LEFT, RIGHT = [0.0, 0.1, 0.4, 0.9], [0.6, 0.1, 1.0, 0.9]
@@ -84,6 +88,31 @@ def test_boxes_teach_the_heads_and_few_examples_move_them_little(album, script):
     assert second_dog(free) < 0.5 < second_dog(start) == pytest.approx(second_dog(held), abs=0.05)
     assert json.loads((album.folder / "run/config.json").read_text())["version"] == 2
     assert free.network.head_weights["count"] == start.network.head_weights["count"]
+
+
+@pytest.mark.filterwarnings("error:Converting a tensor with requires_grad")
+def test_each_module_passes_its_gradient_to_its_head(album, script):
+    script.says = {"what is": "dog", "there": "yes"}
+    rounds = [
+        ("Exist(Filter[asleep](Find[dog]) & Relocate[behind](Find[cup]))", "yes"),
+        ("Exist(Filter[asleep](Most[left](Find[dog])))", "yes"),
+        ("Count(Find[dog]) > Count(Same[color](Find[cup]))", "yes"),
+        ("Describe[color](Find[dog]) == Describe[color](Find[cup])", "no"),
+        ("Describe[is it on the left](Find[dog])", "no"),
+        ("Describe[is it hot or cold](Find[cup])", "hot"),
+        ("Describe[is it wet](Find[cup])", "yes"),
+        ("Describe[what is it](Refer[it])", "dog"),
+    ]
+    album.train(about(album.photo(("dog", LEFT), ("cup", RIGHT)), *rounds), steps=1)
+    start, tuned = (read_heads(folder) for folder in (album.model, album.folder / "run/last"))
+    assert {head for head in start if start[head] == tuned[head]} == {"exist", "options"}
+
+
+def test_only_words_that_mean_nothing_to_a_module_become_idle():
+    count = parse("Count(Find[dog])").statements[0]
+    questions = ["tally up the dogs", "count the other dogs", "count the dogs by the sofa"] * 2
+    rounds = [Round(count, question, "", "", {}) for question in [*questions, "sum the dogs"]]
+    assert idle_words([Record("", "", rounds)], least_count=2) == ["tally up"]
 
 
 def test_a_run_that_validates_worse_leaves_the_starting_model(album, script):
