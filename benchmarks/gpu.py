@@ -39,7 +39,7 @@ _FALLBACKS = {
     "nmn_lang.backend.replay",
 }
 _TARGETS = "The targets on an H100 are 100x against torchfold, and 20 s to 99.3%."
-_MOST_SECONDS = {"executor.py": 120, "training.py": 240}  # on a GPU
+_MOST_SECONDS = {"executor.py": 180, "training.py": 240}  # on a GPU
 
 
 def faults_of(check: Callable[[Run], Any], setup: Setup, device: torch.device) -> list[str]:

@@ -1,6 +1,7 @@
-"""What the speed benchmarks share: the machine in words, and checks of their options."""
+"""What the speed benchmarks share: the machine in words, their output, and checks of options."""
 
 import argparse
+import json
 import platform
 import re
 from pathlib import Path
@@ -14,6 +15,12 @@ def describe(device: torch.device) -> str:
     cpu = f"{named[1] if named else platform.machine()}, threads: {torch.get_num_threads()}"
     gpu = f"{torch.cuda.get_device_name(device)}, " if device.type == "cuda" else ""
     return f"{gpu}{cpu}, torch {torch.__version__}"
+
+
+def show(figures: dict[str, object], as_json: bool) -> None:
+    """Print a line for each figure, or one of JSON. None is a target that was missed."""
+    lines = (f"{key:<30}{'not reached' if x is None else x}" for key, x in figures.items())
+    print(json.dumps(figures) if as_json else "\n".join(lines))
 
 
 def positive(text: str) -> int:

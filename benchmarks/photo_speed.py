@@ -195,8 +195,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         "peers_precision": "bfloat16",
         "hardware": hardware.describe(device),
     }
-    lines = (f"{key:<20}{value}" for key, value in figures.items())
-    print(json.dumps(figures) if options.json else "\n".join(lines))
+    hardware.show(figures, options.json)
 
 
 if __name__ == "__main__":

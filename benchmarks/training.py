@@ -126,8 +126,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(f"measuring: {name}", file=sys.stderr, flush=True)
         figures |= PARTS[name](options)
     figures["hardware"] = hardware.describe(options.device)
-    lines = (f"{key:<30}{'not reached' if x is None else x}" for key, x in figures.items())
-    print(json.dumps(figures) if options.json else "\n".join(lines))
+    hardware.show(figures, options.json)
 
 
 if __name__ == "__main__":
