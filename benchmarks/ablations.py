@@ -2,7 +2,8 @@
 
     python benchmarks/ablations.py data/mnist --out runs/ablations [NAME...] [--seeds 0 1 2]
 
-Each run starts from the shipped model's CNN, which stays fixed, and trains all else from scratch.
+Each run is of the paper-release preset, on the shipped model's CNN, which stays fixed. All else is
+trained from scratch.
 With --from-scratch the CNN is trained too, for the preset's full length: that is for a GPU.
 Runs resume, so the command can be repeated, or split over processes by name.
 """
@@ -20,7 +21,7 @@ from corefnmn.views import scores
 _SHORT = {"steps": 1_200, "batch_size": 16, "warp": 0, "degrade": 0, "init_encoder_only": True}
 _VALIDATION = {"validation_images": 300, "validate_every": 600}
 
-# name: changes to the paper preset's model, and to its training
+# name: changes to the paper-release preset's model, and to its training
 RUNS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "paper-long": ({}, {"steps": 7_200}),
     "paper": ({}, {}),
@@ -47,7 +48,7 @@ def run(name: str, seed: int, options: argparse.Namespace) -> dict[str, Any]:
     trained = corefnmn.train(
         options.data,
         folder,
-        preset="paper",
+        preset="paper-release",
         config={"model": model, "training": training},
         seed=seed,
         max_steps=options.max_steps,

@@ -48,7 +48,7 @@ def available_modules(config: ModelConfig, vocabulary: Vocabulary) -> set[str]:
     def can_run(form: Signature) -> bool:
         if form.reads_text and not vocabulary.reads(form.name):
             return False
-        if form.reads_pool and not config.refer:
+        if form.name in config.unused_modules or (form.reads_pool and not config.refer):
             return False
         if config.library != "sets" and needs_sets(form):
             return form.name in own and form.output == "attention" and not form.takes_context
@@ -79,7 +79,7 @@ def paper_cannot_run(form: Signature, span: Span | None = None) -> NmnError:
     what = form.name if form.number is None else f"the number {form.name}"
     if is_reserved(form.name):
         what += " on truths"
-    hint = "its maps are no sets, and its contexts no truths or numbers; use a sets model, or photo"
+    hint = "it has only the paper's modules, and no truths or numbers; use a sets model, or photo"
     return NmnError(f"the paper library cannot run {what}", span, hint)
 
 

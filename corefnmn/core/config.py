@@ -57,8 +57,12 @@ class ModelConfig:
     feature_files: tuple[str, ...] = ()  # that it finds images in, if it knows no backbone
     least_score: Fraction = 0.45  # of a region that it proposes
     text_encoder: str | None = None  # reads a new text by its phrase vector; without, it is refused
+    equations: Literal["release", "table"] = "release"  # of `paper`: the authors' code, or Table 1
+    unused_modules: tuple[str, ...] = ()  # that no training program had, and that are refused
 
     def __post_init__(self) -> None:
+        if self.equations == "table" and self.hidden_size < 4:
+            raise ValueError("the table equations need a hidden_size of at least 4")
         if self.bidirectional and self.generator_size % 2:
             raise ValueError("a bidirectional generator needs an even generator_size")
         if self.positions < 2:

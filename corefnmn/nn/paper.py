@@ -1,11 +1,12 @@
-"""The `paper` library: Table 1 of Kottur et al., where a map is a distribution over the cells.
+"""The `paper` library with the `release` equations, where a map is a distribution over the cells.
 
-Where the authors' released code differs from the table, this follows the code: a ReLU on each
-projection, their product L2-normalised, And renormalised, Not of a / max(a), and Exist from min,
-mean and max.
+Where the authors' released code differs from Table 1 of Kottur et al., this follows the code: a
+ReLU on each projection, their product L2-normalised, And renormalised, Not of a / max(a), and Exist
+from min, mean and max. `paper_table.py` follows the table.
 Shapes are named as in `nmn_lang.backend.calls`; H is the hidden size, A the answers.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import torch
@@ -45,7 +46,7 @@ def _unit(squared_length: Tensor) -> Tensor:
     return _UNIT_GAIN * (squared_length + 1).rsqrt()
 
 
-def _padded_with(value: float, a: Tensor, calls: Calls) -> Tensor:
+def padded_with(value: float, a: Tensor, calls: Calls) -> Tensor:
     """Maps or scores [n, N], with `value` where an image has fewer regions than N."""
     valid = calls.images.valid
     return a if valid is None else a.where(valid.index_select(0, calls.image), value)
@@ -55,7 +56,7 @@ def _attend(calls: Calls, z: Tensor, conv2: nn.Linear) -> Tensor:
     """softmax(conv2(norm_L2(cells ⊙ z))) for [B, N, H] and [n, H]. The product is never made."""
     cells, squares = calls.projected
     scores = calls.dot(cells, z * conv2.weight) * _unit(calls.dot(squares, z.square()))
-    return _padded_with(-torch.inf, scores, calls).softmax(1)
+    return padded_with(-torch.inf, scores, calls).softmax(1)
 
 
 class Find(nn.Module):
@@ -117,9 +118,9 @@ class Relocate(nn.Module):
 class Refer(nn.Module):
     """What is "it"? s_i = MLP([x_txt, x_p, Δt]) and a softmax (eq. 1-2); no map is read."""
 
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, gain: float = 1.0) -> None:
         super().__init__()
-        size = config.hidden_size
+        self.gain, size = gain, config.hidden_size
         # The first layer is split by its inputs, so that each text and key passes it once.
         self.text = nn.Linear(config.text_size, size)
         self.key = nn.Linear(config.text_size, size, bias=False)
@@ -134,7 +135,7 @@ class Refer(nn.Module):
         hidden = calls.read(self.text)[:, None] + keys
         if self.distance is not None:
             hidden = hidden + self.distance(pool.distance[..., None].to(hidden.dtype))
-        scores: Tensor = self.rest(hidden)[..., 0]
+        scores: Tensor = self.gain * self.rest(hidden)[..., 0]
         return scores.masked_fill(~pool.valid, -torch.inf).softmax(1)
 
     def forward(self, calls: Calls) -> Tensor:  # [n, E]
@@ -146,7 +147,7 @@ class Not(nn.Module):
     """Which digits are not red? y = norm_L1(1 - a / max(a))."""
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:
-        return _l1(_padded_with(0, 1 - a / a.amax(1, keepdim=True).clamp(min=_TINY), calls))
+        return _l1(padded_with(0, 1 - a / a.amax(1, keepdim=True).clamp(min=_TINY), calls))
 
 
 class And(nn.Module):
@@ -171,7 +172,7 @@ class Exist(nn.Module):
         self.out = nn.Linear(3, config.hidden_size)
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, C]
-        least = _padded_with(1, a, calls).amin(1)
+        least = padded_with(1, a, calls).amin(1)
         context: Tensor = self.out(
             torch.stack([_MIN_GAIN * least, a.mean(1), _MAX_GAIN * a.amax(1)], 1)
         )
@@ -186,7 +187,7 @@ class Count(nn.Module):
         self.out = nn.Linear(config.positions + 2, config.hidden_size)
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, C]
-        least = _padded_with(1, a, calls).amin(1)
+        least = padded_with(1, a, calls).amin(1)
         extremes = torch.stack([_MAX_GAIN * a.amax(1), _MIN_GAIN * least], 1)
         context: Tensor = self.out(torch.cat([a, extremes], 1))
         return context
@@ -208,53 +209,45 @@ class Describe(nn.Module):
         return context
 
 
+def _modules(config: ModelConfig) -> dict[str, nn.Module]:
+    return {
+        "Find": Find(config),
+        "Refer": Refer(config),
+        "Relocate": Relocate(config),
+        "Not": Not(),
+        "And": And(),
+        "Or": Or(),
+        "Exist": Exist(config),
+        "Count": Count(config),
+        "Describe": Describe(config),
+    }
+
+
 class Distributions(ModuleLibrary):
-    """The modules of Table 1, without pool keys or a decoder. Each family adds its own."""
+    """These modules without pool keys or a decoder, for a family that has its own."""
 
     def __init__(self, config: ModelConfig) -> None:
-        super().__init__(
-            {
-                "Find": Find(config),
-                "Refer": Refer(config),
-                "Relocate": Relocate(config),
-                "Not": Not(),
-                "And": And(),
-                "Or": Or(),
-                "Exist": Exist(config),
-                "Count": Count(config),
-                "Describe": Describe(config),
-            }
-        )
+        super().__init__(_modules(config))
         self.key_size, self.context_size = config.text_size, config.hidden_size
 
     def from_membership(self, sets: Tensor) -> Tensor:
         return _l1(sets)
 
 
-class PaperLibrary(Distributions):
-    """The paper's modules as used on MNIST Dialog, where an answer is one of a few words."""
+class OneWordLibrary(ModuleLibrary):
+    """Modules with the pool's keys and the N-way decoder that the paper uses on MNIST Dialog."""
 
-    def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
-        super().__init__(config)
+    def __init__(
+        self, nets: Mapping[str, nn.Module], config: ModelConfig, vocabulary: Vocabulary
+    ) -> None:
+        super().__init__(nets)
+        self.key_size, self.context_size = config.text_size, config.hidden_size
         self.whitening = Whitening(config.feature_size)
         self.lstm = nn.LSTMCell(config.text_size, config.text_size)  # for a subject's key
         self.decoder = nn.Linear(config.hidden_size, len(vocabulary.answers))
 
     def prepare_images(self, images: Images) -> Images:
         return replace(images, features=self.whitening(images.features))
-
-    def membership(self, maps: Tensor) -> Tensor:
-        """Maps as fuzzy sets of their high cells. A nearly flat map has found nothing."""
-        low, high = maps.amin(1, keepdim=True), maps.amax(1, keepdim=True)
-        return (maps - low) / (high - low).clamp(min=_TINY) * (high > 3 * low)
-
-    def decayed_weights(self) -> list[nn.Parameter]:
-        """Find's image projection, which gets a weight decay of its own.
-
-        Count reads max(a), so a Find must be equally high on all its cells, whatever the
-        handwriting.
-        """
-        return [self.get_parameter("nets.Find.conv1.0.weight")]
 
     def encode_questions(self, words: Tensor, lengths: Tensor) -> Tensor:
         """The LSTM's state after each sequence: [q, L, T] -> [q, 2T]."""
@@ -282,3 +275,26 @@ class PaperLibrary(Distributions):
     def answer(self, contexts: Tensor) -> Tensor:  # [n, C] -> log-probabilities [n, A]
         scores: Tensor = self.decoder(contexts)
         return scores.log_softmax(1)
+
+
+class PaperLibrary(OneWordLibrary):
+    """The modules of this file, where an answer is one of a few words."""
+
+    def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
+        super().__init__(_modules(config), config, vocabulary)
+
+    def from_membership(self, sets: Tensor) -> Tensor:
+        return _l1(sets)
+
+    def membership(self, maps: Tensor) -> Tensor:
+        """Maps as fuzzy sets of their high cells. A nearly flat map has found nothing."""
+        low, high = maps.amin(1, keepdim=True), maps.amax(1, keepdim=True)
+        return (maps - low) / (high - low).clamp(min=_TINY) * (high > 3 * low)
+
+    def decayed_weights(self) -> list[nn.Parameter]:
+        """Find's image projection, which gets a weight decay of its own.
+
+        Count reads max(a), so a Find must be equally high on all its cells, whatever the
+        handwriting.
+        """
+        return [self.get_parameter("nets.Find.conv1.0.weight")]

@@ -108,10 +108,12 @@ def _with_settings_of(
 def _with_shared_sizes(
     config: ModelConfig, old: ModelConfig, shares_library: bool, shares_generator: bool
 ) -> ModelConfig:
-    """The parts that are taken from the initial network keep their sizes."""
+    """The parts that are taken from the initial network keep their sizes, and stay trained."""
     config = _with_settings_of(old, config, _ENCODER_SIZES)
     if shares_library:
         config = _with_settings_of(old, config, _LIBRARY_SIZES)
+        unused = tuple(name for name in config.unused_modules if name in old.unused_modules)
+        config = replace(config, unused_modules=unused)
     if shares_generator:  # it can also write programs as long as it could
         config = _with_settings_of(old, config, _GENERATOR_SIZES)
         config = replace(config, max_modules=max(config.max_modules, old.max_modules))
@@ -127,7 +129,7 @@ def _shared_parts(
         return old is not None and all(getattr(old.config, n) == getattr(config, n) for n in names)
 
     shared: tuple[str, ...] = ()
-    if agrees_in("library", "refer", "baseline") and not recipe.init_encoder_only:
+    if agrees_in("library", "equations", "refer", "baseline") and not recipe.init_encoder_only:
         shared += "embedding.", "library.", "baseline."
         if not recipe.new_generator:
             shared += ("generator.",)

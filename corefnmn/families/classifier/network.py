@@ -22,6 +22,7 @@ from corefnmn.io.images import Picture
 from corefnmn.nn.encoders import ENCODERS, Encoder
 from corefnmn.nn.library import ModuleLibrary
 from corefnmn.nn.paper import PaperLibrary
+from corefnmn.nn.paper_table import TableLibrary
 from corefnmn.nn.proposals import Regions
 from corefnmn.nn.sets import SetsLibrary
 from corefnmn.parsing.generator import ProgramGenerator
@@ -34,7 +35,7 @@ from nmn_lang.backend.execute import AnswerHistory
 from nmn_lang.errors import NmnError
 
 _ENCODERS = {**ENCODERS, "pretrained": PretrainedEncoder}
-_LIBRARIES = {"sets": SetsLibrary, "paper": PaperLibrary}
+_PAPER_LIBRARIES = {"release": PaperLibrary, "table": TableLibrary}
 _DIGIT_HINTS = {
     "abilities": "this model counts, finds and describes the digits of a grid",
     "caption_hint": 'name some digits, as in "two red 4\'s", or give a program, as in Find[red]',
@@ -64,7 +65,9 @@ class ClassifierNetwork(Network):
             self.library = ModuleLibrary({})
             self.baseline = BASELINES[config.baseline](config, vocabulary)
         else:
-            self.library = _LIBRARIES[config.library](config, vocabulary)
+            is_paper = config.library == "paper"
+            library = _PAPER_LIBRARIES[config.equations] if is_paper else SetsLibrary
+            self.library = library(config, vocabulary)
             self.generator = ProgramGenerator(config, vocabulary) if config.generator else None
         words = torch.tensor([vocabulary.word_ids[answer] for answer in vocabulary.answers])
         self.register_buffer("answer_words", words, persistent=False)

@@ -46,6 +46,18 @@ def fitted_config(train: JsonLines, config: ModelConfig) -> ModelConfig:
     return replace(config, modules=own | config.modules, digit_grids=bool(are_grids))
 
 
+def unused_modules(train: JsonLines, config: ModelConfig) -> tuple[str, ...]:
+    """The modules with weights but no text that no program uses, and so nothing would train.
+
+    An unused module that reads text needs no such record, since the model has no words for it.
+    """
+    if config.library != "paper":
+        return ()
+    programs = {round_.program for round_ in train.all_rounds() if round_.program is not None}
+    used = {node.module for node in Program(list(programs)).nodes()}
+    return tuple(name for name in ("Count", "Exist") if name not in used)
+
+
 def for_training(
     examples: JsonLines, network: ClassifierNetwork, *, supervised: bool = False
 ) -> tuple[JsonLines, JsonLines]:

@@ -69,6 +69,19 @@ PRESETS = {
         ),
     ),
     "paper": Config(
+        replace(_SMALL, library="paper", equations="table", text_size=32),
+        TrainingConfig(
+            steps=3_000,
+            batch_size=16,
+            warmup=0.03,
+            warp=0.5,
+            degrade=0,
+            practice=False,
+            wordings=0,
+            written=0.75,
+        ),
+    ),
+    "paper-release": Config(
         ModelConfig(library="paper", hidden_size=128, generator=True, generator_size=64),
         TrainingConfig(learning_rate=5e-3, practice=False, wordings=0, written=0.5),
     ),

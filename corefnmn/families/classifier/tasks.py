@@ -92,7 +92,7 @@ def _settings_and_data(request: TrainingRequest) -> tuple[Config, Split]:
     if is_json_lines(request.data):
         has_files = request.features or (request.initial and request.initial.config.feature_files)
         lines = JsonLines(Path(request.data), "train", needs_images=not has_files)
-    settings = request.settings(PRESETS, _default_preset(request, lines))
+    settings = _settings(request, _default_preset(request, lines))
     config, recipe = settings.model, settings.training
     if config.decoder != "classes":
         raise NmnError(f"this model is for VisDial, and {request.data} is not a folder of that")
@@ -113,10 +113,25 @@ def _default_preset(request: TrainingRequest, lines: JsonLines | None) -> str:
     initial = request.initial.config if request.initial else None
     encoder = request.options["encoder"] or (initial and initial.encoder)
     if initial and initial.library == "paper":
-        return "paper"
+        return "paper-release" if _has_release_equations(initial) else "paper"
     if encoder == "pretrained" or (encoder is None and lines is not None and lines.has_boxes):
         return "pretrained"
     return "digits" if lines is None else "own"
+
+
+def _settings(request: TrainingRequest, default: str) -> Config:
+    """`paper` once named `paper-release`, and still does for a run or a model that began so."""
+    settings, saved = request.settings(PRESETS, default), _saved_so_far(request)
+    earlier = saved[0] if saved else request.initial.config if request.initial else None
+    if request.preset == "paper" and earlier is not None and _has_release_equations(earlier):
+        former = replace(request, preset="paper-release").settings(PRESETS, default)
+        if former.model.equations != settings.model.equations:  # the config file names none
+            return former
+    return settings
+
+
+def _has_release_equations(config: ModelConfig) -> bool:
+    return (config.library, config.equations) == ("paper", "release")
 
 
 def _build_network(
@@ -140,9 +155,10 @@ def _build_network(
     if isinstance(train, JsonLines) and not train.has_programs and recipe.candidates:
         lexicon = known.lexicon if known else None
         extend = partial(with_unexplained_words, rounds=train.all_rounds(), initial=lexicon)
+    unused = own_data.unused_modules(train, config) if isinstance(train, JsonLines) else ()
     return initialization.build(
         _new_network,
-        settings,
+        replace(settings, model=replace(config, unused_modules=unused)),
         vocabulary,
         initial=initial,
         train_only=request.train_only,

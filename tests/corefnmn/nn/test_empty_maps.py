@@ -27,6 +27,7 @@ LIBRARIES = {
     "sets": {},
     "product": {"logic": "product"},
     "paper": {"library": "paper"},
+    "table": {"library": "paper", "equations": "table"},
     "visdial": VISDIAL | {"decoder": "discriminative", "memory": True},
     "generative": VISDIAL | {"decoder": "generative"},
 }

@@ -32,7 +32,12 @@ from nmn_lang.backend.packing import moved, pack
 from nmn_lang.backend.padding import Padding
 
 META = torch.device("meta")
-MODELS = [{}, {"library": "paper", "memory": True}, {"baseline": "question"}]
+MODELS = [
+    {},
+    {"library": "paper", "memory": True},
+    {"library": "paper", "equations": "table"},
+    {"baseline": "question"},
+]
 
 
 class OnDeviceOnly(TorchDispatchMode):

@@ -136,7 +136,7 @@ def test_a_model_without_a_generator_is_given_one(tiny, data, tmp_path, grid1):
 @pytest.mark.slow
 def test_the_paper_preset_can_start_from_a_trained_encoder(tiny, data, tmp_path, model, grid1):
     config = {"training": tiny["training"] | {"warp": 0, "degrade": 0, "wordings": 0}}
-    options = {"preset": "paper", "init": "digits", "train_only": ["library", "generator"]}
+    options = {"preset": "paper-release", "init": "digits", "train_only": ["library", "generator"]}
     new = corefnmn.train(data, tmp_path / "a", config=config, device="cpu", **options)
     assert "encoder" not in changed_parts(model, new)
     assert new.run("Find[red]", grid1).rounds[0].steps[0].attention.sum() == pytest.approx(1)
