@@ -12,8 +12,11 @@ from corefnmn.io import hdf5
 from corefnmn.io.features import FORMAT, NO_IMAGE, VERSION, id_table
 from nmn_lang.errors import NmnError
 
-_FEATURE_KEYS = ("features", "image_features")
-_BOX_KEYS = ("boxes", "spatial_features", "image_bb")  # the second is the third as fractions
+# The datasets that may hold the features, each with those that may hold its boxes, the best first.
+_LAYOUTS = {
+    "features": ("boxes",),
+    "image_features": ("boxes", "spatial_features", "image_bb"),  # the last is in pixels
+}
 _SPANS = "pos_boxes"  # each image's first and past-the-last region, where their numbers vary
 _IMAGE_SIZE_KEYS = (("image_w", "image_h"), ("width", "height"), ("w", "h"))
 _LARGEST_FRACTION = 1.5  # a detector's boxes may stand a little outside the picture
@@ -122,7 +125,7 @@ class Shard:
         self.image_size = int(file.attrs["image_size"])
 
     def _read_shape(self, file: h5py.File) -> None:
-        self._features_key = next((key for key in _FEATURE_KEYS if key in file), "features")
+        self._features_key = next((key for key in _LAYOUTS if key in file), "features")
         shape = _shape(file, self._features_key)
         if not 2 <= len(shape) <= 4 or not all(shape):
             raise NmnError(
@@ -179,7 +182,7 @@ class Shard:
         return ids
 
     def _find_boxes(self, file: h5py.File) -> None:
-        self._boxes_key = key = next((key for key in _BOX_KEYS if key in file), None)
+        self._boxes_key = key = next((k for k in _LAYOUTS[self._features_key] if k in file), None)
         wanted: tuple[int, ...] = self._rows, self.positions
         if self.is_adaptive:
             wanted = _shape(file, self._features_key)[:1]

@@ -176,6 +176,11 @@ def test_bottom_up_files_take_their_ids_from_the_table_beside_them(put, name, ta
     assert found.valid([10]) is None
 
 
+def test_beside_features_only_boxes_are_boxes(put):
+    path = put(PLAIN | {"image_bb": PIXELS, "spatial_features": np.ones((3, 7, 7, 5))})
+    assert FeatureFiles([path]).boxes([10]) is None
+
+
 def test_adaptive_regions_are_padded_to_the_most_of_any_file(put):
     flat = {"image_features": REGIONS.reshape(6, 5), "image_bb": FRACTIONS.reshape(6, 4)}
     one = put(flat | {"pos_boxes": [[0, 1], [1, 3], [0, 0]]}, "train_btmup_f.hdf5")
