@@ -15,8 +15,9 @@ import nmn_lang
 from corefnmn.api.model import Model, load
 from corefnmn.authoring.dialect import Dialect
 from corefnmn.core.bound_program import bind
-from corefnmn.core.model_folder import files_in, find_folder
+from corefnmn.core.model_folder import files_in
 from corefnmn.core.results import Result
+from corefnmn.families.registry import find_model
 from corefnmn.inference.dialog import Dialog
 from nmn_lang.errors import NmnError, Source
 from nmn_lang.syntax.program import Program
@@ -48,7 +49,8 @@ def _options(line: str) -> argparse.Namespace:
     for option in ("--image", "--model", "--dialog", "--out"):
         parser.add_argument(option)
     words = shlex.shlex(line, posix=True)
-    words.whitespace_split, words.escape = True, ""  # a backslash is part of a Windows path
+    words.whitespace_split = True
+    words.escape = words.commenters = ""  # a path may have a backslash or a #
     try:
         options: argparse.Namespace = parser.parse_args(list(words))
     except ValueError:
@@ -83,7 +85,8 @@ def _run(options: argparse.Namespace, source: str, variables: dict[str, Any]) ->
 
 def _loaded(model: str) -> Model:
     """The model of an earlier cell, unless training has since written its folder anew."""
-    paths = filter(Path.exists, files_in(find_folder(model).path.resolve()))
+    _, folder = find_model(model)
+    paths = filter(Path.exists, files_in(folder.path.resolve()))
     return _load_once(model, tuple((path, path.stat().st_mtime_ns) for path in paths))
 
 

@@ -57,7 +57,7 @@ def _refuse_local_paths(model: str, settings: object) -> None:
             is_local = not (HUB_NAME.fullmatch(value) or value in hub.ALIASES)
             is_local = is_local or os.path.lexists(value)
         else:
-            is_local = model_folder.looks_like_path(value)
+            is_local = key == "feature_files" or model_folder.looks_like_path(value)
         if is_local:
             raise NmnError(
                 f"{model} gives its {shortened(key)} as '{shortened(value, 200)}', which is a "

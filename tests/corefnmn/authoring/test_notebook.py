@@ -40,10 +40,12 @@ def cell(model, grid1, tmp_path_factory):
 
 
 def test_a_model_and_an_image_may_be_variables_or_paths(cell, grid1, tmp_path):
-    Image.open(grid1).save(tmp_path / "my grid.png")
+    for name in ("my grid.png", "grid#1.png"):
+        Image.open(grid1).save(tmp_path / name)
     for line in (
         "--image picture --model mine",
         f'--image "{tmp_path}/my grid.png" --model digits',
+        f"--image {tmp_path}/grid#1.png",
     ):
         assert cell(line, "Count(Find[red])").answer == "six"
 

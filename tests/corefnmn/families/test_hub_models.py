@@ -6,11 +6,12 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import huggingface_hub
 import pytest
+from huggingface_hub import constants
 
 import corefnmn
 from corefnmn import NmnError
+from corefnmn.authoring import notebook
 from corefnmn.families.registry import find_model
 
 STORED = Path(__file__).parents[2] / "stored" / "1"
@@ -59,7 +60,7 @@ def hub(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         server.requests, server.revisions = [], {"main": files_of("sets")}
-        address, constants = f"http://127.0.0.1:{server.server_port}", huggingface_hub.constants
+        address = f"http://127.0.0.1:{server.server_port}"
         template = address + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr(constants, "ENDPOINT", address)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
@@ -83,10 +84,14 @@ def test_only_data_files_are_fetched_and_only_once(hub, nmn, grid1):
     assert (corefnmn.load("alice/net").name, hub.requests) == ("alice/net", [])
 
 
+def test_a_notebook_runs_a_hub_model(hub):
+    assert notebook._loaded("alice/net").name == "alice/net"
+
+
 def test_a_revision_is_fetched_and_then_loads_offline(hub, monkeypatch):
     hub.revisions["v1.0"] = files_of("paper")
     for offline in (False, True):
-        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", offline)
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
         libraries = [corefnmn.load(f"alice/net{at}").config.library for at in ("@v1.0", "")]
         assert libraries == ["paper", "sets"]
     with pytest.raises(NmnError, match="alice/net is not a folder, and it cannot be downloaded"):
@@ -115,6 +120,7 @@ def test_a_local_path_wins_and_a_mistyped_one_never_reaches_the_hub(hub, model):
         ("photo", {"detector": "mine"}),
         ("photo", {"vqa": "~"}),
         ("photo", {"text_encoder": "../../x"}),
+        ("sets", {"feature_files": ["features.h5"]}),
         ("sets", {"later_setting": ["data/features.h5"]}),
     ],
 )
