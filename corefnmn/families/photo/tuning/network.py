@@ -37,10 +37,9 @@ class Head(nn.Module):
         """As `heads.weigh`."""
         rows = [[own.get(name, 0) for name in self.names] for own in evidence.candidates.values()]
         table = self.weight.new_tensor(rows)
-        for name in filter(
-            columns.__contains__, self.names
-        ):  # the same numbers, with their gradient
-            table[:, self.names.index(name)] = columns[name]
+        for place, name in enumerate(self.names):
+            if name in columns:  # the same numbers, with their gradient
+                table[:, place] = columns[name]
         return (table @ self.weight).softmax(0)
 
     def as_dict(self) -> dict[str, float]:
