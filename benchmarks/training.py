@@ -2,8 +2,8 @@
 
     python benchmarks/training.py [data/mnist] [--json] [--device cuda] [--seed 0]
 
-target      Trains the `fast` preset from scratch, generator included, until 99.3% of all the valid
-            split's questions are right. The clock counts opening the data, validating and saving.
+target      Trains the `faster` preset from scratch, generator included, until 99.3% of all the
+            valid split's questions are right. The clock counts opening, validating and saving.
 throughput  Questions per second of `fast` on large batches, and of the `digits` preset.
 host        For the same two: the milliseconds that one process takes to make a padded batch, and
             the share of batches that fit the padding.
@@ -114,7 +114,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("--json", action="store_true", help="print one line of JSON")
     add("--device", default="auto", help="cpu, cuda, cuda:N, or auto (the default)")
     add("--seed", type=int, default=0, help="of every run (0)")
-    add("--preset", choices=PRESETS, default="fast", help="that trains to the target (fast)")
+    add("--preset", choices=PRESETS, default="faster", help="trained to the target (faster)")
     add("--target", type=hardware.fraction, default=0.993, help="the accuracy to reach (0.993)")
     add("--large", type=hardware.positive, default=256, help="images in a large batch (256)")
     add("--max-steps", type=hardware.positive, help="shorten the runs, but not their validation")

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import cast
 
 import torch
-from torch import Tensor, broadcast_tensors, nn
+from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, pad
 
 from corefnmn.core.config import ModelConfig
@@ -143,7 +143,8 @@ class Refer(nn.Module):
             scale, penalty = scale * pool.distance.amax(1, keepdim=True), scale * pool.distance
         score = (scale * fit - penalty).masked_fill(~pool.valid, -torch.inf)
         weight, bias = _GAIN * self.fullness  # of 2 max(a) - 1
-        return torch.stack(broadcast_tensors(score, scale, 2 * weight, bias - weight), dim=2)
+        parts = score, scale, 2 * weight, bias - weight
+        return torch.stack([part.expand_as(score) for part in parts], dim=2)
 
     def forward(self, calls: Calls) -> Tensor:  # [n, E]
         pool = calls.pool

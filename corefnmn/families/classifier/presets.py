@@ -30,6 +30,20 @@ PRESETS = {
             validate_every=500,
         ),
     ),
+    "faster": Config(
+        _SMALL,
+        TrainingConfig(
+            steps=800,
+            batch_size=28,
+            learning_rate=6e-3,
+            warmup=0.15,
+            warp=0.6,
+            degrade=0,
+            wordings=0,
+            validate_every=800,
+            bf16_on_cpu=True,
+        ),
+    ),
     "own": Config(
         replace(_SMALL, logic="product"),
         TrainingConfig(

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot, pad
 
+from nmn_lang.backend.arrays import numbered
 from nmn_lang.backend.calls import Calls, Images, call_once, projection
 from nmn_lang.backend.fuzzy.algebra import FuzzySetModule, safe_log
 from nmn_lang.backend.values import ContextFormat
@@ -112,7 +113,9 @@ class _Same(nn.Module):
     def hoist(self, calls: Calls) -> Tensor:  # [n, N, A]: p_i
         count, positions = len(calls.image), calls.images.features.shape[1]
         if at_once := getattr(self.describe, "of_each_position", None):
-            return self._chances(calls, at_once(calls).flatten(0, 1)).view(count, positions, -1)
+            distinct, place = _distinct(calls)
+            chances = self._chances(distinct, at_once(distinct).flatten(0, 1))
+            return chances.view(len(distinct.image), positions, -1).index_select(0, place)
         valid = calls.images.valid
         which = torch.arange(positions, device=calls.image.device).expand(count, -1)
         if valid is not None:  # a real position stands in for padding, whose result is not used
@@ -148,3 +151,18 @@ class _Same(nn.Module):
         best = a.detach()[..., None].minimum(chances.detach()).max(1).indices  # [n, A]
         present = a.gather(1, best)[:, None].minimum(chances.gather(1, best[:, None]))
         return (1 - a).minimum((chances * present).sum(2))
+
+
+def _distinct(calls: Calls) -> tuple[Calls, Tensor]:
+    """One call for each image and text, and each call's place among them.
+
+    A GPU keeps them all, since it would have to wait for their number.
+    """
+    places = torch.arange(len(calls.image), device=calls.image.device)
+    if not places.is_cpu:
+        return calls, places
+    first, place = map(
+        torch.from_numpy, numbered((calls.image * len(calls.texts) + calls.argument).numpy())
+    )
+    kept = {name: getattr(calls, name)[first] for name in ("image", "argument", "slot")}
+    return replace(calls, **kept), place
