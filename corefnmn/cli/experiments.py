@@ -29,8 +29,8 @@ def train(
         typer.Option(
             "--preset",
             metavar="NAME",
-            help="digits, small, fast, paper, paper-release, own (the default for .jsonl) or "
-            "pretrained (that for boxes, --backbone and --features). VisDial has small (its "
+            help="digits, small, fast, faster, paper, paper-release, own (the default for .jsonl) "
+            "or pretrained (that for boxes, --backbone and --features). VisDial has small (its "
             "default), paper and dense.",
         ),
     ] = None,

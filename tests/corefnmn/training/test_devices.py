@@ -220,7 +220,8 @@ def test_a_graph_that_is_silently_wrong_is_given_up(graphs, monkeypatch, caplog,
 @pytest.mark.slow
 def test_the_executor_benchmark_agrees_when_it_is_replayed(graphs, capsys):
     executor.main(["--quick", "--json", "--dialogs", "6", "--device", "cpu"])
-    assert json.loads(capsys.readouterr().out)["replayed"] == graphs[-1].replays > 5
+    timed = graphs[1]  # of the first workload, after the one that checks its gradients
+    assert json.loads(capsys.readouterr().out)["replayed"] == timed.replays > 5
 
 
 @pytest.mark.slow
