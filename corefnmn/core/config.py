@@ -55,7 +55,7 @@ class ModelConfig:
     backbone_grid: tuple[Size, Size] | None = None  # of the frozen features; None for regions
     thumbnails: bool = False  # whether it reads colours from the pixels too
     feature_files: tuple[str, ...] = ()  # that it finds images in, if it knows no backbone
-    least_score: Fraction = 0.45  # of a region that it proposes
+    least_score: Fraction = 0.35  # of a region that it proposes
     text_encoder: str | None = None  # reads a new text by its phrase vector; without, it is refused
     equations: Literal["release", "table"] = "release"  # of `paper`: the authors' code, or Table 1
     unused_modules: tuple[str, ...] = ()  # that no training program had, and that are refused
@@ -119,6 +119,8 @@ class TrainingConfig:
     new_generator: bool = False  # whether to leave out the generator of a model to start from
     text_only: bool = False  # whether the generator learns alone, with no image and no answer
     map_supervision: bool = False  # whether the data's maps and objects are targets
+    views: Annotated[int, Field(ge=0, le=64)] = 0  # warped copies of an image, to learn regions on
+    mirror: bool = True  # whether every other one is mirrored
     anchor: Annotated[float, Field(ge=0)] = 1.0  # how firmly a photo model keeps its weights
     # For rounds that have an answer and no program.
     candidates: Annotated[int, Field(ge=0, le=256)] = 8  # programs tried; 0 leaves such rounds out

@@ -55,8 +55,13 @@ class Split(ABC):
         """
         return fetched
 
-    def features(self, indices: Sequence[int]) -> FrozenFeatures | None:
-        """These images' features on the host, for a model whose encoder is pretrained."""
+    def features(
+        self, indices: Sequence[int], views: Sequence[int] | None = None
+    ) -> FrozenFeatures | None:
+        """These images' features on the host, for a model whose encoder is pretrained.
+
+        `views` chooses one of each image's warped views, for training. View 0 is the image.
+        """
         return None
 
     def pictures(self, indices: Sequence[int]) -> list[Picture]:

@@ -79,8 +79,10 @@ class FeatureHead(Encoder):
         with torch.autocast(features.device.type, enabled=False):
             if self.proposals is not None and votes is not None:
                 if things is None:
-                    return self._in_regions(cells, pixels, self.proposals.regions(votes))
-                return self._in_regions(cells, pixels, *self.proposals.teach(votes, things))
+                    return self._in_regions(cells, pixels, self.proposals.regions(votes), frozen)
+                things = things._replace(boxes=_into_views(things.boxes, frozen.views))
+                regions, box_loss = self.proposals.teach(votes, things)
+                return self._in_regions(cells, pixels, regions, frozen, box_loss)
             if self.place is None:
                 return self._on_grid(cells, pixels)
             boxes = cells.new_zeros(*cells.shape[:2], 4) if frozen.boxes is None else frozen.boxes
@@ -107,7 +109,12 @@ class FeatureHead(Encoder):
         return Images(gelu(pooled).flatten(2).mT.contiguous(), self.boxes)
 
     def _in_regions(
-        self, cells: Tensor, pixels: Tensor | None, regions: Regions, box_loss: Tensor | None = None
+        self,
+        cells: Tensor,
+        pixels: Tensor | None,
+        regions: Regions,
+        frozen: FrozenFeatures,
+        box_loss: Tensor | None = None,
     ) -> Images:
         assert self.pooling is not None
         assert self.place is not None
@@ -119,8 +126,9 @@ class FeatureHead(Encoder):
             if self.training:
                 features = features * (torch.rand_like(features[..., :1]) > _DROPPED_REGIONS)
             features = features + _COLOR_GAIN * self.color(hues)
-        features = gelu(features + self.place(geometry(regions.boxes)))
-        return TaughtImages(features, regions.boxes, regions.valid, box_loss=box_loss)
+        boxes = _out_of_views(regions.boxes, frozen.views)
+        features = gelu(features + self.place(geometry(boxes)))
+        return TaughtImages(features, boxes, regions.valid, box_loss=box_loss)
 
     def _hues_of(self, colors: Tensor) -> Tensor:  # [..., 3] from 0 to 1 -> [..., _HUES]
         """The ratios of the channels are given too, since shadows hardly change them."""
@@ -129,3 +137,20 @@ class FeatureHead(Encoder):
         ratios = logs - logs.mean(-1, keepdim=True)
         hues: Tensor = self.hues(torch.cat([6 * (colors - _MEAN_PIXEL), 4 * ratios], -1))
         return hues
+
+
+def _into_views(boxes: Tensor, views: Tensor | None) -> Tensor:  # [B, K, 4]
+    """Boxes of the images, as their warped views show them."""
+    if views is None:
+        return boxes
+    scale, shift = views.unbind(1)
+    return _moved(boxes, 1 / scale, -shift / scale)
+
+
+def _out_of_views(boxes: Tensor, views: Tensor | None) -> Tensor:
+    return boxes if views is None else _moved(boxes, *views.unbind(1))
+
+
+def _moved(boxes: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    corners = boxes.view(*boxes.shape[:2], 2, 2) * scale[:, None, None] + shift[:, None, None]
+    return torch.cat([corners.amin(2), corners.amax(2)], 2).clamp(0, 1)

@@ -11,13 +11,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, pad
 
-_WIDTH = 64
+_WIDTH = 96
 _CANDIDATES = 8  # cells that are considered, for each region
 _SAME_THING = 0.45  # the overlap from which two cells' boxes are of one thing
-_SPREAD = 0.17  # of a thing's side: the deviation of the Gaussian around its centre
-_LEAST_SPREAD = 0.55  # in cells
+_SPREAD = 0.26  # of a thing's side: the deviation of the Gaussian around its centre
+_LEAST_SPREAD = 0.7  # in cells
 _LEAST_SIDE = 1.0  # in cells; a point is given this much
 _BOX_WEIGHT = 3.0
+_FIT_POWER = 3.0  # of the overlap of a cell's box with the thing's, in that cell's target
+_REACH = 4.0  # the Gaussian's exponent, past which a cell has no part in a thing
 
 
 class Votes(NamedTuple):
@@ -86,7 +88,7 @@ class RegionProposals(nn.Module):
         As in teacher forcing, region i is thing i, with the box that some of its cells give it.
         The other places take the proposals that are none of the things.
         """
-        nearness = self._nearness(things)
+        nearness = self._nearness(votes, things)
         with torch.no_grad():
             proposed = self.regions(votes)
             boxes = _mean_boxes((nearness * torch.rand_like(nearness)) ** 2, votes.boxes)
@@ -104,15 +106,23 @@ class RegionProposals(nn.Module):
         )
         return regions, self._loss(votes, things, nearness)
 
-    def _nearness(self, things: Regions) -> Tensor:
-        """The target [B, K, P]: a Gaussian around each thing's centre. A cell serves one thing."""
+    @torch.no_grad()
+    def _nearness(self, votes: Votes, things: Regions) -> Tensor:
+        """The target [B, K, P]: how well each cell stands for each thing, which is 1 for the best.
+
+        It falls with the distance from the thing's centre, and as in TOOD (Feng et al. 2021) with
+        the error of the cell's own box. So a thing that is half hidden goes to its visible cells.
+        """
         centres, sides = centres_and_sides(things.boxes)
         spread = (_SPREAD * sides).maximum(_LEAST_SPREAD * self.cell)
         exponents = ((self.centres - centres[:, :, None]) / spread[:, :, None]).square().sum(3) / 2
-        # The nearest cell gets 1, wherever in it the centre lies.
-        nearness = (exponents.amin(2, keepdim=True) - exponents.clamp(max=15)).exp()
-        nearness = nearness * things.valid[..., None] * (exponents < 15)
-        return nearness * (nearness == nearness.amax(1, keepdim=True))
+        sides = sides.maximum(_LEAST_SIDE * self.cell)
+        overlaps = _overlaps(torch.cat([centres - sides / 2, centres + sides / 2], 2), votes.boxes)
+        fit = _FIT_POWER * overlaps.clamp(min=0.05).log() - exponents
+        fit = fit.masked_fill(~things.valid[..., None] | (exponents > _REACH), -torch.inf)
+        relative = fit - fit.amax(2, keepdim=True).clamp(min=-1e4)
+        nearness = relative.exp()
+        return nearness * (relative == relative.amax(1, keepdim=True))  # a cell serves one thing
 
     def _loss(self, votes: Votes, things: Regions, nearness: Tensor) -> Tensor:
         """For a thing on average: the focal loss of nearness, and the error of the boxes."""

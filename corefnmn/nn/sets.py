@@ -24,7 +24,8 @@ from nmn_lang.backend.values import NEVER
 _OWN = ("Refer", "Exist", "Count")  # where this library differs from fuzzy_sets
 _GAIN = 10  # a plain vector times this learns about as fast as a layer's output
 _EMPTY = 1e-3  # added to the size of Describe's map, which may be 0
-_ORDER_GAIN, _PAIR_GAIN = 1.0, 0.25  # of the two terms of `RegionRelocate`
+_PAIR_GAIN = 0.25  # in `RegionRelocate`, so that the simpler term learns first
+_MOST_PRESUPPOSED = 3.0  # in log-odds
 
 
 def _sparsity_offset(config: ModelConfig) -> float:
@@ -90,7 +91,7 @@ class RegionRelocate(Relocate):
     def hoist(self, calls: Calls) -> Tensor:  # [n, N from, N to]
         places, text = geometry(calls.images.boxes), calls.read(self.text)  # [B, N, 4], [n, H]
         count = places.shape[1]
-        measures = _ORDER_GAIN * calls.dot(self.measure(places) + self.bend(places), text)
+        measures = calls.dot(self.measure(places) + self.bend(places), text)
         steps = places[:, None] - places[:, :, None]
         pairs = self.offset(torch.cat([steps, steps[..., :2].abs()], 3).flatten(1, 2))
         scores = calls.dot(pairs, text).view(-1, count, count) * _PAIR_GAIN
@@ -178,6 +179,23 @@ class AnswerScores(nn.Module):
         )
 
 
+class Presupposing(nn.Module):
+    """Learns by how much a question makes it likelier that its thing is there at all.
+
+    Find's map is the chance of a thing in any image, and few images have a zebra; but about half of
+    the questions about one say yes. It is bounded, so that a clear "no" or "zero" stands.
+    """
+
+    def __init__(self, net: nn.Module) -> None:
+        super().__init__()
+        self.net, self.odds = net, nn.Parameter(torch.zeros(()))
+
+    def forward(self, calls: Calls, a: Tensor) -> Tensor:  # log-probabilities, of nothing first
+        scores: Tensor = self.net(calls, a)
+        nothing = scores[:, :1] - _MOST_PRESUPPOSED * torch.tanh(_GAIN * self.odds)
+        return torch.cat([nothing, scores[:, 1:]], 1).log_softmax(1)
+
+
 class Count(nn.Module):
     """How many digits are red? `fuzzy.Count` without the logarithms, as Find starts sparse."""
 
@@ -223,14 +241,17 @@ class SetsLibrary(ModuleLibrary):
 
     def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
         algebra, answers, counts = fuzzy_sets(config.logic), vocabulary.answers, vocabulary.counts
+        exist, count = algebra["Exist"], cast(nn.Module, Count(len(counts)))
+        if config.encoder == "pretrained":
+            exist, count = Presupposing(exist), Presupposing(count)
         super().__init__(
             {
                 "Find": Find(config),
                 "Refer": Refer(config),
                 "Relocate": RegionRelocate(config) if config.regions else Relocate(config),
                 **{name: net for name, net in algebra.items() if name not in _OWN},
-                "Exist": AnswerScores(algebra["Exist"], ("no", "yes"), answers),
-                "Count": AnswerScores(Count(len(counts)), counts, answers),
+                "Exist": AnswerScores(exist, ("no", "yes"), answers),
+                "Count": AnswerScores(count, counts, answers),
                 "Describe": Describe(config, vocabulary),
             }
         )

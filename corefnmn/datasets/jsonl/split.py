@@ -39,11 +39,13 @@ _KEPT_BYTES = 2**30  # of decoded images
 class FeatureSource(Protocol):
     """Gives the frozen features of a data set's images."""
 
-    def __call__(self, images: Sequence[str]) -> FrozenFeatures:
-        """Those of the images with these paths."""
+    def __call__(self, images: Sequence[str], views: Sequence[int] | None = None) -> FrozenFeatures:
+        """Those of the images with these paths, or of the warped views with these numbers."""
 
-    def prepare(self, examples: "JsonLines", count: int, show_progress: bool) -> str:
-        """Make or check those of a split's first `count` images, and return their hash."""
+    def prepare(
+        self, examples: "JsonLines", count: int, show_progress: bool, views: int = 0
+    ) -> str:
+        """Make or check those of a split's first images and their `views`, and return a hash."""
 
 
 def is_json_lines(data: str | Path) -> bool:
@@ -111,8 +113,11 @@ class JsonLines(Split):
         """The file and the first line that has an image."""
         return self._image_records[index][0].origin
 
-    def features(self, indices: Sequence[int]) -> FrozenFeatures | None:
-        return None if self.source is None else self.source(list(map(self.image_name, indices)))
+    def features(
+        self, indices: Sequence[int], views: Sequence[int] | None = None
+    ) -> FrozenFeatures | None:
+        images = list(map(self.image_name, indices))
+        return None if self.source is None else self.source(images, views)
 
     def image_files(self) -> list[str]:
         return [about[0].image for about in self._image_records]

@@ -106,7 +106,11 @@ class Batches:
             )
         assert compiled.answers is not None
         weight = dialogs.columns.scored[dialogs.rounds] / whole.columns.scored.sum()
-        frozen, maps = self._examples.features(indices[shard]), None
+        views = None
+        if recipe.views:
+            drawn = np.random.default_rng([self._seed, 6, step])
+            views = drawn.integers(recipe.views + 1, size=len(indices))[shard].tolist()
+        frozen, maps = self._examples.features(indices[shard], views), None
         if self._map_collator is not None:
             maps = self._map_collator(indices[shard], frozen, [self._seed, 5, step], len(indices))
         needs_pixels = frozen is None or config.modules  # a plug-in may read them

@@ -72,14 +72,15 @@ PRESETS = {
             text_encoder="sentence-transformers/all-MiniLM-L6-v2",
         ),
         TrainingConfig(
-            steps=2_000,
+            steps=1_600,
             batch_size=8,
             learning_rate=3e-3,
             warmup=0.05,
-            wordings=64,
+            wordings=48,
             written=1,
             map_supervision=True,
-            validate_every=500,
+            views=4,
+            validate_every=400,
         ),
     ),
     "paper": Config(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from corefnmn.core.config import ModelConfig
+from corefnmn.core.config import ModelConfig, TrainingConfig
 from corefnmn.core.devices import CPU
 from corefnmn.datasets.jsonl.split import JsonLines, is_json_lines
 from corefnmn.datasets.mnist_dialog import original
@@ -45,10 +45,12 @@ def open_split(
     return examples
 
 
-def checked_digest(train: Split, valid: Split, validated: int, *, show_progress: bool) -> str:
+def checked_digest(
+    train: Split, valid: Split, recipe: TrainingConfig, *, show_progress: bool
+) -> str:
     """A hash of the data with its images. Each is read, so that a broken one is refused early.
 
-    Features that are not yet cached are made now, for the first `validated` images of `valid`.
+    Features that are not yet cached are made now, for all that the `recipe` will read.
     """
     if not train.image_files():
         return train.digest
@@ -57,8 +59,9 @@ def checked_digest(train: Split, valid: Split, validated: int, *, show_progress:
         if len(paths := split.image_files()) > _MANY:
             _log.info("checking %s images", f"{len(paths):,}")
         if isinstance(split, JsonLines) and split.source is not None:
-            count = len(split) if split is train else validated
-            digest.update(split.source.prepare(split, count, show_progress).encode())
+            count = len(split) if split is train else recipe.validation_images
+            views = recipe.views if split is train else 0
+            digest.update(split.source.prepare(split, count, show_progress, views).encode())
             continue
         for index, path in enumerate(paths):
             split.fetch([index])

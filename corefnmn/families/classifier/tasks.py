@@ -20,6 +20,7 @@ from corefnmn.families.classifier.prediction import Predictor
 from corefnmn.families.classifier.presets import PRESETS
 from corefnmn.families.classifier.pretrained import settings as pretrained_settings
 from corefnmn.families.classifier.pretrained.sources import source_for
+from corefnmn.families.classifier.pretrained.views import view_count
 from corefnmn.families.classifier.splits import checked_digest, open_split
 from corefnmn.families.classifier.text_training import TextBatches, TextObjective
 from corefnmn.families.classifier.unexplained_words import with_unexplained_words
@@ -76,9 +77,7 @@ def build_task(request: TrainingRequest) -> TrainingTask:
     return TrainingTask(
         network=network,
         recipe=recipe,
-        digest=checked_digest(
-            train, valid, recipe.validation_images, show_progress=request.show_progress
-        ),
+        digest=checked_digest(train, valid, recipe, show_progress=request.show_progress),
         objective=objective,
         batches=batches,
         validate=validate,
@@ -104,9 +103,10 @@ def _settings_and_data(request: TrainingRequest) -> tuple[Config, Split]:
     if lines is None:
         return Config(config, recipe), open_split(request.data, "train", config)
     settings = pretrained_settings.fitted(Config(config, recipe), lines, request)
-    config = settings.model
-    train = lines.for_model(config, source_for(config, request.features, request.device))
-    return settings, train
+    config, recipe = settings.model, settings.training
+    recipe = replace(recipe, views=view_count(config, recipe, len(lines)))
+    source = source_for(config, request.features, request.device, recipe)
+    return Config(config, recipe), lines.for_model(config, source)
 
 
 def _default_preset(request: TrainingRequest, lines: JsonLines | None) -> str:

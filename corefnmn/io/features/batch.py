@@ -12,3 +12,6 @@ class FrozenFeatures(NamedTuple):
     thumbnails: Tensor | None = None  # [B, height, width, 3] uint8, finer than the grid
     boxes: Tensor | None = None  # [B, P, 4] of regions, as fractions
     valid: Tensor | None = None  # [B, P] bool, if some regions are padding
+    # [B, 2, 2] a scale and a shift along x and y, if the features are of a warped view: the place
+    # p of the view shows the place scale * p + shift of the image, both as fractions.
+    views: Tensor | None = None

@@ -4,13 +4,18 @@ import hashlib
 import logging
 import math
 from collections.abc import Sequence
+from itertools import product, starmap
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
-from corefnmn.core.config import ModelConfig
+from corefnmn.backbones.precision import gains_by_bf16
+from corefnmn.core.config import ModelConfig, TrainingConfig
 from corefnmn.datasets.jsonl.split import FeatureSource, JsonLines
 from corefnmn.families.classifier.pretrained import cache, encoder
+from corefnmn.families.classifier.pretrained.views import draw_view, warped
 from corefnmn.io.features.batch import FrozenFeatures
 from corefnmn.io.features.sources import image_id
 from corefnmn.io.features.writer import byte_size
@@ -24,54 +29,85 @@ _KEPT_BYTES = 2**31  # of features in memory; the rest are read from the cache e
 _log = logging.getLogger(__name__)
 
 
+class _View(NamedTuple):
+    """One view of an image. View 0 is the image itself."""
+
+    image: str
+    number: int
+
+
 class BackboneFeatures:
-    """Runs the backbone once on each image that is not in the cache."""
+    """Runs the backbone once on each view of an image that is not in the cache.
 
-    def __init__(self, config: ModelConfig, device: torch.device) -> None:
+    `recipe` is that of a training run, which may ask for further views.
+    """
+
+    def __init__(
+        self, config: ModelConfig, device: torch.device, recipe: TrainingConfig | None = None
+    ) -> None:
         self._config, self._device, self._can_save = config, device, True
+        self._recipe = recipe or TrainingConfig()
         self._paths: dict[str, Path] = {}  # in the cache, by the image's own
-        self._kept: dict[str, FrozenFeatures] = {}
+        self._kept: dict[_View, FrozenFeatures] = {}
 
-    def __call__(self, images: Sequence[str]) -> FrozenFeatures:
-        return encoder.joined(list(map(self._of_image, images)), self._config)
+    def __call__(self, images: Sequence[str], views: Sequence[int] | None = None) -> FrozenFeatures:
+        wanted = list(map(_View, images, [0] * len(images) if views is None else views))
+        batch = encoder.joined(list(map(self._features, wanted)), self._config)
+        warps = None if views is None else torch.stack(list(map(self._warp, wanted)))
+        return batch._replace(views=warps)
 
-    def prepare(self, examples: JsonLines, count: int, show_progress: bool) -> str:
+    def prepare(self, examples: JsonLines, count: int, show_progress: bool, views: int = 0) -> str:
         """Check a split's first `count` images, and then encode the new ones. Returns a hash."""
         images, paths = examples.image_files()[:count], []
         for index, image in enumerate(images):
             with errors_at(examples.origin(index)):
-                paths.append(self._path(image))
-        if new := [image for image in images if not self._path(image).is_file()]:
+                paths.append(self._image_path(image))
+        wanted = starmap(_View, product(images, range(views + 1)))
+        if new := [view for view in wanted if not self._path(view).is_file()]:
             cells = math.prod(self._config.backbone_grid or ())
             size = byte_size(2 * len(new) * cells * (self._config.backbone_size or 0))
-            plan = f"encoding {len(new):,} images; {size} of features go to {paths[0].parent}"
+            what = "views of images" if views else "images"
+            plan = f"encoding {len(new):,} {what}; {size} of features go to {paths[0].parent}"
             _log.info("%s", printable(plan))
             with progress("features", len(new), shown=show_progress) as advance:
-                for image in new:
-                    self._of_image(image)
+                for view in new:
+                    self._features(view)
                     advance()
         return hashlib.sha256("".join(path.stem for path in paths).encode()).hexdigest()
 
-    def _of_image(self, image: str) -> FrozenFeatures:
-        if (found := self._kept.get(image)) is None:
-            found = cache.load(self._path(image)) or self._encode(image)
+    def _features(self, view: _View) -> FrozenFeatures:
+        if (found := self._kept.get(view)) is None:
+            found = cache.load(self._path(view)) or self._encode(view)
             if len(self._kept) * found.features.nbytes < _KEPT_BYTES:
-                self._kept[image] = found
+                self._kept[view] = found
         return found
 
-    def _encode(self, image: str) -> FrozenFeatures:
-        pixels = torch.from_numpy(read_image(image, self._config.image_size).pixels)
-        found = encoder.frozen_features(pixels, self._config, self._device)
+    def _encode(self, view: _View) -> FrozenFeatures:
+        """A further view may be rounded to bfloat16: that is only more augmentation."""
+        pixels = torch.from_numpy(read_image(view.image, self._config.image_size).pixels)
+        pixels = warped(pixels, self._warp(view)) if view.number else pixels
+        narrows = view.number > 0 and self._recipe.bf16 and gains_by_bf16(self._device)
+        with torch.autocast(self._device.type, torch.bfloat16, narrows):
+            found = encoder.frozen_features(pixels, self._config, self._device)
         try:
             if self._can_save:
-                cache.save(self._path(image), found)
+                cache.save(self._path(view), found)
         except NmnError as error:
             self._can_save = False
             message = "features are not cached, which is slow; XDG_CACHE_HOME moves the cache: %s"
             _log.warning(message, printable(error.message))
         return found
 
-    def _path(self, image: str) -> Path:
+    def _warp(self, view: _View) -> Tensor:
+        seed = int(self._image_path(view.image).stem, 16)
+        return draw_view(seed, view.number, may_mirror=self._recipe.mirror)
+
+    def _path(self, view: _View) -> Path:
+        path, is_mirrored = self._image_path(view.image), self._warp(view)[0, 0] < 0
+        suffix = f"-{view.number}-mirrored" if is_mirrored else f"-{view.number}"
+        return path.with_stem(path.stem + suffix) if view.number else path
+
+    def _image_path(self, image: str) -> Path:
         if image not in self._paths:
             pixels = read_image(image, self._config.image_size).pixels
             self._paths[image] = cache.path_for(pixels, self._config)
@@ -85,10 +121,10 @@ class FileFeatures:
         self._files = encoder.open_files(paths, config)
         self._images: dict[int, str] = {}  # by id, of all splits
 
-    def __call__(self, images: Sequence[str]) -> FrozenFeatures:
+    def __call__(self, images: Sequence[str], views: Sequence[int] | None = None) -> FrozenFeatures:
         return encoder.read_files(self._files, list(map(image_id, images)))
 
-    def prepare(self, examples: JsonLines, count: int, show_progress: bool) -> str:
+    def prepare(self, examples: JsonLines, count: int, show_progress: bool, views: int = 0) -> str:
         """Check that the files have a split's first `count` images, and sound. Returns a hash."""
         images, missing = examples.image_files()[:count], []
         for index, image in enumerate(images):
@@ -125,11 +161,14 @@ def _refuse_places(examples: JsonLines) -> None:
 
 
 def source_for(
-    config: ModelConfig, paths: Sequence[str], device: torch.device
+    config: ModelConfig,
+    paths: Sequence[str],
+    device: torch.device,
+    recipe: TrainingConfig | None = None,
 ) -> FeatureSource | None:
     """The files that are given, or else the model's own, or its backbone. A CNN needs none."""
     if config.encoder != "pretrained":
         return None
     if chosen := paths or config.feature_files:
         return FileFeatures(chosen, config)
-    return BackboneFeatures(config, device)
+    return BackboneFeatures(config, device, recipe)

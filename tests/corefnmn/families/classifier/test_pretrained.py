@@ -14,6 +14,7 @@ import corefnmn
 from corefnmn import NmnError
 from corefnmn.backbones.backbone import Backbone
 from corefnmn.backbones.extract import extract
+from corefnmn.families.classifier.pretrained.views import draw_view, warped
 from corefnmn.training.checkpoints import TrainingFolder
 
 pytestmark = pytest.mark.slow
@@ -65,6 +66,7 @@ def folder(tmp_path_factory, make_vgg):
 def settings(steps=4, **model):
     sizes = {"feature_size": 32, "text_size": 16, "hidden_size": 16, "generator_size": 16}
     recipe = {"steps": steps, "batch_size": 4, "wordings": 8, "learning_rate": 0.01, "bf16": False}
+    recipe["views"] = 2
     return {
         "model": sizes | {"image_pixels": 256, "max_modules": 4, "text_encoder": None} | model,
         "training": recipe | {"validate_every": max(2, steps // 2)},
@@ -97,6 +99,16 @@ def test_the_folder_answers_about_a_new_image(learned, folder, nmn, tmp_path):
     # Only an image-less line asks "is there", and only the objects have "blue".
     (asked,) = json.loads(nmn("ask", "is there a blue square?", *given).out)["rounds"]
     assert (asked["program"], asked["answer"]) == ("Exist(Find[blue])", "yes")
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_a_view_shows_each_place_where_it_says(number):
+    pixels = torch.zeros(100, 100, 3, dtype=torch.uint8)
+    pixels[60:70, 20:30] = 255
+    scale, shift = view = draw_view(7, number, may_mirror=True)
+    centre = (warped(pixels, view)[..., 0] > 127).nonzero().float().mean(0).flip(0)
+    assert (scale * (centre + 0.5) / 100 + shift).tolist() == pytest.approx([0.25, 0.65], abs=0.006)
+    assert (centre[0] > 50) == (number == 1)
 
 
 def test_an_image_with_nothing_in_it_gets_a_warning(learned):
