@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from nmn_lang.backend.arrays import Index
 
-_SAME_THING = 0.8  # the overlap from which two boxes mark one thing
+_SAME_THING = 0.6  # the overlap from which two boxes mark one thing
+_NEAR = 0.02  # of the image's side, by which a point may miss what it marks
 _NEARNESS = 1e-3  # the weight of the distance between centres, which settles ties in overlap
 
 
@@ -22,10 +23,15 @@ def overlaps(boxes: ArrayLike, others: ArrayLike) -> NDArray[np.float64]:
 
 
 def same_box(box: Sequence[float], boxes: Sequence[Sequence[float]]) -> int:
-    """Which of these marks the same thing, or -1."""
+    """Which of these marks the same thing, or -1. A point marks the smallest box that holds it."""
     if box in boxes:
         return boxes.index(box)
-    shares = overlaps([box], boxes)[0]
+    others = np.reshape(boxes, (-1, 4))
+    (x0, y0, x1, y1), sides = box, others[:, 2:] - others[:, :2]
+    if x0 == x1 and y0 == y1:
+        holds = ((others[:, :2] - _NEAR <= (x0, y0)) & (others[:, 2:] + _NEAR >= (x0, y0))).all(1)
+        return int(np.where(holds, sides.prod(1), np.inf).argmin()) if holds.any() else -1
+    shares = overlaps([box], others)[0]
     return int(shares.argmax()) if shares.max(initial=0) >= _SAME_THING else -1
 
 

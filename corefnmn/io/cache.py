@@ -22,6 +22,9 @@ class TensorCache:
         self._name = name
         self._unmeasured = float("inf")  # bytes written since the folder was last measured
 
+    def __contains__(self, key: bytes) -> bool:
+        return self._path(key).is_file()
+
     def read(self, key: bytes) -> dict[str, Tensor] | None:
         """None if the file is missing or damaged."""
         path = self._path(key)
@@ -32,7 +35,7 @@ class TensorCache:
         return None
 
     def write(self, key: bytes, tensors: dict[str, Tensor]) -> None:
-        path, content, limit = self._path(key), weights.as_bytes(tensors), _limit()
+        path, content, limit = self._path(key), weights.as_bytes(tensors), size_limit()
         with suppress(NmnError, OSError):  # without a cache it is only slower
             files.write(path, content)
             self._unmeasured += len(content)
@@ -45,7 +48,8 @@ class TensorCache:
         return files.cache_folder(self._name) / f"{name}.safetensors"
 
 
-def _limit() -> float:
+def size_limit() -> float:
+    """The bytes that each folder of the cache may hold."""
     given = os.environ.get(LIMIT_VARIABLE) or str(_DEFAULT_GB)
     with suppress(ValueError):
         if float(given) >= 0:

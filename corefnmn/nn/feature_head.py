@@ -80,7 +80,7 @@ class FeatureHead(Encoder):
             if self.proposals is not None and votes is not None:
                 if things is None:
                     return self._in_regions(cells, pixels, self.proposals.regions(votes), frozen)
-                things = things._replace(boxes=_into_views(things.boxes, frozen.views))
+                things = things._replace(boxes=_into_views(things.boxes, frozen.warps))
                 regions, box_loss = self.proposals.teach(votes, things)
                 return self._in_regions(cells, pixels, regions, frozen, box_loss)
             if self.place is None:
@@ -126,7 +126,7 @@ class FeatureHead(Encoder):
             if self.training:
                 features = features * (torch.rand_like(features[..., :1]) > _DROPPED_REGIONS)
             features = features + _COLOR_GAIN * self.color(hues)
-        boxes = _out_of_views(regions.boxes, frozen.views)
+        boxes = _out_of_views(regions.boxes, frozen.warps)
         features = gelu(features + self.place(geometry(boxes)))
         return TaughtImages(features, boxes, regions.valid, box_loss=box_loss)
 
@@ -139,16 +139,16 @@ class FeatureHead(Encoder):
         return hues
 
 
-def _into_views(boxes: Tensor, views: Tensor | None) -> Tensor:  # [B, K, 4]
+def _into_views(boxes: Tensor, warps: Tensor | None) -> Tensor:  # [B, K, 4]
     """Boxes of the images, as their warped views show them."""
-    if views is None:
+    if warps is None:
         return boxes
-    scale, shift = views.unbind(1)
+    scale, shift = warps.unbind(1)
     return _moved(boxes, 1 / scale, -shift / scale)
 
 
-def _out_of_views(boxes: Tensor, views: Tensor | None) -> Tensor:
-    return boxes if views is None else _moved(boxes, *views.unbind(1))
+def _out_of_views(boxes: Tensor, warps: Tensor | None) -> Tensor:
+    return boxes if warps is None else _moved(boxes, *warps.unbind(1))
 
 
 def _moved(boxes: Tensor, scale: Tensor, shift: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, pad
 
 _WIDTH = 96
 _CANDIDATES = 8  # cells that are considered, for each region
-_SAME_THING = 0.45  # the overlap from which two cells' boxes are of one thing
+_NMS_OVERLAP = 0.45  # the overlap from which two cells' boxes are of one thing
 _SPREAD = 0.26  # of a thing's side: the deviation of the Gaussian around its centre
 _LEAST_SPREAD = 0.7  # in cells
 _LEAST_SIDE = 1.0  # in cells; a point is given this much
@@ -73,11 +73,11 @@ class RegionProposals(nn.Module):
         nearness, cells = votes.logits.sigmoid().topk(candidates)
         boxes = votes.boxes.take_along_dim(cells[..., None], 1)
         overlaps = _overlaps(boxes, boxes)
-        is_first = overlaps.triu(1).amax(1) < _SAME_THING
+        is_first = overlaps.triu(1).amax(1) < _NMS_OVERLAP
         scores, first = (nearness * is_first).topk(min(self._count, candidates))
         valid = scores >= self._least
         overlaps = overlaps.take_along_dim(first[..., None], 1) * valid[..., None]  # [B, K, cells]
-        is_voter = (overlaps >= _SAME_THING) & (overlaps == overlaps.amax(1, keepdim=True))
+        is_voter = (overlaps >= _NMS_OVERLAP) & (overlaps == overlaps.amax(1, keepdim=True))
         means = _mean_boxes(is_voter * nearness[:, None] ** 2, boxes)
         missing = self._count - valid.shape[1]  # if the grid has fewer cells than that
         return Regions(pad(means, (0, 0, 0, missing)), pad(valid, (0, missing)))
@@ -95,7 +95,7 @@ class RegionProposals(nn.Module):
             # A thing that has lost all its cells to others keeps its own box.
             boxes = boxes.where(nearness.amax(2, keepdim=True) > 0, things.boxes)
             known = _overlaps(proposed.boxes, boxes) * things.valid[:, None]
-            is_other = proposed.valid & (known.amax(2) < _SAME_THING)
+            is_other = proposed.valid & (known.amax(2) < _NMS_OVERLAP)
             rank = (~things.valid).cumsum(1).clamp(min=1) - 1  # among the places that are free
             source = (
                 is_other.int().sort(dim=1, descending=True, stable=True).indices.gather(1, rank)

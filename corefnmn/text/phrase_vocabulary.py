@@ -20,7 +20,7 @@ class PhraseVocabulary(ClosedVocabulary):
         return f"{learned}, or a phrase like one" if learned and not is_most(module) else learned
 
     def read(self, module: str, text: str | None, span: Span | None = None) -> str | None:
-        """A new text is refused if it has a connective, or joins several texts that are known."""
+        """A new text is refused if it has a negation, or joins texts that are known."""
         known = self.phrases.get(text_module(module))
         if text is None or is_most(module) or not known:
             return ClosedVocabulary.read(self, module, text, span)
@@ -35,6 +35,9 @@ class PhraseVocabulary(ClosedVocabulary):
         if named and any(word in CONNECTIVES for word in words):
             kept = [known.get(word, word) for word in words if word in known or word in CONNECTIVES]
             raise self._refusal(module, text, kept, span)
+        if negation := next((word for word in words if CONNECTIVES.get(word) == "~"), None):
+            message = f"'{negation}' cannot stand inside the text of {module}"
+            raise NmnError(message, span, "negate the module, as in ~Find[red]")
         if len(named) > 1:
             raise self._refusal(module, text, named, span)
         if not phrase:

@@ -18,7 +18,7 @@ from corefnmn.datasets.jsonl import records
 from corefnmn.datasets.jsonl.marks import Thing
 from corefnmn.datasets.photo_dialogs import PhotoDialogs, PhotoRound
 from corefnmn.evaluation.ranking.score_files import ensemble
-from corefnmn.families.classifier.pretrained import cache
+from corefnmn.families.classifier.pretrained import encoder
 from corefnmn.families.photo import heads, settings
 from corefnmn.families.photo.discourse import Mention
 from corefnmn.families.photo.phrases import of_find
@@ -170,8 +170,8 @@ def on_made_up_features(folder):
     config = model.network.config
     features = torch.arange(16 * 8.0).sin().view(1, 16, 8).half()
     thumbnails = (7 * torch.arange(16 * 16 * 3) % 251).view(1, 16, 16, 3).byte()
-    path = cache.path_for(read_image(image, config.image_size).pixels, config)
-    cache.save(path, FrozenFeatures(features, thumbnails))
+    key = encoder.cache_key(torch.from_numpy(read_image(image, config.image_size).pixels), config)
+    encoder.keep_features(key, FrozenFeatures(features, thumbnails))
     result = model.run("Describe[color](Relocate[left](Find[dog]))", image)
     maps = [step.attention[:3].tolist() for step in result.rounds[0].steps[:2]]
     return [*result.regions[0].tolist(), *maps[0], *maps[1], result.rounds[0].confidence]

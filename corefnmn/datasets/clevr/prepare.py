@@ -17,7 +17,7 @@ from corefnmn.io.formats import errors_at
 from corefnmn.io.images import upright_size
 from corefnmn.text.lexicon import checked_words
 from nmn_lang.compiler.checker import diagnose
-from nmn_lang.errors import NmnError, raise_errors, shortened
+from nmn_lang.errors import NmnError, printable, raise_errors, shortened
 from nmn_lang.syntax.printers import infix
 from nmn_lang.syntax.tree import is_context
 
@@ -65,15 +65,19 @@ class _Converter:
         self._images, self._out, self._show_progress = images, out, show_progress
         self._splits: dict[str, dict[str, None]] = defaultdict(dict)  # by the image's name
         self._with_scene: set[str] = set()
+        self._left_out, self._first_left_out = Counter[str](), dict[str, str]()  # by split
 
     def questions(self, split: str, source: Path) -> Iterator[dict[str, Any]]:
         for place, question in official.questions(source, self._show_progress):
             name = question["image_filename"]
             with errors_at(place):
                 round_ = _round(question)
-                if name not in self._images and (split != "train" or "program" not in round_):
-                    hint = "only a training question with a program can do without its image"
-                    raise NmnError(f"there is no image {shortened(name)} in --images", hint=hint)
+            if name not in self._images and (split != "train" or "program" not in round_):
+                self._left_out[split] += 1
+                self._first_left_out.setdefault(
+                    split, f"{place}: there is no image {shortened(name)}"
+                )
+                continue
             image = self._relative(name) if name in self._images else None
             if image is not None:
                 self._splits[name][split] = None
@@ -94,11 +98,18 @@ class _Converter:
                 yield {"image": self._relative(name), "split": split, "objects": objects}
 
     def require_images(self, folders: Sequence[Path]) -> None:
+        for split, first in self._first_left_out.items():
+            if not self.counts[split]:
+                message = f"{first}, nor one for any other {split} question"
+                raise NmnError(message, hint="--images may repeat")
         if self.counts[WITHOUT_IMAGE] and not self.counts["train"]:
             message = f"no training question has its image in {' or '.join(map(str, folders))}"
             raise NmnError(message, hint="--images may repeat")
 
     def warn(self) -> None:
+        for split, first in self._first_left_out.items():
+            message = "%s questions that are left out for want of their images: %s; first, %s"
+            _log.warning(message, split, f"{self._left_out[split]:,}", printable(first))
         trained_on = [name for name, splits in self._splits.items() if "train" in splits]
         if shared := sum(len(self._splits[name]) > 1 for name in trained_on):
             _log.warning("training images that are in another split too: %s", f"{shared:,}")

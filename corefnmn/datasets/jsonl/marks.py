@@ -20,6 +20,7 @@ from nmn_lang.syntax.tree import Node
 Box = tuple[float, float, float, float]  # x0, y0, x1, y1 as fractions; a point has no extent
 
 _SLACK = 0.01  # of the image's side, by which rounding may take a box outside it
+_LARGEST_FRACTION = 2  # so that a fraction that is too large is refused, and not read as pixels
 _BoxKey = Annotated[list[FiniteFloat], Field(min_length=4, max_length=4)]
 _PointKey = Annotated[list[FiniteFloat], Field(min_length=2, max_length=2)]
 _Rows = list[list[Annotated[float, Field(ge=0, le=1)]]]
@@ -57,7 +58,7 @@ class Thing:
 
 @dataclass(frozen=True)
 class Frame:
-    """The units of one line's coordinates: fractions if none is over 1, and otherwise pixels."""
+    """The units of one line's coordinates: fractions if none is over 2, and otherwise pixels."""
 
     image: str
     in_pixels: bool
@@ -66,7 +67,7 @@ class Frame:
     def of(cls, image: str, objects: object, maps: Iterable[dict[str, Any] | None]) -> Self:
         """From a line's `objects` and each round's `maps`, which are not yet validated."""
         marked = [objects, *(list(given.values()) for given in maps if given)]
-        return cls(image, any(number > 1 + _SLACK for number in _coordinates(marked)))
+        return cls(image, any(number > _LARGEST_FRACTION for number in _coordinates(marked)))
 
     def box(self, given: Sequence[float]) -> Box:
         """A box or a point as fractions. It is refused if it lies outside the image."""
@@ -119,11 +120,11 @@ def read_objects(given: Sequence[object], frame: Frame) -> tuple[Thing, ...]:
             raise NmnError(f"{name} has the key '{shortened(unknown[0])}'", hint=hint)
         if ("box" in keys) == ("point" in keys):
             raise NmnError(f"{name} needs either a box or a point")
-        attributes = {_text(k, name): _text(v, name) for k, v in keys.get("attributes", {}).items()}
+        attributes = {_text(k, name): _as_answer(v) for k, v in keys.get("attributes", {}).items()}
         relations = {_text(k, name): tuple(v) for k, v in keys.get("relations", {}).items()}
         if not all(0 <= other < len(given) for others in relations.values() for other in others):
             raise NmnError(f"the relations of {name} must be from 0 to {len(given) - 1}")
-        labels = [*(_text(label, name) for label in keys.get("labels", ())), *attributes.values()]
+        labels = [_text(label, name) for label in (*keys.get("labels", ()), *attributes.values())]
         box = frame.box(keys["box"] if "box" in keys else keys["point"])
         things.append(Thing(box, tuple(dict.fromkeys(labels)), attributes, relations))
     return tuple(things)
@@ -139,6 +140,10 @@ def _text(given: str, owner: str) -> str:
     if not (text := _words_of(given)):
         raise NmnError(f"{owner} has a text without words, '{shortened(given)}'")
     return text
+
+
+def _as_answer(value: str) -> str:
+    return " ".join(value.casefold().split())
 
 
 def _coordinates(value: object, are_wanted: bool = False) -> Iterator[float]:

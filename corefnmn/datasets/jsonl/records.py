@@ -107,6 +107,7 @@ class Stored:
     objects: dict[str, tuple[Thing, ...]]  # by image, where the file lists them
     splits: tuple[str, ...]  # all that the file has
     digest: str
+    origins: dict[str, str]  # the first line of each image that has objects
 
 
 def read(
@@ -117,6 +118,7 @@ def read(
     Given a `grid`, it also calls `require_fit`. Without `needs_images`, an image may be absent.
     """
     records, objects = list[Record](), dict[str, tuple[Thing, ...]]()
+    origins: dict[str, str] = {}
     splits, ignored, digest = dict[str, None](), dict[str, None](), hashlib.sha256()
     for origin, line in formats.numbered_lines(path):
         digest.update(line + b"\n")
@@ -128,6 +130,7 @@ def read(
         image = _image_path(record, path, origin, needs_images)
         frame = Frame.of(image, record.get("objects"), (r.get("maps") for r in rounds))
         if "objects" in record:
+            origins.setdefault(image, origin)
             with errors_at(origin):
                 things = marks.read_objects(record["objects"], frame)
                 if objects.setdefault(image, things) != things:
@@ -145,16 +148,16 @@ def read(
     if grid is not None:
         require_fit(about_images, grid)
     without_image = [record for record in records if not record.image]
-    return Stored(about_images, without_image, objects, tuple(splits), digest.hexdigest())
+    return Stored(about_images, without_image, objects, tuple(splits), digest.hexdigest(), origins)
 
 
-def require_fit(records: Iterable[Record], shape: tuple[int, ...]) -> None:
-    """Refuse maps and counts that do not fit a model's maps: a grid, or (regions,)."""
+def require_fit(records: Iterable[Record], shape: tuple[int, ...], *, counts: bool = True) -> None:
+    """Refuse maps, and `counts`, that do not fit a model's maps: a grid, or (regions,)."""
     most = int(np.prod(shape))
     limit = f"the grid's {most} cells" if len(shape) == 2 else f"the model's {most} regions"
     for record in records:
         for number, round_ in enumerate(record.rounds, 1):
-            if round_.program is not None and (round_.count or 0) > most:
+            if counts and round_.program is not None and (round_.count or 0) > most:
                 message = f"{round_.program.module} answers from 0 to {limit}, not '{round_.count}'"
                 raise NmnError(f"{record.place(number)}: {message}")
             for tree, given in round_.maps.items():
@@ -195,7 +198,7 @@ def _image_path(record: _RecordKeys, path: Path, origin: str, must_exist: bool) 
             hint = "only a train line may have none, and then its questions train the generator"
             raise NmnError(f"{origin}: it needs an image", hint=hint)
         return ""
-    image = os.path.join(path.parent, record["image"])
+    image = str(path.parent / record["image"])
     if must_exist and not os.path.isfile(image):
         hint = f"a path is read from the folder of {path.name}"
         raise NmnError(f"{origin}: there is no image {image}", hint=hint)

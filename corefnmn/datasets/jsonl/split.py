@@ -31,6 +31,7 @@ from corefnmn.io.formats import errors_at
 from corefnmn.io.images import read_image
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from nmn_lang.errors import NmnError
+from nmn_lang.syntax.tree import Node
 
 _log = logging.getLogger(__name__)
 _KEPT_BYTES = 2**30  # of decoded images
@@ -61,6 +62,7 @@ class JsonLines(Split):
     def __init__(self, path: Path, split: str, *, needs_images: bool = True) -> None:
         self._path, self._needs_images = json_lines_file(path) or path, needs_images
         self._stored = records.read(self._path, split_named(split), needs_images=needs_images)
+        self._is_train = split_named(split) == "train"
         self._config, self._pixels = ModelConfig(), dict[str, NDArray[np.uint8]]()
         self._swaps: Swaps | None = None
         self.source: FeatureSource | None = None
@@ -72,7 +74,10 @@ class JsonLines(Split):
 
     def for_model(self, config: ModelConfig, features: FeatureSource | None = None) -> "JsonLines":
         """A view with images of the model's size. Refuses maps and counts that do not fit it."""
-        records.require_fit(self.records, config.map_shape)
+        # Training chooses the number of regions, so a larger count elsewhere is only answered wrong.
+        records.require_fit(
+            self.records, config.map_shape, counts=self._is_train or not config.regions
+        )
         other = copy(self)
         other._config, other.source, other._pixels = config, features, {}
         return other
@@ -213,6 +218,24 @@ class JsonLines(Split):
         other._image_records, other._swaps = _by_image([r for r in kept if r.image]), swaps
         other.without_image = [record for record in kept if not record.image] or self.without_image
         return other
+
+    def with_all_objects(self) -> "JsonLines":
+        """A view in which an image that has objects and no dialog is asked about its labels.
+
+        It gets a label that it has and one that it lacks, so that its objects are learned too.
+        """
+        asked, made, labels = {*self.image_files()}, [], sorted(self.labels)
+        for place, (image, things) in enumerate(self._stored.objects.items()):
+            own = {label for thing in things for label in thing.labels}
+            sides = {"yes": sorted(own), "no": [label for label in labels if label not in own]}
+            for answer, texts in sides.items() if image not in asked else ():
+                if texts:
+                    program = Node("Exist", (Node("Find", text=texts[place % len(texts)]),))
+                    rounds = (Round(program, None, answer, "Exist", {}),)
+                    made.append(Record(self._stored.origins[image], image, rounds))
+        if unused := len(self._stored.objects.keys() - asked - {record.image for record in made}):
+            _log.warning("images with no dialog and no label, which are not learned: %d", unused)
+        return self.with_records([*self.records, *made])
 
     def _read(self, record: Record) -> NDArray[np.uint8]:
         pixels = self._pixels.get(record.image)

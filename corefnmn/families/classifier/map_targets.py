@@ -85,7 +85,8 @@ class MapCollator:
             counts.append(len(things))
             is_marked.append(bool(things) or self._examples.objects(index) is not None)
             described, related = self._about_objects(index, places)
-            found = self._finds(index, things, places, rng)
+            is_unplaced = len(things) > 0 and places.max() < 0  # so what is absent is not known
+            found = [] if is_unplaced else self._finds(index, things, places, rng)
             calls.append((found, _some(described, rng), _some(related, rng)))
         weights = 1 / (batch_size * np.maximum(counts, 1))
         valid = np.arange(self._count) < np.array(counts)[:, None]
@@ -114,14 +115,17 @@ class MapCollator:
         for number, thing in enumerate(objects or ()):
             for label in thing.labels:
                 having.setdefault(self._word("Find", label), []).append(number)
-        wanted = {word: self._map(places[numbers]) for word, numbers in having.items()}
+        wanted = {}
         for word, given in self._find_maps(index):
             if isinstance(given, Places):
-                wanted[word] = self._map(places[[same_box(box, things) for box in given.boxes]])
+                having[word] = [same_box(box, things) for box in given.boxes]
             else:
                 wanted[word] = given.ravel()
-        labels = self._labels if objects is not None else ()
-        absent = [_Call(word, 0, self._map([])) for word in labels if word not in wanted]
+        for word, numbers in having.items():
+            if not numbers or places[numbers].max() >= 0:  # or no position stands for any of them
+                wanted.setdefault(word, self._map(places[numbers]))
+        labels = (word for word in self._labels if word not in having and word not in wanted)
+        absent = [] if objects is None else [_Call(word, 0, self._map([])) for word in labels]
         return [*(_Call(word, 0, cells) for word, cells in wanted.items()), *_some(absent, rng)]
 
     def _find_maps(self, index: int) -> Iterator[tuple[str, TrueMap]]:

@@ -98,7 +98,15 @@ def for_scoring(examples: JsonLines, network: ClassifierNetwork, *, gold: bool) 
     known = network.vocabulary.answer_ids
     if count := sum(round_.answer not in known for round_ in examples.rounds()):
         _log.warning("rounds whose answer the model lacks, and so gets wrong: %d", count)
-    return _in_its_words(examples, network, keep_questions=True, strict=gold)
+    examples = _in_its_words(examples, network, keep_questions=True, strict=gold)
+    if gold and network.phrases is not None:
+        texts = {
+            t for r in examples.rounds() if r.program is not None for t in words.texts(r.program)
+        }
+        if new := sorted(spelled(*t) for t in texts if network.phrases.vocabulary.new_phrase(*t)):
+            listed = printable(shortened(", ".join(new), 200))
+            _log.warning("texts that are new to the model, and are read as others: %s", listed)
+    return examples
 
 
 def for_probing(examples: JsonLines, network: ClassifierNetwork) -> JsonLines:

@@ -98,6 +98,7 @@ def _settings_and_data(request: TrainingRequest) -> tuple[Config, Split]:
     if recipe.map_supervision and config.library != "sets":
         raise NmnError("training.map_supervision needs the library sets, whose maps are sets")
     if recipe.map_supervision:
+        lines = lines.with_all_objects() if lines is not None and not config.baseline else lines
         has_maps = lines is not None and any(map(lines.has_marks, range(len(lines))))
         recipe = replace(recipe, map_supervision=has_maps and not config.baseline, cuda_graph=False)
     if lines is None:

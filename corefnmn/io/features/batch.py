@@ -14,4 +14,4 @@ class FrozenFeatures(NamedTuple):
     valid: Tensor | None = None  # [B, P] bool, if some regions are padding
     # [B, 2, 2] a scale and a shift along x and y, if the features are of a warped view: the place
     # p of the view shows the place scale * p + shift of the image, both as fractions.
-    views: Tensor | None = None
+    warps: Tensor | None = None

@@ -67,6 +67,7 @@ def test_pixels_are_those_of_the_upright_image(write_lines, tmp_path):
             r"round 1: the box .0, 0, 60, 9. lies outside .*48x32",
         ),
         (marked({"points": [[-0.2, 0.5]]}), "the point .* lies outside"),
+        (marked({"boxes": [[0.5, 0.2, 1.05, 0.9]]}), "the box .* lies outside"),
         (marked({"boxes": [[20, 20, 10, 10]]}), "ends before it starts\n.*not its size"),
         (marked({"boxes": [[1, 2, 3]]}), "boxes.0: list should have at least 4"),
         (marked({"box": [1, 2, 3, 4]}), "takes the keys boxes and points"),
@@ -109,6 +110,23 @@ def test_objects_give_the_true_map_of_each_step(write_lines):
         "Same[col": [2],
         "Relocate": [0],
     }  # no label says what a puppy is
+
+
+def test_a_point_or_a_similar_box_marks_the_object_that_is_there(write_lines):
+    given = {"boxes": [[0.1, 0.1, 0.5, 0.55]], "points": [[0.3, 0.3], [0.9, 0.9]]}
+    path = write_lines(with_objects({"box": [0.1, 0.1, 0.5, 0.5]}, rounds=marked(given)))
+    assert JsonLines(path, "train").marked_boxes(0) == [(0.1, 0.1, 0.5, 0.5), (0.9,) * 4]
+
+
+def test_an_image_with_objects_alone_is_asked_about_them(write_lines):
+    cat = {"point": [0.5, 0.5], "attributes": {"color": "Light-Blue"}}
+    dog = with_objects({"point": [0.5, 0.5], "labels": ["dog"]}, rounds=marked({"points": []}))
+    split = JsonLines(write_lines(dog, with_objects(cat)), "train").with_all_objects()
+    assert [(infix(r.program), r.answer) for r in split.rounds_about(1)] == [
+        ("Exist(Find[light blue])", "yes"),
+        ("Exist(Find[dog])", "no"),
+    ]
+    assert "light-blue" in split.vocabulary_with(split.things()).answers
 
 
 def test_two_words_may_stand_for_a_text(write_lines):

@@ -82,8 +82,6 @@ def test_questions_and_scenes_of_all_files_become_lines(convert, tmp_path, caplo
         ("train", question(answer="red"), "Count answers from 0"),
         ("train", question(question="?"), "has no words"),
         ("train", {"question": "Why?"}, "image_filename: field required"),
-        ("train", question("absent.png", program=None), "no image absent.png"),
-        ("val", question("absent.png"), "no image absent.png"),
         ("scenes", scene(x=700), r"objects\[0] is at 700, 160, outside its image of 480x320"),
         ("scenes", scene() | {"relationships": {"left": [[2], []]}}, "left does not fit"),
     ],
@@ -101,6 +99,15 @@ def test_a_faulty_record_is_named_and_nothing_is_written(
 def test_a_file_of_the_other_kind_or_a_folder_without_its_images_is_refused(convert):
     assert "is not a file of CLEVR's questions" in convert(("train", [])).err
     assert "no training question has its image" in convert(("train", [question("x.png")])).err
+
+
+def test_a_question_that_cannot_do_without_its_image_is_counted_and_named(convert, caplog):
+    ran = convert(("val", [question("absent.png")]))
+    assert "0.json: questions[0]: there is no image absent.png, nor one" in ran.err
+    assert "1 valid" in convert(("val", [question("b.png"), question("absent.png")])).out
+    assert re.search(
+        r"left out.*: 1; first, .*questions\[1]: there is no image absent", caplog.text
+    )
 
 
 def test_shared_images_and_missing_scenes_get_warnings(convert, caplog):

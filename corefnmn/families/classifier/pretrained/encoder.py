@@ -1,5 +1,6 @@
 """The encoder of a new image: the frozen backbone, and then the learned head."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,9 +11,9 @@ from torch.nn.functional import adaptive_avg_pool2d
 
 from corefnmn.backbones.backbone import backbone_of
 from corefnmn.core.config import ModelConfig
-from corefnmn.families.classifier.pretrained import cache
 from corefnmn.inference.encoded_images import split_images
 from corefnmn.inference.network import ImageEncoding
+from corefnmn.io.cache import TensorCache
 from corefnmn.io.features.batch import FrozenFeatures
 from corefnmn.io.features.sources import image_id
 from corefnmn.io.features.store import FeatureFiles
@@ -23,6 +24,23 @@ from nmn_lang.backend.packing import moved
 from nmn_lang.errors import NmnError
 
 _THUMBNAIL_PIXELS = 4  # along a cell's side
+CACHE = TensorCache("features")  # of data sets' images, shared by all runs and models
+
+
+def cache_key(pixels: Tensor, config: ModelConfig) -> bytes:
+    """A hash of an image and the backbone's weights, so that what is cached is never stale."""
+    return hashlib.sha256(
+        f"{config.backbone_weights} ".encode() + pixels.numpy().tobytes()
+    ).digest()
+
+
+def cached_features(key: bytes) -> FrozenFeatures | None:
+    tensors = CACHE.read(key)
+    return None if tensors is None else FrozenFeatures(tensors["features"], tensors["thumbnails"])
+
+
+def keep_features(key: bytes, found: FrozenFeatures) -> None:
+    CACHE.write(key, {name: value for name, value in found._asdict().items() if value is not None})
 
 
 def frozen_features(pixels: Tensor, config: ModelConfig, device: torch.device) -> FrozenFeatures:
@@ -87,8 +105,7 @@ class PretrainedEncoder(FeatureHead):
     def forward(self, pixels: Tensor) -> Images:  # [B, S, S, 3] uint8
         config, device = self._config, self.boxes.device
         each = [
-            cache.load(cache.path_for(image.numpy(), config))  # if a data set had it
-            or frozen_features(image, config, device)
+            cached_features(cache_key(image, config)) or frozen_features(image, config, device)
             for image in pixels.cpu()
         ]
         return self.from_features(moved(joined(each, config), device))

@@ -57,6 +57,9 @@ def fitted(settings: Config, train: JsonLines, request: TrainingRequest) -> Conf
     places = f"{config.regions} regions" if config.regions else "a {}x{} grid".format(*config.grid)
     _log.info("%s", printable(f"features of {config.backbone or 'another tool'}, on {places}"))
     training = replace(settings.training, cuda_graph=False, warp=0, degrade=0)
+    if training.steps * training.batch_size < len(train):
+        read = f"{training.steps * training.batch_size:,} of the {len(train):,}"
+        _log.warning("the run reads only %s training images; --steps makes it longer", read)
     return Config(replace(config, digit_grids=False), training)
 
 
@@ -135,6 +138,10 @@ def _with_positions(settings: Config, train: JsonLines, request: TrainingRequest
         assert config.backbone_grid is not None
         rows, columns = map(min, config.grid, config.backbone_grid)
         return replace(config, grid=(rows, columns))
-    most = max(len(train.marked_boxes(index)) for index in range(len(train)))
-    count = next((count for count in _REGIONS if count > most + 1), _REGIONS[-1])
-    return replace(config, regions=max([count, *(r.count or 0 for r in train.rounds())]))
+    marked = [len(train.marked_boxes(index)) for index in range(len(train))]
+    count = next((count for count in _REGIONS if count > max(marked) + 1), _REGIONS[-1])
+    count = max([count, *(round_.count or 0 for round_ in train.rounds())])
+    if crowded := sum(things > count for things in marked):
+        message = "images with over %d things, of which the rest are not learned: %d; %s"
+        _log.warning(message, count, crowded, "model.regions raises that")
+    return replace(config, regions=count)

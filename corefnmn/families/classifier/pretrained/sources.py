@@ -14,8 +14,9 @@ from torch import Tensor
 from corefnmn.backbones.precision import gains_by_bf16
 from corefnmn.core.config import ModelConfig, TrainingConfig
 from corefnmn.datasets.jsonl.split import FeatureSource, JsonLines
-from corefnmn.families.classifier.pretrained import cache, encoder
-from corefnmn.families.classifier.pretrained.views import draw_view, warped
+from corefnmn.families.classifier.pretrained import encoder
+from corefnmn.families.classifier.pretrained.views import draw_warp, warped
+from corefnmn.io import cache, files
 from corefnmn.io.features.batch import FrozenFeatures
 from corefnmn.io.features.sources import image_id
 from corefnmn.io.features.writer import byte_size
@@ -45,73 +46,69 @@ class BackboneFeatures:
     def __init__(
         self, config: ModelConfig, device: torch.device, recipe: TrainingConfig | None = None
     ) -> None:
-        self._config, self._device, self._can_save = config, device, True
+        self._config, self._device = config, device
         self._recipe = recipe or TrainingConfig()
-        self._paths: dict[str, Path] = {}  # in the cache, by the image's own
+        # A further view may be rounded to bfloat16, which is only more augmentation.
+        self._narrows = self._recipe.bf16 and gains_by_bf16(device)
+        self._keys: dict[str, bytes] = {}  # in the cache, by the image's path
         self._kept: dict[_View, FrozenFeatures] = {}
 
     def __call__(self, images: Sequence[str], views: Sequence[int] | None = None) -> FrozenFeatures:
         wanted = list(map(_View, images, [0] * len(images) if views is None else views))
         batch = encoder.joined(list(map(self._features, wanted)), self._config)
         warps = None if views is None else torch.stack(list(map(self._warp, wanted)))
-        return batch._replace(views=warps)
+        return batch._replace(warps=warps)
 
     def prepare(self, examples: JsonLines, count: int, show_progress: bool, views: int = 0) -> str:
         """Check a split's first `count` images, and then encode the new ones. Returns a hash."""
-        images, paths = examples.image_files()[:count], []
+        images, digest = examples.image_files()[:count], hashlib.sha256()
         for index, image in enumerate(images):
             with errors_at(examples.origin(index)):
-                paths.append(self._image_path(image))
-        wanted = starmap(_View, product(images, range(views + 1)))
-        if new := [view for view in wanted if not self._path(view).is_file()]:
-            cells = math.prod(self._config.backbone_grid or ())
-            size = byte_size(2 * len(new) * cells * (self._config.backbone_size or 0))
-            what = "views of images" if views else "images"
-            plan = f"encoding {len(new):,} {what}; {size} of features go to {paths[0].parent}"
+                digest.update(self._key(_View(image, 0)))
+        wanted = list(starmap(_View, product(images, range(views + 1))))
+        each = 2 * math.prod(self._config.backbone_grid or ()) * (self._config.backbone_size or 0)
+        if (size := each * len(wanted)) > cache.size_limit():
+            message = (
+                "the features take %s, so many are made again and again; raise %s to keep them"
+            )
+            _log.warning(message, byte_size(size), cache.LIMIT_VARIABLE)
+        elif new := [view for view in wanted if self._key(view) not in encoder.CACHE]:
+            what, folder = "views of images" if views else "images", files.cache_folder("features")
+            plan = f"encoding {len(new):,} {what}; {byte_size(each * len(new))} go to {folder}"
             _log.info("%s", printable(plan))
             with progress("features", len(new), shown=show_progress) as advance:
                 for view in new:
                     self._features(view)
                     advance()
-        return hashlib.sha256("".join(path.stem for path in paths).encode()).hexdigest()
+        return digest.hexdigest()
 
     def _features(self, view: _View) -> FrozenFeatures:
         if (found := self._kept.get(view)) is None:
-            found = cache.load(self._path(view)) or self._encode(view)
+            found = encoder.cached_features(self._key(view)) or self._encode(view)
             if len(self._kept) * found.features.nbytes < _KEPT_BYTES:
                 self._kept[view] = found
         return found
 
     def _encode(self, view: _View) -> FrozenFeatures:
-        """A further view may be rounded to bfloat16: that is only more augmentation."""
-        pixels = torch.from_numpy(read_image(view.image, self._config.image_size).pixels)
+        pixels = self._pixels(view.image)
         pixels = warped(pixels, self._warp(view)) if view.number else pixels
-        narrows = view.number > 0 and self._recipe.bf16 and gains_by_bf16(self._device)
-        with torch.autocast(self._device.type, torch.bfloat16, narrows):
+        with torch.autocast(self._device.type, torch.bfloat16, self._narrows and view.number > 0):
             found = encoder.frozen_features(pixels, self._config, self._device)
-        try:
-            if self._can_save:
-                cache.save(self._path(view), found)
-        except NmnError as error:
-            self._can_save = False
-            message = "features are not cached, which is slow; XDG_CACHE_HOME moves the cache: %s"
-            _log.warning(message, printable(error.message))
+        encoder.keep_features(self._key(view), found)
         return found
 
     def _warp(self, view: _View) -> Tensor:
-        seed = int(self._image_path(view.image).stem, 16)
-        return draw_view(seed, view.number, may_mirror=self._recipe.mirror)
+        seed = int.from_bytes(self._key(view._replace(number=0)))
+        return draw_warp(seed, view.number, may_mirror=self._recipe.mirror)
 
-    def _path(self, view: _View) -> Path:
-        path, is_mirrored = self._image_path(view.image), self._warp(view)[0, 0] < 0
-        suffix = f"-{view.number}-mirrored" if is_mirrored else f"-{view.number}"
-        return path.with_stem(path.stem + suffix) if view.number else path
+    def _key(self, view: _View) -> bytes:
+        if view.image not in self._keys:
+            self._keys[view.image] = encoder.cache_key(self._pixels(view.image), self._config)
+        how = self._warp(view).numpy().tobytes() + bytes([self._narrows]) if view.number else b""
+        return self._keys[view.image] + how
 
-    def _image_path(self, image: str) -> Path:
-        if image not in self._paths:
-            pixels = read_image(image, self._config.image_size).pixels
-            self._paths[image] = cache.path_for(pixels, self._config)
-        return self._paths[image]
+    def _pixels(self, image: str) -> Tensor:
+        return torch.from_numpy(read_image(image, self._config.image_size).pixels)
 
 
 class FileFeatures:
@@ -144,6 +141,8 @@ class FileFeatures:
             )
         if self._files.grid is None and self(images[:1]).boxes is None:
             _refuse_places(examples)
+            if examples.has_boxes:
+                _log.warning("the features' regions have no boxes, so the data's cannot be used")
         digest = hashlib.sha256()
         with progress("checking features", len(images), shown=show_progress) as advance:
             for image in images:

@@ -1,7 +1,7 @@
 """Augmentation for frozen features: a few fixed views of an image, each encoded once.
 
-A view is a little zoomed and shifted, so things fall on the backbone's grid in new ways, and some
-are mirrored. Regions are mapped back to the image itself, so every answer stays true.
+A view is a little zoomed out and shifted, so things fall on the backbone's grid in new ways, and
+some are mirrored. Nothing is cut off, and regions are mapped back, so every answer stays true.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch.nn.functional import affine_grid, grid_sample
 
 from corefnmn.core.config import ModelConfig, TrainingConfig
 
-_ZOOM, _SHIFT = 0.08, 0.05  # at most, as shares of the image's side
+_MARGINS = 0.03, 0.11  # the least and the most that a view adds to the image's side
 _MOST_VIEWS = 600  # of a whole data set; a large one has variety enough
 
 
@@ -21,16 +21,18 @@ def view_count(config: ModelConfig, recipe: TrainingConfig, images: int) -> int:
     return min(recipe.views, _MOST_VIEWS // images) if is_possible else 0
 
 
-def draw_view(seed: int, number: int, *, may_mirror: bool) -> Tensor:
-    """The `FrozenFeatures.views` [2, 2] of an image's view `number`. View 0 is the image."""
-    zoom, *shift = np.random.default_rng([seed, number]).uniform(-1, 1, 3) * (number > 0)
-    sign = -1 if may_mirror and number % 2 else 1
-    scale = (1 + _ZOOM * zoom) * np.array([sign, 1])
-    return torch.tensor(np.array([scale, (1 - scale) / 2 + _SHIFT * np.array(shift)])).float()
+def draw_warp(seed: int, number: int, *, may_mirror: bool) -> Tensor:
+    """The `FrozenFeatures.warps` [2, 2] of an image's view `number`. View 0 is the image."""
+    rng = np.random.default_rng([seed, number])
+    margin = rng.uniform(*_MARGINS) if number else 0
+    scale, shift = np.full(2, 1 + margin), -margin * rng.random(2)
+    if may_mirror and number % 2:
+        scale[0], shift[0] = -scale[0], 1 - shift[0]
+    return torch.tensor(np.array([scale, shift])).float()
 
 
-def warped(pixels: Tensor, view: Tensor) -> Tensor:  # [S, S, 3] uint8
-    scale, shift = view
+def warped(pixels: Tensor, warp: Tensor) -> Tensor:  # [S, S, 3] uint8
+    scale, shift = warp
     theta = torch.cat(
         [scale.diag(), (2 * shift + scale - 1)[:, None]], 1
     )  # for places from -1 to 1

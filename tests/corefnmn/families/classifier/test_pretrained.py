@@ -14,7 +14,7 @@ import corefnmn
 from corefnmn import NmnError
 from corefnmn.backbones.backbone import Backbone
 from corefnmn.backbones.extract import extract
-from corefnmn.families.classifier.pretrained.views import draw_view, warped
+from corefnmn.families.classifier.pretrained.views import draw_warp, warped
 from corefnmn.training.checkpoints import TrainingFolder
 
 pytestmark = pytest.mark.slow
@@ -105,10 +105,11 @@ def test_the_folder_answers_about_a_new_image(learned, folder, nmn, tmp_path):
 def test_a_view_shows_each_place_where_it_says(number):
     pixels = torch.zeros(100, 100, 3, dtype=torch.uint8)
     pixels[60:70, 20:30] = 255
-    scale, shift = view = draw_view(7, number, may_mirror=True)
+    scale, shift = view = draw_warp(7, number, may_mirror=True)
     centre = (warped(pixels, view)[..., 0] > 127).nonzero().float().mean(0).flip(0)
     assert (scale * (centre + 0.5) / 100 + shift).tolist() == pytest.approx([0.25, 0.65], abs=0.006)
     assert (centre[0] > 50) == (number == 1)
+    assert torch.stack([-shift / scale, (1 - shift) / scale]).sub(0.5).abs().max() <= 0.5
 
 
 def test_an_image_with_nothing_in_it_gets_a_warning(learned):
@@ -134,7 +135,7 @@ def test_a_new_word_is_read_by_its_phrase_vector(learned, folder, tmp_path):
     asked = model.ask("how many reddish squares are there?", image)
     assert asked.rounds[0].program == "Count(Find[red])"
     assert asked.warnings == ["'reddish' is read as 'red'"]
-    for text, refusal in [("red blue", "more than one thing"), ("not red", "cannot stand inside")]:
+    for text, refusal in [("red blue", "more than one thing"), ("not crimson", "cannot stand")]:
         with pytest.raises(NmnError, match=refusal):
             model.run(f"Find[{text}]", image)
 
