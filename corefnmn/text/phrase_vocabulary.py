@@ -9,6 +9,7 @@ from corefnmn.text.closed_vocabulary import CONNECTIVES, ClosedVocabulary
 from corefnmn.text.lexicon import Lexicon, bare_words, joined, text_module
 from corefnmn.text.vocabulary import is_most, refuse_operators
 from nmn_lang.errors import NmnError, Span
+from nmn_lang.signatures import EXTREMES
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -43,6 +44,16 @@ class PhraseVocabulary(ClosedVocabulary):
         if not phrase:
             raise NmnError(f"the text of {module} has no words", span)
         return phrase
+
+    def unknown(self, text: str) -> list[str]:
+        phrase = self.phrase(text)
+        known = {word for module in self.phrases for word in self.meanings(module)}
+        known.update(EXTREMES)
+        return (
+            []
+            if {phrase, joined(phrase)} & known
+            else [w for w in phrase.split() if w not in known]
+        )
 
     def meanings(self, module: str) -> dict[str, str]:
         """The module's texts, and the questions' words for them, each with the word it means."""

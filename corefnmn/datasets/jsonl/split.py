@@ -74,7 +74,7 @@ class JsonLines(Split):
 
     def for_model(self, config: ModelConfig, features: FeatureSource | None = None) -> "JsonLines":
         """A view with images of the model's size. Refuses maps and counts that do not fit it."""
-        # Training chooses the number of regions, so a larger count elsewhere is only answered wrong.
+        # Training chooses the number of regions, so a larger count elsewhere is just wrong.
         records.require_fit(
             self.records, config.map_shape, counts=self._is_train or not config.regions
         )

@@ -77,7 +77,7 @@ def test_pixels_are_those_of_the_upright_image(write_lines, tmp_path):
         (with_objects({"point": [1, 1], "label": "dog"}), "has the key 'label'"),
         (with_objects({"point": [1, 1], "labels": ["?"]}), "a text without words"),
         (with_objects({"point": [1, 1], "relations": {"near": [1]}}), "must be from 0 to 0"),
-        (with_objects({"point": [2, 2]}, image="0.png"), "an earlier line gives its image other"),
+        (with_objects({"point": [5, 5]}, image="0.png"), "an earlier line gives its image other"),
         (with_objects(image=None), "it needs an image"),
         ({"image": None, "split": "train", "rounds": marked({})}, "both a question and a program"),
     ],

@@ -61,11 +61,8 @@ class PhraseReader(nn.Module):
             ranked = sorted(shares, key=shares.__getitem__, reverse=True)
             named = [ranked[0], *(word for word in ranked[1:] if shares[word] >= _NAMED_SHARE)]
             mix = " and ".join(f"{word} ({shares[word]:.0%})" for word in named)
-            start = f"{spelled(module, shortened(phrase))} is new to this model"
-            if cosine >= _ALIKE:
-                yield f"{start}, and is read as {mix}"
-            else:
-                yield f"{start} and like nothing it learned; read as {mix}, it means little"
+            doubt = "" if cosine >= _ALIKE else ", but is like nothing that this model learned"
+            yield f"{spelled(module, shortened(phrase))} is read as {mix}{doubt}"
 
     def _mix(self, module: str, phrase: str) -> tuple[dict[str, float], float]:
         """Each learned word's share, and the highest cosine. A word counts by its best synonym."""

@@ -130,8 +130,9 @@ def test_a_new_word_is_read_by_its_phrase_vector(learned, folder, tmp_path):
     result = model.run("Find[red]; Find[dark red]; Find[blue]; Find[xylophone]", image)
     red, dark_red, blue, _ = (peek.steps[0].attention > 0.5 for peek in result.rounds)
     assert red.tolist() == dark_red.tolist() != blue.tolist()
-    assert "Find[dark red] is new to this model, and is read as red" in result.warnings[0]
-    assert "like nothing it learned" in result.warnings[1]
+    assert "does not know the word 'dark'" in result.warnings[0]
+    assert result.warnings[2].startswith("Find[dark red] is read as red")
+    assert ["like nothing" in warning for warning in result.warnings[2:]] == [False, True]
     asked = model.ask("how many reddish squares are there?", image)
     assert asked.rounds[0].program == "Count(Find[red])"
     assert asked.warnings == ["'reddish' is read as 'red'"]
