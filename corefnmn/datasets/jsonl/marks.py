@@ -89,9 +89,12 @@ class Frame:
 def read_map(given: object, name: str, frame: Frame) -> NDArray[np.bool_] | Places:
     """A value of a round's `maps`, which messages call `name`."""
     if not isinstance(given, dict):
-        rows = validated(_Rows, given, name)
+        hint = 'a map is rows of 0 and 1; boxes are given as {"boxes": [[x0, y0, x1, y1]]}'
+        try:
+            rows = validated(_Rows, given, name)
+        except NmnError as error:
+            raise NmnError(error.message, hint=hint) from None
         if len(set(map(len, rows))) != 1:
-            hint = 'a map is rows of 0 and 1; boxes are given as {"boxes": [[x0, y0, x1, y1]]}'
             raise NmnError(f"{name} needs rows of one length", hint=hint)
         return np.array(rows) > 0.5
     places = validated(_Places, given, name)

@@ -141,6 +141,8 @@ def read(
     about_images = [record for record in records if record.image]
     if not about_images:
         hint = f"it has {' and '.join(splits)}" if splits else "it is empty"
+        if objects:
+            hint = "objects alone are not enough: give some of their lines rounds too"
         what = "dialog about an image in" if split in splits else "line of"
         raise NmnError(f"{path} has no {what} the split {split}", hint=hint)
     if split != "valid":

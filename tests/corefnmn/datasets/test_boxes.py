@@ -72,6 +72,7 @@ def test_pixels_are_those_of_the_upright_image(write_lines, tmp_path):
         (marked({"boxes": [[1, 2, 3]]}), "boxes.0: list should have at least 4"),
         (marked({"box": [1, 2, 3, 4]}), "takes the keys boxes and points"),
         (marked([[0, 1], [0]]), "rows of one length"),
+        (marked([[12, 8, 24, 30]]), 'boxes are given as {"boxes"'),
         (with_objects({"box": [0, 0, 99, 9]}), "lies outside"),
         (with_objects({"labels": ["dog"]}), r"objects\[0] needs either a box or a point"),
         (with_objects({"point": [1, 1], "label": "dog"}), "has the key 'label'"),
@@ -86,6 +87,11 @@ def test_a_fault_is_named_by_its_line(write_lines, line, message):
     with pytest.raises(NmnError) as raised:
         records.read(write_lines(with_objects(rounds=marked({"points": []})), line), "train")
     assert re.search(f"data.jsonl:2: (?s:.*){message}", str(raised.value))
+
+
+def test_objects_without_any_rounds_are_refused_as_such(write_lines):
+    with pytest.raises(NmnError, match="objects alone are not enough"):
+        records.read(write_lines(with_objects({"point": [5, 5]}, rounds=[])), "train")
 
 
 def test_objects_of_an_earlier_version_stay_the_users_own(write_lines, caplog):
