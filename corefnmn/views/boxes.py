@@ -75,7 +75,7 @@ def summary(boxes: list[Box], length: int) -> str:
 
 def fitted(result: Result, side: int) -> tuple[int, int]:
     """The image's width and height when its longer side is `side`."""
-    height, width = result.pixels.shape[:2]
+    width, height = result.size or result.pixels.shape[1::-1]  # the encoder may have seen a square
     scale = side / max(height, width)
     return max(1, round(width * scale)), max(1, round(height * scale))
 

@@ -1,4 +1,4 @@
-"""Reasons to doubt an answer about a grid of digits. They never change the answer."""
+"""Reasons to doubt an answer about a grid of digits or regions. They never change the answer."""
 
 import math
 from bisect import bisect_left
@@ -62,7 +62,7 @@ def about_rounds(
     first_fit = cache(partial(_first_fit, subjects, vocabulary))
     things = set(vocabulary.takes("Find"))
     for round_ in rounds:
-        place = "a peek" if round_.number is None else f"round {round_.number}"
+        place = _place(round_)
         steps = {step.id: step for step in round_.steps}
         for step in round_.steps:
             written = spelled(step.module, step.text and shortened(step.text))
@@ -84,6 +84,21 @@ def about_rounds(
                 yield f"{place}: {written} needs one cell, but its input has {count or 'none'}"
             elif is_most(step.module) and vocabulary.read("Most", step.text) in ("large", "small"):
                 yield f"{place}: {written} keeps all of its input, as the cells are of one size"
+
+
+def about_regions(rounds: Sequence[Round]) -> Iterator[str]:
+    """Describe names something even if its input holds nothing, or several things."""
+    for round_ in rounds:
+        steps = {step.id: step for step in round_.steps}
+        for step in round_.steps:
+            if step.module == "Describe" and (count := _cells(steps[step.inputs[0]])) != 1:
+                written = spelled(step.module, step.text and shortened(step.text))
+                need = f"needs one region, but its input has {count or 'none'}"
+                yield f"{_place(round_)}: {written} {need}"
+
+
+def _place(round_: Round) -> str:
+    return "a peek" if round_.number is None else f"round {round_.number}"
 
 
 def _passed_over(refer: Step, subjects: Sequence[Subject]) -> int | None:

@@ -132,10 +132,11 @@ class ClassifierNetwork(Network):
         self, rounds: Sequence[Round], subjects: Sequence[Subject], images: Images
     ) -> Iterable[str]:
         if self.phrases is not None:
-            return self.phrases.warnings(rounds)
-        if not self.config.digit_grids:  # the rules are those of digit grids
-            return ()
-        return answer_warnings.about_rounds(rounds, subjects, self.vocabulary)
+            yield from self.phrases.warnings(rounds)
+        elif self.config.digit_grids:  # the rules are those of digit grids
+            yield from answer_warnings.about_rounds(rounds, subjects, self.vocabulary)
+        if self.config.regions and self.config.library == "sets":
+            yield from answer_warnings.about_regions(rounds)
 
     def trainable_parts(self) -> dict[str, list[nn.Module]]:
         if self.baseline is not None:

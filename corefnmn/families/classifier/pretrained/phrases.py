@@ -23,6 +23,13 @@ from nmn_lang.syntax.printers import spelled
 _TEMPERATURE = 0.02  # of the softmax over cosines
 _ALIKE = 0.55  # the cosine from which two phrases are taken to mean much the same
 _NAMED_SHARE = 0.1  # of a mix, from which a warning names a word
+# These words decide a program's shape, and their phrase vectors do not tell them from others that
+# give another shape: "not" is much like "no", "all" like "any" and "them" like "the".
+_SHAPING = frozenset(
+    {"not", "isnt", "arent", "doesnt", "dont", "non", "without", "except", "neither", "nor"}
+    | {"all", "every", "each", "only", "most", "them", "they", "those", "these"}
+    | {"where", "who", "why", "when"}
+)
 
 
 class PhraseReader(nn.Module):
@@ -79,7 +86,10 @@ class PhraseReader(nn.Module):
 
 
 class PhraseParser(WordParser):
-    """Reads a question's unknown word as the known word that it is much like, with a warning."""
+    """Reads a question's unknown word as the known word that it is much like, with a warning.
+
+    It declines a question whose unknown word would change the program's shape.
+    """
 
     def __init__(
         self,
@@ -108,10 +118,17 @@ class PhraseParser(WordParser):
         """Add their unknown words to the lexicon's spellings."""
         unknown = dict.fromkeys(word for text in {*texts} for word in self.lexicon.unknown(text))
         typed = [*self._known.values()]
-        if found := {w: near for w in unknown if (near := self._phrases.nearest(w, typed))}:
+        names = (word for word in unknown if joined(word) not in _SHAPING)
+        if found := {w: near for w in names if (near := self._phrases.nearest(w, typed))}:
             self._read_as |= found
             spellings = {joined(word): joined(near) for word, near in found.items()}
             self.lexicon = replace(self.lexicon, spellings=self.lexicon.spellings | spellings)
+
+    def _with_texts(self, decoded: Generated, *, may_decline: bool = True) -> Generated:
+        shaping = [word for word in self.lexicon.unknown(decoded.text) if joined(word) in _SHAPING]
+        if shaping and may_decline and not self._is_soft:
+            return replace(decoded, fault=f"no question in its training had '{shaping[0]}'")
+        return super()._with_texts(decoded, may_decline=may_decline)
 
     def _unknown_words(self, text: str) -> list[str]:
         words = (word for word in dict.fromkeys(self.lexicon.split(text)) if word in self._read_as)

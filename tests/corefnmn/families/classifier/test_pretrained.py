@@ -16,6 +16,7 @@ from corefnmn.backbones.backbone import Backbone
 from corefnmn.backbones.extract import extract
 from corefnmn.families.classifier.pretrained.views import draw_warp, warped
 from corefnmn.training.checkpoints import TrainingFolder
+from corefnmn.views.boxes import photograph
 
 pytestmark = pytest.mark.slow
 COLORS = ("red", "green", "blue")
@@ -87,10 +88,7 @@ def test_boxes_teach_regions_modules_and_the_generator_together(learned, folder)
 
 
 def test_the_folder_answers_about_a_new_image(learned, folder, nmn, tmp_path):
-    image = Image.new("RGB", (320, 240), "gray")
-    for box, color in [([20, 20, 100, 88], "blue"), ([190, 140, 270, 208], "red")]:
-        ImageDraw.Draw(image).rectangle(box, color)
-    image.save(tmp_path / "new.png")
+    two_squares().save(tmp_path / "new.png")
     given = "--image", tmp_path / "new.png", "--model", folder / "run", "--json"
     program = "Describe[color](Relocate[right](Find[blue])); Count(Scene)"
     result = json.loads(nmn("run", "-e", program, *given, "--trace", tmp_path / "t.html").out)
@@ -118,6 +116,25 @@ def test_an_image_with_nothing_in_it_gets_a_warning(learned):
     assert "finds nothing" in result.warnings[0]
 
 
+def two_squares():
+    image = Image.new("RGB", (320, 240), "gray")
+    for box, color in [([20, 20, 100, 88], "blue"), ([190, 140, 270, 208], "red")]:
+        ImageDraw.Draw(image).rectangle(box, color)
+    return image
+
+
+def test_describing_no_thing_or_several_gets_a_warning(learned):
+    program = "Describe[color](Find[red]); Describe[color](Find[green]); Describe[color](Scene)"
+    assert learned.run(program, two_squares()).warnings == [
+        "round 2: Describe[color] needs one region, but its input has none",
+        "round 3: Describe[color] needs one region, but its input has 2",
+    ]
+
+
+def test_a_trace_shows_the_image_in_its_own_shape(learned):
+    assert photograph(learned.run("Count(Scene)", two_squares()), 100).size == (100, 75)
+
+
 @pytest.mark.pretrained
 def test_a_new_word_is_read_by_its_phrase_vector(learned, folder, tmp_path):
     with pytest.raises(NmnError, match="does not know the word 'crimson'"):
@@ -136,6 +153,10 @@ def test_a_new_word_is_read_by_its_phrase_vector(learned, folder, tmp_path):
     asked = model.ask("how many reddish squares are there?", image)
     assert asked.rounds[0].program == "Count(Find[red])"
     assert asked.warnings == ["'reddish' is read as 'red'"]
+    for word in ("not", "all"):
+        declined = model.ask(f"how many {word} red squares are there?", image)
+        assert declined.rounds[0].answer is None
+        assert declined.warnings[-1].endswith(f"no question in its training had '{word}'")
     for text, refusal in [("red blue", "more than one thing"), ("not crimson", "cannot stand")]:
         with pytest.raises(NmnError, match=refusal):
             model.run(f"Find[{text}]", image)
