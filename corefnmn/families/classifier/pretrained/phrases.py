@@ -88,7 +88,7 @@ class PhraseReader(nn.Module):
 class PhraseParser(WordParser):
     """Reads a question's unknown word as the known word that it is much like, with a warning.
 
-    It declines a question whose unknown word would change the program's shape.
+    It declines a question whose unknown word would shape the program, or is left out of it.
     """
 
     def __init__(
@@ -125,10 +125,29 @@ class PhraseParser(WordParser):
             self.lexicon = replace(self.lexicon, spellings=self.lexicon.spellings | spellings)
 
     def _with_texts(self, decoded: Generated, *, may_decline: bool = True) -> Generated:
-        shaping = [word for word in self.lexicon.unknown(decoded.text) if joined(word) in _SHAPING]
-        if shaping and may_decline and not self._is_soft:
-            return replace(decoded, fault=f"no question in its training had '{shaping[0]}'")
-        return super()._with_texts(decoded, may_decline=may_decline)
+        parsed = super()._with_texts(decoded, may_decline=may_decline)
+        if self._is_soft or not may_decline:
+            return parsed
+        for word in self.lexicon.unknown(decoded.text):
+            if joined(word) in _SHAPING:
+                return replace(decoded, fault=f"no question in its training had '{word}'")
+        if parsed.fault is None and (unused := self._unused_new_word(parsed)):
+            return replace(decoded, fault=f"the likeliest program makes no use of '{unused}'")
+        return parsed
+
+    def _unused_new_word(self, parsed: Generated) -> str | None:
+        """A new word that is read as some module's text, if the program has no such text.
+
+        "Orange" is most like "color", and "how many color things" would count everything.
+        """
+        assert parsed.sketch is not None
+        texts = {call.text for call in parsed.sketch.postorder()}
+        for word in filter(self._read_as.__contains__, self.lexicon.split(parsed.text)):
+            meant = self.lexicon.spell(word)
+            senses = {given[meant] for given in self.lexicon.senses.values() if meant in given}
+            if senses and senses.isdisjoint(texts):
+                return shortened(word)
+        return None
 
     def _unknown_words(self, text: str) -> list[str]:
         words = (word for word in dict.fromkeys(self.lexicon.split(text)) if word in self._read_as)

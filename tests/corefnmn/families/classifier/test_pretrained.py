@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -15,6 +16,7 @@ from corefnmn import NmnError
 from corefnmn.backbones.backbone import Backbone
 from corefnmn.backbones.extract import extract
 from corefnmn.families.classifier.pretrained.views import draw_warp, warped
+from corefnmn.parsing.generator_parser import History
 from corefnmn.training.checkpoints import TrainingFolder
 from corefnmn.views.boxes import photograph
 
@@ -153,6 +155,12 @@ def test_a_new_word_is_read_by_its_phrase_vector(learned, folder, tmp_path):
     asked = model.ask("how many reddish squares are there?", image)
     assert asked.rounds[0].program == "Count(Find[red])"
     assert asked.warnings == ["'reddish' is read as 'red'"]
+    parser, question = model.network.build_parser(), "how many red rectangles are there?"
+    assert parser.parse([question], [History()])[0].fault is None
+    parser = model.network.build_parser()  # as if "square" were a text of another module
+    senses = parser.lexicon.senses | {"Describe": dict.fromkeys(["square", "squares"], "color")}
+    parser.lexicon = replace(parser.lexicon, senses=senses)
+    assert parser.parse([question], [History()])[0].fault.endswith("no use of 'rectangles'")
     for word in ("not", "all"):
         declined = model.ask(f"how many {word} red squares are there?", image)
         assert declined.rounds[0].answer is None
