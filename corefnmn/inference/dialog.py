@@ -2,12 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from corefnmn.core.results import Result
+from corefnmn.core.results import Result, RunnerUp
 from corefnmn.inference import asking, intervention
 from corefnmn.inference.encoded_images import EncodedImage
 from corefnmn.inference.intervention import Maps
@@ -37,6 +38,7 @@ class _Change(NamedTuple):
 
     turns: int
     maps: Mapping[int, NDArray[np.float32]]
+    runners_up: tuple[RunnerUp, ...] | None = None  # of an `ask`; a replay does not search again
 
 
 class Dialog:
@@ -115,12 +117,18 @@ class Dialog:
     def _record(self, turn: ProgramLike | Utterance, state: DialogState, result: Result) -> None:
         self._snapshots.append(self._snapshots[-1].followed_by(state, result))
         self._turns.append(turn)
-        self._changes.append(_Change(len(self._turns), state.maps))
+        runners_up = result.rounds[-1].runners_up if result.rounds else None
+        self._changes.append(_Change(len(self._turns), state.maps, runners_up))
 
     def _replayed(self, change: _Change) -> Iterator[_Snapshot]:
         """Run the dialog anew with a change's maps: its start, and then each turn up to that."""
         now = _Snapshot(DialogState(self._image, maps=change.maps), self._image.empty_result())
         yield now
-        for turn in self._turns[: change.turns]:
-            now = now.followed_by(*asking.run_pending(now.state.with_turn(turn)))
+        # Runners-up that were run with other maps no longer hold.
+        found = {c.turns: c.runners_up for c in self._changes if c.maps is change.maps}
+        for number, turn in enumerate(self._turns[: change.turns], 1):
+            state, result = asking.run_pending(now.state.with_turn(turn))
+            if (runners_up := found.get(number)) is not None:
+                result = replace(result, rounds=[replace(result.rounds[0], runners_up=runners_up)])
+            now = now.followed_by(state, result)
             yield now

@@ -48,8 +48,8 @@ def test_undo_goes_back_past_the_snapshots_that_are_kept(model, grid1):
     dialog = model.dialog(grid1)
     results = [dialog.result.to_json()]
     for number in range(20):
-        if number == 1:
-            dialog.ask("How many of them are 4's?")
+        if number in (1, 3):
+            assert dialog.ask("How many of them are 4's?", top=2).rounds[0].runners_up
         elif number == 2:
             dialog.intervene({"Find[red]": np.eye(4)})
         else:
