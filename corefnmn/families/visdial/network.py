@@ -44,6 +44,13 @@ class _AnswerCache:
     encoded: Any = None
 
 
+@dataclass(frozen=True)
+class _AnsweredTrace(Trace):
+    """With each dialog's caption and answered rounds, so that they are decoded only once."""
+
+    histories: Sequence[tuple[Sentence, ...]] = ()
+
+
 class VisDialNetwork(Network):
     """CorefNMN for VisDial: the feature encoder, the program generator, the modules and a decoder.
 
@@ -81,7 +88,8 @@ class VisDialNetwork(Network):
         words = self.generator.embedding(texts.items) * texts.mask[..., None]
         answerer = _RoundAnswerer(self, batch)
         trace = batch.execute(words.sum(1) / texts.lengths[:, None], answerer)
-        return replace(trace, contexts=answerer.contexts)
+        trace = replace(trace, contexts=answerer.contexts)
+        return _AnsweredTrace(**vars(trace), histories=answerer.histories)
 
     def score_answers(self, contexts: Tensor) -> Tensor:
         """Log-probabilities over the vocabulary's answers, which are the commonest in training."""
@@ -140,25 +148,28 @@ class _RoundAnswerer:
 
     def __init__(self, network: VisDialNetwork, batch: ProgramBatch) -> None:
         self._network = network
-        self._histories: list[tuple[Sentence, ...]] = []
-        self._rounds: list[tuple[int, Sentence]] = []  # each one's dialog and question
-        questions = (dialog.questions for dialog in batch.dialogs)
-        for dialog, (table, asked) in enumerate(zip(batch.tables, questions, strict=True)):
-            turns = _turn_words(table, asked, network.generator.lexicon)
-            captions = len(turns) - len(table.rounds)
-            self._histories.append(tuple((*caption, 0) for caption in turns[:captions]))
-            self._rounds += [(dialog, question) for question in turns[captions:]]
+        self.histories: list[tuple[Sentence, ...]] = []
+        self._rounds: dict[int, tuple[int, Sentence]] = {}  # each new one's dialog and question
+        earlier, lexicon, rounds = batch.earlier, network.generator.lexicon, 0
+        for dialog, (table, inputs) in enumerate(zip(batch.tables, batch.dialogs, strict=True)):
+            history = earlier.histories[dialog] if isinstance(earlier, _AnsweredTrace) else ()
+            turns = _turn_words(table, inputs.questions, lexicon, first=len(history))
+            captions = max(0, len(turns) - len(table.rounds))
+            self.histories.append((*history, *((*caption, 0) for caption in turns[:captions])))
+            rounds += len(table.rounds)
+            new = [(dialog, question) for question in turns[captions:]]
+            self._rounds.update(enumerate(new, rounds - len(new)))
         weight = network.generator.embedding.weight
-        self.contexts = weight.new_zeros(len(self._rounds), network.library.context_size)
-        if batch.earlier is not None and len(batch.earlier.contexts):
-            self._answer(list(range(len(batch.earlier.contexts))), batch.earlier.contexts)
+        self.contexts = weight.new_zeros(rounds, network.library.context_size)
+        if earlier is not None:
+            self.contexts[: len(earlier.contexts)] = earlier.contexts
 
     def __call__(self, contexts: Tensor, rounds: Tensor) -> Tensor:
         network = self._network
         keys = contexts.new_zeros(len(rounds), network.library.key_size)
         if numbers := rounds[rounds >= 0].tolist():
             prompts = [
-                Prompt(question, Start.LATER_ROUND, self._histories[dialog])
+                Prompt(question, Start.LATER_ROUND, self.histories[dialog])
                 for dialog, question in map(self._rounds.__getitem__, numbers)
             ]
             asked = moved(collate_prompts(prompts), network.device)
@@ -179,15 +190,17 @@ class _RoundAnswerer:
             dialog, question = self._rounds[number]
             answer = network.generator.lexicon.answer_ids(best)
             answered.append((*question, *answer))
-            self._histories[dialog] += (answered[-1],)
+            self.histories[dialog] += (answered[-1],)
         return answered
 
 
-def _turn_words(table: Table, asked: Sequence[str | None], lexicon: Lexicon) -> list[Sentence]:
-    """The word ids of the caption and of each round. One given as a program gets a stand-in."""
+def _turn_words(
+    table: Table, asked: Sequence[str | None], lexicon: Lexicon, first: int
+) -> list[Sentence]:
+    """The word ids of the caption and rounds from turn `first` on. A program gets a stand-in."""
     turns = []
     subjects = table.entries[:, EntryColumn.IS_SUBJECT].nonzero()[0].tolist()
-    for entry, question in zip(subjects, asked, strict=True):
+    for entry, question in zip(subjects[first:], asked[first:], strict=True):
         steps = table.mentions[table.mentions[:, 0] == entry, 1]
         arguments = (table.arguments[i] for i in table.steps[steps, StepColumn.ARGUMENT])
         calls = ((signature.name, text) for signature, text in arguments)
