@@ -11,10 +11,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from nmn_lang.backend.store import ImageReader
 from nmn_lang.errors import NmnError
 from nmn_lang.signatures import Signature, Type
 
 _FEW = 4  # one matrix product beats many small ones, even if it gives this many times the results
+_LARGE = (
+    2**15
+)  # numbers in an image; below this, a product with all images costs too little to avoid
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,7 @@ class Calls:
     # [n] each call's step of the batch, or its round if `ends_round`. Not known while hoisting.
     rows: Tensor | None = None
     ends_round: bool = False
+    reader: ImageReader | None = None  # shared by a run's waves, for `projected`
 
     @property
     def text(self) -> Tensor:  # [n, T]
@@ -138,8 +143,10 @@ class Calls:
     def dot(self, cells: Tensor, vectors: Tensor) -> Tensor:
         """Each call's vector against each position of its image: [B or 1, N, D], [n, D] -> [n, N].
 
-        One matrix product; the image is never copied per call.
+        One matrix product. An image is copied for a call only if most images have none.
         """
+        if self._reads_few(cells):
+            return torch.bmm(self._images_of(cells), vectors[..., None])[..., 0]
         return _dot(cells, vectors, self.image, self.slot, self.slots)
 
     def match(self, cells: Tensor, layer: Callable[[Tensor], Tensor]) -> Tensor:
@@ -161,7 +168,18 @@ class Calls:
 
     def weighted_sum(self, cells: Tensor, maps: Tensor) -> Tensor:
         """sum(a ⊙ x) over the positions of each call's image: [B, N, D], [n, N] -> [n, D]."""
+        if self._reads_few(cells):
+            return torch.bmm(maps[:, None], self._images_of(cells))[:, 0]
         return self.dot(cells.transpose(1, 2), maps)
+
+    def _reads_few(self, cells: Tensor) -> bool:
+        """Whether copying the calls' own images costs less than a product with every image."""
+        return cells.numel() >= _LARGE * len(cells) and 2 * len(self.image) <= len(cells)
+
+    def _images_of(self, cells: Tensor) -> Tensor:  # [B, N, D] -> [n, N, D]
+        if self.reader is not None and any(cells is table for table in self.projected):
+            return self.reader.read(cells, self.image)
+        return cells.index_select(0, self.image)
 
 
 def projection(net: nn.Module, images: Images) -> tuple[Tensor, ...]:

@@ -20,7 +20,7 @@ from nmn_lang.backend.calls import (
     read_pool,
 )
 from nmn_lang.backend.plan import Group, NewEntries, Plan, Pools, Stage
-from nmn_lang.backend.store import Store
+from nmn_lang.backend.store import ImageReader, Store
 from nmn_lang.backend.values import Candidates, ContextFormat, ValueStore, aligned, certain
 from nmn_lang.signatures import Signature
 
@@ -73,6 +73,7 @@ class PlanRun:
         self._plan, self._nets, self._pool_keys = plan, nets, pool_keys
         self._images, self._texts, self._strings = images, texts, strings
         self._projected: dict[str, tuple[Tensor, ...]] = {}
+        self._reader = ImageReader()
         positions = images.features.shape[1]
         self._store = Store(plan.steps, positions, texts, earlier.maps if earlier else None)
         self._contexts = texts.new_zeros(plan.rounds, context_size)
@@ -218,6 +219,7 @@ class PlanRun:
             projected=self._projected[name],
             all_strings=self._strings,
             signature=group.signature,
+            reader=self._reader,
         )
         whole_pool = self._whole_pool(pools) if pools else None
         hoisted_parts = None

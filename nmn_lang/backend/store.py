@@ -6,7 +6,7 @@ has one owner at a time, and can be changed in place on its way back.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from torch import Tensor
 from torch.autograd import Function
@@ -56,6 +56,33 @@ class Store:
         """
         self.read()
         return self._table[:-SPARE_MAPS]
+
+
+class ImageReader:
+    """Gathers a few images from tensors that many waves read, such as the projections [B, N, H]."""
+
+    def __init__(self) -> None:
+        # By id: the tensor, held so that its id is not reused, and what its last read handed on.
+        self._handed: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def read(self, table: Tensor, images: Tensor) -> Tensor:  # [B, ..], [n] -> [n, ..]
+        _, handed = self._handed.get(id(table), (table, table))
+        handed, rows = _Read.apply(handed, images)  # type: ignore[no-untyped-call]
+        self._handed[id(table)] = table, handed
+        return cast(Tensor, rows)
+
+
+class _Read(Function):
+    """One read of a table that is never written, which it hands on to the next."""
+
+    @staticmethod
+    def forward(context: Any, table: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        context.rows = rows
+        return table.view_as(table), table.index_select(0, rows)
+
+    @staticmethod
+    def backward(context: Any, table: Tensor, read: Tensor) -> tuple[Tensor, None]:
+        return table.index_add_(0, context.rows, read), None
 
 
 class _Exchange(Function):
