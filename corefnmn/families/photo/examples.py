@@ -43,6 +43,8 @@ class Examples:
         for record in self.stored.records:
             about.setdefault(record.image, []).append(_readable(record, faults))
         self.photos = list(about.values())  # the dialogs about each
+        if unasked := len(self.stored.objects.keys() - about.keys()):
+            _log.warning("photos that have objects but no dialog, and so are not used: %d", unasked)
         self.without_image = [_readable(record, faults) for record in self.stored.without_image]
         if faults:
             first = printable(f"{faults[0].diagnostics[0].place}{faults[0].message}")
