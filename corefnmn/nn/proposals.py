@@ -17,6 +17,8 @@ _NMS_OVERLAP = 0.45  # the overlap from which two cells' boxes are of one thing
 _SPREAD = 0.26  # of a thing's side: the deviation of the Gaussian around its centre
 _LEAST_SPREAD = 0.7  # in cells
 _LEAST_SIDE = 1.0  # in cells; a point is given this much
+_RECALL, _RECALL_RATE = 0.95, 0.05
+_LOWEST_SCORE = 0.05
 _BOX_WEIGHT = 3.0
 _FIT_POWER = 3.0  # of the overlap of a cell's box with the thing's, in that cell's target
 _REACH = 4.0  # the Gaussian's exponent, past which a cell has no part in a thing
@@ -41,9 +43,13 @@ class RegionProposals(nn.Module):
 
     centres: Tensor  # [P, 2]
     cell: Tensor  # [2] a cell's width and height
+    recalling: Tensor  # [] a running estimate of the score that `_RECALL` of the things reach
 
     def __init__(self, inputs: int, grid: tuple[int, int], count: int, least: float) -> None:
-        """It gives up to `count` regions, each with a cell whose nearness is `least` or more."""
+        """It gives up to `count` regions, each with a cell whose score is high enough.
+
+        That is `least`; or less, if it takes less to find most of the things that it learns on.
+        """
         super().__init__()
         self._grid, self._count, self._least = grid, count, least
         self.cells = nn.Sequential(nn.Linear(inputs, _WIDTH), nn.GELU())
@@ -56,6 +62,7 @@ class RegionProposals(nn.Module):
         centres = (torch.stack([places % columns, places // columns], 1) + 0.5) * cell
         self.register_buffer("centres", centres, persistent=False)
         self.register_buffer("cell", cell, persistent=False)
+        self.register_buffer("recalling", torch.tensor(least))
 
     def forward(self, features: Tensor) -> Votes:  # [B, P, inputs]
         hidden = self.cells(features)
@@ -75,7 +82,7 @@ class RegionProposals(nn.Module):
         overlaps = _overlaps(boxes, boxes)
         is_first = overlaps.triu(1).amax(1) < _NMS_OVERLAP
         scores, first = (nearness * is_first).topk(min(self._count, candidates))
-        valid = scores >= self._least
+        valid = scores >= self.recalling.clamp(_LOWEST_SCORE, max(_LOWEST_SCORE, self._least))
         overlaps = overlaps.take_along_dim(first[..., None], 1) * valid[..., None]  # [B, K, cells]
         is_voter = (overlaps >= _NMS_OVERLAP) & (overlaps == overlaps.amax(1, keepdim=True))
         means = _mean_boxes(is_voter * nearness[:, None] ** 2, boxes)
@@ -91,6 +98,10 @@ class RegionProposals(nn.Module):
         nearness = self._nearness(votes, things)
         with torch.no_grad():
             proposed = self.regions(votes)
+            if self.training:
+                scores = (votes.logits.sigmoid()[:, None] * (nearness > 0.5)).amax(2)
+                excess = ((scores >= self.recalling).to(scores.dtype) - _RECALL) * things.valid
+                self.recalling += _RECALL_RATE * excess.sum() / things.valid.sum().clamp(min=1)
             boxes = _mean_boxes((nearness * torch.rand_like(nearness)) ** 2, votes.boxes)
             # A thing that has lost all its cells to others keeps its own box.
             boxes = boxes.where(nearness.amax(2, keepdim=True) > 0, things.boxes)

@@ -25,7 +25,7 @@ _OWN = ("Refer", "Exist", "Count")  # where this library differs from fuzzy_sets
 _GAIN = 10  # a plain vector times this learns about as fast as a layer's output
 _EMPTY = 1e-3  # added to the size of Describe's map, which may be 0
 _PAIR_GAIN = 0.25  # in `RegionRelocate`, so that the simpler term learns first
-_MOST_PRESUPPOSED = 3.0  # in log-odds
+_MOST_PRESUPPOSED = 8.0  # in log-odds
 
 
 def _sparsity_offset(config: ModelConfig) -> float:
@@ -192,7 +192,9 @@ class Presupposing(nn.Module):
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # log-probabilities, of nothing first
         scores: Tensor = self.net(calls, a)
-        nothing = scores[:, :1] - _MOST_PRESUPPOSED * torch.tanh(_GAIN * self.odds)
+        nothing = scores[:, :1] - _MOST_PRESUPPOSED * torch.tanh(
+            _GAIN * self.odds / _MOST_PRESUPPOSED
+        )
         return torch.cat([nothing, scores[:, 1:]], 1).log_softmax(1)
 
 

@@ -97,6 +97,19 @@ def about_regions(rounds: Sequence[Round]) -> Iterator[str]:
                 yield f"{_place(round_)}: {written} {need}"
 
 
+def about_faint_maps(rounds: Sequence[Round]) -> Iterator[str]:
+    """For a model that has learned what questions presuppose, where that and not a map decides."""
+    for round_ in rounds:
+        steps = {step.id: step for step in round_.steps}
+        for step in round_.steps:
+            finds_some = step.module in ("Exist", "Count") and step.answer not in ("no", "zero")
+            if finds_some and not _cells(steps[step.inputs[0]]):
+                yield (
+                    f"round {round_.number}: the map of {step.module} is faint, so '{step.answer}' "
+                    "leans on how such questions were answered in training"
+                )
+
+
 def _place(round_: Round) -> str:
     return "a peek" if round_.number is None else f"round {round_.number}"
 

@@ -137,6 +137,8 @@ class ClassifierNetwork(Network):
             yield from answer_warnings.about_rounds(rounds, subjects, self.vocabulary)
         if self.config.regions and self.config.library == "sets":
             yield from answer_warnings.about_regions(rounds)
+        if self.config.encoder == "pretrained" and self.config.library == "sets":
+            yield from answer_warnings.about_faint_maps(rounds)
 
     def trainable_parts(self) -> dict[str, list[nn.Module]]:
         if self.baseline is not None:

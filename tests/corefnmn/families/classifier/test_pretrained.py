@@ -137,6 +137,15 @@ def test_a_trace_shows_the_image_in_its_own_shape(learned):
     assert photograph(learned.run("Count(Scene)", two_squares()), 100).size == (100, 75)
 
 
+def test_an_answer_that_no_map_shows_gets_a_warning(learned, folder):
+    model, image = corefnmn.load(folder / "run", "cpu"), folder / "images" / "0.png"
+    model.network.library.nets["Count"].net.odds.data.fill_(10)
+    faint = {0: np.full(len(model.run("Scene", image).regions), 0.01)}
+    result = model.run("Count(Find[red])", image, maps=faint)
+    assert result.rounds[0].answer == "one"
+    assert "the map of Count is faint" in result.warnings[0]
+
+
 @pytest.mark.pretrained
 def test_a_new_word_is_read_by_its_phrase_vector(learned, folder, tmp_path):
     with pytest.raises(NmnError, match="does not know the word 'crimson'"):
