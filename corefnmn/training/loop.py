@@ -55,7 +55,8 @@ class Trainer:
         if self._is_good_enough():
             return
         if state.step == recipe.steps:
-            _log.info("the run finished at step %d; a higher --steps extends it", state.step)
+            hint = "a higher --steps extends it, if no --max-steps cuts that short"
+            _log.info("the run finished at step %d; %s", state.step, hint)
         elif state.step:
             _log.info("going on from step %d", state.step)
         batches, self._logged_at = self._task.batches, time.monotonic()

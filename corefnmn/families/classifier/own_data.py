@@ -72,6 +72,8 @@ def for_training(
     train = _in_its_words(examples, network, keep_questions=asked)
     _check_usage(network, train)
     _report_unseen(train, supervised)
+    if supervised:
+        _report_contradictions(train)
     if network.config.baseline == "question":
         _require(train, "question", "the question baseline reads nothing else")
     if asked and generator is not None:
@@ -225,6 +227,25 @@ def _report_unseen(train: JsonLines, supervised: bool) -> None:
     if named := sorted(spelled(module, text) for module, text in unseen if not is_most(module)):
         listed = printable(shortened(", ".join(named), 200))
         _log.warning("texts that no image shows, so that their answers mean nothing: %s", listed)
+
+
+def _report_contradictions(train: JsonLines) -> None:
+    """Warn of an Exist or a Count of one Find whose answer the image's objects belie."""
+    places = []
+    for index in range(len(train)):
+        things = train.objects(index)
+        for round_ in train.rounds_about(index):
+            if things is None or round_.program is None or round_.program.size != 2:
+                continue
+            for module, text in words.texts(round_.program):
+                count = sum(text in thing.labels for thing in things)
+                said = {"yes": max(count, 1), "no": 0}.get(round_.answer, round_.count)
+                is_settled = module == "Find" and (text in train.labels or not things)
+                if is_settled and round_.program.module in ("Exist", "Count") and said != count:
+                    places.append(train.origin(index))
+    if places:
+        message = "answers that their image's objects contradict: %d; first, about the image of %s"
+        _log.warning(message, len(places), printable(places[0]))
 
 
 def _check_usage(network: ClassifierNetwork, train: JsonLines) -> None:

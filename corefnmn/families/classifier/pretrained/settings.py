@@ -127,6 +127,8 @@ def _with_positions(settings: Config, train: JsonLines, request: TrainingRequest
     config = settings.model
     shapes = [m.shape for r in train.rounds() for m in r.maps.values() if not isinstance(m, Places)]
     learns_regions = settings.training.map_supervision and train.has_boxes
+    if train.has_boxes and not (learns_regions or config.baseline):
+        _log.warning("the boxes are not learned from, since training.map_supervision is off")
     if config.regions is not None and not learns_regions:
         hint = "they are learned from the data's boxes, with training.map_supervision"
         raise NmnError("model.regions is set, but nothing could teach them", hint=hint)

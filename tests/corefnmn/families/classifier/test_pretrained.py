@@ -1,6 +1,7 @@
 """Training on a frozen backbone's features, here a random network's, and on feature files."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -259,6 +260,18 @@ def test_another_tools_regions_need_no_images(folder, tmp_path):
     assert (result.regions.shape, "image 3 of" in result.warnings[0]) == ((4, 4), True)
     with pytest.raises(NmnError, match="sees only the images of its feature files"):
         model.run("Count(Find[red])", Image.new("RGB", (9, 9)))
+
+
+def test_objects_that_contradict_the_answers_get_a_warning(folder, tmp_path, caplog):
+    lines = list(map(json.loads, (folder / "boxes.jsonl").read_text().splitlines()))
+    lines[2]["rounds"][0]["answer"] += 1
+    (tmp_path / "wrong.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    features = write_regions(folder, tmp_path / "f.h5")
+    (tmp_path / "images").symlink_to(folder / "images")
+    corefnmn.train(
+        tmp_path / "wrong.jsonl", tmp_path / "run", features=features, config=settings(1)
+    )
+    assert re.search("objects contradict: 1; .*wrong.jsonl:3", caplog.text)
 
 
 def test_a_feature_file_that_lacks_images_is_named_before_training(folder, tmp_path):
