@@ -206,7 +206,7 @@ def truncate(folder):
         (lambda folder: (folder / "vocabulary.json").unlink(), "it has no vocabulary.json"),
         (truncate, "weights.safetensors is truncated"),
         (zero_the_end, "weights.safetensors is damaged"),
-        (edit("config.json", '"version": 2', '"version": 3'), "format version 3"),
+        (edit("config.json", '"version": 2', '"version": 4'), "format version 4"),
         (edit("config.json", "corefnmn-model", "other"), "not in the format"),
         (edit("config.json", "}", ""), "not valid JSON"),
         (edit("config.json", '"text_size": 64', '"text_size": 32'), "has shape"),

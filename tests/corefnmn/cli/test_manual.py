@@ -26,7 +26,7 @@ def commands(page):
 
 def write_stand_ins(grid1):
     Path("examples").symlink_to(ROOT / "examples")
-    for name in ("x.jpg", "photo.jpg", "images/1.png", "train2014/1.png", "val2014/2.png"):
+    for name in ("x.jpg", "new.jpg", "photo.jpg", "images/1.png", "train2014/1.png", "val2014/2.png"):
         Path(name).parent.mkdir(exist_ok=True)
         shutil.copy(grid1, name)
     shutil.copy(grid1, "val2014/3.png")
@@ -56,6 +56,10 @@ def write_stand_ins(grid1):
     (shown,) = re.findall(r"(?s)```json\n(.*?)```", (ROOT / "docs" / "own-data.md").read_text())
     lines = (json.dumps(json.loads(shown) | {"split": split}) for split in ("train", "test"))
     Path("mine.jsonl").write_text("\n".join(lines))
+    boxed = json.loads(shown)
+    boxed["rounds"][0]["maps"] = {"Find[red]": {"boxes": [[0, 0, 28, 28], [56, 28, 84, 56]]}}
+    lines = (json.dumps(boxed | {"split": split}) for split in ("train", "valid"))
+    Path("photos.jsonl").write_text("\n".join(lines))
 
 
 @pytest.mark.slow
@@ -84,6 +88,8 @@ def test_a_pages_commands_succeed(page, request, nmn, grid1, vgg, tmp_path, monk
                 monkeypatch.setattr("uvicorn.Server.run", lambda *_: None)
             if "--model photo" in command:
                 arguments += ["--model", request.getfixturevalue("tiny_photo")]
+            if "--init photo" in command:
+                arguments += ["--init", request.getfixturevalue("tiny_photo")]
             if command.startswith("nmn train") and re.search("--backbone|clevr", command):
                 bert = request.getfixturevalue("tiny_photo") / "bert"
                 Path("small.json").write_text(json.dumps({"model": {"text_encoder": str(bert)}}))
