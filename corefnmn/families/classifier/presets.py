@@ -33,14 +33,14 @@ PRESETS = {
     "faster": Config(
         _SMALL,
         TrainingConfig(
-            steps=800,
+            steps=900,
             batch_size=28,
-            learning_rate=6e-3,
+            learning_rate=5e-3,
             warmup=0.15,
             warp=0.6,
             degrade=0,
             wordings=0,
-            validate_every=800,
+            validate_every=900,
             bf16_on_cpu=True,
         ),
     ),
