@@ -199,7 +199,10 @@ def probe(
         show_progress=show_progress,
     )
     if not found.modules:
-        hint = "it needs the regenerated MNIST Dialog, or a .jsonl file whose rounds have maps"
+        hint = (
+            "it needs the regenerated MNIST Dialog, or a .jsonl file whose rounds have maps; "
+            "a box counts only where one of the model's regions fits it"
+        )
         raise NmnError(f"{data} has no true maps in its {split} split to probe with", hint=hint)
     return found
 

@@ -114,6 +114,7 @@ def _probe_images(
         (row, dialog)
         for row, index in enumerate(known)
         for dialog in examples.ground_truth(index, positions_of(images[row]))
+        if dialog.maps  # it has none if its marks settle no step, or fit no region
     ]
     if not about:
         return Counter()

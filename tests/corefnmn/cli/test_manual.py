@@ -26,7 +26,14 @@ def commands(page):
 
 def write_stand_ins(grid1):
     Path("examples").symlink_to(ROOT / "examples")
-    for name in ("x.jpg", "new.jpg", "photo.jpg", "images/1.png", "train2014/1.png", "val2014/2.png"):
+    for name in (
+        "x.jpg",
+        "new.jpg",
+        "photo.jpg",
+        "images/1.png",
+        "train2014/1.png",
+        "val2014/2.png",
+    ):
         Path(name).parent.mkdir(exist_ok=True)
         shutil.copy(grid1, name)
     shutil.copy(grid1, "val2014/3.png")
@@ -58,7 +65,10 @@ def write_stand_ins(grid1):
     Path("mine.jsonl").write_text("\n".join(lines))
     boxed = json.loads(shown)
     boxed["rounds"][0]["maps"] = {"Find[red]": {"boxes": [[0, 0, 28, 28], [56, 28, 84, 56]]}}
-    lines = (json.dumps(boxed | {"split": split}) for split in ("train", "valid"))
+    # A random detector fits no box, so the probe also gets a map that has none.
+    empty = {"program": "Exist(Find[red])", "answer": "no", "maps": {"Find[red]": {"boxes": []}}}
+    empty = {"split": "valid", "rounds": [empty | {"question": "is anything red?"}]}
+    lines = (json.dumps(boxed | keys) for keys in ({}, {"split": "valid"}, empty))
     Path("photos.jsonl").write_text("\n".join(lines))
 
 

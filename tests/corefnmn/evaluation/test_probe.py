@@ -122,3 +122,10 @@ def test_force_removes_the_pages_of_an_earlier_probe_and_no_others(model, data, 
         (tmp_path / name).touch()
     corefnmn.probe(data, model, max_images=2, worst=0, traces=tmp_path, force=True)
     assert [path.name for path in tmp_path.iterdir()] == ["notes-1.html"]
+
+
+def test_objects_that_settle_no_step_are_no_true_maps(write_lines):
+    rounds = [{"program": "Count(Find[red])", "answer": 1}]
+    line = {"version": 3, "split": "valid", "objects": [{"point": [9, 9]}], "rounds": rounds}
+    with pytest.raises(corefnmn.NmnError, match="has no true maps"):
+        corefnmn.probe(write_lines(line), "digits")
