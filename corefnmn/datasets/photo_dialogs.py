@@ -99,7 +99,7 @@ def visdial_dialogs(file: str | Path, image_folders: Sequence[str | Path]) -> It
 class _JsonLines:
     def __init__(self, path: Path, split: str) -> None:
         self.about: dict[str, list[records.Record]] = {}  # by image
-        for record in records.read(path, split, grid=None).records:
+        for record in records.read(path, split).records:
             self.about.setdefault(record.image, []).append(record)
 
     def by_image(self) -> Iterator[list[PhotoDialog]]:

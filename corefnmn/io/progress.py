@@ -2,11 +2,14 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from pathlib import Path
+from typing import Protocol, TypeVar
 
 _SECONDS_BETWEEN_LINES = 30
+_MEGABYTE = 1_000_000
+Item = TypeVar("Item")
 
 
 class Advance(Protocol):
@@ -43,6 +46,20 @@ def progress(title: str, total: int, *, done: int = 0, shown: bool = True) -> It
                 bar.update(task, note=note)
 
         yield advance
+
+
+def reading(
+    items: Iterable[tuple[Item, int]], path: Path, title: str, *, shown: bool
+) -> Iterator[Item]:
+    """Yield a file's streamed items under a progress bar. Each comes with the bytes read."""
+    total, done = 1 + path.stat().st_size // _MEGABYTE, 0
+    with progress(f"{title}, MB", total, shown=shown) as advance:
+        for item, read in items:
+            yield item
+            if (megabytes := read // _MEGABYTE) > done:
+                advance(megabytes - done)
+                done = megabytes
+        advance(total - done)
 
 
 class _PlainProgress:

@@ -8,11 +8,10 @@ from pydantic import Field, FiniteFloat
 from typing_extensions import TypedDict
 
 from corefnmn.io.formats import json_items
-from corefnmn.io.progress import progress
+from corefnmn.io.progress import reading
 from corefnmn.io.validation import validated
 from nmn_lang.errors import NmnError
 
-_MEGABYTE = 1_000_000
 _Triple = Annotated[list[FiniteFloat], Field(min_length=3, max_length=3)]
 Record = TypeVar("Record")
 
@@ -65,15 +64,11 @@ def scenes(path: Path, show_progress: bool) -> Iterator[tuple[str, Scene]]:
 def _records(
     path: Path, key: str, kind: type[Record], show_progress: bool
 ) -> Iterator[tuple[str, Record]]:
-    total, done, index = 1 + path.stat().st_size // _MEGABYTE, 0, -1
-    with progress(f"{path.name}, MB", total, shown=show_progress) as advance:
-        for index, (value, read) in enumerate(json_items(path, f"{key}.item")):
-            place = f"{path}: {key}[{index}]"
-            yield place, validated(kind, value, place)
-            if (megabytes := read // _MEGABYTE) > done:
-                advance(megabytes - done)
-                done = megabytes
-        if index < 0:
-            hint = f'that is one JSON object, with a list under "{key}"'
-            raise NmnError(f"{path} is not a file of CLEVR's {key}, or it has none", hint=hint)
-        advance(total - done)
+    values = reading(json_items(path, f"{key}.item"), path, path.name, shown=show_progress)
+    index = -1
+    for index, value in enumerate(values):
+        place = f"{path}: {key}[{index}]"
+        yield place, validated(kind, value, place)
+    if index < 0:
+        hint = f'that is one JSON object, with a list under "{key}"'
+        raise NmnError(f"{path} is not a file of CLEVR's {key}, or it has none", hint=hint)

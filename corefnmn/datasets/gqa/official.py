@@ -10,12 +10,10 @@ from typing_extensions import TypedDict
 from corefnmn.datasets import image_folders
 from corefnmn.datasets.photo_dialogs import PhotoDialog, PhotoRound
 from corefnmn.io.formats import errors_at, json_members
-from corefnmn.io.progress import progress
+from corefnmn.io.progress import reading
 from corefnmn.io.validation import validated
 from corefnmn.text.lexicon import checked_words
 from nmn_lang.errors import NmnError, shortened
-
-_MEGABYTE = 10**6
 
 
 class _Step(TypedDict):
@@ -40,22 +38,17 @@ class Question(TypedDict):
 
 def questions(path: Path, title: str, show_progress: bool) -> Iterator[tuple[str, Question]]:
     """Yield each question, validated, after its place for messages. `title` is the progress's."""
-    total, done, is_empty = 1 + path.stat().st_size // _MEGABYTE, 0, True
-    with progress(f"{title}, MB", total, shown=show_progress) as advance:
-        for (key, value), read in json_members(path):
-            place = f"{path}: question {shortened(key)}"
-            if not isinstance(value, dict):
-                raise _not_gqa(path)
-            question, is_empty = validated(Question, value, place), False
-            with errors_at(place):
-                checked_words(question["question"])
-            yield place, question
-            if (megabytes := read // _MEGABYTE) > done:
-                advance(megabytes - done)
-                done = megabytes
-        if is_empty:
+    is_empty = True
+    for key, value in reading(json_members(path), path, title, shown=show_progress):
+        place = f"{path}: question {shortened(key)}"
+        if not isinstance(value, dict):
             raise _not_gqa(path)
-        advance(total - done)
+        question, is_empty = validated(Question, value, place), False
+        with errors_at(place):
+            checked_words(question["question"])
+        yield place, question
+    if is_empty:
+        raise _not_gqa(path)
 
 
 def by_photo(path: Path, images: Sequence[Path], most: int | None) -> list[list[PhotoDialog]]:

@@ -110,12 +110,10 @@ class Stored:
     origins: dict[str, str]  # the first line of each image that has objects
 
 
-def read(
-    path: Path, split: str, grid: tuple[int, int] | None = None, *, needs_images: bool = True
-) -> Stored:
+def read(path: Path, split: str, *, needs_images: bool = True) -> Stored:
     """Read one split. Every line's keys are checked, but only this split's programs and images.
 
-    Given a `grid`, it also calls `require_fit`. Without `needs_images`, an image may be absent.
+    Without `needs_images`, an image may be absent.
     """
     records, objects = list[Record](), dict[str, tuple[Thing, ...]]()
     origins: dict[str, str] = {}
@@ -147,8 +145,6 @@ def read(
         raise NmnError(f"{path} has no {what} the split {split}", hint=hint)
     if split != "valid":
         _report_ignored(path, list(ignored))
-    if grid is not None:
-        require_fit(about_images, grid)
     without_image = [record for record in records if not record.image]
     return Stored(about_images, without_image, objects, tuple(splits), digest.hexdigest(), origins)
 
