@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.nn.functional import affine_grid, grid_sample, interpolate
+from torch.nn.functional import grid_sample, interpolate
 
 from corefnmn.core.config import TrainingConfig
 from corefnmn.datasets.jpeg import compressed
@@ -48,11 +48,11 @@ def warp(ink: Tensor, warps: Tensor) -> Tensor:
     cos, sin = (0.2 * angle).cos(), (0.2 * angle).sin()  # radians
     rotation = torch.cat([cos, -sin, sin, cos], 1).view(-1, 2, 2)
     linear = rotation * (0.1 * scale).exp() + 0.08 * shear.view(-1, 2, 2)
-    affine = torch.cat([linear, 0.12 * shift], dim=2)  # the image spans -1 to 1
-    grid = affine_grid(affine, [len(ink), 1, *ink.shape[1:]], align_corners=False)
-    spread = _spread(ink.shape[1], ink.device)
-    bend = spread @ (0.09 * bend).view(-1, 2, _KNOTS, _KNOTS) @ spread.T
-    warped = grid_sample(ink[:, None], grid + bend.permute(0, 2, 3, 1), align_corners=False)[:, 0]
+    # Linear interpolation keeps an affine map exact, so it is enough to move the knots.
+    knots, spread = _knots(ink.shape[1], ink.device)
+    moved = linear @ knots + 0.12 * shift + 0.09 * bend.view(-1, *knots.shape)
+    grid = (moved.flatten(1) @ spread).view(*ink.shape, 2)
+    warped = grid_sample(ink[:, None], grid, align_corners=False)[:, 0]
     warped = warped + 0.9 * weight * warped * (1 - warped)
     return torch.where(chosen > 0, warped, ink)
 
@@ -71,11 +71,16 @@ def degrade(pixels: Tensor, faults: Tensor) -> Tensor:
 
 
 @cache
-def _spread(side: int, device: torch.device) -> Tensor:
-    """[side, knots]: linear interpolation as a matrix, which suits many tiny images."""
-    return interpolate(torch.eye(_KNOTS)[None], side, mode="linear", align_corners=True)[0].T.to(
-        device
-    )
+def _knots(side: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The knots' x and y [2, knots], in an image that spans -1 to 1, and their interpolation.
+
+    That is a matrix [2 * knots, pixels * 2], which suits many tiny images.
+    """
+    places = torch.linspace(-1, 1, _KNOTS) * (1 - 1 / side)
+    knots = torch.stack(torch.meshgrid(places, places, indexing="xy")).flatten(1)
+    line = interpolate(torch.eye(_KNOTS)[None], side, mode="linear", align_corners=True)[0]
+    spread = torch.einsum("ab,kp->akpb", torch.eye(2), torch.kron(line, line))
+    return knots.to(device), spread.reshape(knots.numel(), -1).to(device)
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_max_pool2d
+from torch.nn.functional import adaptive_max_pool2d, max_pool2d
 
 from corefnmn.core.config import ModelConfig
 from nmn_lang.backend.calls import Images
@@ -56,10 +56,20 @@ class CellEncoder(Encoder):
         cells = cells.reshape(-1, side, side, 3).to(self.boxes.dtype) / 127.5 - 1
         # The permutations cost nothing: the data stays channels-last, which is the faster layout.
         hidden = self.convolutions(cells.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).flatten(1)
-        centre = cells[:, 2:-2:2, 2:-2:2].flatten(1, 2)  # [cells, pixels, 3]
-        hues = self.palette(centre).max(1).values  # how far the cell reaches towards each hue
+        hues = self._hues(cells[:, 2:-2:2, 2:-2:2].contiguous())
         features = (self.norm(self.shape(hidden)) + self.color(hues)).relu()
         return Images(features.unflatten(0, (-1, rows * columns)), self.boxes)
+
+    def _hues(self, pixels: Tensor) -> Tensor:  # [cells, side, side, 3] -> [cells, hues]
+        """How far a cell reaches towards each hue: the maximum of `palette` over its pixels.
+
+        The farthest pixels are found first, so that the backward pass visits only those.
+        """
+        weight, bias = self.palette.weight, self.palette.bias
+        reach = (pixels @ weight.detach().T).permute(0, 3, 1, 2)
+        _, places = max_pool2d(reach, pixels.shape[1], return_indices=True)
+        farthest = pixels.flatten(1, 2).gather(1, places.flatten(2).expand(-1, -1, 3))
+        return (farthest * weight).sum(2) + bias
 
 
 class WholeEncoder(Encoder):

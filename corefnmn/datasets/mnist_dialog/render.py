@@ -17,9 +17,10 @@ def render(ink: Tensor, cells: Tensor) -> Tensor:
     inks, papers = _palette(ink.device)
     colors, backgrounds = inks[color], papers[background]  # [B, 16, 3]
     outline = _spread(ink) * (style == _STROKE)[..., None, None]
-    shares = torch.stack([(1 - outline) * (1 - ink), ink**2], dim=-1).flatten(2, 3)
-    pixels = (shares @ torch.stack([backgrounds, colors], dim=2)).round().to(torch.uint8)
-    pixels = pixels.reshape(-1, SIDE, SIDE, CELL_PIXELS, CELL_PIXELS, 3).transpose(2, 3)
+    shares = torch.stack([(1 - outline) * (1 - ink), ink**2], dim=2).flatten(3)
+    planes = (torch.stack([backgrounds, colors], dim=3) @ shares).round_().to(torch.uint8)
+    planes = planes.view(-1, SIDE, SIDE, 3, CELL_PIXELS, CELL_PIXELS).permute(3, 0, 1, 4, 2, 5)
+    pixels = torch.stack(planes.unbind(), dim=-1)
     return pixels.reshape(-1, IMAGE_PIXELS, IMAGE_PIXELS, 3)
 
 
