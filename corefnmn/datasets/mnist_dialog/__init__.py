@@ -1,1 +1,1 @@
-"""MNIST Dialog (Seo et al., 2017), regenerated. docs/data.md describes it."""
+"""MNIST Dialog (Seo et al., 2017), regenerated. docs/digits.md describes it."""

@@ -1,1 +1,1 @@
-"""Trains every learned part of the photo model from public files. See docs/photo-training.md."""
+"""Trains every learned part of the photo model from public files. See docs/photo.md."""

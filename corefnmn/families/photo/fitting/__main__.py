@@ -1,4 +1,4 @@
-"""Trains all the learned parts of a photo model from public files: see docs/photo-training.md."""
+"""Trains all the learned parts of a photo model from public files: see docs/photo.md."""
 
 import sys
 from itertools import islice
