@@ -4,7 +4,7 @@ import difflib
 import re
 import traceback
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -31,6 +31,12 @@ def nearest(word: str, known: Iterable[str], count: int = 1, cutoff: float = 0.6
 def shortened(text: str, length: int = 60) -> str:
     """Cut `text` to `length` characters for a message, ending it in `...` if it was longer."""
     return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def first_few(items: Sequence[object], count: int = 5) -> str:
+    """Items for a message, as in `a, b, c, d, e and 12 more`."""
+    named = ", ".join(shortened(str(item), 200) for item in items[:count])
+    return f"{named} and {len(items) - count:,} more" if len(items) > count else named
 
 
 @dataclass(frozen=True)

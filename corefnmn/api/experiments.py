@@ -1,5 +1,6 @@
 """Work on a data set: `train`, `evaluate` and `probe`."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast, get_args
@@ -19,6 +20,7 @@ from corefnmn.evaluation.scores import Evaluation
 from corefnmn.families.interface import Family
 from corefnmn.families.registry import find_data, find_model
 from corefnmn.io import files
+from corefnmn.io.protection import note_inputs, protecting_inputs, used_twice
 from corefnmn.training.checkpoints import saved_model
 from corefnmn.training.task import TrainingRequest
 from corefnmn.training.trainer import train_network
@@ -100,6 +102,7 @@ def train(
     return best.to(device).eval()
 
 
+@protecting_inputs()
 def evaluate(
     data: str | Path,
     model: Model | str | Path = "digits",
@@ -148,12 +151,15 @@ def evaluate(
         answers_out=None if answers_out is None else Path(answers_out),
         show_progress=show_progress,
     )
-    used = [*files_of(data), *files_in(model.name if isinstance(model, Model) else model)]
-    used += map(Path, request.features)
+    note_inputs(*files_of(data), *request.features)
+    if isinstance(model, Model):
+        note_inputs(*files_in(model.network.origin or model.name))
     outputs = request.predictions, request.ranks_out, request.scores_out, request.answers_out
+    taken = {os.path.realpath(path) for path in files_of(data)}  # by name, as they may not exist
     for output in filter(None, outputs):
-        files.refuse_as_output(output, used)
-        used.append(output)
+        if os.path.realpath(output) in taken:
+            raise used_twice(output)
+        taken.add(os.path.realpath(output))
         files.refuse_to_overwrite(output, force)
     loaded = load_for("scored", model, device)
     if answers_out is not None and loaded.config.decoder != "generative":

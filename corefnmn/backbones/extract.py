@@ -23,6 +23,7 @@ from corefnmn.io.features.writer import (
 )
 from corefnmn.io.images import read_image
 from corefnmn.io.progress import progress
+from corefnmn.io.protection import protecting_inputs
 from nmn_lang.errors import NmnError, printable
 
 Pixels = NDArray[np.uint8]
@@ -39,6 +40,7 @@ class Extraction:
     unreadable: tuple[str, ...]
 
 
+@protecting_inputs()
 def extract(
     images: Iterable[str | Path],
     out: str | Path,

@@ -14,6 +14,7 @@ from typing import Any
 from corefnmn.backbones import download_progress
 from corefnmn.core.model_folder import HUB_NAME
 from corefnmn.io import formats
+from corefnmn.io.protection import note_inputs
 from nmn_lang.errors import NmnError, shortened
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
@@ -69,12 +70,13 @@ def fetch(name: str, needed: tuple[str, ...] = (), role: str = "backbone") -> Pa
     A cached network that has the `needed` files is used without asking the hub. So it works
     offline, and its weights stay the same when the hub gets newer ones.
     """
-    folder = _local_folder(name)
+    folder, patterns = _local_folder(name), [CONFIG, PREPROCESSOR, *needed, *_WEIGHTS]
     if folder is None:
         _announce_download(name, role)
-    elif os.path.isabs(name) or all((folder / file).exists() for file in needed):
-        return folder
-    return download(name, [CONFIG, PREPROCESSOR, *needed, *_WEIGHTS], role)
+    if folder is None or not (os.path.isabs(name) or all((folder / f).exists() for f in needed)):
+        folder = download(name, patterns, role)
+    note_inputs(*(path for pattern in patterns for path in folder.glob(pattern)))
+    return folder
 
 
 def download(name: str, patterns: Sequence[str], role: str, revision: str | None = None) -> Path:

@@ -12,6 +12,8 @@ import typer
 import corefnmn
 from corefnmn.cli import data, experiments, features, label, language, run, score, serve
 from corefnmn.io import files
+from corefnmn.io.command_line import Command
+from corefnmn.io.protection import note_inputs, protecting_inputs
 from corefnmn.training.errors import ReportedByMainRankError
 from nmn_lang.errors import NmnError
 
@@ -41,7 +43,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "score": score.score,
 }
 for name, command in _COMMANDS.items():
-    app.command(name)(command)
+    app.command(name, cls=Command)(command)
 app.add_typer(data.app, name="data")
 
 
@@ -81,7 +83,9 @@ def main(arguments: list[str] | None = None) -> None:
     logging.getLogger("corefnmn").setLevel(logging.INFO)
     try:
         try:
-            app(arguments, prog_name="nmn")
+            with protecting_inputs():
+                note_inputs("/dev/stdin")  # it may be a file, as in nmn repl < dialog.txt
+                app(arguments, prog_name="nmn")
         finally:
             sys.stdout.flush()
     except ReportedByMainRankError:

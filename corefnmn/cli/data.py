@@ -8,12 +8,19 @@ from typing import Annotated, Any
 import typer
 
 from corefnmn.cli import options
+from corefnmn.io.command_line import Command
+from corefnmn.io.protection import note_inputs
 from nmn_lang.errors import NmnError, printable
 
 app = typer.Typer(help="Make and look at data sets.", no_args_is_help=True, rich_markup_mode=None)
+_LONGEST_SIDE = 2048  # of a photo that `show` writes
+SkipMissing = Annotated[
+    bool,
+    typer.Option("--skip-missing", help="Leave out what is about an absent or unreadable image."),
+]
 
 
-@app.command("mnist-dialog")
+@app.command("mnist-dialog", cls=Command)
 def mnist_dialog(
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")],
     digits: Annotated[
@@ -44,12 +51,14 @@ def _images(help_text: str) -> Any:
     return typer.Option("--images", metavar="DIR", help=help_text)
 
 
-@app.command()
+@app.command(cls=Command)
 def visdial(
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")],
-    train: Annotated[Path | None, _file("--train", "The official JSON, v0.9 or v1.0.")] = None,
-    val: Annotated[Path | None, _file("--val", "The same, to validate on.")] = None,
-    test: Annotated[Path | None, _file("--test", "The same, to rank.")] = None,
+    train: Annotated[
+        list[Path] | None, _file("--train", "The official JSON, v0.9 or v1.0; may repeat.")
+    ] = None,
+    val: Annotated[list[Path] | None, _file("--val", "The same, to validate on.")] = None,
+    test: Annotated[list[Path] | None, _file("--test", "The same, to rank.")] = None,
     dense: Annotated[Path | None, _file("--dense", "The relevance labels of --val.")] = None,
     train_dense: Annotated[
         list[Path] | None, _file("--train-dense", "Those of --train, to fine-tune on; may repeat.")
@@ -64,15 +73,12 @@ def visdial(
         list[Path] | None, _file("--labels", "From nmn label --json, for each file in turn.")
     ] = None,
     glove: Annotated[Path | None, _file("--glove", "Word vectors, in GloVe's text format.")] = None,
+    skip_missing: SkipMissing = False,
     force: options.Force = False,
     plugins: options.Plugins = None,
 ) -> None:
     """Prepare VisDial's files: check them, label their programs, and number their words."""
-    splits = {
-        name: path for name, path in [("train", train), ("valid", val), ("test", test)] if path
-    }
-    if not splits:
-        raise typer.BadParameter("give at least one of --train, --val and --test")
+    splits = _question_files(train, val, test)
 
     from corefnmn.datasets.visdial.prepare import prepare
     from corefnmn.parsing.labelling.labeller import Labeller
@@ -89,19 +95,21 @@ def visdial(
         labels=labels or (),
         labeller=Labeller,
         glove=glove,
+        skip_missing=skip_missing,
         force=force,
         show_progress=True,
     )
     print(printable(f"{out}: {', '.join(f'{n:,} {name}' for name, n in counts.items())} dialogs"))
 
 
-@app.command()
+@app.command(cls=Command)
 def gqa(
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")],
     images: Annotated[list[Path], _images("The photos, each as ID.jpg; may repeat.")],
     train: Annotated[list[Path] | None, _file("--train", "Official questions; may repeat.")] = None,
     val: Annotated[list[Path] | None, _file("--val", "The same, to validate on.")] = None,
     test: Annotated[list[Path] | None, _file("--test", "The same, to test on.")] = None,
+    skip_missing: SkipMissing = False,
     force: options.Force = False,
 ) -> None:
     """Write GQA's questions as JSON Lines, with their programs where they have them."""
@@ -109,10 +117,13 @@ def gqa(
 
     from corefnmn.datasets.gqa.prepare import prepare
 
-    _print_questions(out, prepare(out, splits, images, force=force, show_progress=True))
+    counts = prepare(
+        out, splits, images, skip_missing=skip_missing, force=force, show_progress=True
+    )
+    _print_questions(out, counts)
 
 
-@app.command()
+@app.command(cls=Command)
 def clevr(
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")],
     images: Annotated[list[Path], _images("The images, or their parent folder; may repeat.")],
@@ -146,7 +157,7 @@ def _print_questions(out: Path, counts: dict[str, int]) -> None:
     print(printable(f"{out}: {', '.join(f'{n:,} {name}' for name, n in counts.items())} questions"))
 
 
-@app.command()
+@app.command(cls=Command)
 def show(
     data: options.Data,
     index: Annotated[int, typer.Option("--index", metavar="N", help="Which image, from 0.")] = 0,
@@ -159,28 +170,37 @@ def show(
     plugins: options.Plugins = None,
 ) -> None:
     """Print one example with its truth and its gold programs."""
-    from corefnmn.datasets.jsonl.split import is_json_lines
+    from corefnmn.datasets.jsonl import example as line
+    from corefnmn.datasets.locations import files_of, json_lines_file
     from corefnmn.datasets.mnist_dialog.split import MnistDialog
     from corefnmn.datasets.visdial import example as dialog
     from corefnmn.datasets.visdial import store
     from corefnmn.datasets.visdial.split import VisDial
-    from corefnmn.io.images import write_image
+    from corefnmn.io.images import read_image, write_image
     from corefnmn.views import example
 
+    def write(pixels: Any, path: Path) -> None:
+        write_image(pixels, path, force)
+        print(printable(f"wrote {path}"), file=sys.stderr)
+
+    note_inputs(*files_of(data))
     if store.is_at(data):
         if out is not None:
             raise NmnError("prepared VisDial holds no images to write")
         found = dialog.as_json(VisDial(data, split), index)
         print(json.dumps(found) if as_json else dialog.as_text(found))
         return
-    if is_json_lines(data):
-        raise NmnError(f"{data} is JSON Lines, which is plain text: each line is one example")
+    if lines := json_lines_file(data):
+        found = line.as_json(lines, split, index)
+        if out is not None:
+            write(read_image(found["file"], _LONGEST_SIDE).pixels, out)
+        print(json.dumps(found) if as_json else line.as_text(found))
+        return
     examples = MnistDialog(data, split)
     scene = examples.scene(index)
     records = list(examples.dialogs([index]).records([index]))
     if out is not None:
-        write_image(examples.pixels([index])[0].numpy(), out, force)
-        print(printable(f"wrote {out}"), file=sys.stderr)
+        write(examples.pixels([index])[0].numpy(), out)
     if as_json:
         print(json.dumps({"split": split, "image": index, "cells": scene.cells, "rounds": records}))
     else:

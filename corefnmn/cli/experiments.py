@@ -79,7 +79,7 @@ def train(
         str | None,
         typer.Option(
             "--backbone",
-            metavar="NAME",
+            metavar="NAME|DIR",
             help="Learn on a frozen network's features: dinov2, siglip, resnet50, vgg16, "
             "a hub name or a folder.",
         ),

@@ -8,7 +8,7 @@ import typer
 
 from corefnmn.backbones.hub import ALIASES, DEFAULT_BACKBONE
 from corefnmn.cli import options
-from nmn_lang.errors import NmnError, printable
+from nmn_lang.errors import NmnError, first_few, printable
 
 
 def features(
@@ -72,8 +72,10 @@ def features(
     print(printable(f"{out}: {counts}, {byte_size(out.stat().st_size)}"))
     if result.unreadable:
         raise NmnError(
-            f"{out} lacks {len(result.unreadable):,} of the images, which could not be read",
-            hint="it can be used as it is; or replace them, and the same command adds them",
+            f"{out} lacks {len(result.unreadable):,} of the images, which could not be read: "
+            f"{first_few(result.unreadable)}",
+            hint="replace them, and the same command adds them; or use it as it is, "
+            "and give nmn data visdial --skip-missing",
         )
 
 

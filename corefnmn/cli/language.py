@@ -114,7 +114,6 @@ def graph(
     view = _GRAPH_FORMATS.get(out.suffix.lower())
     if view is None:
         raise NmnError(f"cannot tell the format of {out}", hint="end it in .svg, .dot or .json")
-    files.refuse_as_output(out, [source.name])
     files.refuse_to_overwrite(out, force)
     files.write(out, view(dag) + "\n")
 

@@ -10,6 +10,7 @@ import typer
 
 import corefnmn
 from corefnmn.io import files
+from corefnmn.io.protection import note_inputs
 from nmn_lang.errors import Source
 from nmn_lang.syntax.lexer import decode
 from nmn_lang.syntax.limits import MAX_SOURCE_BYTES
@@ -119,6 +120,7 @@ def read_source(path: str, inline: list[str] | None) -> Source:
         if path == "-":
             data = sys.stdin.buffer.read(MAX_SOURCE_BYTES + 1) if sys.stdin else b""
         else:
+            note_inputs(path)
             with open(path, "rb") as file:
                 data = file.read(MAX_SOURCE_BYTES + 1)
     except OSError as error:

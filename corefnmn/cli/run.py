@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from corefnmn.cli import options
-from corefnmn.io import files
 from nmn_lang.errors import NmnError
 
 if TYPE_CHECKING:
@@ -137,7 +136,8 @@ def repl(
     from corefnmn.cli.repl import lines
     from corefnmn.cli.repl.session import Session
 
-    lines.converse(Session(load(model, device, modules=replacements), image, as_json))
+    if not lines.converse(Session(load(model, device, modules=replacements), image, as_json)):
+        raise typer.Exit(1)
 
 
 def _image_files(images: list[str], trace: Path | None, force: bool) -> list[str]:
@@ -147,7 +147,6 @@ def _image_files(images: list[str], trace: Path | None, force: bool) -> list[str
 
     images = image_files(images)
     if trace is not None:
-        files.refuse_as_output(trace, images)
         traces.check(trace, len(images), force)
     return images
 

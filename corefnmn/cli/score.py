@@ -8,6 +8,7 @@ import typer
 
 from corefnmn.cli import options
 from corefnmn.io import files
+from corefnmn.io.protection import note_inputs
 from nmn_lang.errors import NmnError, printable
 
 
@@ -48,7 +49,7 @@ def score(
         hint = "nmn eval --scores-out writes the scores that an ensemble needs"
         raise NmnError(f"{ranks_files[0]} holds ranks, which cannot be combined", hint=hint)
     if ranks_out is not None:
-        files.refuse_as_output(ranks_out, filter(None, [*paths, dialogs, dense]))
+        note_inputs(*filter(None, [*paths, dialogs, dense]))
         files.refuse_to_overwrite(ranks_out, force)
     if ranks_files:
         assert dialogs is not None

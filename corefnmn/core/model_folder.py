@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from corefnmn.core import plugins
 from corefnmn.core.config import ModelConfig
 from corefnmn.io import files, formats
+from corefnmn.io.protection import note_inputs
 from corefnmn.io.validation import validated
 from corefnmn.text.stored_vocabulary import StoredVocabulary
 from nmn_lang.errors import NmnError, nearest, shortened
@@ -64,6 +65,7 @@ def find_folder(model: str | Path) -> ModelFolder:
         raise NmnError(f"{model} is a file, and a model is a folder", hint=f"try {path.parent}")
     if not os.path.isdir(path):
         raise NmnError(f"there is no model at {model}", hint=_hint_for(str(model), names))
+    note_inputs(*files_in(path))
     stored = formats.read_json(path / CONFIG) if (path / CONFIG).is_file() else {}
     return ModelFolder(str(model), path, stored)
 

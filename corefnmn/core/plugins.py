@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import nmn_lang
 from corefnmn.io import files
+from corefnmn.io.protection import note_inputs
 from nmn_lang.errors import NmnError, nearest, shortened, user_code_error
 from nmn_lang.signatures import Signature, folded, is_built_in, is_reserved, lookup
 
@@ -79,7 +80,7 @@ def register(module: Signature | str, *, answers: Sequence[str] = ()) -> Callabl
 
 def load_plugin(path: str | Path) -> None:
     """Run a Python file, for the modules that it registers."""
-    file = Path(path).resolve()
+    note_inputs(file := Path(path).resolve())
     try:
         source = file.read_bytes()
     except OSError as error:

@@ -1,16 +1,21 @@
 """Finds the photos that a data set's files name by id."""
 
+import logging
 import os
 from collections.abc import Callable, Collection, Hashable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from corefnmn.io.features.sources import image_id
 from corefnmn.io.images import SUFFIXES, image_files
-from nmn_lang.errors import NmnError, shortened
+from corefnmn.io.unreadable_images import unreadable
+from nmn_lang.errors import NmnError, first_few, printable
 
 Id = TypeVar("Id", bound=Hashable)
-_NAMED = 5  # missing images, in a message
+# What becomes of images that are absent or unreadable. "refuse absent" opens no file.
+Missing = Literal["refuse absent", "refuse", "skip"]
+SKIP_HINT = "--skip-missing leaves out the dialogs about them"
+_log = logging.getLogger(__name__)
 
 
 def require_folders(folders: Sequence[str | Path]) -> None:
@@ -21,14 +26,20 @@ def require_folders(folders: Sequence[str | Path]) -> None:
             raise NmnError(f"there is no folder of images {folder}")
 
 
-def by_number(folders: Sequence[str | Path], ids: Collection[int]) -> dict[int, Path]:
+def by_number(
+    folders: Sequence[str | Path], ids: Collection[int], missing: Missing = "refuse absent"
+) -> dict[int, Path]:
     """Each id's image: the one whose name's last number it is, as in COCO_val2014_000042.jpg."""
-    return _find(folders, ids, _number, "the last number in its name, as in 000000000151.jpg")
+    return _find(
+        folders, ids, _number, "the last number in its name, as in 000000000151.jpg", missing
+    )
 
 
-def by_name(folders: Sequence[str | Path], ids: Collection[str]) -> dict[str, Path]:
+def by_name(
+    folders: Sequence[str | Path], ids: Collection[str], missing: Missing = "refuse absent"
+) -> dict[str, Path]:
     """Each id's image: the one called ID.jpg, or so with another image's extension."""
-    return _find(folders, ids, lambda path: Path(path).stem, "its name, as in n235859.jpg")
+    return _find(folders, ids, lambda path: Path(path).stem, "its name, as in n235859.jpg", missing)
 
 
 def by_file_name(folders: Sequence[Path]) -> dict[str, Path]:
@@ -52,9 +63,13 @@ def _number(path: str) -> int | None:
 
 
 def _find(
-    folders: Sequence[str | Path], ids: Collection[Id], id_of: Callable[[str], Id | None], rule: str
+    folders: Sequence[str | Path],
+    ids: Collection[Id],
+    id_of: Callable[[str], Id | None],
+    rule: str,
+    missing: Missing,
 ) -> dict[Id, Path]:
-    """Raises an error if any of `ids` has no image, or two. `rule` is `id_of` in words."""
+    """Raises an error if any of `ids` has two images. `rule` is `id_of` in words."""
     require_folders(folders)
     wanted, found = dict.fromkeys(ids), dict[Id, str]()
     for path in image_files(map(str, folders)):
@@ -64,13 +79,29 @@ def _find(
         if first != path and not os.path.samefile(first, path):
             hint = f"an image's id is {rule}; keep one of the two"
             raise NmnError(f"{first} and {path} both have the id {key}", hint=hint)
-    if missing := [key for key in wanted if key not in found]:
-        named = ", ".join(shortened(str(key)) for key in missing[:_NAMED])
-        if len(missing) > _NAMED:
-            named += f" and {len(missing) - _NAMED:,} more"
-        raise NmnError(
-            f"images missing from {' and '.join(map(str, folders))}: "
-            f"{len(missing):,} of {len(wanted):,} ({named})",
-            hint=f"an image's id is {rule}; --images may repeat",
-        )
-    return {key: Path(path) for key, path in found.items()}
+    paths = {key: Path(path) for key, path in found.items()}
+    absent = [key for key in wanted if key not in paths]
+    broken = [] if missing == "refuse absent" else unreadable(paths.values())
+    faults, hints = [], []
+    if absent:
+        where = " and ".join(map(str, folders))
+        faults.append(f"images missing from {where}: {counted(absent, len(wanted))}")
+        hints.append(f"an image's id is {rule}; --images may repeat")
+    if broken:
+        faults.append(f"images that cannot be read: {counted(broken, len(wanted))}")
+    if faults and missing != "skip":
+        hints += [SKIP_HINT] if missing == "refuse" else []
+        raise NmnError("; ".join(faults), hint="; ".join(hints))
+    for fault in faults:
+        warn_of_skipping(fault)
+    left_out = set(broken)
+    return {key: path for key, path in paths.items() if path not in left_out}
+
+
+def counted(images: Sequence[object], total: int) -> str:
+    """Some of `total` images for a message, as in `2 of 40 (7, 9)`."""
+    return f"{len(images):,} of {total:,} ({first_few(images)})"
+
+
+def warn_of_skipping(fault: str) -> None:
+    _log.warning("%s; their dialogs are left out", printable(fault))

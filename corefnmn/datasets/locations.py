@@ -7,6 +7,7 @@ from pathlib import Path
 from corefnmn.datasets.mnist_dialog import store as mnist_dialog
 from corefnmn.datasets.visdial import store as visdial
 from corefnmn.io import files
+from corefnmn.io.protection import note_inputs
 from nmn_lang.errors import NmnError
 
 JSON_LINES_NAME = "dialogs.jsonl"  # in a folder
@@ -29,7 +30,7 @@ def json_lines_file(data: str | Path) -> Path | None:
 def new_json_lines(out: Path, sources: Sequence[Path], force: bool) -> Path:
     """The file in the folder `out` to convert `sources` to. Refuses what would lose anything."""
     path = out / JSON_LINES_NAME
-    files.refuse_as_output(path, sources)
+    note_inputs(*sources)
     files.refuse_to_overwrite(path, force)
     if other := other_data_in(out):
         raise NmnError(f"{out} already holds a data set, {other.name}", hint="give another --out")

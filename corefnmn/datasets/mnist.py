@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corefnmn.io import files
+from corefnmn.io.protection import note_inputs
 from nmn_lang.errors import NmnError
 
 MIRRORS = (
@@ -84,6 +85,7 @@ def _read(folder: Path, name: str) -> bytes:
     path = next((folder / s for s in spellings if (folder / s).is_file()), None)
     if path is None:
         raise NmnError(f"{folder} has no {name} or {name}.gz", hint="it needs MNIST's four files")
+    note_inputs(path)
     with files.os_errors("read", path):
         data = _verified(name, path.read_bytes())
     if data is None:

@@ -2,11 +2,12 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
+from corefnmn.io.protection import note_output
 from nmn_lang.errors import NmnError
 
 PARTIAL = ".*.partial"  # the names of files that are being written, or that a kill left behind
@@ -28,17 +29,20 @@ def os_errors(verb: str, path: Path | str, hint: str | None = None) -> Iterator[
 
 
 def refuse_to_overwrite(path: Path, force: bool) -> None:
-    """Raise if `path` is a folder, or an existing file while `force` is off."""
+    """Raise if `path` is a folder, an input, or an existing file while `force` is off."""
+    note_output(path)
     if os.path.isdir(path):
         raise NmnError(f"cannot write {path}: it is a folder")
     if os.path.isfile(path) and not force:
         raise NmnError(f"{path} already exists", hint="--force replaces it")
 
 
-def refuse_as_output(path: str | Path, others: Iterable[str | Path]) -> None:
-    """Raise if `path` is among `others`, the command's other files. --force does not allow it."""
-    if os.path.realpath(path) in map(os.path.realpath, others):
-        raise NmnError(f"cannot write {path}: this command also uses it")
+def relative_path(path: Path, folder: Path) -> str:
+    """`path` as seen from `folder`; or whole, if it is on another of Windows' drives."""
+    try:
+        return os.path.relpath(path, folder)
+    except ValueError:
+        return os.path.abspath(path)
 
 
 @contextmanager

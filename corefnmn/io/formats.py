@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from corefnmn.io.files import os_errors
+from corefnmn.io.protection import note_inputs
 from nmn_lang.errors import NmnError, shortened
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    note_inputs(path)
     with os_errors("read", path):
         return parse_json(path.read_bytes(), path)
 
@@ -68,6 +70,7 @@ def numbered_lines(path: Path) -> Iterator[tuple[str, bytes]]:
 @contextmanager
 def _opened(path: Path) -> Iterator[BufferedReader]:
     """Open a UTF-8 file as bytes, past its byte order mark if it has one."""
+    note_inputs(path)
     with os_errors("read", path), path.open("rb") as file:
         start = file.peek(3)
         if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

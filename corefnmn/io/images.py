@@ -15,6 +15,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from corefnmn.io import files
 from corefnmn.io.colors import as_rgb
+from corefnmn.io.protection import note_inputs
 from nmn_lang.errors import NmnError
 
 ImageLike = str | os.PathLike[str] | Image.Image | NDArray[Any]
@@ -65,6 +66,7 @@ def image_files(paths: Iterable[str]) -> list[str]:
                 f"the folder {path} has no images", hint=f"their names end in {' '.join(SUFFIXES)}"
             )
         found += inside
+    note_inputs(*found)
     return found
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from corefnmn.io import files
+from corefnmn.io.protection import note_inputs, protecting_inputs
 from nmn_lang.errors import NmnError
 
 if TYPE_CHECKING:
@@ -24,7 +25,9 @@ def check(path: Path, images: int, force: bool) -> None:
     files.refuse_to_overwrite(path, force)
 
 
+@protecting_inputs()
 def write(results: Sequence["Result"], path: Path, *, force: bool) -> None:
+    note_inputs(*(result.image for result in results if result.image))
     check(path, len(results), force)
     if path.suffix.lower().startswith(".htm"):
         from corefnmn.views import page

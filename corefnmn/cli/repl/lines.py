@@ -1,13 +1,17 @@
 """Where a session's lines come from: a terminal with history and completion, or a pipe."""
 
+import codecs
+import json
 import os
 import sys
 import traceback
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from io import BufferedReader, IncrementalNewlineDecoder
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from corefnmn.cli.repl.session import Session
 from nmn_lang.errors import NmnError, Source
@@ -21,23 +25,28 @@ _MOST_LINES = 200  # of one statement
 Read = Callable[[str], str]  # takes a prompt; raises EOFError at the end
 
 
-def converse(session: Session) -> None:
-    """Read and run statements until the input ends or the user quits."""
+def converse(session: Session) -> bool:
+    """Read and run statements until the input ends or the user quits.
+
+    Returns False if a piped line failed. At a terminal, the user has seen any error and gone on.
+    """
     is_terminal = sys.stdin is not None and sys.stdin.isatty()
-    read = _terminal(session) if is_terminal else _pipe
-    statements = _Statements(read)
+    session.is_scripted = not is_terminal
+    statements = _Statements(_terminal(session) if is_terminal else _pipe())
     while not session.is_over:
         try:
             session.enter(statements.next())
         except EOFError:
-            return
+            break
         except KeyboardInterrupt:  # it drops the line
             if not is_terminal:
                 raise
         except BrokenPipeError:
             raise
         except Exception:  # a bug, or memory running out, must not cost the user the dialog
+            session.has_failed = True
             traceback.print_exc()
+    return is_terminal or not session.has_failed
 
 
 class _Statements:
@@ -76,11 +85,28 @@ def _left_open(text: str) -> str | None:
     return tokens[-1] if tokens.count("(") > tokens.count(")") else None
 
 
-def _pipe(prompt: str) -> str:
-    line = sys.stdin.buffer.readline() if sys.stdin else b""
-    if not line:
-        raise EOFError
-    return line.decode("utf-8-sig", "replace").rstrip("\r\n")
+def _pipe() -> Read:
+    """Lines of standard input as they come, in any encoding that a program's file may have."""
+    chunks = iter(cast(BufferedReader, sys.stdin.buffer).read1, b"") if sys.stdin else iter(())
+    lines = _decoded_lines(chunks)
+
+    def read(prompt: str) -> str:
+        if (line := next(lines, None)) is None:
+            raise EOFError
+        return line.removeprefix("\ufeff")  # files may have been joined
+
+    return read
+
+
+def _decoded_lines(chunks: Iterator[bytes]) -> Iterator[str]:
+    first, unfinished = next(chunks, b""), ""
+    decoder = codecs.getincrementaldecoder(json.detect_encoding(first))("replace")
+    newlines = IncrementalNewlineDecoder(decoder, translate=True)
+    for chunk in chain([first], chunks):
+        *lines, unfinished = (unfinished + newlines.decode(chunk)).split("\n")
+        yield from lines
+    if last := unfinished + newlines.decode(b"", final=True):
+        yield last.removesuffix("\n")
 
 
 def _terminal(session: Session) -> Read:

@@ -11,6 +11,7 @@ from corefnmn.core.results import Result
 from corefnmn.inference.dialog import Dialog
 from corefnmn.inference.typed_lines import english_caption, is_program
 from corefnmn.io import files
+from corefnmn.io.protection import note_inputs, note_output, protecting_inputs
 from corefnmn.views import module_list, terminal
 from nmn_lang.errors import NmnError, nearest, printable, shortened
 from nmn_lang.syntax.printers import infix, spelled
@@ -41,6 +42,9 @@ class Session:
 
     def __init__(self, model: Model, image: str | None, as_json: bool = False) -> None:
         self.model, self.is_over, self._as_json = model, False, as_json
+        self.has_failed = False  # whether any line has
+        self.is_scripted = False  # whether its lines were written before any error could be seen
+        self._failed_image: str | None = None  # a script's later lines are about this one
         self._changes: list[_Change] = []
         self._written: set[Path] = set()
         self._warned: set[str] = set()  # warnings about images, shown only as one is opened
@@ -54,16 +58,21 @@ class Session:
     def enter(self, line: str) -> None:
         """Run one line. If it fails, the error is printed and nothing changes."""
         try:
-            if (text := line.strip()).startswith(":"):
-                self._command(*[*text.split(maxsplit=1), ""][:2])
-            elif text.casefold() in ("exit", "quit", "help"):
-                self._command(f":{text}", "")
-            elif not all(part.strip()[:1] in ("", "#") for part in text.split("\n")):
-                self._statement(line)
+            with protecting_inputs():
+                self._line(line)
         except NmnError as error:
+            self.has_failed = True
             sys.stdout.flush()
             print(error, file=sys.stderr)
         sys.stdout.flush()
+
+    def _line(self, line: str) -> None:
+        if (text := line.strip()).startswith(":"):
+            self._command(*[*text.split(maxsplit=1), ""][:2])
+        elif text.casefold() in ("exit", "quit", "help"):
+            self._command(f":{text}", "")
+        elif not all(part.strip()[:1] in ("", "#") for part in text.split("\n")):
+            self._statement(line)
 
     def _statement(self, line: str) -> None:
         dialog = self._open()
@@ -89,12 +98,17 @@ class Session:
         terminal.warn(warning for warning in result.warnings if warning not in self._warned)
 
     def _image(self, path: str) -> None:
+        note_inputs(path)
         dialog = self.model.dialog(path)
+        self._failed_image = None
         self._changes.append(_Change(dialog))
         self._warned.update(dialog.result.warnings)
         terminal.warn(dialog.result.warnings)
 
     def _open(self) -> Dialog:
+        if self._failed_image is not None:
+            hint = "give another with :image FILE, or go back to the last one with :undo"
+            raise NmnError(f"there is no image, as '{self._failed_image}' failed", hint=hint)
         if self.dialog is None:
             raise NmnError("there is no image yet", hint="give one with :image FILE")
         return self.dialog
@@ -102,6 +116,8 @@ class Session:
     def _command(self, word: str, argument: str) -> None:
         name, force = word.casefold().removesuffix("!"), word.endswith("!")
         name = {":q": ":quit", ":exit": ":quit", ":h": ":help", ":?": ":help"}.get(name, name)
+        if self.is_scripted and nearest(name, COMMANDS) == [":image"]:  # until it has worked
+            self._failed_image = shortened(f"{word} {argument}".strip(), 200)
         if name not in COMMANDS:
             close = nearest(name, COMMANDS)
             hint = f"did you mean {close[0]}?" if close else ":help lists them"
@@ -154,6 +170,10 @@ class Session:
             self._tell("the pool is empty")
 
     def _undo(self) -> None:
+        if self._failed_image is not None:
+            _say(f"took back {self._failed_image}")
+            self._failed_image = None
+            return
         if not self._changes or not (self._changes[-1].lines or self._changes[1:]):
             raise NmnError("there is nothing to undo")
         change = self._changes.pop()
@@ -176,6 +196,7 @@ class Session:
         path = _path(argument)
         if not self._open().program.statements:
             raise NmnError("nothing has been run yet")
+        note_output(path)
         if os.path.isfile(path) and not force and path.absolute() not in self._written:
             raise NmnError(f"{path} already exists", hint=f"{word}! {argument} replaces it")
         write(path)

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,9 +11,12 @@ from corefnmn.datasets import image_folders, locations
 from corefnmn.datasets.clevr import official
 from corefnmn.datasets.clevr.programs import ATTRIBUTES, question_type, translate
 from corefnmn.datasets.jsonl import records
+from corefnmn.datasets.overlap import Overlap, option_for
 from corefnmn.io import files
 from corefnmn.io.formats import errors_at
 from corefnmn.io.images import upright_size
+from corefnmn.io.protection import protecting_inputs
+from corefnmn.io.unreadable_images import unreadable
 from corefnmn.text.lexicon import checked_words
 from nmn_lang.compiler.checker import diagnose
 from nmn_lang.errors import NmnError, printable, raise_errors, shortened
@@ -26,6 +28,7 @@ _FOCAL_LENGTH = 525 / 480  # of CLEVR's camera, in image widths
 _log = logging.getLogger(__name__)
 
 
+@protecting_inputs()
 def prepare(
     out: Path,
     splits: Mapping[str, Sequence[Path]],
@@ -42,6 +45,11 @@ def prepare(
     sources = [(split, source) for split, given in splits.items() for source in given]
     path = locations.new_json_lines(out, [*(source for _, source in sources), *scenes], force)
     found = image_folders.by_file_name([folder.resolve() for folder in images])
+    if broken := unreadable(found.values()):  # their questions fare as those of absent images do
+        named = image_folders.counted(broken, len(found))
+        _log.warning("images that cannot be read, and count as absent: %s", printable(named))
+        for image in broken:
+            del found[image.name]
     converter = _Converter(found, out.resolve(), show_progress)
     with files.replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
         for split, source in sources:
@@ -65,11 +73,14 @@ class _Converter:
         self._images, self._out, self._show_progress = images, out, show_progress
         self._splits: dict[str, dict[str, None]] = defaultdict(dict)  # by the image's name
         self._with_scene: set[str] = set()
+        self._overlap = Overlap()
         self._left_out, self._first_left_out = Counter[str](), dict[str, str]()  # by split
 
     def questions(self, split: str, source: Path) -> Iterator[dict[str, Any]]:
+        part = self._overlap.part(f"{option_for(split)} {source}")
         for place, question in official.questions(source, self._show_progress):
             name = question["image_filename"]
+            part.add(name, [question["question"]])
             with errors_at(place):
                 round_ = _round(question)
             if name not in self._images and (split != "train" or "program" not in round_):
@@ -107,6 +118,7 @@ class _Converter:
             raise NmnError(message, hint="--images may repeat")
 
     def warn(self) -> None:
+        self._overlap.warn()
         for split, first in self._first_left_out.items():
             message = "%s questions that are left out for want of their images: %s; first, %s"
             _log.warning(message, split, f"{self._left_out[split]:,}", printable(first))
@@ -120,7 +132,7 @@ class _Converter:
             _log.warning("with no scene at all, give nmn train --backbone dinov2")
 
     def _relative(self, name: str) -> str:
-        return os.path.relpath(self._images[name], self._out)
+        return files.relative_path(self._images[name], self._out)
 
 
 def _round(question: official.Question) -> dict[str, Any]:

@@ -17,8 +17,10 @@ from corefnmn.core import plugins
 from corefnmn.datasets.jsonl import marks
 from corefnmn.datasets.jsonl.marks import Frame, Places, Thing
 from corefnmn.datasets.jsonl.programs import fills_pool, named_part, parse_round
+from corefnmn.datasets.overlap import Overlap
 from corefnmn.io import formats
 from corefnmn.io.formats import errors_at
+from corefnmn.io.protection import note_inputs
 from corefnmn.io.validation import validated
 from corefnmn.text.digits import count_words
 from corefnmn.text.lexicon import checked_words
@@ -118,14 +120,20 @@ def read(path: Path, split: str, *, needs_images: bool = True) -> Stored:
     records, objects = list[Record](), dict[str, tuple[Thing, ...]]()
     origins: dict[str, str] = {}
     splits, ignored, digest = dict[str, None](), dict[str, None](), hashlib.sha256()
+    overlap = Overlap()  # of a split that is scored, with the one that is learned
+    parts = {name: overlap.part(f"the {name} split") for name in dict.fromkeys(["train", split])}
     for origin, line in formats.numbered_lines(path):
         digest.update(line + b"\n")
         record, rounds = _checked_keys(line, origin, ignored)
         name = "valid" if record["split"] == "val" else record["split"]
         splits[name] = None
+        if split != "train" and name in parts and record["image"] and rounds:
+            asked = (r.get("question") or r.get("program") for r in rounds)
+            parts[name].add(os.path.normpath(record["image"]), asked)
         if name != split:
             continue
         image = _image_path(record, path, origin, needs_images)
+        note_inputs(image)
         frame = Frame.of(image, record.get("objects"), (r.get("maps") for r in rounds))
         if "objects" in record:
             origins.setdefault(image, origin)
@@ -143,6 +151,7 @@ def read(path: Path, split: str, *, needs_images: bool = True) -> Stored:
             hint = "objects alone are not enough: give some of their lines rounds too"
         what = "dialog about an image in" if split in splits else "line of"
         raise NmnError(f"{path} has no {what} the split {split}", hint=hint)
+    overlap.warn()
     if split != "valid":
         _report_ignored(path, list(ignored))
     without_image = [record for record in records if not record.image]

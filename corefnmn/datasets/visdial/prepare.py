@@ -7,6 +7,7 @@ import os
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corefnmn.datasets import image_folders
+from corefnmn.datasets.overlap import Overlap, option_for
 from corefnmn.datasets.visdial import checks, programs, store, vectors
 from corefnmn.datasets.visdial.official import Dialog, DialogFile, Round
 from corefnmn.datasets.visdial.round_files import read_dense
 from corefnmn.io import files, hdf5
 from corefnmn.io.features.store import FeatureFiles
 from corefnmn.io.progress import progress
+from corefnmn.io.protection import note_inputs, protecting_inputs
 from corefnmn.text.lexicon import UNKNOWN, answer_words, bare_words
 from nmn_lang.errors import NmnError
 from nmn_lang.syntax.tree import Node
@@ -29,9 +32,10 @@ _log = logging.getLogger(__name__)
 _OPTION_ROWS = 10_000  # that are held before they are written
 
 
+@protecting_inputs()
 def prepare(
     out: Path,
-    splits: Mapping[str, Path],
+    splits: Mapping[str, Path | Sequence[Path]],
     *,
     features: Sequence[Path] = (),
     images: Sequence[Path] = (),
@@ -40,6 +44,7 @@ def prepare(
     labels: Sequence[Path] = (),
     labeller: Callable[[], programs.ProgramSource] | None = None,
     glove: Path | None = None,
+    skip_missing: bool = False,
     force: bool = False,
     show_progress: bool = False,
 ) -> dict[str, int]:
@@ -48,11 +53,15 @@ def prepare(
     Without `features`, every image is blank to a VisDial model. `images` are the folders of the
     photos, for a model that reads those. The programs come from the files of `labels`, or else from
     what `labeller` loads. Photos that are only to be scored go without, if it cannot be loaded.
+    A split may have several files. `skip_missing` leaves out the dialogs whose image lacks its
+    features or a readable photo.
     """
     path = out / store.FILE_NAME
-    files.refuse_as_output(path, features)
+    sources = {name: [p] if isinstance(p, str | Path) else p for name, p in splits.items()}
+    text_files = [*chain(*sources.values()), *labels, *filter(None, [glove])]
+    note_inputs(*text_files, *features)
     files.refuse_to_overwrite(path, force)
-    for given in (*splits.values(), *labels, *filter(None, [glove])):
+    for given in text_files:
         if not os.path.isfile(given):
             raise NmnError(f"there is no file {given}")
     if dense is not None and "valid" not in splits:
@@ -67,12 +76,8 @@ def prepare(
         "test": {},
     }
     feature_files = FeatureFiles(features) if features else None
-    dialog_files = {name: DialogFile(given) for name, given in splits.items()}
-    image_ids = []
-    for name, official in dialog_files.items():
-        image_ids += checks.check(official, feature_files, relevance[name], name == "train")
-    if images:
-        image_folders.by_number(images, image_ids)
+    dialog_files = {name: list(map(DialogFile, paths)) for name, paths in sources.items()}
+    kept = _checked_images(dialog_files, relevance, feature_files, images, skip_missing)
     if glove is not None:
         vectors.check(glove)
     only_photos = bool(images) and not features and "train" not in splits
@@ -80,15 +85,18 @@ def prepare(
     counts = {}
     with hdf5.writing(path) as file:
         tables = _Tables(file)
-        for name, official in dialog_files.items():
-            split = _Split(name, official, tables, relevance[name])
-            with progress(f"{name}, MB", official.megabytes, shown=show_progress) as advance:
-                done = 0
-                unlabelled = ((dialog, None) for dialog in official)
-                for dialog, labelled in source.programs(official) if source else unlabelled:
-                    split.add(dialog, labelled)
-                    advance(official.megabytes_read - done)
-                    done = official.megabytes_read
+        for name, officials in dialog_files.items():
+            split = _Split(name, tables, relevance[name])
+            for official in officials:
+                split.start_file(official)
+                with progress(f"{name}, MB", official.megabytes, shown=show_progress) as advance:
+                    done = 0
+                    unlabelled = ((dialog, None) for dialog in official)
+                    for dialog, labelled in source.programs(official) if source else unlabelled:
+                        if dialog.image_id in kept:
+                            split.add(dialog, labelled)
+                        advance(official.megabytes_read - done)
+                        done = official.megabytes_read
             counts[name] = split.finish()
         if isinstance(source, programs.LabelFiles):
             source.require_end()
@@ -99,6 +107,33 @@ def prepare(
             file.attrs["images"] = json.dumps(store.places(images, out))
         file.attrs["sha256"] = tables.digest.hexdigest()
     return counts
+
+
+def _checked_images(
+    dialog_files: Mapping[str, Sequence[DialogFile]],
+    relevance: Mapping[str, checks.Dense],
+    features: FeatureFiles | None,
+    folders: Sequence[Path],
+    skip_missing: bool,
+) -> set[int]:
+    """Check every file, and return the ids of the images whose dialogs are kept."""
+    overlap = Overlap()
+    by_split = {
+        name: checks.check(name, officials, relevance[name], overlap)
+        for name, officials in dialog_files.items()
+    }
+    image_ids = list(chain(*by_split.values()))
+    kept = set(image_ids)
+    if features is not None:
+        kept &= checks.with_features(image_ids, features, skip=skip_missing)
+    if folders:
+        missing: image_folders.Missing = "skip" if skip_missing else "refuse"
+        kept &= image_folders.by_number(folders, image_ids, missing).keys()
+    for name, own in by_split.items():
+        if kept.isdisjoint(own):
+            raise NmnError(f"no dialog of {option_for(name)} is left, as all lack their images")
+    overlap.warn()
+    return kept
 
 
 def _program_source(
@@ -160,16 +195,19 @@ class _Tables:
 class _Split:
     """Writes one split's columns, a dialog at a time."""
 
-    def __init__(self, name: str, file: DialogFile, tables: _Tables, dense: checks.Dense) -> None:
-        self._name, self._file, self._tables = name, file, tables
-        self._answers = np.array(
-            [tables.sentence(a, is_answer=True) for a in file.answers], np.int32
-        )
+    def __init__(self, name: str, tables: _Tables, dense: checks.Dense) -> None:
+        self._name, self._tables = name, tables
         self._columns: dict[str, array[int]] = defaultdict(lambda: array("i"))
         self._images, self._spans = array("q"), array("I")
         self._options: list[NDArray[np.int32]] = []
         self._option_rows = 0
         self._dense, self._relevance = dict(dense), dict[int, NDArray[Any]]()
+
+    def start_file(self, file: DialogFile) -> None:
+        """Take the questions and answers that the next dialogs' indices refer to."""
+        self._questions = file.questions
+        numbers = [self._tables.sentence(answer, is_answer=True) for answer in file.answers]
+        self._answers = np.array(numbers, np.int32)
 
     def add(self, dialog: Dialog, labels: Sequence[Node | None] | None) -> None:
         if not dialog.rounds:
@@ -184,7 +222,7 @@ class _Split:
                 self._relevance[len(self._columns["text"])] = relevance
             answer = -1 if round_.answer is None else int(self._answers[round_.answer])
             truth = -1 if round_.truth is None else round_.truth
-            self._line(self._file.questions[round_.question], label, answer, row, truth)
+            self._line(self._questions[round_.question], label, answer, row, truth)
 
     def finish(self) -> int:
         name, write = self._name, self._tables.write

@@ -1,6 +1,5 @@
 """The prepared data set's file. docs/formats.md gives the layout."""
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import h5py
 
 from corefnmn.datasets.split_names import SPLITS
-from corefnmn.io import hdf5
+from corefnmn.io import files, hdf5
 from nmn_lang.errors import NmnError
 
 FORMAT, VERSION = "corefnmn-visdial", 2  # only a file without programs is written as version 2
@@ -41,7 +40,7 @@ def splits_in(file: h5py.File, data: str | Path, *, required: str) -> list[str]:
 
 def places(paths: Sequence[Path], folder: Path) -> list[list[str]]:
     """Each path as the file in `folder` records it: relative to the folder, and absolute."""
-    return [[os.path.relpath(p.resolve(), folder.resolve()), str(p.resolve())] for p in paths]
+    return [[files.relative_path(p.resolve(), folder.resolve()), str(p.resolve())] for p in paths]
 
 
 def located(path: Path, recorded: list[list[str]], exists: Callable[[Path], bool]) -> list[Path]:

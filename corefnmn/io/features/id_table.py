@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from corefnmn.io import files
 from corefnmn.io.features import NO_IMAGE
 from corefnmn.io.features.sources import image_id
+from corefnmn.io.protection import note_inputs
 from nmn_lang.errors import NmnError, shortened
 
 _AS_JSON = 'write the table as JSON, {"IMAGE_ID": ROW, ...}, in a .json file of the same name'
@@ -58,6 +59,7 @@ class _PlainUnpickler(pickle.Unpickler):
 
 
 def _loaded(path: Path) -> object:
+    note_inputs(path)
     with files.os_errors("read", path), path.open("rb") as file:
         try:
             if path.suffix == ".json":

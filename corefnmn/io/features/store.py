@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from corefnmn.io.features import NO_IMAGE
 from corefnmn.io.features.shard import Shard
+from corefnmn.io.protection import note_inputs
 from nmn_lang.errors import NmnError
 
 
@@ -24,6 +25,10 @@ class FeatureFiles:
         self.paths = [Path(path) for path in paths]
         if not self.paths:
             raise NmnError("no feature file was given")
+        note_inputs(*self.paths)
+        for place, path in enumerate(resolved := [path.resolve() for path in self.paths]):
+            if path in resolved[:place]:
+                raise NmnError(f"the feature file {self.paths[place]} is given twice")
         self._shards = [Shard(path) for path in self.paths]
         first = self._shards[0]
         for shard in self._shards[1:]:

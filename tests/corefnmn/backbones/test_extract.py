@@ -18,7 +18,8 @@ from corefnmn.io.images import read_image
 from nmn_lang.errors import NmnError
 
 IDS = [3, 10, 42, 43, 500]
-COMMAND = "features in --out f.h5 --backbone vgg --size 64 --batch-size 2 --device cpu"
+COMMAND = "features in --size 64 --batch-size 2 --device cpu"
+FILES = {"--out": "f.h5", "--backbone": "vgg"}
 KILLED_IN_THE_SECOND_BATCH = """
 import os, signal, sys
 from corefnmn.cli.app import main
@@ -46,7 +47,12 @@ def run(nmn, vgg, tmp_path, monkeypatch):
     Path("in").mkdir()
     for number in IDS:
         draw(number)
-    return lambda *more: nmn(*COMMAND.split(), *more)
+    return lambda *more: nmn(*arguments(*more))
+
+
+def arguments(*more):
+    files = (part for pair in FILES.items() if pair[0] not in more for part in pair)
+    return [*COMMAND.split(), *files, *more]
 
 
 def assert_right(*paths, ids=IDS):
@@ -81,7 +87,7 @@ def test_shards_that_cannot_be(run, shard, status):
 
 
 def test_it_goes_on_after_a_kill(run):
-    script = [sys.executable, "-c", KILLED_IN_THE_SECOND_BATCH, *COMMAND.split()]
+    script = [sys.executable, "-c", KILLED_IN_THE_SECOND_BATCH, *arguments()]
     assert subprocess.run(script, capture_output=True).returncode == -signal.SIGKILL
     with pytest.raises(NmnError, match="unfinished"):
         FeatureFiles(["f.h5"])

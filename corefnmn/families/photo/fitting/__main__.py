@@ -11,7 +11,7 @@ import typer
 
 from corefnmn.core.devices import choose_device
 from corefnmn.core.model_card import new_card
-from corefnmn.core.model_folder import CONFIG, find_folder
+from corefnmn.core.model_folder import files_in, find_folder
 from corefnmn.datasets import coco
 from corefnmn.datasets.gqa import official
 from corefnmn.datasets.photo_dialogs import visdial_dialogs
@@ -27,13 +27,17 @@ from corefnmn.families.photo.fitting.train_heads import (
 from corefnmn.families.photo.fitting.train_refer import train_refer
 from corefnmn.families.photo.network import PhotoNetwork
 from corefnmn.io import files
+from corefnmn.io.command_line import Command
 from nmn_lang.errors import NmnError
 
 _PASSES = 3
+app = typer.Typer(add_completion=False)
 
 
 def _file(help_text: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(help=help_text, exists=True, dir_okay=False)
+    option: typer.models.OptionInfo = typer.Option(
+        metavar="FILE", help=help_text, exists=True, dir_okay=False
+    )
     return option
 
 
@@ -43,6 +47,7 @@ def _folders(data_set: str) -> typer.models.OptionInfo:
     return option
 
 
+@app.command(cls=Command)
 def fit(
     *,
     dialogs: Annotated[Path, _file("VisDial dialogs, of which only the text is read.")],
@@ -53,15 +58,18 @@ def fit(
     gqa_images: Annotated[list[Path], _folders("GQA")],
     instances: Annotated[Path, _file("COCO's boxes.")],
     coco_images: Annotated[list[Path], _folders("COCO")],
-    out: Annotated[Path, typer.Option(help="The model folder to write.")],
-    model: Annotated[str, typer.Option(help="Whose settings to take.")] = "photo",
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The model folder to write.")],
+    model: Annotated[
+        str, typer.Option(metavar="NAME|DIR", help="Whose settings to take.")
+    ] = "photo",
     max_images: Annotated[int, typer.Option(min=1, help="Of each data set.")] = 300,
     epochs: Annotated[int, typer.Option(min=1, help="Of each text network.")] = 6,
     seed: int = 0,
     device: str = "auto",
 ) -> None:
     """Train the generator, Refer, the priors on answers and the heads of a photo model."""
-    files.refuse_to_overwrite(out / CONFIG, force=False)
+    for path in files_in(out):
+        files.refuse_to_overwrite(path, force=False)
     rng, chosen = Random(seed), settings.read(find_folder(model))
     torch.manual_seed(seed)
     boxed = coco.read(instances, coco_images, max_images)
@@ -95,6 +103,6 @@ def fit(
 
 if __name__ == "__main__":
     try:
-        typer.run(fit)
+        app()
     except NmnError as error:
         sys.exit(str(error))

@@ -1,6 +1,7 @@
 import io
 import json
 import sys
+from itertools import islice
 
 import pytest
 from prompt_toolkit.application import create_app_session
@@ -20,11 +21,11 @@ START = ["how many red digits are there?", "Refer[them] Find[4] And Exist"]
 def repl(nmn, grid1, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
-    def run(*typed, options=("--image", grid1, "--json")):
-        data = "\n".join(typed).encode(errors="surrogateescape")
+    def run(*typed, options=("--image", grid1, "--json"), encoding="utf-8", newline="\n"):
+        data = newline.join(typed).encode(encoding, "surrogateescape")
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
         result = nmn("repl", *options)
-        assert (result.status, "Traceback" in result.err) == (0, False), result.err
+        assert (result.status, "Traceback" in result.err) == ("error: " in result.err, False)
         objects = list(map(json.loads, result.out.splitlines())) if "--json" in options else []
         result.answers = [r["answer"] for o in objects for r in o["rounds"] if r["answer"]]
         return result
@@ -51,8 +52,6 @@ def test_programs_and_english_share_one_pool(repl):
         ("???", "has no words"),
         ("\udcff\x1b[2J", "\\x1b"),
         (":pol", "did you mean :pool?"),
-        (":image", ":image takes a FILE"),
-        (":image nowhere.png", "cannot read the image"),
         (":trace out.txt", "cannot tell the format"),
         (":save .", "cannot write"),
         (":undo twice", "takes nothing after it"),
@@ -67,6 +66,46 @@ def test_an_error_neither_ends_it_nor_changes_the_pool(repl, line, message):
     assert clean.err.count("subject of") == 3
     assert faulty.err.endswith(clean.err)
     assert "\x1b" not in faulty.out + faulty.err
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (":image", ":image takes a FILE"),
+        (":image nowhere.png", "cannot read the image"),
+        (":imgae other.png", "did you mean :image?"),
+    ],
+)
+def test_a_script_gets_no_answer_about_the_old_image(repl, root, tmp_path, line, message):
+    failed = repl(START[0], line, START[0], "Count(Find[4])", ":trace t.html")
+    assert (failed.status, failed.answers, message in failed.err) == (1, ["six"], True)
+    assert failed.err.count(f"there is no image, as '{line}' failed") == 3
+    other = f":image {root}/examples/images/grid2.png"
+    assert repl(line, START[0], other, START[0]).answers == ["two"]
+    assert repl(START[0], line, ":undo", START[1]).answers == ["six", "yes"]
+
+
+def test_at_a_terminal_a_failed_image_keeps_the_dialog(model, grid1, capsys):
+    session = Session(model, grid1)
+    for line in (START[0], ":image nowhere.png", START[1]):
+        session.enter(line)
+    assert "answer: yes" in capsys.readouterr().out
+
+
+def test_a_script_exits_with_1_only_after_an_error(repl):
+    assert [repl(*typed).status for typed in (START, ["Fnd[4]", *START], [])] == [0, 1, 0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_a_script_is_read_as_a_program_is(repl, encoding, newline):
+    result = repl("# café 上", *START, "", encoding=encoding, newline=newline)
+    assert (result.status, result.answers) == (0, ["six", "yes"])
+
+
+def test_a_piped_line_is_run_before_the_next_is_waited_for():
+    chunks = iter([b"one\ntw", b"o\n", None])
+    assert list(islice(lines._decoded_lines(chunks), 2)) == ["one", "two"]
 
 
 def test_a_statement_runs_on_after_an_operator(repl):

@@ -76,7 +76,9 @@ def test_faulty_files(world, variant, tmp_path):
 
     with h5py.File(tmp_path / "few.h5", "w") as file:
         file["features"], file["image_ids"] = np.zeros((2, 3, 4)), [0, 1]
-    refused(r"dialog 3 \(image 2\) has no features", features=[tmp_path / "few.h5"])
+    refused(
+        r"no features: 444 of 446 \(2, 3, 4, 5, 6 and 439 more\)", features=[tmp_path / "few.h5"]
+    )
     lines, labels = (world.folder / "labels.jsonl").read_text().split("\n"), tmp_path / "labels"
     for kept, message in [
         (lines[:5], "the labels end before image 5"),

@@ -1,0 +1,149 @@
+"""Data sets from several files, with dialogs that repeat, and with images that are broken."""
+
+import json
+import ntpath
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from corefnmn.datasets.jsonl import records
+from corefnmn.datasets.photo_dialogs import PhotoDialogs
+from corefnmn.datasets.visdial.split import VisDial
+
+KINDS = ["visdial", "gqa", "clevr"]
+
+
+@pytest.fixture(autouse=True)
+def photos(tmp_path, monkeypatch):
+    """in/1.jpg to in/4.jpg. The last has bytes after its end, as phones write."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "spacy", None)
+    Path("in").mkdir()
+    for number in range(1, 5):
+        pixels = np.random.default_rng(number).integers(256, size=(32, 32, 3), dtype=np.uint8)
+        Image.fromarray(pixels).save(f"in/{number}.jpg")
+    Path("in/4.jpg").write_bytes(Path("in/4.jpg").read_bytes() + b"a trailer")
+
+
+def spoil():
+    os.truncate("in/2.jpg", 800), os.truncate("in/3.jpg", 0)
+
+
+def official(kind, name, *images, asked="is it big"):
+    """Writes a file with a question about each image, and returns the options that go with it."""
+    said, labels = {"question": asked, "answer": f"quite {name}"}, []
+    if kind == "gqa":
+        contents = {image: said | {"imageId": image} for image in images}
+    elif kind == "clevr":
+        contents = {"questions": [said | {"image_filename": f"{image}.jpg"} for image in images]}
+    else:
+        rounds = [{"question": 0, "answer": 0, "answer_options": [0, 1]}]
+        dialogs = [{"image_id": image, "caption": "a dog", "dialog": rounds} for image in images]
+        texts = {"questions": [asked], "answers": [said["answer"], "no"]}
+        contents = {"data": texts | {"dialogs": dialogs}}
+        programs = {"caption": "Find[dog]", "rounds": [{"program": "Exist(Refer)"}]}
+        lines = (json.dumps({"image_id": image} | programs) for image in images)
+        Path(f"{name}.labels").write_text("\n".join(lines))
+        labels = ["--labels", f"{name}.labels"]
+    Path(f"{name}.json").write_text(json.dumps(contents))
+    return [f"{name}.json", *labels]
+
+
+def prepared(split):
+    dialogs = (d for about in PhotoDialogs("out", split).by_image() for d in about)
+    return [(d.image.name, d.rounds[0].question, d.rounds[0].answer) for d in dialogs]
+
+
+@pytest.fixture
+def prepare(nmn):
+    return lambda kind, *given: nmn("data", kind, *given, "--images", "in", "--out", "out")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_file_of_a_split_is_read(prepare, caplog, kind):
+    given = "--train", *official(kind, "a", 1), "--train", *official(kind, "b", 2, asked="why")
+    given += "--val", *official(kind, "c", 1, asked="who"), "--val", *official(kind, "d", 4)
+    assert prepare(kind, *given).status == 0
+    assert prepared("train") == [("1.jpg", "is it big", "quite a"), ("2.jpg", "why", "quite b")]
+    assert prepared("valid") == [("1.jpg", "who", "quite c"), ("4.jpg", "is it big", "quite d")]
+    assert "that are also in" not in caplog.text
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("option", ["--train", "--val", "--test"])
+def test_dialogs_that_two_files_share_are_warned_of(prepare, caplog, kind, option):
+    first = official(kind, "a", 1, 2)
+    assert prepare(kind, "--train", *first, option, *official(kind, "b", 2, 3, 4)).status == 0
+    assert f"dialogs of {option} b.json that are also in --train a.json: 1 of 3" in caplog.text
+    assert prepare(kind, "--train", *first, option, *first, "--force").status == 0
+    assert f"dialogs of {option} a.json that are also in --train a.json: 2 of 2" in caplog.text
+
+
+@pytest.mark.parametrize("split", ["valid", "test"])
+def test_so_are_training_dialogs_in_another_split_of_json_lines(write_lines, caplog, split):
+    def line(image, split, question):
+        return {"image": image, "split": split, "rounds": [{"question": question, "answer": "no"}]}
+
+    others = line("./in/1.jpg", split, "why"), line("in/1.jpg", split, "who")
+    path = write_lines(line("in/1.jpg", "train", "why"), *others)
+    records.read(path, "train"), records.read(path, split)
+    assert caplog.messages == [
+        f"dialogs of the {split} split that are also in the train split: 1 of 2"
+    ]
+
+
+@pytest.mark.parametrize("kind", ["visdial", "gqa"])
+def test_broken_and_absent_photos_are_all_named_and_can_be_skipped(prepare, caplog, kind):
+    spoil()
+    given = "--val", *official(kind, "a", 1, 2, 3, 4, 5)
+    ran = prepare(kind, *given)
+    assert (ran.status, Path("out").exists(), "--skip-missing" in ran.err) == (1, False, True)
+    assert prepare(kind, *given, "--skip-missing").status == 0
+    for said in (ran.err, caplog.text):
+        assert all(part in said for part in ("1 of 5 (5)", "be read: 2 of 5", "2.jpg", "3.jpg"))
+    assert [image for image, *_ in prepared("valid")] == ["1.jpg", "4.jpg"]
+    ran = prepare(kind, "--val", *official(kind, "b", 2), "--skip-missing", "--force")
+    assert (ran.status, "of --val is left" in ran.err) == (1, True)
+
+
+def test_clevr_names_broken_images_and_leaves_them_out(prepare, caplog):
+    spoil()
+    assert prepare("clevr", "--val", *official("clevr", "a", 1, 2, 3, 4)).status == 0
+    assert all(part in caplog.text for part in ("absent: 2 of 4", "2.jpg", "3.jpg"))
+    assert [image for image, *_ in prepared("valid")] == ["1.jpg", "4.jpg"]
+
+
+def test_features_of_a_folder_with_broken_photos_can_be_used(nmn, vgg):
+    spoil()
+    ran = nmn("features", "in", "--out", "f.h5", "--backbone", vgg, "--size", 32)
+    assert ("read: in/2.jpg, in/3.jpg" in ran.err, "--skip-missing" in ran.err) == (True, True)
+    given = "--train", *official("visdial", "a", 1, 2, 3, 4), "--features", "f.h5", "--out", "out"
+    ran = nmn("data", "visdial", *given)
+    assert (ran.status, "no features: 2 of 4 (2, 3)" in ran.err) == (1, True)
+    assert "f.h5 is given twice" in nmn("data", "visdial", *given, "--features", "./f.h5").err
+    assert nmn("data", "visdial", *given, "--skip-missing").out == "out: 2 train dialogs\n"
+    assert VisDial("out", "train").image_ids.tolist() == [1, 4]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_photos_may_be_on_another_drive(prepare, monkeypatch, kind):
+    with monkeypatch.context() as patch:
+        patch.setattr(os.path, "relpath", lambda *_: ntpath.relpath("D:\\in", "C:\\out"))
+        assert prepare(kind, "--val", *official(kind, "a", 1)).status == 0
+    assert next(PhotoDialogs("out", "val").by_image())[0].image.samefile("in/1.jpg")
+
+
+def test_show_prints_a_line_of_json_lines(nmn, write_lines):
+    rounds = [{"question": "how many\x1b?", "program": "Find[red] Count", "answer": 2}]
+    path = write_lines([{"program": "Exist(Find[4])", "answer": "no"}], rounds)
+    shown = nmn("data", "show", path, "--index", 1).out
+    assert shown.endswith("data.jsonl:2\n   1. how many\\x1b?  two\n      Count(Find[red])\n")
+    found = json.loads(nmn("data", "show", path, "--json").out)
+    assert found["dialogs"][0]["rounds"] == [
+        {"question": None, "answer": "no", "program": "Exist(Find[4])"}
+    ]
+    assert "has 2 images, so no index 2" in nmn("data", "show", path, "--index", 2).err
