@@ -149,7 +149,8 @@ def test_nor_does_a_function(unchanged, model):
 
 def test_force_replaces_what_an_earlier_command_read(nmn, unchanged):
     assert nmn("run", "prog.svg", "--image", "in").status == 0
+    Path("in/2.png").write_text("spoiled")
     ran = nmn("data", "show", "data.jsonl", "--split", "test", "-o", "in/2.png", "--force")
-    assert (ran.status, unchanged()) == (0, False)
+    assert ran.status == 0
     with Image.open("in/2.png") as written, Image.open("in/1.png") as shown:
         assert written.tobytes() == shown.convert("RGB").tobytes()

@@ -171,7 +171,7 @@ def test_faults_of_later_files_are_found_before_any_labelling(cut, tmp_path):
     unlabelled = {"labels": [], "labeller": lambda: pytest.fail("the labeller was loaded")}
     with h5py.File(tmp_path / "few.h5", "w") as file:
         file["features"], file["image_id"] = np.zeros((4, 3, 4)), range(4)
-    with pytest.raises(NmnError, match=r"valid\.json: dialog 1 \(image 400\) has no features"):
+    with pytest.raises(NmnError, match=r"no features: 4 of 8 \(400, 401, 402, 403\)"):
         cut(features=[tmp_path / "few.h5"], **unlabelled)
     (tmp_path / "glove.zip").write_bytes(b"PK\3\4 \xff\xfe \0\n")
     with pytest.raises(NmnError, match=r"glove\.zip:1"):
