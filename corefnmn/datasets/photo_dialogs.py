@@ -144,24 +144,33 @@ class _VisDial:
                 group[name][:].tolist() for name in ("first", "text", "answer", "row", "truth")
             )
             dense = dict(zip(group["dense"][:].tolist(), group["relevance"][:], strict=True))
-            options = group.get("options")
 
-            def round_at(line: int) -> PhotoRound:
-                return PhotoRound(
+        def dialog_at(index: int, image_id: int) -> PhotoDialog:
+            lines = range(first[index] + 1, first[index + 1])
+            options = self._options([row[line] for line in lines if row[line] >= 0])
+            rounds = (
+                PhotoRound(
                     question=sentences[text[line]],
                     answer=sentences[answer[line]] if answer[line] >= 0 else None,
                     options=tuple(sentences[options[row[line]]]) if row[line] >= 0 else None,
                     truth=truth[line] if truth[line] >= 0 else None,
                     relevance=dense.get(line),
                 )
+                for line in lines
+            )
+            return PhotoDialog(
+                image=self._images[image_id],
+                image_id=image_id,
+                caption=sentences[text[first[index]]],
+                rounds=tuple(rounds),
+            )
 
-            for image_id, indices in self.about.items():
-                yield [
-                    PhotoDialog(
-                        image=self._images[image_id],
-                        image_id=image_id,
-                        caption=sentences[text[first[i]]],
-                        rounds=tuple(map(round_at, range(first[i] + 1, first[i + 1]))),
-                    )
-                    for i in indices
-                ]
+        for image_id, indices in self.about.items():
+            yield [dialog_at(index, image_id) for index in indices]
+
+    def _options(self, rows: list[int]) -> dict[int, NDArray[np.int32]]:
+        """These rows of options, as sentence ids. The file is not held open between dialogs."""
+        if not rows:
+            return {}
+        with store.opened(self._path) as file:
+            return dict(zip(rows, file[self._split]["options"][rows], strict=True))

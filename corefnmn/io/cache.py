@@ -35,7 +35,7 @@ class TensorCache:
         return None
 
     def write(self, key: bytes, tensors: dict[str, Tensor]) -> None:
-        path, content, limit = self._path(key), weights.as_bytes(tensors), size_limit()
+        path, content, limit = self._path(key), weights.as_bytes(tensors, {}), size_limit()
         with suppress(NmnError, OSError):  # without a cache it is only slower
             files.write(path, content)
             self._unmeasured += len(content)

@@ -13,6 +13,9 @@ from corefnmn.io.files import os_errors
 from corefnmn.io.protection import note_inputs
 from nmn_lang.errors import NmnError, shortened
 
+RESTORE = "restore it from a copy, or make it again"  # the remedy for a damaged file
+_STREAMED_BYTES = 2**16  # that ijson reads at a time
+
 
 def read_json(path: Path) -> dict[str, Any]:
     note_inputs(path)
@@ -25,6 +28,8 @@ def parse_json(text: str | bytes, origin: Path | str) -> dict[str, Any]:
     try:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:
+        if isinstance(text, bytes):
+            _refuse_zeros(text, origin)
         hint = "JSON Lines are read from a .jsonl file" if "Extra data" in str(error) else None
         raise _not_json(origin, str(error), hint) from None
     if not isinstance(value, dict):
@@ -50,9 +55,19 @@ def _streamed(path: Path, ijson_function: str, prefix: str) -> Iterator[tuple[An
             for item in getattr(ijson, ijson_function)(file, prefix, use_float=True):
                 yield item, file.tell()
         except (ijson.JSONError, UnicodeError) as error:
+            if file.seekable():
+                file.seek(max(file.tell() - _STREAMED_BYTES, 0))
+                _refuse_zeros(file.read(_STREAMED_BYTES), path)
             said = error.args[0]
             reason = said.decode(errors="replace") if isinstance(said, bytes) else str(error)
             raise _not_json(path, shortened(reason.partition("\n")[0])) from None
+
+
+def _refuse_zeros(text: bytes, origin: Path | str) -> None:
+    """A crash or a failed copy leaves zeros in a file. No JSON in UTF-8 has any."""
+    if b"\0" in text and not text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        message = f"{origin} is damaged, or is not JSON in UTF-8: it holds zero bytes"
+        raise NmnError(message, hint=RESTORE) from None
 
 
 def _not_json(origin: Path | str, reason: str, hint: str | None = None) -> NmnError:

@@ -1,5 +1,6 @@
 """Tensors on disk, as safetensors: reading them never runs code."""
 
+import json
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,13 +11,23 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from corefnmn.io import files
+from corefnmn.io.formats import RESTORE
 from nmn_lang.errors import NmnError
+
+_DATA_CRC, _HEADER_CRC = "crc32", "header_crc32"
 
 
 def as_bytes(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
-    """The contents of a safetensors file, with a checksum added to its metadata."""
+    """The contents of a safetensors file, with a checksum of the tensors added to its metadata.
+
+    With `metadata`, a second covers that and the tensors' names, types and shapes. A model's
+    weights go without: its config vouches for those, and two keys would be written in any order.
+    """
     on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    return safetensors.torch.save(on_cpu, (metadata or {}) | {"crc32": _checksum(on_cpu)})
+    stored = (metadata or {}) | {_DATA_CRC: _checksum(on_cpu)}
+    if metadata is not None:
+        stored[_HEADER_CRC] = _header_checksum(on_cpu, stored)
+    return safetensors.torch.save(on_cpu, stored)
 
 
 def _checksum(tensors: Mapping[str, Tensor]) -> str:
@@ -26,17 +37,26 @@ def _checksum(tensors: Mapping[str, Tensor]) -> str:
     return f"{total:08x}"
 
 
+def _header_checksum(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> str:
+    layout = {name: [str(tensor.dtype), *tensor.shape] for name, tensor in tensors.items()}
+    others = {key: value for key, value in metadata.items() if key != _HEADER_CRC}
+    return f"{zlib.crc32(json.dumps([layout, others], sort_keys=True).encode()):08x}"
+
+
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """Read a safetensors file's tensors, onto the CPU, and its metadata. Checks its checksum."""
+    """Read a safetensors file's tensors, onto the CPU, and its metadata. Checks its checksums."""
     try:
         with files.os_errors("read", path), safe_open(path, framework="pt") as file:
             names = file.keys()
             tensors = {name: file.get_tensor(name).clone() for name in names}
             metadata = file.metadata() or {}
     except SafetensorError as error:
-        raise NmnError(f"{path} is truncated or is not a safetensors file ({error})") from None
-    if "crc32" in metadata and metadata["crc32"] != _checksum(tensors):
-        raise NmnError(f"{path} is damaged: its checksum is wrong")
+        message = f"{path} is truncated, is damaged, or is not a safetensors file ({error})"
+        raise NmnError(message, hint=RESTORE) from None
+    if (_DATA_CRC in metadata and metadata[_DATA_CRC] != _checksum(tensors)) or (
+        _HEADER_CRC in metadata and metadata[_HEADER_CRC] != _header_checksum(tensors, metadata)
+    ):
+        raise NmnError(f"{path} is damaged: its checksum is wrong", hint=RESTORE)
     return tensors, metadata
 
 
@@ -48,9 +68,14 @@ def load_state(module: nn.Module, tensors: Mapping[str, Tensor], origin: Path | 
             fault = "is missing" if name in wanted else "belongs to no layer"
         elif tensors[name].shape != wanted[name].shape:
             fault = f"has shape {list(tensors[name].shape)}, not {list(wanted[name].shape)}"
+        elif wanted[name].is_floating_point() and not tensors[name].is_floating_point():
+            fault = "holds whole numbers"
         elif not torch.isfinite(tensors[name]).all():
             fault = "is not finite"
         else:
             continue
-        raise NmnError(f"{origin} does not fit the model's config: {name} {fault}")
+        raise NmnError(
+            f"{origin} does not fit the model's config: {name} {fault}",
+            hint="the folder's files are of different models, or one of them is damaged",
+        )
     module.load_state_dict(tensors)

@@ -2,9 +2,9 @@
 
 import io
 import json
+import logging
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from nmn_lang.errors import NmnError
 
 METRICS = "metrics.jsonl"
 _EVENTS = "events.out.tfevents.{}.corefnmn"
+_log = logging.getLogger(__name__)
 
 
 class MetricsLog:
@@ -47,9 +48,11 @@ def _append(path: Path, data: bytes) -> None:
 def _lines_until(path: Path, step: int) -> list[dict[str, Any]]:
     kept = []
     for origin, text in formats.numbered_lines(path) if path.is_file() else ():
-        with suppress(NmnError):
+        try:
             if (line := formats.parse_json(text, origin)).get("step", 0) <= step:
                 kept.append(line)
+        except NmnError:
+            _log.warning("%s is damaged, and is dropped from the log", origin)
     return kept
 
 

@@ -184,6 +184,8 @@ def _checked_keys(line: bytes, origin: str, ignored: dict[str, None]) -> tuple[A
     try:
         value = formats.parse_json(line, origin)
     except NmnError as error:
+        if error.hint == formats.RESTORE:
+            raise
         raise NmnError(error.message, hint="each dialog is one object, on one line") from None
     version = value.get("version", 1)
     formats.check_format(origin, (FORMAT, version), FORMAT, VERSION)

@@ -17,7 +17,13 @@ from nmn_lang.errors import NmnError
 
 FILE_NAME = "mnist-dialog.h5"
 ORIGINAL_FILE_NAME = "dataset.json"  # of a folder in the original set's layout
-FORMAT, VERSION = "corefnmn-mnist-dialog", 1
+FORMAT = hdf5.Format(
+    "corefnmn-mnist-dialog",
+    version=2,
+    checked_since=2,
+    label="a data set",
+    command="nmn data mnist-dialog --force",
+)
 DIALOG_COLUMNS = tuple(
     f"dialogs/{c}" for c in ("program", "answer", "question", "type", "distance")
 )
@@ -41,7 +47,8 @@ def write(file: h5py.File, strings: dict[str, list[str]], arrays: Arrays, seed: 
     for name, array in arrays.items():
         file.create_dataset(name, data=array, compression="gzip", shuffle=True, fletcher32=True)
         digest.update(array.tobytes())
-    file.attrs.update(format=FORMAT, version=VERSION, seed=seed, sha256=digest.hexdigest())
+    file.attrs.update(format=FORMAT.name, version=FORMAT.version)
+    file.attrs.update(seed=seed, sha256=digest.hexdigest())
 
 
 def read(data: Path, split: str) -> Stored:
@@ -52,7 +59,7 @@ def read(data: Path, split: str) -> Stored:
         hint = f"nmn data mnist-dialog --out {data} makes one"
         raise NmnError(f"there is no data set at {data}", hint=hint)
     columns = DIALOG_COLUMNS + (PRACTICE_COLUMNS if split == "train" else ())
-    with hdf5.reading(path, FORMAT, VERSION) as file:
+    with hdf5.reading(path, FORMAT) as file:
         stored = Stored(
             {name: file[name].asstr()[:].tolist() for name in _TABLES},
             {name: file[split][name][:] for name in ("digits", "handwriting", "cells", *columns)},

@@ -101,7 +101,7 @@ def prepare(
         if isinstance(source, programs.LabelFiles):
             source.require_end()
         tables.finish(glove)
-        file.attrs.update(format=store.FORMAT, version=1 if source else store.VERSION)
+        file.attrs.update(format=store.FORMAT.name, version=store.FORMAT.version)
         file.attrs["features"] = json.dumps(store.places(features, out))
         if images:
             file.attrs["images"] = json.dumps(store.places(images, out))

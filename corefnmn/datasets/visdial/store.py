@@ -10,7 +10,13 @@ from corefnmn.datasets.split_names import SPLITS
 from corefnmn.io import files, hdf5
 from nmn_lang.errors import NmnError
 
-FORMAT, VERSION = "corefnmn-visdial", 2  # only a file without programs is written as version 2
+FORMAT = hdf5.Format(
+    "corefnmn-visdial",
+    version=3,
+    checked_since=3,
+    label="a data set",
+    command="nmn data visdial --force",
+)
 FILE_NAME = "visdial.h5"
 MAX_WORDS = 32  # a longer sentence is cut; a module's words are the bits of one uint32
 MAX_MODULES = 12
@@ -27,7 +33,7 @@ def is_at(data: str | Path) -> bool:
 
 def opened(path: Path) -> AbstractContextManager[h5py.File]:
     """Open the file to read, after checking its format and version."""
-    return hdf5.reading(path, FORMAT, VERSION)
+    return hdf5.reading(path, FORMAT)
 
 
 def splits_in(file: h5py.File, data: str | Path, *, required: str) -> list[str]:

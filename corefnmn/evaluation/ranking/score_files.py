@@ -16,7 +16,13 @@ from corefnmn.evaluation.ranking import challenge, measures
 from corefnmn.io import hdf5
 from nmn_lang.errors import NmnError
 
-FORMAT, VERSION = "corefnmn-scores", 1
+FORMAT = hdf5.Format(
+    "corefnmn-scores",
+    version=2,
+    checked_since=2,
+    label="a file of scores",
+    command="nmn eval --scores-out",
+)
 _log = logging.getLogger(__name__)
 
 
@@ -46,14 +52,17 @@ def write_ranking(
         challenge.write_ranks(ranks_out, ((r.image_id, r.round_id, r.ranks) for r in rounds))
     if scores_out is not None:
         with hdf5.writing(scores_out) as file:
-            file.attrs.update(format=FORMAT, version=VERSION)
+            file.attrs.update(format=FORMAT.name, version=FORMAT.version)
             for name, column in zip(ScoredRound._fields, zip(*rounds, strict=True), strict=True):
                 file.create_dataset(name, data=np.array(column), fletcher32=True)
 
 
 def may_hold_ranks(path: Path) -> bool:
-    """Whether a file is no HDF5, and so is to be read as the challenge's JSON."""
-    return os.path.exists(path) and not (os.path.isfile(path) and h5py.is_hdf5(path))
+    """Whether a file is no HDF5, whole or zeroed, and so is to be read as the challenge's JSON."""
+    if not os.path.isfile(path):
+        return os.path.exists(path)
+    with hdf5.named_errors(path, FORMAT), path.open("rb") as file:
+        return any(file.read(4)) and not h5py.is_hdf5(path)
 
 
 def ensemble(paths: Sequence[Path], weights: Sequence[float] = ()) -> list[ScoredRound]:
@@ -103,7 +112,7 @@ def metrics_of(
 
 def _read(path: Path) -> dict[RoundId, ScoredRound]:
     rounds: dict[RoundId, ScoredRound] = {}
-    with hdf5.reading(path, FORMAT, VERSION, label="a file of scores") as file:
+    with hdf5.reading(path, FORMAT) as file:
         columns = {name: file[name][:] for name in ScoredRound._fields}
         scores = columns["scores"]
         if scores.ndim != 2 or not scores.size or not np.isfinite(scores).all():

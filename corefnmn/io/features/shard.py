@@ -1,6 +1,7 @@
 """Reads one feature file, written by `nmn features` or by another tool."""
 
 import os
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corefnmn.io import hdf5
-from corefnmn.io.features import FORMAT, NO_IMAGE, VERSION, id_table
+from corefnmn.io.checked_file import CheckedFile
+from corefnmn.io.features import FORMAT, NO_IMAGE, id_table
+from corefnmn.io.features.checksums import row_checksum
 from nmn_lang.errors import NmnError
 
 # The datasets that may hold the features, each with those that may hold its boxes, the best first.
@@ -28,21 +31,21 @@ class Shard:
     def __init__(self, path: Path) -> None:
         self.path, self._absolute = path, path.absolute()
         self._opened: tuple[int, dict[str, Any]] | None = None  # pid, and the open datasets
-        try:
+        with hdf5.opened(path, FORMAT) as (checked, raw):
             self._identity = self._identify()
-            with h5py.File(path, "r") as file:
-                self._read_origin(file)
+            self._read_origin(checked, raw)
+            # Other tools' files may link to further files, which HDF5 finds only from a path.
+            with nullcontext(checked) if raw.has_table else self._open() as file:
                 self._read_shape(file)
                 self.image_ids = self._read_ids(file)
                 self._find_boxes(file)
-            if self._spans is not None:  # the converters leave such rows for images they lacked
-                self.image_ids[self._spans[:, 0] == self._spans[:, 1]] = NO_IMAGE
-        except hdf5.DAMAGE as error:
-            raise hdf5.unreadable(self.path, error) from None
+        if self._spans is not None:  # the converters leave such rows for images they lacked
+            self.image_ids[self._spans[:, 0] == self._spans[:, 1]] = NO_IMAGE
 
     def features(self, row: int) -> NDArray[np.float16]:
         """One image's features, [its positions, dim]."""
         found = self._read(self._features_key, self._place(row))
+        self._check(row, found)
         if self._channels_first:
             found = found.transpose(1, 2, 0)
         with np.errstate(over="ignore"):
@@ -82,6 +85,19 @@ class Shard:
         """Where an image stands in the datasets of features and of boxes."""
         return row if self._spans is None else slice(*self._spans[row].tolist())
 
+    def _check(self, row: int, features: NDArray[np.float16]) -> None:
+        if self._row_checks is None:
+            return
+        image_id, (sizes, checksums) = int(self.image_ids[row]), self._row_checks
+        if row_checksum(image_id, int(sizes[row]), features) != int(checksums[row]):
+            raise NmnError(
+                f"{self.path} is damaged: the checksum of image {image_id} is wrong",
+                hint="copy it again, or run the same nmn features command again, which mends it",
+            )
+
+    def _open(self) -> h5py.File:
+        return h5py.File(self._absolute, "r", locking=False)
+
     def _close(self) -> None:
         if self._opened is not None:
             self._opened[1][self._features_key].file.close()
@@ -92,35 +108,37 @@ class Shard:
 
     def _read(self, name: str, place: int | slice) -> NDArray[Any]:
         """Read from the dataset `name`. A forked process first opens the file for itself."""
-        try:
+        with hdf5.named_errors(self.path, FORMAT):
             if self._opened is None or self._opened[0] != os.getpid():
                 self._close()
                 if self._identify() != self._identity:
                     raise NmnError(f"{self.path} was replaced while it was in use")
-                file = h5py.File(self._absolute, "r")
+                file = self._open()
                 names = filter(None, (self._features_key, self._boxes_key, *self._size_keys))
                 self._opened = os.getpid(), {name: file[name] for name in names}
             return np.asarray(self._opened[1][name][place])
-        except hdf5.DAMAGE as error:
-            raise hdf5.unreadable(self.path, error) from None
 
     def _identify(self) -> tuple[int, int]:
         """The file's inode and size, which change if it is replaced."""
         status = self._absolute.stat()
         return status.st_ino, status.st_size
 
-    def _read_origin(self, file: h5py.File) -> None:
+    def _read_origin(self, file: h5py.File, raw: CheckedFile) -> None:
         """Read which backbone made the file. Other tools' files do not say."""
         self.backbone: str | None = None
         self.weights: str | None = None
         self.image_size: int | None = None
-        self._is_ours = str(file.attrs.get("format")) == FORMAT
+        self._row_checks: tuple[NDArray[Any], NDArray[Any]] | None = None  # file sizes, checksums
+        self._is_ours = str(file.attrs.get("format")) == FORMAT.name
         if not self._is_ours:
             return
-        hdf5.check_format(self.path, file, FORMAT, VERSION)
+        hdf5.check_format(self.path, file, raw, FORMAT)
         if not file["finished"][0]:
             hint = "run the same nmn features command again, and it goes on"
             raise NmnError(f"{self.path} is unfinished", hint=hint)
+        hdf5.warn_if_edited(self.path, file, raw, FORMAT)
+        if raw.has_table:
+            self._row_checks = file["file_size"][:], file["checksum"][:]
         self.backbone, self.weights = str(file.attrs["backbone"]), str(file.attrs["weights"])
         self.image_size = int(file.attrs["image_size"])
 

@@ -2,10 +2,12 @@
 
 HDF5 does not survive an interrupted change to its own structure. So the file is laid out whole
 at the start, and rows are then written as plain bytes at their offsets. A row counts once its
-image_id is there, which is written after its features have reached the disk.
+image_id is there, which is written after its features have reached the disk. Each row has a
+checksum, and what precedes the rows gets its table of checksums when the file is finished.
 """
 
 import hashlib
+import logging
 import math
 import os
 import shutil
@@ -20,14 +22,24 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from corefnmn.io import files, formats
-from corefnmn.io.features import FORMAT, NO_IMAGE, VERSION
+from corefnmn.io import files, hdf5
+from corefnmn.io.checked_file import checksum_table
+from corefnmn.io.features import FORMAT, NO_IMAGE
+from corefnmn.io.features.checksums import row_checksum
 from corefnmn.io.features.sources import Source
 from nmn_lang.errors import NmnError
 
 _SECONDS_BETWEEN_SAVES = 2.0
 _SPARE_BYTES = 10**6
-_DTYPES = {"image_id": "<i8", "file_size": "<i8", "finished": "u1", "features": "<f2"}
+_METADATA_BYTES = 2**14  # set aside at the start, so that none of HDF5's structure follows the rows
+_DTYPES = {
+    "image_id": "<i8",
+    "file_size": "<i8",
+    "checksum": "<u8",  # not in version 1
+    "finished": "u1",
+    "features": "<f2",
+}
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -46,13 +58,17 @@ class Writer:
 
     file: BinaryIO
     offsets: dict[str, int]  # where each dataset starts, in bytes
-    pending: list[int]  # the rows that had no features when the file was opened
+    end: int  # of the last row, where the table of checksums goes
+    pending: list[int]  # the rows that had no sound features when the file was opened
     _unsaved: dict[int, int] = field(default_factory=dict)  # rows and their ids
     _saved_at: float = field(default_factory=time.monotonic)
 
     def write(self, row: int, source: Source, features: NDArray[np.float16]) -> None:
         self._put("features", row, features)
         self._put("file_size", row, source.size)
+        if "checksum" in self.offsets:
+            stored = np.ascontiguousarray(features, _DTYPES["features"])
+            self._put("checksum", row, row_checksum(source.image_id, source.size, stored))
         self._unsaved[row] = source.image_id
         if time.monotonic() - self._saved_at >= _SECONDS_BETWEEN_SAVES:
             self.save()
@@ -68,6 +84,17 @@ class Writer:
     def finish(self) -> None:
         self.save()
         self._put("finished", 0, 1)
+        if "checksum" in self.offsets:
+            self.file.seek(0)
+            table = checksum_table(self.file.read(self.offsets["features"]))
+            self.file.seek(self.end)
+            self.file.write(table)
+
+    def forget(self, rows: Sequence[int]) -> None:
+        """Mark these rows as empty, and the file as unfinished."""
+        self._put("finished", 0, 0)
+        for row in rows:
+            self._put("image_id", row, NO_IMAGE)
 
     def _put(self, name: str, row: int, value: Any) -> None:
         data = np.asarray(value, _DTYPES[name]).tobytes()
@@ -89,7 +116,7 @@ def writing(
             _check_space(path, len(sources), shape)
             _create(path, sources, shape, settings)
         with path.open("r+b") as file:
-            writer = _resume(file, path, sources, settings)
+            writer = _resume(file, path, sources, shape, settings)
             _check_space(path, len(writer.pending), shape)
             try:
                 yield writer
@@ -104,19 +131,21 @@ def refuse_other_file(path: Path, force: bool) -> None:
     """Raise if `path` exists and is no feature file to resume, unless `force` may replace it."""
     if os.path.exists(path) and not os.path.isfile(path):
         raise NmnError(f"cannot write {path}: it is {'a folder' if path.is_dir() else 'no file'}")
-    try:
-        with h5py.File(path, "r") as file:
-            if str(file.attrs.get("format")) == FORMAT:
-                return
-    except OSError as error:
-        if "truncated" in str(error) and not force:
-            raise NmnError(f"{path} is truncated", hint="--force starts it afresh") from None
+    if force or not os.path.exists(path):
+        return
+    with hdf5.named_errors(path, FORMAT):
+        if not h5py.is_hdf5(path):
+            message = f"{path} already exists, and is damaged or is not a feature file"
+            raise NmnError(message, hint="--force replaces it")
+    with hdf5.opened(path, FORMAT) as (file, _):
+        if str(file.attrs.get("format")) == FORMAT.name:
+            return
     files.refuse_to_overwrite(path, force)
 
 
 def size_in_bytes(images: int, shape: tuple[int, ...]) -> int:
-    """The size of a feature file: float16 features, an id and a file size for each image."""
-    return images * (2 * math.prod(shape) + 16)
+    """The size of a feature file: float16 features, an id, a file size and a checksum for each."""
+    return images * (2 * math.prod(shape) + 24)
 
 
 def byte_size(size: int) -> str:
@@ -146,38 +175,69 @@ def _create(
         # The HDF5 library may crash when the disk refuses a write, so a quota is met here first.
         partial.write_bytes(bytes(size_in_bytes(count, (0,)) + _SPARE_BYTES))
         os.truncate(partial, size_in_bytes(count, shape) + _SPARE_BYTES)
-        with h5py.File(partial, "w") as file:
-            file.attrs.update(asdict(settings), format=FORMAT, version=VERSION)
+        with h5py.File(
+            partial,
+            "w",
+            libver=hdf5.LIBRARY_VERSION,
+            meta_block_size=_METADATA_BYTES,
+            locking=False,
+        ) as file:
+            file.attrs.update(asdict(settings), format=FORMAT.name, version=FORMAT.version)
             file.attrs["images"] = _hash_of_ids(sources)
             file["image_id"] = np.full(count, NO_IMAGE, _DTYPES["image_id"])
             file["file_size"] = np.zeros(count, _DTYPES["file_size"])
+            file["checksum"] = np.zeros(count, _DTYPES["checksum"])
             file["finished"] = np.zeros(1, _DTYPES["finished"])
             space = h5py.h5s.create_simple((count, *shape))
             half = h5py.h5t.py_create(np.dtype(_DTYPES["features"]))
             h5py.h5d.create(file.id, b"features", half, space, dcpl=unfilled)
 
 
-def _resume(raw: BinaryIO, path: Path, sources: Sequence[Source], settings: Settings) -> Writer:
-    """Check that the file was made from these images and settings, and find its empty rows."""
+def _resume(
+    raw: BinaryIO, path: Path, sources: Sequence[Source], shape: tuple[int, ...], settings: Settings
+) -> Writer:
+    """Check that the file was made from these images and settings, and find the rows to fill."""
     hint = "give the same images and options to go on with it, or --force to replace it"
-    try:
-        with h5py.File(raw, "r") as file:
-            stored = {name: np.asarray(value).tolist() for name, value in file.attrs.items()}
-            formats.check_format(path, (stored["format"], stored["version"]), FORMAT, VERSION)
-            if difference := _difference(stored, settings, sources):
-                raise NmnError(f"{path} already exists, made {difference}", hint=hint)
-            offsets = {name: file[name].id.get_offset() for name in _DTYPES}
-            done, sizes = file["image_id"][:] != NO_IMAGE, file["file_size"][:]
-    except (KeyError, RuntimeError):
-        raise NmnError(f"{path} is damaged", hint="--force replaces it") from None
-    if None in offsets.values():
+    with hdf5.opened(path, FORMAT) as (file, checked):
+        hdf5.check_format(path, file, checked, FORMAT)
+        stored = {name: np.asarray(value).tolist() for name, value in file.attrs.items()}
+        if difference := _difference(stored, settings, sources):
+            raise NmnError(f"{path} already exists, made {difference}", hint=hint)
+        has_checksums = stored["version"] >= FORMAT.checked_since
+        names = [name for name in _DTYPES if has_checksums or name != "checksum"]
+        offsets = {name: file[name].id.get_offset() for name in names}
+        ids, sizes = file["image_id"][:].tolist(), file["file_size"][:].tolist()
+        checksums = file["checksum"][:].tolist() if has_checksums else []
+    row_bytes = 2 * math.prod(shape)
+    if None in offsets.values() or (
+        has_checksums and offsets["features"] + len(ids) * row_bytes != checked.end
+    ):
         raise NmnError(f"{path} was repacked, so it cannot be added to", hint="--force replaces it")
-    for row in np.flatnonzero(done).tolist():
+
+    def is_damaged(row: int) -> bool:
+        """Every row of a finished file is read. Of another, only one that is not as expected."""
+        is_expected = (ids[row], sizes[row]) == (sources[row].image_id, sources[row].size)
+        if not has_checksums or (is_expected and not checked.has_table):
+            return False
+        raw.seek(offsets["features"] + row * row_bytes)
+        return bool(row_checksum(ids[row], sizes[row], raw.read(row_bytes)) != checksums[row])
+
+    filled = {row for row, image_id in enumerate(ids) if image_id != NO_IMAGE}
+    damaged = list(filter(is_damaged, sorted(filled)))
+    done = filled.difference(damaged)
+    for row in sorted(done):
         if sources[row].size != sizes[row]:
             raise NmnError(
                 f"{path} already exists, made from another {sources[row].path}", hint=hint
             )
-    return Writer(raw, offsets, np.flatnonzero(~done).tolist())
+    pending = [row for row in range(len(ids)) if row not in done]
+    writer = Writer(raw, offsets, checked.end, pending)
+    if pending and checked.has_table:  # it would not fit the rows to come; `finish` writes it anew
+        raw.truncate(checked.end)
+    if damaged:
+        _log.warning("%s is damaged: %d of its rows are made again", path, len(damaged))
+        writer.forget(damaged)
+    return writer
 
 
 def _difference(

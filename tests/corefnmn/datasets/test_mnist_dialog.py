@@ -162,7 +162,7 @@ def change(name, index, value):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda file: file.attrs.modify("version", 2), "format version 2"),
+        (lambda file: file.attrs.modify("version", 9), "format version 9"),
         (lambda file: file.attrs.pop("format"), "not in the format"),
         (lambda file: file["test"].pop("cells"), "damaged"),
         (change("test/cells", (7, 0, 1), 5), "test/cells is out of range at record 7"),

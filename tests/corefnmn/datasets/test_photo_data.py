@@ -8,7 +8,6 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-import h5py
 import pytest
 from PIL import Image
 
@@ -137,15 +136,13 @@ def test_visdial_is_read_with_its_photos_even_after_a_move(nmn, folder):
         VisDial("out", "val")
 
 
-def test_visdial_with_photos_and_programs_stays_at_version_1(nmn, caplog):
+def test_visdial_with_photos_and_programs_serves_both_families(nmn, caplog):
     given = "--train", visdial(1), *IMAGES, "--out", "out"
     assert "needs spaCy" in nmn("data", "visdial", *given).err
     labels = {"image_id": 1, "caption": "Find[dog]", "rounds": [{"program": "Exist(Refer)"}] * 3}
     empty = {"image_id": 99, "caption": "Find[out]", "rounds": []}
     given += "--labels", write("1.jsonl", labels), "--labels", write("2.jsonl", empty)
     assert nmn("data", "visdial", *given).status == 0
-    with h5py.File("out/visdial.h5") as file:
-        assert file.attrs["version"] == 1
     assert rounds_of("out", "train")[0][0].program is None
     assert VisDial("out", "train").features is None
     assert "has photos but no features" in caplog.text

@@ -74,7 +74,7 @@ def test_boxes_become_fractions(put, scale, sizes, reach):
         (PLAIN | {"image_id": [1, 2, 1]}, {}, "image 1 is twice"),
         (PLAIN | {"boxes": np.zeros((3, 9, 4))}, {}, "boxes must have shape"),
         (PLAIN | {"finished": [0]}, OURS, "is unfinished"),
-        (PLAIN, OURS | {"version": 2}, "has format version 2"),
+        (PLAIN, OURS | {"version": 9}, "has format version 9"),
         (PLAIN, OURS, "is damaged"),
     ],
 )

@@ -157,8 +157,8 @@ def test_a_resumed_run_is_the_same_and_refuses_other_features(world, fit, tmp_pa
 def test_a_newer_or_truncated_data_set_is_named(world, tmp_path):
     path = shutil.copy(world.data / "visdial.h5", tmp_path)
     with h5py.File(path, "r+") as file:
-        file.attrs["version"] = 3
-    with pytest.raises(NmnError, match="format version 3"):
+        file.attrs["version"] = 9
+    with pytest.raises(NmnError, match="format version 9"):
         VisDial(tmp_path, "train")
     (tmp_path / "visdial.h5").write_bytes((world.data / "visdial.h5").read_bytes()[:5000])
     with pytest.raises(NmnError, match="is truncated"):
