@@ -130,6 +130,7 @@ class TrainingConfig:
     dense: Fraction = 0  # the share of the answer loss that is on dense labels
     # Whether a CPU that has bfloat16 uses it: for the CNN, or for VisDial's modules.
     bf16_on_cpu: bool = False
+    printed: Fraction = 0  # the share of MNIST Dialog's digits that are set in a font instead
 
 
 @dataclass(frozen=True, config=STRICT)

@@ -16,6 +16,7 @@ from corefnmn.core.config import TrainingConfig
 from corefnmn.datasets.jpeg import compressed
 from corefnmn.text.digits import CELLS
 
+TYPEFACES = 512  # how many settings of the ten digits `mnist_dialog.glyphs` has
 _FILTERS = (Image.Resampling.NEAREST, Image.Resampling.BILINEAR, Image.Resampling.BICUBIC)
 _RESAMPLINGS = 96
 _KNOTS = 5  # of a bend, along each side
@@ -27,6 +28,7 @@ class Noise(NamedTuple):
 
     warps: Tensor | None  # [B, 16, 60] for `warp`
     faults: Tensor | None  # [B, 2] for `degrade`: a resampling and a JPEG quality, or 0 for none
+    typefaces: Tensor | None = None  # [B, 16] in which each digit is printed, or -1 for by hand
 
 
 def draw(config: TrainingConfig, count: int, rng: np.random.Generator, kept: slice) -> Noise:
@@ -36,9 +38,14 @@ def draw(config: TrainingConfig, count: int, rng: np.random.Generator, kept: sli
     faults = rng.integers((1, 45), (_RESAMPLINGS + 1, 96), (count, 2))
     kinds = np.array([[1, 0], [0, 1], [1, 1]])[rng.integers(3, size=count)]
     faults *= kinds * (rng.random((count, 1)) < config.degrade)
+    typefaces = None
+    if config.printed:
+        is_printed = rng.random((count, CELLS)) < config.printed
+        typefaces = np.where(is_printed, rng.integers(TYPEFACES, size=is_printed.shape), -1)
     return Noise(
         torch.from_numpy(warps) if config.warp else None,
         torch.from_numpy(faults[kept]) if config.degrade else None,
+        None if typefaces is None else torch.from_numpy(typefaces[kept]),
     )
 
 

@@ -82,8 +82,10 @@ class FewPrograms(Split):
     def fetch(self, indices: Sequence[int]) -> Tensor:
         return self._examples.fetch(self._images[indices].tolist())
 
-    def render(self, fetched: Tensor, warps: Tensor | None = None) -> Tensor:
-        return self._examples.render(fetched, warps)
+    def render(
+        self, fetched: Tensor, warps: Tensor | None = None, typefaces: Tensor | None = None
+    ) -> Tensor:
+        return self._examples.render(fetched, warps, typefaces)
 
     def dialogs(self, indices: Sequence[int], practice: bool = False) -> Dialogs:
         images = self._images[indices]

@@ -48,10 +48,12 @@ class Split(ABC):
     def fetch(self, indices: Sequence[int]) -> Tensor:
         """These images in the compact form that `render` takes: [B, ...], on the host."""
 
-    def render(self, fetched: Tensor, warps: Tensor | None = None) -> Tensor:
+    def render(
+        self, fetched: Tensor, warps: Tensor | None = None, typefaces: Tensor | None = None
+    ) -> Tensor:
         """Turn what `fetch` gave into pixels, [B, H, W, 3] uint8, on the same device.
 
-        `warps` is `augment.Noise.warps`. Images that are stored as pixels cannot be warped.
+        `warps` and `typefaces` are `augment.Noise`'s. Images that are stored as pixels ignore them.
         """
         return fetched
 

@@ -11,13 +11,18 @@ from corefnmn.text.digits import ATTRIBUTES, BACKGROUNDS, CELL_PIXELS, COLORS, I
 _STROKE = ATTRIBUTES["style"].index("stroke")
 
 
-def render(ink: Tensor, cells: Tensor) -> Tensor:
-    """Digits [B, 16, 28, 28] in [0, 1] and attributes [B, 16, 4] -> [B, 112, 112, 3] uint8."""
+def render(ink: Tensor, cells: Tensor, is_linear: Tensor | None = None) -> Tensor:
+    """Digits [B, 16, 28, 28] in [0, 1] and attributes [B, 16, 4] -> [B, 112, 112, 3] uint8.
+
+    The data set's digits darken towards their edges. Those that `is_linear` [B, 16] marks fade into
+    the background instead, as drawn text does.
+    """
     _, color, background, style = cells.long().unbind(-1)
     inks, papers = _palette(ink.device)
     colors, backgrounds = inks[color], papers[background]  # [B, 16, 3]
     outline = _spread(ink) * (style == _STROKE)[..., None, None]
-    shares = torch.stack([(1 - outline) * (1 - ink), ink**2], dim=2).flatten(3)
+    cover = ink**2 if is_linear is None else torch.where(is_linear[..., None, None], ink, ink**2)
+    shares = torch.stack([(1 - outline) * (1 - ink), cover], dim=2).flatten(3)
     planes = (torch.stack([backgrounds, colors], dim=3) @ shares).round_().to(torch.uint8)
     planes = planes.view(-1, SIDE, SIDE, 3, CELL_PIXELS, CELL_PIXELS).permute(3, 0, 1, 4, 2, 5)
     pixels = torch.stack(planes.unbind(), dim=-1)

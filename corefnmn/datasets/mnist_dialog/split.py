@@ -14,6 +14,7 @@ from corefnmn.datasets import augment
 from corefnmn.datasets.dialogs import Columns, Dialogs
 from corefnmn.datasets.ground_truth import GroundTruth, Positions
 from corefnmn.datasets.mnist_dialog import english, examination, store, wordings
+from corefnmn.datasets.mnist_dialog.glyphs import glyphs
 from corefnmn.datasets.mnist_dialog.render import render
 from corefnmn.datasets.mnist_dialog.truth import Scene
 from corefnmn.datasets.split import Split
@@ -62,12 +63,20 @@ class MnistDialog(Split):
     def fetch(self, indices: Sequence[int]) -> Tensor:
         return torch.tensor(indices)
 
-    def render(self, fetched: Tensor, warps: Tensor | None = None) -> Tensor:
+    def render(
+        self, fetched: Tensor, warps: Tensor | None = None, typefaces: Tensor | None = None
+    ) -> Tensor:
         digits, handwriting, cells = self._scenes_on(fetched.device)
         ink = digits.index_select(0, handwriting.index_select(0, fetched).flatten()) / 255
+        cells, is_linear = cells.index_select(0, fetched), None
+        if typefaces is not None:
+            rows = 10 * typefaces.clamp(min=0) + cells[..., 0]
+            printed = glyphs(fetched.device).index_select(0, rows.flatten()) / 255
+            ink = torch.where(typefaces.view(-1, 1, 1) < 0, ink, printed)
+            is_linear = typefaces >= augment.TYPEFACES // 4  # the rest keep the data set's look
         if warps is not None:
             ink = augment.warp(ink, warps.flatten(0, 1))
-        return render(ink.view(len(fetched), -1, *ink.shape[1:]), cells.index_select(0, fetched))
+        return render(ink.view(len(fetched), -1, *ink.shape[1:]), cells, is_linear)
 
     def dialogs(self, indices: Sequence[int], practice: bool = False) -> Dialogs:
         rows = np.asarray(indices)

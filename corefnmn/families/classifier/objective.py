@@ -36,7 +36,8 @@ class ClassifierObjective(Objective):
         self._bf16 |= recipe.bf16_on_cpu and network.device == CPU and gains_by_bf16(CPU)
         self._narrows_head = recipe.bf16 and gains_by_bf16(network.device)
         # A frozen encoder gives an unchanged image the same features every time.
-        is_constant = not (network.encoder.training or recipe.warp or recipe.degrade)
+        is_augmented = recipe.warp or recipe.degrade or recipe.printed
+        is_constant = not (network.encoder.training or is_augmented)
         caches = is_constant and network.device.type == "cpu"
         self._features: dict[int, Tensor] | None = {} if caches else None
 
@@ -80,7 +81,7 @@ class ClassifierObjective(Objective):
         return replace(images, pixels=batch.fetched if network.config.modules else None)
 
     def _encode(self, fetched: Tensor, noise: augment.Noise) -> Images:
-        pixels = self._examples.render(fetched, noise.warps)
+        pixels = self._examples.render(fetched, noise.warps, noise.typefaces)
         if noise.faults is not None:
             pixels = augment.degrade(pixels, noise.faults)
         if not self._bf16:

@@ -152,6 +152,20 @@ def test_training_images_are_augmented_and_have_practice(data):
     assert not both.columns.scored[both.rounds].all()
 
 
+def test_a_share_of_digits_can_be_printed(data, model):
+    train, rng = MnistDialog(data, "train"), np.random.default_rng(0)
+    recipe = TrainingConfig(warp=0, degrade=0, printed=0.25)
+    typefaces = augment.draw(recipe, 20, rng, slice(20)).typefaces
+    pixels = train.render(train.fetch(range(20)), None, typefaces)
+    changed = (pixels != train.pixels(range(20))).view(20, 4, 28, 4, 28 * 3).any(4).any(2)
+    assert torch.equal(changed.flatten(1), typefaces >= 0)
+    assert changed.float().mean() == pytest.approx(0.25, abs=0.06)
+    read = [result.rounds[0].steps[0].membership for result in model.run_many("Count(Find[7])", pixels)]
+    true = [[cell["number"] == "7" for cell in train.scene(index).cells] for index in range(20)]
+    assert ((np.reshape(read, (20, 16)) > 0.5) == true)[typefaces >= 0].mean() > 0.95
+    assert augment.draw(TrainingConfig(), 20, rng, slice(20)).typefaces is None
+
+
 def change(name, index, value):
     def apply(file):
         file[name][index] = value
