@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from corefnmn.backbones.backbone import Backbone
 from corefnmn.backbones.hub import DEFAULT_BACKBONE
+from corefnmn.io.blank_images import DataImageReader
 from corefnmn.io.features.sources import Source, find_sources
 from corefnmn.io.features.writer import (
     Settings,
@@ -21,7 +22,6 @@ from corefnmn.io.features.writer import (
     size_in_bytes,
     writing,
 )
-from corefnmn.io.images import read_image
 from corefnmn.io.progress import progress
 from corefnmn.io.protection import protecting_inputs
 from nmn_lang.errors import NmnError, printable
@@ -117,6 +117,8 @@ def _decoded_batches(
     sources: Sequence[Source], rows: Sequence[int], size: int, batch_size: int
 ) -> Iterator[dict[int, Pixels | NmnError]]:
     """Yield batches of row -> pixels or error. Threads decode one batch ahead of the network."""
+
+    read_image = DataImageReader()
 
     def read(row: int) -> tuple[int, Pixels | NmnError]:
         try:

@@ -97,7 +97,7 @@ def ask(
     modules: options.Modules = None,
 ) -> None:
     """Ask questions in English: predict each one's program, run it, and show every step."""
-    from corefnmn.io.images import SUFFIXES
+    from corefnmn.io.image_formats import SUFFIXES
     from corefnmn.text.lexicon import checked_words
 
     if any(q.lower().endswith(SUFFIXES) and os.path.isfile(q) for q in questions):
@@ -142,7 +142,7 @@ def repl(
 
 def _image_files(images: list[str], trace: Path | None, force: bool) -> list[str]:
     """Expand folders into image files, and check that the trace can be written."""
-    from corefnmn.io.images import image_files
+    from corefnmn.io.image_formats import image_files
     from corefnmn.views import traces
 
     images = image_files(images)

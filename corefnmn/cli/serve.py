@@ -53,7 +53,7 @@ def serve(
     from corefnmn.api.model import load
     from corefnmn.core.devices import choose_device
     from corefnmn.core.plugins import chosen
-    from corefnmn.io.images import image_files
+    from corefnmn.io.image_formats import image_files
     from corefnmn.views.playground.catalog import Catalog
     from corefnmn.views.playground.tab import Tabs
 

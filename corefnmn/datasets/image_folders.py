@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from corefnmn.io.features.sources import image_id
-from corefnmn.io.images import SUFFIXES, image_files
+from corefnmn.io.image_formats import SUFFIXES, image_files
 from corefnmn.io.unreadable_images import unreadable
 from nmn_lang.errors import NmnError, first_few, printable
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from corefnmn.core.results import Result
 from corefnmn.inference.network import ImageEncoding, Network
+from corefnmn.io.blank_images import blank_warning
 from corefnmn.io.images import ImageLike, Picture, read_image
 from corefnmn.nn.modes import evaluating
 from nmn_lang.backend import Images
@@ -25,13 +27,19 @@ class EncodedImage:
     picture: Picture
     encoding: ImageEncoding
 
+    @cached_property
+    def warnings(self) -> tuple[str, ...]:
+        """The reasons to doubt every answer about it."""
+        blank = blank_warning(self.picture.pixels)
+        return (*self.encoding.warnings, blank) if blank else self.encoding.warnings
+
     def empty_result(self) -> Result:
         """The result of a dialog about it that has no rounds yet."""
         picture, encoding = self.picture, self.encoding
         return Result(
             image=picture.name,
             model=self.network.name,
-            warnings=list(encoding.warnings),
+            warnings=list(self.warnings),
             caption=None,
             rounds=[],
             pixels=picture.pixels.copy(),  # a user may draw on it, and use the image again

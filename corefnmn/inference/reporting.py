@@ -216,7 +216,8 @@ def _report(
         for place, e in enumerate(new_entries, len(done.pool))
         if e.is_subject
     )
-    doubts = dict.fromkeys([*encoding.warnings, *reader.warnings(turns, subjects, encoding.images)])
+    about_rounds = reader.warnings(turns, subjects, encoding.images)
+    doubts = dict.fromkeys([*state.image.warnings, *about_rounds])
     result = replace(
         state.image.empty_result(),
         warnings=[*(f"{w.place}{w.message}" for w in state.program.warnings), *doubts],

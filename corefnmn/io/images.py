@@ -1,42 +1,34 @@
 """Reads images from files, PIL images and arrays as RGB pixels, and writes them."""
 
+import math
 import os
 import struct
-import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps
 
-from corefnmn.io import files
-from corefnmn.io.colors import as_rgb
-from corefnmn.io.protection import note_inputs
+from corefnmn.io import colors, files
+from corefnmn.io.image_formats import (
+    PILLOW_SUFFIXES,
+    decoding,
+    handling_large_image,
+    opened,
+    require_size,
+)
 from nmn_lang.errors import NmnError
 
 ImageLike = str | os.PathLike[str] | Image.Image | NDArray[Any]
-MAX_PIXELS = 50_000_000
-SUFFIXES = (
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".webp",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-    ".ppm",
-    ".avif",
-)
-_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")  # none runs another program
+Size = tuple[int, int] | int  # a height and a width, or a limit on the longer side
+
+_LARGE = 50_000_000  # pixels; a larger image is never copied whole
+_STRIP = 2_000_000  # pixels, which are converted at a time
+_MARGIN = 3  # how much larger than wanted an image stays before the last, exact scaling
 _SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap the sides
-# How Pillow's decoders report a damaged file
-_DECODER_ERRORS = (SyntaxError, ValueError, EOFError, RuntimeError, struct.error)
 
 
 @dataclass(frozen=True)
@@ -48,100 +40,98 @@ class Picture:
     size: tuple[int, int] | None = None  # its width and height before it was scaled
 
 
-def image_files(paths: Iterable[str]) -> list[str]:
-    """The paths, with each folder replaced by the images in it, sorted by name."""
-    found = []
-    for path in paths:
-        if not os.path.isdir(path):
-            found.append(path)
-            continue
-        with files.os_errors("read", path):
-            names = sorted(os.listdir(path))
-        inside = [
-            os.path.join(path, n) for n in names if n.lower().endswith(SUFFIXES) and n[0] != "."
-        ]
-        inside = [name for name in inside if not os.path.isdir(name)]
-        if not inside:
-            raise NmnError(
-                f"the folder {path} has no images", hint=f"their names end in {' '.join(SUFFIXES)}"
-            )
-        found += inside
-    note_inputs(*found)
-    return found
-
-
-def read_image(image: ImageLike, size: tuple[int, int] | int) -> Picture:
+def read_image(image: ImageLike, size: Size) -> Picture:
     """Read an image, turn it upright, put transparency on white, and scale it to `size`.
 
     `size` is a height and a width, or one number: a limit on the longer side, keeping the shape.
     """
-    name = os.fspath(image) if isinstance(image, str | os.PathLike) else None
-    label = "the image" if name is None else f"the image {name}"
-    with _decoding(label):
-        if name is not None:
-            with Image.open(Path(name), formats=_FORMATS) as opened:
-                rgb = _upright_rgb(opened, label)
-        else:
-            rgb = _upright_rgb(
-                image if isinstance(image, Image.Image) else _from_array(image), label
-            )
-    if isinstance(size, int):
-        scale = min(1, size / max(rgb.size))
-        size = max(1, round(rgb.height * scale)), max(1, round(rgb.width * scale))
-    return Picture(name, np.array(rgb.resize(size[::-1], Image.Resampling.LANCZOS)), rgb.size)
+    if isinstance(image, str | os.PathLike):
+        name = os.fspath(image)
+        with decoding(f"the image {name}"), opened(name) as file:
+            return _picture(file, size, name)
+    with decoding("the image"):
+        return _picture(image if isinstance(image, Image.Image) else _from_array(image), size, None)
 
 
 def upright_size(path: str | Path) -> tuple[int, int]:
     """The width and height of an image file, as `read_image` would turn it, from its header."""
-    with _decoding(f"the image {path}"), Image.open(Path(path), formats=_FORMATS) as opened:
-        orientation = None
-        with suppress(struct.error, TypeError):
-            orientation = Image.Image.getexif(opened).get(ExifTags.Base.Orientation)
-        return opened.size[::-1] if orientation in _SIDEWAYS else opened.size
-
-
-@contextmanager
-def _decoding(label: str) -> Iterator[None]:
-    """Turn Pillow's errors in the block into ones that name the image."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Pillow's notes on size and odd metadata
-            yield
-    except Image.DecompressionBombError:
-        raise _too_large(label) from None
-    except UnidentifiedImageError:
-        hint = f"the formats are {', '.join(_FORMATS)}"
-        raise NmnError(
-            f"cannot read {label}: it is damaged or is not an image", hint=hint
-        ) from None
-    except OSError as error:
-        raise files.cannot("read", label, error) from None
-    except _DECODER_ERRORS as error:
-        raise NmnError(f"cannot read {label}: {error}") from None
+    with decoding(f"the image {path}"), opened(path) as image:
+        # Pillow gives a TIFF's size upright.
+        return image.size if image.format == "TIFF" else _turned(image.size, _orientation(image))
 
 
 def write_image(pixels: NDArray[np.uint8], path: Path, force: bool = False) -> None:
     """Write pixels [H, W, 3] in the format that the file's suffix names."""
-    if path.suffix.lower() not in SUFFIXES:
+    if path.suffix.lower() not in PILLOW_SUFFIXES:
         raise NmnError(f"{path} is not the name of an image", hint="end it in .png")
     files.refuse_to_overwrite(path, force)
     with files.replacing(path) as partial:
         Image.fromarray(pixels).save(partial, Image.registered_extensions()[path.suffix.lower()])
 
 
-def _too_large(label: str) -> NmnError:
-    return NmnError(f"{label} is over the limit of {MAX_PIXELS:,} pixels")
-
-
-def _upright_rgb(image: Image.Image, label: str) -> Image.Image:
-    if image.width * image.height > MAX_PIXELS:
-        raise _too_large(label)
-    if not image.width * image.height:
-        raise NmnError(f"{label} has no pixels")
+def _picture(image: Image.Image, size: Size, name: str | None) -> Picture:
+    require_size(*image.size)
+    whole = None
+    if image.width * image.height > _LARGE:
+        with handling_large_image():
+            image, whole = _shrunk(image, size, may_draft=name is not None)
     image.load()
     with suppress(struct.error, TypeError):  # damaged EXIF data is no reason to refuse the pixels
         image = ImageOps.exif_transpose(image)
-    return as_rgb(image)
+    whole = whole or image.size
+    scaled = colors.as_rgb(image).resize(_scaled(whole, size), Image.Resampling.LANCZOS)
+    return Picture(name, np.array(scaled), whole)
+
+
+def _shrunk(image: Image.Image, size: Size, may_draft: bool) -> tuple[Image.Image, tuple[int, int]]:
+    """A large image at `size`, with its orientation and profile; and its upright size before.
+
+    A draft is decoded at a fraction of the size, which changes `image`. JPEG has them.
+    """
+    width, height = image.size
+    least = _MARGIN * max(_scaled(image.size, size))
+    draft = image.draft(None, (least, least)) if may_draft else None
+    image.load()  # which also turns a TIFF, and finds EXIF data that follows a PNG's pixels
+    orientation = _orientation(image)
+    whole = _turned((width, height), orientation)
+    wanted = _turned(_scaled(whole, size), orientation)
+    across, down = (max(1, image.size[axis] // (_MARGIN * wanted[axis])) for axis in (0, 1))
+    right, bottom = draft[1][2:] if draft else image.size  # in a draft, perhaps within a pixel
+    box = 0, 0, right / across, bottom / down
+    small = _reduced(image, across, down).resize(wanted, Image.Resampling.LANCZOS, box)
+    small.info = {"icc_profile": image.info.get("icc_profile")}
+    small.getexif()[ExifTags.Base.Orientation] = orientation
+    return small, whole
+
+
+def _reduced(image: Image.Image, across: int, down: int) -> Image.Image:
+    """The mean of each block of pixels. It converts a strip at a time, to save memory."""
+    white, rows = colors.white_level(image), down * math.ceil(_STRIP / (down * image.width))
+    mode = "CMYK" if image.mode == "CMYK" else "RGB"
+    small = Image.new(mode, (math.ceil(image.width / across), math.ceil(image.height / down)))
+    for top in range(0, image.height, rows):
+        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+        small.paste(colors.opaque(strip, white).reduce((across, down)), (0, top // down))
+    return small
+
+
+def _scaled(whole: tuple[int, int], size: Size) -> tuple[int, int]:
+    """The width and height that `size` asks of an image of this width and height."""
+    if not isinstance(size, int):
+        return size[1], size[0]
+    scale = min(1, size / max(whole))
+    return max(1, round(whole[0] * scale)), max(1, round(whole[1] * scale))
+
+
+def _orientation(image: Image.Image) -> int:
+    with suppress(struct.error, TypeError):
+        found = Image.Image.getexif(image).get(ExifTags.Base.Orientation)  # a PNG's own decodes it
+        return found if isinstance(found, int) else 1
+    return 1
+
+
+def _turned(size: tuple[int, int], orientation: int) -> tuple[int, int]:
+    return size[::-1] if orientation in _SIDEWAYS else size
 
 
 def is_one_array(value: object) -> bool:
@@ -164,7 +154,11 @@ def _from_array(image: object) -> Image.Image:
         array = array.transpose(1, 2, 0)
     if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
         raise NmnError(f"an image array has shape [H, W, 3], not {list(array.shape)}")
+    require_size(*array.shape[1::-1])
     top = {"f": 1, "b": 1, "i": 255, "u": 255}.get(array.dtype.kind)
     if top is None or not (array.min() >= 0 and array.max() <= top):
         raise NmnError("an image array holds integers from 0 to 255, or floats from 0 to 1")
-    return Image.fromarray((array * (255 / top)).round().astype(np.uint8))
+    if array.dtype != np.uint8:
+        strips = np.array_split(array, math.ceil(array.size / _STRIP))
+        array = np.concatenate([(rows * (255 / top)).round().astype(np.uint8) for rows in strips])
+    return Image.fromarray(array)

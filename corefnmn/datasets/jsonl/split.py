@@ -26,9 +26,9 @@ from corefnmn.datasets.jsonl.true_maps import TrueMaps, with_truth
 from corefnmn.datasets.locations import json_lines_file
 from corefnmn.datasets.split import Split
 from corefnmn.datasets.split_names import split_named
+from corefnmn.io.blank_images import DataImageReader
 from corefnmn.io.features.batch import FrozenFeatures
 from corefnmn.io.formats import errors_at
-from corefnmn.io.images import read_image
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from nmn_lang.errors import NmnError
 from nmn_lang.syntax.tree import Node
@@ -64,6 +64,7 @@ class JsonLines(Split):
         self._stored = records.read(self._path, split_named(split), needs_images=needs_images)
         self._is_train = split_named(split) == "train"
         self._config, self._pixels = ModelConfig(), dict[str, NDArray[np.uint8]]()
+        self._read_image = DataImageReader()
         self._swaps: Swaps | None = None
         self.source: FeatureSource | None = None
         self._image_records = _by_image(self._stored.records)
@@ -243,7 +244,7 @@ class JsonLines(Split):
             pixels = np.zeros((*self._config.image_size, 3), np.uint8)
         if pixels is None:
             with errors_at(record.origin):
-                pixels = read_image(record.image, self._config.image_size).pixels
+                pixels = self._read_image(record.image, self._config.image_size).pixels
             if len(self._pixels) * pixels.nbytes < _KEPT_BYTES:
                 self._pixels[record.image] = pixels
         return pixels

@@ -21,7 +21,7 @@ from corefnmn.datasets.mnist_dialog.questions import TYPES
 from corefnmn.datasets.split import Split
 from corefnmn.datasets.split_names import split_named
 from corefnmn.io import formats
-from corefnmn.io.images import read_image
+from corefnmn.io.blank_images import DataImageReader
 from corefnmn.io.validation import validated
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from corefnmn.text.digits import ANSWERS, ATTRIBUTE_OF, ATTRIBUTES, COUNTS, DIRECTIONS, IMAGE_PIXELS
@@ -61,6 +61,7 @@ class OriginalMnistDialog(Split):
     def __init__(self, data: Path | str, split: str) -> None:
         split = split_named(split)
         self._path = Path(data) / FILE_NAME if Path(data).is_dir() else Path(data)
+        self._read_image = DataImageReader()
         key = f"{split}Examples"
         stored = formats.read_json(self._path).get(key)
         if not stored or not isinstance(stored, list):
@@ -100,7 +101,7 @@ class OriginalMnistDialog(Split):
     def fetch(self, indices: Sequence[int]) -> Tensor:
         size = IMAGE_PIXELS, IMAGE_PIXELS
         return torch.from_numpy(
-            np.stack([read_image(self._images[i], size).pixels for i in indices])
+            np.stack([self._read_image(self._images[i], size).pixels for i in indices])
         )
 
     def dialogs(self, indices: Sequence[int], practice: bool = False) -> Dialogs:

@@ -16,8 +16,9 @@ from corefnmn.datasets.split_names import split_named
 from corefnmn.families.photo.network import PhotoNetwork
 from corefnmn.families.photo.vocabulary import MAX_REGIONS, PhotoVocabulary
 from corefnmn.families.photo.wording import as_said
+from corefnmn.io.blank_images import DataImageReader
 from corefnmn.io.formats import errors_at
-from corefnmn.io.images import Picture, read_image
+from corefnmn.io.images import Picture
 from nmn_lang.errors import NmnError, printable
 from nmn_lang.signatures import is_built_in
 from nmn_lang.syntax.program import Program
@@ -38,6 +39,7 @@ class Examples:
             raise NmnError(f"{data} {fault}", hint=hint)
         self.path, self.stored = path, records.read(path, split_named(split))
         self._network, faults = network, list[NmnError]()
+        self._read_image = DataImageReader()
         records.require_fit(self.stored.records, (MAX_REGIONS,))
         about: dict[str, list[Record]] = {}
         for record in self.stored.records:
@@ -67,7 +69,7 @@ class Examples:
         found = []
         for record in (self.photos[index][0] for index in indices):
             with errors_at(record.origin):
-                found.append(read_image(record.image, self._network.image_size))
+                found.append(self._read_image(record.image, self._network.image_size))
         return found
 
     def true_maps(self, index: int, positions: Positions) -> TrueMaps:

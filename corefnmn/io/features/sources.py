@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from corefnmn.io.images import image_files
+from corefnmn.io.image_formats import image_files
 from nmn_lang.errors import NmnError
 
 

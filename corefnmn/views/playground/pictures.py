@@ -12,6 +12,7 @@ from pathlib import Path
 
 from PIL import Image
 
+from corefnmn.io.image_formats import OTHER_FORMATS
 from corefnmn.io.images import Picture, read_image
 from nmn_lang.errors import NmnError, printable, shortened
 
@@ -90,7 +91,8 @@ _uploads = weakref.WeakKeyDictionary[PictureFile, Callable[[], object]]()  # how
 
 def new_upload(name: str) -> PictureFile:
     """An empty temporary file, which is deleted when nothing refers to it any more."""
-    descriptor, path = tempfile.mkstemp(prefix="nmn-upload-")
+    suffix = os.path.splitext(name)[1].lower()  # by which a format that is not read is named
+    descriptor, path = tempfile.mkstemp(suffix if suffix in OTHER_FORMATS else "", "nmn-upload-")
     os.close(descriptor)
     upload = PictureFile(_shown(name), Path(path))
     _uploads[upload] = weakref.finalize(upload, upload.path.unlink, missing_ok=True)

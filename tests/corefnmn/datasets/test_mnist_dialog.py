@@ -160,7 +160,9 @@ def test_a_share_of_digits_can_be_printed(data, model):
     changed = (pixels != train.pixels(range(20))).view(20, 4, 28, 4, 28 * 3).any(4).any(2)
     assert torch.equal(changed.flatten(1), typefaces >= 0)
     assert changed.float().mean() == pytest.approx(0.25, abs=0.06)
-    read = [result.rounds[0].steps[0].membership for result in model.run_many("Count(Find[7])", pixels)]
+    read = [
+        result.rounds[0].steps[0].membership for result in model.run_many("Count(Find[7])", pixels)
+    ]
     true = [[cell["number"] == "7" for cell in train.scene(index).cells] for index in range(20)]
     assert ((np.reshape(read, (20, 16)) > 0.5) == true)[typefaces >= 0].mean() > 0.95
     assert augment.draw(TrainingConfig(), 20, rng, slice(20)).typefaces is None

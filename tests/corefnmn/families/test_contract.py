@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch import nn
 
 import corefnmn
@@ -346,3 +347,11 @@ def test_a_bad_pair_is_named(model, call, pairs, message):
 
 def test_no_pairs_give_no_results(model):
     assert model.run_batch([]) == model.ask_batch([]) == []
+
+
+def test_a_nearly_black_picture_gets_a_warning(case):
+    twelve_bits = Image.fromarray(np.array(Image.open(IMAGES[0]).convert("L"), np.uint16) * 16)
+    dialog = case.model.dialog(twelve_bits)
+    dialog.run(case.rounds[0])
+    for result in (case.model.run(case.program, twelve_bits), dialog.result):
+        assert sum("nearly black" in warning for warning in result.warnings) == 1

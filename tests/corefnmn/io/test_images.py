@@ -6,7 +6,7 @@ from PIL import Image, ImageCms
 from benchmarks import image_files
 from corefnmn.datasets.mnist_dialog.split import MnistDialog
 from corefnmn.families.classifier import answer_warnings
-from corefnmn.io import images
+from corefnmn.io import image_formats
 from corefnmn.io.images import read_image
 from nmn_lang import NmnError
 
@@ -78,7 +78,8 @@ def test_deep_grey_images(grid1, dtype, white):
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "WEBP", "TIFF", "AVIF"])
-def test_a_damaged_file_is_read_or_named(grid1, tmp_path, kind):
+def test_a_damaged_file_is_read_or_named(grid1, tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(image_formats, "MAX_PIXELS", 10**6)  # a damaged size may be huge, and slow
     path, rng, exif = tmp_path / "image", np.random.default_rng(0), Image.Exif()
     exif.update({0x0112: 6, 0x010F: "maker", 0x011A: 72.0})
     Image.open(grid1).save(path, kind, exif=exif)
@@ -95,7 +96,7 @@ def test_a_damaged_file_is_read_or_named(grid1, tmp_path, kind):
 
 
 def test_too_many_pixels(grid1, monkeypatch):
-    monkeypatch.setattr(images, "MAX_PIXELS", 10_000)
+    monkeypatch.setattr(image_formats, "MAX_PIXELS", 10_000)
     with pytest.raises(NmnError, match="limit of 10,000 pixels"):
         read_image(grid1, (112, 112))
 

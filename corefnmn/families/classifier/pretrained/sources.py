@@ -17,11 +17,11 @@ from corefnmn.datasets.jsonl.split import FeatureSource, JsonLines
 from corefnmn.families.classifier.pretrained import encoder
 from corefnmn.families.classifier.pretrained.views import draw_warp, warped
 from corefnmn.io import cache, files
+from corefnmn.io.blank_images import DataImageReader
 from corefnmn.io.features.batch import FrozenFeatures
 from corefnmn.io.features.sources import image_id
 from corefnmn.io.features.writer import byte_size
 from corefnmn.io.formats import errors_at
-from corefnmn.io.images import read_image
 from corefnmn.io.progress import progress
 from nmn_lang.errors import NmnError, printable
 from nmn_lang.syntax.program import Program
@@ -51,6 +51,7 @@ class BackboneFeatures:
         # A further view may be rounded to bfloat16, which is only more augmentation.
         self._narrows = self._recipe.bf16 and gains_by_bf16(device)
         self._keys: dict[str, bytes] = {}  # in the cache, by the image's path
+        self._read_image = DataImageReader()
         self._kept: dict[_View, FrozenFeatures] = {}
 
     def __call__(self, images: Sequence[str], views: Sequence[int] | None = None) -> FrozenFeatures:
@@ -108,7 +109,7 @@ class BackboneFeatures:
         return self._keys[view.image] + how
 
     def _pixels(self, image: str) -> Tensor:
-        return torch.from_numpy(read_image(image, self._config.image_size).pixels)
+        return torch.from_numpy(self._read_image(image, self._config.image_size).pixels)
 
 
 class FileFeatures:

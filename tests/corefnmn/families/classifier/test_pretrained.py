@@ -230,7 +230,7 @@ def test_a_grid_is_pooled_from_our_feature_file(folder, tmp_path, data, grid, sh
     extract([folder / "images"], tmp_path / "f.h5", folder / "vgg", image_size=256, device="cpu")
     given = {"features": tmp_path / "f.h5", "grid": grid, "config": settings()}
     model = corefnmn.train(folder / f"{data}.jsonl", tmp_path / "run", **given)
-    result = model.run("Find[red]", Image.new("RGB", (50, 70), "red"))
+    result = model.run("Find[red]", Image.linear_gradient("L").resize((50, 70)))
     assert (result.rounds[0].steps[0].attention.shape, result.warnings) == (shape, [])
     scores = (
         corefnmn.evaluate(folder / f"{data}.jsonl", model, split="valid", features=features)

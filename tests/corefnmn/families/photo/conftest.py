@@ -59,7 +59,7 @@ def staging(folder, monkeypatch, version, **networks):
     def stage(*things):
         seen = detections(model.encoder.detector, things)
         monkeypatch.setattr(model.encoder.detector, "detect", lambda _: seen)
-        return model.dialog(np.zeros((100, 200, 3), np.uint8))
+        return model.dialog(np.tile(np.arange(200, dtype=np.uint8), (100, 1)))
 
     return stage
 
