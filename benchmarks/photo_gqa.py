@@ -18,11 +18,11 @@ from corefnmn.datasets.gqa.official import by_photo
 from corefnmn.datasets.photo_dialogs import PhotoDialog, PhotoRound
 from corefnmn.families.photo import nouns
 from corefnmn.families.photo.dialogs import hold
-from corefnmn.families.photo.evaluation import is_same
 from corefnmn.families.photo.network import PhotoNetwork
 from corefnmn.families.photo.parser import PhotoParser
 from corefnmn.io.progress import progress
 from corefnmn.parsing.labelling.words import FEMALE, MALE
+from corefnmn.text.answers import same_answer
 
 
 def with_pronoun(network: PhotoNetwork, dialog: PhotoDialog) -> PhotoDialog | None:
@@ -55,8 +55,8 @@ def add_marks(marks: Marks, network: PhotoNetwork, by_name: Sequence[PhotoDialog
         alone = answers_alone(image, [outcome.given.question or "" for outcome in last])
         for (given, said, *_), (word, chance) in zip(last, alone, strict=True):
             answer, confidence = (said.answer or "", said.confidence) if said else ("", 0)
-            marks.add(f"{group}: model", is_same(answer, given.answer or ""), confidence)
-            marks.add(f"{group}: network alone", is_same(word, given.answer or ""), chance)
+            marks.add(f"{group}: model", same_answer(answer, given.answer or ""), confidence)
+            marks.add(f"{group}: network alone", same_answer(word, given.answer or ""), chance)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

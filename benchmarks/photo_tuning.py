@@ -20,9 +20,9 @@ from corefnmn.datasets.photo_dialogs import PhotoDialogs
 from corefnmn.families.photo import geometry, nouns
 from corefnmn.families.photo.answer_cache import remembered
 from corefnmn.families.photo.dialogs import hold
-from corefnmn.families.photo.evaluation import is_same
 from corefnmn.families.photo.network import PhotoNetwork
 from corefnmn.families.photo.parser import PhotoParser
+from corefnmn.text.answers import same_answer
 
 _WORDING = {"person": "human being", "animal": "fauna", "vehicle": "transport", "food": "edible"}
 _ANYTHING_ELSE = "artifact"
@@ -64,7 +64,7 @@ def scores(model: corefnmn.Model, data: Path) -> dict[str, dict[str, float]]:
             held = hold(PhotoParser(network.reader), image, dialogs, own_history=False)
         for given, said, *_ in (outcome for outcomes in held for outcome in outcomes):
             answer = said.answer if said else None
-            right[given.type or ""].append(is_same(answer or "", given.answer or ""))
+            right[given.type or ""].append(same_answer(answer or "", given.answer or ""))
     return {
         kind: {"questions": len(marks), "accuracy": round(sum(marks) / len(marks), 3)}
         for kind, marks in right.items()

@@ -2,12 +2,13 @@
 
 import logging
 import os
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from pathlib import Path
 from typing import Literal, TypeVar
 
+from corefnmn.datasets.named_images import NamedImages
 from corefnmn.io.features.sources import image_id
-from corefnmn.io.image_formats import SUFFIXES, image_files
+from corefnmn.io.image_formats import image_files
 from corefnmn.io.unreadable_images import unreadable
 from nmn_lang.errors import NmnError, first_few, printable
 
@@ -30,29 +31,27 @@ def by_number(
     folders: Sequence[str | Path], ids: Collection[int], missing: Missing = "refuse absent"
 ) -> dict[int, Path]:
     """Each id's image: the one whose name's last number it is, as in COCO_val2014_000042.jpg."""
-    return _find(
-        folders, ids, _number, "the last number in its name, as in 000000000151.jpg", missing
-    )
+    require_folders(folders)
+    rule = "the last number in its name, as in 000000000151.jpg"
+    wanted, found = dict.fromkeys(ids), dict[int, Path]()
+    for path in image_files(map(str, folders)):
+        if (key := _number(path)) is None or key not in wanted or not os.path.isfile(path):
+            continue
+        first = found.setdefault(key, Path(path))
+        if first != Path(path) and not first.samefile(path):
+            hint = f"an image's id is {rule}; keep one of the two"
+            raise NmnError(f"{first} and {path} both have the id {key}", hint=hint)
+    return _checked(found, wanted, folders=folders, rule=rule, missing=missing)
 
 
 def by_name(
     folders: Sequence[str | Path], ids: Collection[str], missing: Missing = "refuse absent"
 ) -> dict[str, Path]:
     """Each id's image: the one called ID.jpg, or so with another image's extension."""
-    return _find(folders, ids, lambda path: Path(path).stem, "its name, as in n235859.jpg", missing)
-
-
-def by_file_name(folders: Sequence[Path]) -> dict[str, Path]:
-    """Every image in these folders, or one level down as in images/train, by its file's name."""
     require_folders(folders)
-    found: dict[str, Path] = {}
-    for folder in folders:
-        for path in sorted([*folder.glob("*"), *folder.glob("*/*")]):
-            if path.suffix.lower() in SUFFIXES and path.is_file():
-                first = found.setdefault(path.name, path)
-                if not first.samefile(path):
-                    raise NmnError(f"{first} and {path} have one name", hint="keep one of the two")
-    return found
+    images, rule = NamedImages(folders), "its name, as in n235859.jpg"
+    found = {name: path for name in ids if (path := images.find(name))}
+    return _checked(found, dict.fromkeys(ids), folders=folders, rule=rule, missing=missing)
 
 
 def _number(path: str) -> int | None:
@@ -62,24 +61,15 @@ def _number(path: str) -> int | None:
         return None
 
 
-def _find(
+def _checked(
+    paths: dict[Id, Path],
+    wanted: Collection[Id],
+    *,
     folders: Sequence[str | Path],
-    ids: Collection[Id],
-    id_of: Callable[[str], Id | None],
     rule: str,
     missing: Missing,
 ) -> dict[Id, Path]:
-    """Raises an error if any of `ids` has two images. `rule` is `id_of` in words."""
-    require_folders(folders)
-    wanted, found = dict.fromkeys(ids), dict[Id, str]()
-    for path in image_files(map(str, folders)):
-        if (key := id_of(path)) is None or key not in wanted or not os.path.isfile(path):
-            continue
-        first = found.setdefault(key, path)
-        if first != path and not os.path.samefile(first, path):
-            hint = f"an image's id is {rule}; keep one of the two"
-            raise NmnError(f"{first} and {path} both have the id {key}", hint=hint)
-    paths = {key: Path(path) for key, path in found.items()}
+    """Refuse or skip the wanted images that are absent or unreadable. `rule` says what an id is."""
     absent = [key for key in wanted if key not in paths]
     broken = [] if missing == "refuse absent" else unreadable(paths.values())
     faults, hints = [], []

@@ -32,6 +32,8 @@ class ProbedSplit(Protocol):
 class Split(ABC):
     """One split of a data set, indexed by image."""
 
+    spells_freely = False  # whether "six" may stand for the digit 6, and "6" for the count
+
     @property
     @abstractmethod
     def vocabulary(self) -> ClosedVocabulary: ...

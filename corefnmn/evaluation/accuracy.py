@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from corefnmn.datasets.dialogs import Dialogs
 from corefnmn.evaluation.scores import Tally
 from corefnmn.parsing.generator_parser import Generated
+from corefnmn.text.answers import answer_key
 from corefnmn.text.vocabulary import Vocabulary
 from nmn_lang.backend.arrays import Index, numbered
 from nmn_lang.syntax.printers import infix
@@ -27,9 +28,17 @@ class Predictions(NamedTuple):
     parses: Sequence[Generated] = ()
 
 
-def score(total: Tally, dialogs: Dialogs, predicted: Predictions, vocabulary: Vocabulary) -> None:
-    """Add a batch to the tally."""
-    right = _are_right(predicted.answer, dialogs, vocabulary) & (predicted.answer >= 0)
+def score(
+    total: Tally,
+    dialogs: Dialogs,
+    predicted: Predictions,
+    vocabulary: Vocabulary,
+    *,
+    any_spelling: bool = False,
+) -> None:
+    """Add a batch to the tally. With `any_spelling`, "six" and "6" are one answer in all rounds."""
+    right = _are_right(predicted.answer, dialogs, vocabulary, any_spelling)
+    right &= predicted.answer >= 0
     distance = dialogs.columns.distance
     total.check("all", right)
     total.add("type", right, dialogs.columns.type, dialogs.types)
@@ -40,18 +49,19 @@ def score(total: Tally, dialogs: Dialogs, predicted: Predictions, vocabulary: Vo
         _count_programs(total, dialogs, predicted.parse, predicted.parses)
 
 
-def _are_right(predicted: Index, dialogs: Dialogs, vocabulary: Vocabulary) -> NDArray[np.bool_]:
+def _are_right(
+    predicted: Index, dialogs: Dialogs, vocabulary: Vocabulary, any_spelling: bool
+) -> NDArray[np.bool_]:
     """Whether each answer is right.
 
     Without a program, the data cannot tell a count from a digit, so "six" then matches "6".
     """
-    numerals = {word: str(n) for n, word in enumerate(vocabulary.counts)}
     model_answers, data_answers = (
-        np.array([numerals.get(answer, answer) for answer in answers])
+        np.array(list(map(answer_key, answers)))
         for answers in (vocabulary.answers, dialogs.answers)
     )
     right: NDArray[np.bool_] = predicted == dialogs.answer_ids(vocabulary.answers)
-    loose = np.flatnonzero(dialogs.columns.program < 0)
+    loose = np.flatnonzero((dialogs.columns.program < 0) | any_spelling)
     right[loose] = model_answers[predicted[loose]] == data_answers[dialogs.columns.answer[loose]]
     return right
 

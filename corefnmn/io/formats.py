@@ -15,6 +15,7 @@ from nmn_lang.errors import NmnError, shortened
 
 RESTORE = "restore it from a copy, or make it again"  # the remedy for a damaged file
 _STREAMED_BYTES = 2**16  # that ijson reads at a time
+_ARCHIVES = b"PK\x03\x04", b"\x1f\x8b"  # how zip and gzip files start
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -58,9 +59,19 @@ def _streamed(path: Path, ijson_function: str, prefix: str) -> Iterator[tuple[An
             if file.seekable():
                 file.seek(max(file.tell() - _STREAMED_BYTES, 0))
                 _refuse_zeros(file.read(_STREAMED_BYTES), path)
-            said = error.args[0]
-            reason = said.decode(errors="replace") if isinstance(said, bytes) else str(error)
-            raise _not_json(path, shortened(reason.partition("\n")[0])) from None
+            raise _stream_error(path, error) from None
+
+
+def _stream_error(path: Path, error: Exception) -> NmnError:
+    """ijson gives the reason, and then a line with the text around the fault and an arrow to it."""
+    said = error.args[0]
+    text = said.decode(errors="replace") if isinstance(said, bytes) else str(error)
+    reason, _, around = text.partition("\n")
+    around = " ".join(around.partition("(right here)")[0].split())
+    hint = f"the fault is within: {around}" if around else None
+    if "trailing garbage" in reason:
+        hint = "it must be one JSON value, and not JSON Lines or several files joined"
+    return _not_json(path, shortened(reason), hint)
 
 
 def _refuse_zeros(text: bytes, origin: Path | str) -> None:
@@ -87,7 +98,9 @@ def _opened(path: Path) -> Iterator[BufferedReader]:
     """Open a UTF-8 file as bytes, past its byte order mark if it has one."""
     note_inputs(path)
     with os_errors("read", path), path.open("rb") as file:
-        start = file.peek(3)
+        start = file.peek(4)
+        if start.startswith(_ARCHIVES):
+            raise NmnError(f"{path} is compressed", hint="unpack it first")
         if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise NmnError(f"{path} is UTF-16", hint="save it as UTF-8")
         if start.startswith(codecs.BOM_UTF8):

@@ -8,6 +8,7 @@ from typing import Self
 from pydantic.dataclasses import dataclass
 
 from corefnmn.io.validation import STRICT
+from corefnmn.text.answers import AnswerSpellings
 from corefnmn.text.lexicon import Lexicon, text_module
 from corefnmn.text.vocabulary import Vocabulary
 
@@ -33,6 +34,10 @@ class StoredVocabulary(Vocabulary):
     @cached_property
     def answer_ids(self) -> dict[str, int]:
         return {answer: i for i, answer in enumerate(self.answers)}
+
+    @cached_property
+    def answer_spellings(self) -> AnswerSpellings:
+        return AnswerSpellings(self.answers)
 
     def takes(self, module: str) -> list[str]:
         return list(dict.fromkeys(self.phrases.get(text_module(module), {}).values()))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import TypeVar
 
@@ -13,6 +13,7 @@ from corefnmn.core import plugins
 from corefnmn.core.config import Config, ModelConfig, TrainingConfig
 from corefnmn.inference.network import Network
 from corefnmn.parsing.prompts import Start
+from corefnmn.text.answers import answer_key
 from corefnmn.text.stored_vocabulary import StoredVocabulary
 from nmn_lang.errors import NmnError, nearest
 
@@ -69,7 +70,7 @@ def build(
     elif not (config.generator or config.baseline):
         vocabulary = replace(vocabulary, lexicon=None)
     restored: tuple[str, ...] = ()  # the parts that only the checkpoint can give
-    if resumed is not None and _differs_only_in_lexicon(resumed[1], vocabulary):
+    if resumed is not None and _differs_only_in_wording(resumed[1], vocabulary):
         saved, vocabulary = resumed
         restored = ("generator.", "baseline.")
         if initial is not None and not settings.training.new_generator:
@@ -93,10 +94,17 @@ def chosen_plugins(modules: Mapping[str, str]) -> dict[str, plugins.Implementati
     return own
 
 
-def _differs_only_in_lexicon(saved: StoredVocabulary, new: StoredVocabulary) -> bool:
-    if saved.lexicon is None or new.lexicon is None or saved.lexicon == new.lexicon:
-        return False
-    return replace(saved, lexicon=None) == replace(new, lexicon=None)
+def _differs_only_in_wording(saved: StoredVocabulary, new: StoredVocabulary) -> bool:
+    """In the lexicon, or in which spellings of an answer are classes of their own."""
+
+    def substance(vocabulary: StoredVocabulary) -> dict[str, object]:
+        return {field.name: getattr(vocabulary, field.name) for field in fields(vocabulary)} | {
+            "lexicon": vocabulary.lexicon is not None,
+            "words": set(map(answer_key, vocabulary.words)),
+            "answers": set(map(answer_key, vocabulary.answers)),
+        }
+
+    return saved != new and substance(saved) == substance(new)
 
 
 def _with_settings_of(

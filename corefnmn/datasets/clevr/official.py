@@ -13,6 +13,7 @@ from corefnmn.io.validation import validated
 from nmn_lang.errors import NmnError
 
 _Triple = Annotated[list[FiniteFloat], Field(min_length=3, max_length=3)]
+_Word = Annotated[str, Field(min_length=1)]
 Record = TypeVar("Record")
 
 
@@ -35,10 +36,10 @@ class Question(TypedDict):
 SceneObject = TypedDict(
     "SceneObject",
     {
-        "color": str,
-        "material": str,
-        "shape": str,
-        "size": str,
+        "color": _Word,
+        "material": _Word,
+        "shape": _Word,
+        "size": _Word,
         "pixel_coords": _Triple,  # of its centre: x, y and the distance from the camera
         "3d_coords": _Triple,
     },
@@ -48,7 +49,7 @@ SceneObject = TypedDict(
 class Scene(TypedDict):
     image_filename: str
     objects: list[SceneObject]
-    relationships: NotRequired[dict[str, list[list[int]]]]  # for each object, those on that side
+    relationships: NotRequired[dict[str, list[list[int]]] | None]  # each object's on that side
 
 
 def questions(path: Path, show_progress: bool) -> Iterator[tuple[str, Question]]:

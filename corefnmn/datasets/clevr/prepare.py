@@ -11,6 +11,8 @@ from corefnmn.datasets import image_folders, locations
 from corefnmn.datasets.clevr import official
 from corefnmn.datasets.clevr.programs import ATTRIBUTES, question_type, translate
 from corefnmn.datasets.jsonl import records
+from corefnmn.datasets.jsonl.answers import checked_answer
+from corefnmn.datasets.named_images import NamedImages
 from corefnmn.datasets.overlap import Overlap, option_for
 from corefnmn.io import files
 from corefnmn.io.formats import errors_at
@@ -44,12 +46,13 @@ def prepare(
     """
     sources = [(split, source) for split, given in splits.items() for source in given]
     path = locations.new_json_lines(out, [*(source for _, source in sources), *scenes], force)
-    found = image_folders.by_file_name([folder.resolve() for folder in images])
-    if broken := unreadable(found.values()):  # their questions fare as those of absent images do
-        named = image_folders.counted(broken, len(found))
+    image_folders.require_folders(images)
+    found = NamedImages([folder.resolve() for folder in images])
+    if broken := unreadable(paths := found.paths()):  # their questions fare as absent images' do
+        named = image_folders.counted(broken, len(paths))
         _log.warning("images that cannot be read, and count as absent: %s", printable(named))
         for image in broken:
-            del found[image.name]
+            found.discard(image)
     converter = _Converter(found, out.resolve(), show_progress)
     with files.replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
         for split, source in sources:
@@ -68,11 +71,11 @@ def _as_line(line: dict[str, Any]) -> str:
 class _Converter:
     """Makes the lines. A scene's line goes to each split that has questions about its image."""
 
-    def __init__(self, images: Mapping[str, Path], out: Path, show_progress: bool) -> None:
+    def __init__(self, images: NamedImages, out: Path, show_progress: bool) -> None:
         self.counts = Counter[str]()
         self._images, self._out, self._show_progress = images, out, show_progress
-        self._splits: dict[str, dict[str, None]] = defaultdict(dict)  # by the image's name
-        self._with_scene: set[str] = set()
+        self._splits: dict[Path, dict[str, None]] = defaultdict(dict)  # by image
+        self._with_scene: set[Path] = set()
         self._overlap = Overlap()
         self._left_out, self._first_left_out = Counter[str](), dict[str, str]()  # by split
 
@@ -82,31 +85,31 @@ class _Converter:
             name = question["image_filename"]
             part.add(name, [question["question"]])
             with errors_at(place):
-                round_ = _round(question)
-            if name not in self._images and (split != "train" or "program" not in round_):
+                round_, found = _round(question), self._images.find(name)
+            if found is None and (split != "train" or "program" not in round_):
                 self._left_out[split] += 1
                 self._first_left_out.setdefault(
                     split, f"{place}: there is no image {shortened(name)}"
                 )
                 continue
-            image = self._relative(name) if name in self._images else None
-            if image is not None:
-                self._splits[name][split] = None
+            image = None if found is None else self._relative(found)
+            if found is not None:
+                self._splits[found][split] = None
             self.counts[split if image else WITHOUT_IMAGE] += 1
             yield {"image": image, "split": split, "rounds": [round_]}
 
     def scenes(self, source: Path) -> Iterator[dict[str, Any]]:
         for place, scene in official.scenes(source, self._show_progress):
             name = scene["image_filename"]
-            if name not in self._splits:
-                continue
             with errors_at(place):
-                if name in self._with_scene:
+                if (image := self._images.find(name)) is None or image not in self._splits:
+                    continue
+                if image in self._with_scene:
                     raise NmnError(f"{shortened(name)} has had a scene before")
-                objects = _objects(scene, upright_size(self._images[name]))
-            self._with_scene.add(name)
-            for split in self._splits[name]:
-                yield {"image": self._relative(name), "split": split, "objects": objects}
+                objects = _objects(scene, upright_size(image))
+            self._with_scene.add(image)
+            for split in self._splits[image]:
+                yield {"image": self._relative(image), "split": split, "objects": objects}
 
     def require_images(self, folders: Sequence[Path]) -> None:
         for split, first in self._first_left_out.items():
@@ -131,8 +134,8 @@ class _Converter:
         if trained_on and bare == len(trained_on):
             _log.warning("with no scene at all, give nmn train --backbone dinov2")
 
-    def _relative(self, name: str) -> str:
-        return files.relative_path(self._images[name], self._out)
+    def _relative(self, image: Path) -> str:
+        return files.relative_path(image, self._out)
 
 
 def _round(question: official.Question) -> dict[str, Any]:
@@ -147,12 +150,12 @@ def _round(question: official.Question) -> dict[str, Any]:
             raise NmnError("its program ends in no answer")
         round_ |= {"program": infix(program), "type": question_type(program)}
     if (answer := question.get("answer")) is not None:
-        round_["answer"] = records.checked_answer(answer, program)
+        round_["answer"] = checked_answer(answer, program)
     return round_
 
 
 def _objects(scene: official.Scene, size: tuple[int, int]) -> list[dict[str, Any]]:
-    count, sides = len(scene["objects"]), scene.get("relationships", {})
+    count, sides = len(scene["objects"]), scene.get("relationships") or {}
     for side, lists in sides.items():
         if len(lists) != count or not all(0 <= i < count for others in lists for i in others):
             raise NmnError(f"its relationship {shortened(side)} does not fit its {count} objects")

@@ -5,15 +5,20 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NotRequired
 
+from pydantic import FiniteFloat
 from typing_extensions import TypedDict
 
 from corefnmn.datasets import image_folders
+from corefnmn.datasets.jsonl.answers import as_text
 from corefnmn.datasets.photo_dialogs import PhotoDialog, PhotoRound
 from corefnmn.io.formats import errors_at, json_members
 from corefnmn.io.progress import reading
 from corefnmn.io.validation import validated
+from corefnmn.text.answers import plain_answer
 from corefnmn.text.lexicon import checked_words
 from nmn_lang.errors import NmnError, shortened
+
+_NEEDED = "imageId", "question"
 
 
 class _Step(TypedDict):
@@ -31,7 +36,7 @@ class Question(TypedDict):
 
     imageId: str | int
     question: str
-    answer: NotRequired[str | None]
+    answer: NotRequired[str | bool | int | FiniteFloat | None]
     semantic: NotRequired[list[_Step] | None]
     types: NotRequired[_Types | None]
 
@@ -41,7 +46,7 @@ def questions(path: Path, title: str, show_progress: bool) -> Iterator[tuple[str
     is_empty = True
     for key, value in reading(json_members(path), path, title, shown=show_progress):
         place = f"{path}: question {shortened(key)}"
-        if not isinstance(value, dict):
+        if not isinstance(value, dict) or (is_empty and value.keys().isdisjoint(_NEEDED)):
             raise _not_gqa(path)
         question, is_empty = validated(Question, value, place), False
         with errors_at(place):
@@ -51,12 +56,18 @@ def questions(path: Path, title: str, show_progress: bool) -> Iterator[tuple[str
         raise _not_gqa(path)
 
 
+def answer_of(question: Question) -> str | None:
+    """As text; None if it is absent or blank."""
+    answer = question.get("answer")
+    return None if answer is None or not plain_answer(str(answer)) else as_text(answer)
+
+
 def by_photo(path: Path, images: Sequence[Path], most: int | None) -> list[list[PhotoDialog]]:
     """The questions about the file's first `most` photos, each as a dialog of one round."""
     rounds: dict[str, list[PhotoRound]] = defaultdict(list)
     for _, asked in questions(path, "reading GQA", show_progress=False):
         if (name := str(asked["imageId"])) in rounds or most is None or len(rounds) < most:
-            rounds[name].append(PhotoRound(asked["question"], asked.get("answer")))
+            rounds[name].append(PhotoRound(asked["question"], answer_of(asked)))
     paths = image_folders.by_name(images, rounds)
     return [
         [PhotoDialog(paths[name], None, None, (round_,)) for round_ in own]

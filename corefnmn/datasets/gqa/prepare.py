@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from corefnmn.datasets import image_folders, locations
-from corefnmn.datasets.gqa.official import Question, questions
+from corefnmn.datasets.gqa.official import Question, answer_of, questions
 from corefnmn.datasets.gqa.programs import translate
 from corefnmn.datasets.jsonl import records
 from corefnmn.datasets.overlap import Overlap, option_for
@@ -94,7 +94,7 @@ def _round(question: Question) -> dict[str, str]:
     types = question.get("types")
     values = {
         "question": question["question"],
-        "answer": (question.get("answer") or "").strip(),
+        "answer": answer_of(question),
         "type": types.get("structural") if types else None,
     }
     return {key: value for key, value in values.items() if value}

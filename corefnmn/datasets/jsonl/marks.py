@@ -1,6 +1,7 @@
 """Reads where a data set says that things are: its boxes, points, objects and maps."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated, Any, NotRequired, Self
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from pydantic import Field, FiniteFloat
 from typing_extensions import TypedDict
 
+from corefnmn.datasets.jsonl.answers import as_text
+from corefnmn.io.formats import errors_at
 from corefnmn.io.images import upright_size
 from corefnmn.io.validation import validated
 from corefnmn.text.vocabulary import plain_words
@@ -35,7 +38,7 @@ class _Object(TypedDict):
     box: NotRequired[_BoxKey]
     point: NotRequired[_PointKey]
     labels: NotRequired[list[str]]
-    attributes: NotRequired[dict[str, str]]
+    attributes: NotRequired[dict[str, str | bool | int | FiniteFloat]]
     relations: NotRequired[dict[str, list[int]]]
 
 
@@ -78,8 +81,13 @@ class Frame:
         hint = "a box is [x0, y0, x1, y1]: its top left and bottom right corners, not its size"
         if x1 < x0 or y1 < y0:
             raise NmnError(f"{written} ends before it starts", hint=hint)
+        if max(x1, y1) < 0 or (kind == "box" and not box.any()):
+            raise NmnError(f"{written} marks nothing", hint="leave out what only pads a list")
+        if self.in_pixels and max(given) <= 1 and not all(n.is_integer() for n in given):
+            hint = "give all the boxes and points of a line in pixels, or all as fractions"
+            raise NmnError(f"{written} is in fractions, and others are in pixels", hint=hint)
         if box.min() < -_SLACK or box.max() > 1 + _SLACK:
-            size = f", which has {width}x{height} pixels" if self.in_pixels else ""
+            size = f", which has {width}x{height} pixels when upright" if self.in_pixels else ""
             message = f"{written} lies outside the image {self.image}{size}"
             raise NmnError(message, hint=hint if kind == "box" else None)
         x0, y0, x1, y1 = box.clip(0, 1).tolist()
@@ -109,7 +117,7 @@ def wrong_shape(place: str, tree: Node, shape: tuple[int, ...]) -> NmnError:
     if len(shape) == 1:
         hint = 'give it as {"boxes": [[x0, y0, x1, y1]]}, or train with --grid RxC'
         return NmnError(f"{start} has cells, and the model has regions", hint=hint)
-    hint = "nmn train takes --grid RxC, and the others take a --model"
+    hint = 'nmn train takes --grid RxC, and the others a --model; boxes are {"boxes": [...]}'
     return NmnError(f"{start} is not {shape[0]}x{shape[1]}, as the grid is", hint=hint)
 
 
@@ -123,7 +131,10 @@ def read_objects(given: Sequence[object], frame: Frame) -> tuple[Thing, ...]:
             raise NmnError(f"{name} has the key '{shortened(unknown[0])}'", hint=hint)
         if ("box" in keys) == ("point" in keys):
             raise NmnError(f"{name} needs either a box or a point")
-        attributes = {_text(k, name): _as_answer(v) for k, v in keys.get("attributes", {}).items()}
+        attributes = {}
+        for key, answer in keys.get("attributes", {}).items():
+            with errors_at(f"{name}: {shortened(key)}"):
+                attributes[_text(key, "it")] = as_text(answer)
         relations = {_text(k, name): tuple(v) for k, v in keys.get("relations", {}).items()}
         if not all(0 <= other < len(given) for others in relations.values() for other in others):
             raise NmnError(f"the relations of {name} must be from 0 to {len(given) - 1}")
@@ -145,10 +156,6 @@ def _text(given: str, owner: str) -> str:
     return text
 
 
-def _as_answer(value: str) -> str:
-    return " ".join(value.casefold().split())
-
-
 def _coordinates(value: object, are_wanted: bool = False) -> Iterator[float]:
     """The numbers under the keys that hold places."""
     if isinstance(value, dict):
@@ -157,8 +164,9 @@ def _coordinates(value: object, are_wanted: bool = False) -> Iterator[float]:
     elif isinstance(value, list):
         for item in value:
             yield from _coordinates(item, are_wanted)
-    elif are_wanted and isinstance(value, int | float):
-        yield value
+    elif are_wanted and isinstance(value, int | float | str):
+        with suppress(ValueError, OverflowError):  # validation then names it
+            yield float(value)
 
 
 @lru_cache(maxsize=1024)

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -13,8 +14,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from corefnmn.core import plugins
 from corefnmn.datasets.jsonl import marks
+from corefnmn.datasets.jsonl.answers import NUMBERS, checked_answer
+from corefnmn.datasets.jsonl.image_paths import ImagePaths
 from corefnmn.datasets.jsonl.marks import Frame, Places, Thing
 from corefnmn.datasets.jsonl.programs import fills_pool, named_part, parse_round
 from corefnmn.datasets.overlap import Overlap
@@ -22,7 +24,6 @@ from corefnmn.io import formats
 from corefnmn.io.formats import errors_at
 from corefnmn.io.protection import note_inputs
 from corefnmn.io.validation import validated
-from corefnmn.text.digits import count_words
 from corefnmn.text.lexicon import checked_words
 from nmn_lang.errors import NmnError, shortened
 from nmn_lang.syntax.tree import Let, Node, type_of
@@ -31,20 +32,16 @@ FORMAT, VERSION = "corefnmn-dialogs", 3
 ANSWERS_OPTIONAL_SINCE = 2  # a line's version, which is 1 unless it says otherwise
 OBJECTS_SINCE = 3  # before it, `objects` was a key of the user's own
 NO_PROGRAM = "no program"  # the type of a round that has neither a type nor a program
-MAX_COUNT = 1024
-_COUNTS = count_words(MAX_COUNT)
-_NUMBERS = {word: number for number, word in enumerate(_COUNTS)}
-_COUNT_WORDS = {str(number): word for word, number in _NUMBERS.items()}
 _log = logging.getLogger(__name__)
 
 TrueMap = NDArray[np.bool_] | Places  # rows of cells, or boxes and points
 
 
 class _RoundKeys(TypedDict):
-    program: NotRequired[str | None]
-    question: NotRequired[str | None]
-    type: NotRequired[str | None]
-    maps: NotRequired[dict[str, Any] | None]
+    program: NotRequired[str]
+    question: NotRequired[str]
+    type: NotRequired[str | int]
+    maps: NotRequired[dict[str, Any]]
 
 
 class _AnsweredRound(_RoundKeys):
@@ -84,7 +81,7 @@ class Round:
     def count(self) -> int | None:
         """The answer as a number, if the program counts."""
         counts = self.program is not None and type_of(self.program) == "number"
-        return _NUMBERS.get(self.answer) if counts else None
+        return NUMBERS.get(self.answer) if counts else None
 
 
 @dataclass(frozen=True)
@@ -118,7 +115,7 @@ def read(path: Path, split: str, *, needs_images: bool = True) -> Stored:
     Without `needs_images`, an image may be absent.
     """
     records, objects = list[Record](), dict[str, tuple[Thing, ...]]()
-    origins: dict[str, str] = {}
+    origins, find_image = dict[str, str](), ImagePaths(path.parent)
     splits, ignored, digest = dict[str, None](), dict[str, None](), hashlib.sha256()
     overlap = Overlap()  # of a split that is scored, with the one that is learned
     parts = {name: overlap.part(f"the {name} split") for name in dict.fromkeys(["train", split])}
@@ -132,7 +129,7 @@ def read(path: Path, split: str, *, needs_images: bool = True) -> Stored:
             parts[name].add(os.path.normpath(record["image"]), asked)
         if name != split:
             continue
-        image = _image_path(record, path, origin, needs_images)
+        image = _image_path(record, find_image, origin, needs_images)
         note_inputs(image)
         frame = Frame.of(image, record.get("objects"), (r.get("maps") for r in rounds))
         if "objects" in record:
@@ -182,14 +179,16 @@ def check_round(source: str, answer: object) -> None:
 def _checked_keys(line: bytes, origin: str, ignored: dict[str, None]) -> tuple[Any, list[_Round]]:
     """A line's keys, and those of each round. The ones that mean nothing are added to `ignored`."""
     try:
-        value = formats.parse_json(line, origin)
+        value = _without_nulls(formats.parse_json(line, origin))
     except NmnError as error:
         if error.hint == formats.RESTORE:
             raise
-        raise NmnError(error.message, hint="each dialog is one object, on one line") from None
-    version = value.get("version", 1)
+        start = shortened(line[:100].decode(errors="replace"), 40)
+        hint = f"each dialog is one object, on one line of UTF-8; this line is: {start}"
+        raise NmnError(error.message, hint=hint) from None
+    version = validated(int, value.get("version", 1), f"{origin}: version")
     formats.check_format(origin, (FORMAT, version), FORMAT, VERSION)
-    has_objects = version >= OBJECTS_SINCE and value.get("objects") is not None
+    has_objects = version >= OBJECTS_SINCE and "objects" in value
     line_keys: Any = _RecordWithObjects if has_objects else _Record
     record = validated(line_keys, value, origin)
     needs_answers = version < ANSWERS_OPTIONAL_SINCE and record["image"] is not None
@@ -201,15 +200,32 @@ def _checked_keys(line: bytes, origin: str, ignored: dict[str, None]) -> tuple[A
     return record, rounds
 
 
-def _image_path(record: _RecordKeys, path: Path, origin: str, must_exist: bool) -> str:
+def _without_nulls(value: Any, depth: int = 6) -> Any:
+    """pandas and Arrow give each record the keys of all the others, as null or NaN."""
+    if depth and isinstance(value, list) and value and isinstance(value[0], dict):
+        return [_without_nulls(item, depth - 1) for item in value]
+    if not (depth and isinstance(value, dict)):
+        return value
+    kept = {}
+    for key, item in value.items():
+        if not (item is None or (isinstance(item, float) and math.isnan(item))):
+            kept[key] = _without_nulls(item, depth - 1)
+        elif key in ("image", "answer"):  # where null has a meaning, or a message, of its own
+            kept[key] = None
+    return kept
+
+
+def _image_path(record: _RecordKeys, find_image: ImagePaths, origin: str, must_exist: bool) -> str:
     if record["image"] is None:
         if record["split"] != "train" or "objects" in record:
             hint = "only a train line may have none, and then its questions train the generator"
             raise NmnError(f"{origin}: it needs an image", hint=hint)
         return ""
-    image = str(path.parent / record["image"])
+    image = find_image(record["image"])
     if must_exist and not os.path.isfile(image):
-        hint = f"a path is read from the folder of {path.name}"
+        hint = "a path is read from the folder of the data file"
+        if not record["image"].isprintable():  # as in "images\train", where \t is a tab
+            hint = "in JSON, a backslash is written twice"
         raise NmnError(f"{origin}: there is no image {image}", hint=hint)
     return image
 
@@ -241,7 +257,7 @@ def _rounds(
             has_pool = has_pool or program is None or (number < len(stored) and fills_pool(program))
             has_answer = needs_answers or given.get("answer") is not None
             answer = checked_answer(given["answer"], program) if has_answer else ""
-            kind = given.get("type") or module or NO_PROGRAM
+            kind = str(given.get("type", "")) or module or NO_PROGRAM
             rounds.append(Round(program, question, answer, kind, maps))
     return tuple(rounds)
 
@@ -256,27 +272,3 @@ def _maps(
         true_map = marks.read_map(given, f"the map of {shortened(key)}", frame)
         maps[named_part(key, program, lets)] = true_map
     return maps
-
-
-def checked_answer(stored: object, program: Node | None) -> str:
-    """Normalize an answer to the model's words, and check that `program` can give it."""
-    if isinstance(stored, float) and stored.is_integer():  # as pandas writes a count
-        stored = int(stored)
-    if isinstance(stored, bool):
-        stored = "yes" if stored else "no"
-    if not isinstance(stored, str | int) or not str(stored).strip():
-        raise NmnError("the answer is a word, a whole number, true or false")
-    answer = " ".join(str(stored).casefold().split())
-    module, type_ = (None, None) if program is None else (program.module, type_of(program))
-    own = None if program is None else plugins.additions().get(program.signature.network)
-    allowed = own.answers if own else ()
-    if type_ == "number" or (module is None and isinstance(stored, int)):
-        answer = _COUNT_WORDS.get(answer, answer)
-        if type_ == "number" and answer not in _NUMBERS:
-            raise NmnError(f"{module} answers from 0 to {MAX_COUNT}, not '{shortened(answer)}'")
-    elif type_ == "truth":
-        allowed = ("yes", "no")
-    if allowed and answer not in allowed:
-        message = f"{module} answers {shortened(' or '.join(allowed))}, not '{shortened(answer)}'"
-        raise NmnError(message)
-    return answer

@@ -59,6 +59,8 @@ class JsonLines(Split):
     Without `needs_images`, as where a file has their features, an absent image is blank.
     """
 
+    spells_freely = True
+
     def __init__(self, path: Path, split: str, *, needs_images: bool = True) -> None:
         self._path, self._needs_images = json_lines_file(path) or path, needs_images
         self._stored = records.read(self._path, split_named(split), needs_images=needs_images)

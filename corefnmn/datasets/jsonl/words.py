@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from corefnmn.datasets.jsonl.marks import Thing
 from corefnmn.datasets.jsonl.records import Round
+from corefnmn.text.answers import AnswerSpellings
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from corefnmn.text.digits import count_words
 from corefnmn.text.lexicon import UNKNOWN, Lexicon, joined, split, text_module
@@ -38,7 +39,8 @@ def vocabulary(
         for module, text in texts_of(thing):
             phrases[module][text] = text
     counts = count_words(cells)
-    answers = tuple(dict.fromkeys(["yes", "no", *counts, *sorted(said)]))
+    spellings = AnswerSpellings(["yes", "no", *counts, *sorted(said)])
+    answers = tuple(dict.fromkeys(["yes", "no", *counts, *sorted(map(spellings.preferred, said))]))
     words = tuple(dict.fromkeys([*answers, *(t for taken in phrases.values() for t in taken)]))
     asked = questions(rounds)
     lexicon = _lexicon(asked, answers) if asked else None

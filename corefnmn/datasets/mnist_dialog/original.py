@@ -65,7 +65,8 @@ class OriginalMnistDialog(Split):
         key = f"{split}Examples"
         stored = formats.read_json(self._path).get(key)
         if not stored or not isinstance(stored, list):
-            raise NmnError(f"{self._path} has no list of dialogs under {key}")
+            hint = "a .json file is read as MNIST Dialog; nmn data converts GQA, CLEVR and VisDial"
+            raise NmnError(f"{self._path} has no list of dialogs under {key}", hint=hint)
         about: dict[int, list[list[Line]]] = {}
         for index, item in enumerate(stored):
             origin = f"{self._path}: {key}[{index}]"

@@ -14,6 +14,7 @@ from corefnmn.inference.execution import trace_states
 from corefnmn.inference.network import Network
 from corefnmn.inference.state import DialogState
 from corefnmn.nn.modes import evaluating
+from corefnmn.text.answers import same_answer
 from nmn_lang.backend.calls import Trace
 from nmn_lang.backend.table import tabulate
 from nmn_lang.compiler.lowering import Dag
@@ -93,13 +94,13 @@ def _all_trials(images: Sequence[EncodedImage], dialogs: Sequence[GroundTruth]) 
             step, chance = dag.steps[turn.step], chances[first_round + turn.round - 1]
             if answer and is_fed(dialog, turn.step):
                 words, best = reader.choose_answer(step, chance)
-                error = 1 - float(chance[words.index(answer)] if answer in words else 0)
-                said = words[best]
+                right = [place for place, word in enumerate(words) if same_answer(word, answer)]
+                error, said = 1 - float(chance[right].sum()), words[best]
                 group = _group(dialog, turn.step)
                 if step.text is None or not step.signature.reads_text:
                     group = known.get(answer, len(known)), answer
                 where = number, turn.round, turn.step
-                yield Trial(step.module, group, error, said == answer, *where, answer, said)
+                yield Trial(step.module, group, error, best in right, *where, answer, said)
         first_step, first_round = first_step + len(dag.steps), first_round + len(dag.turns)
 
 

@@ -53,7 +53,9 @@ def tally(
             images = _encoded(network, examples, some, at_once)
         for total, own_history in zip(tallies, own_histories, strict=True):
             predicted = predictor(images, dialogs, own_history)
-            accuracy.score(total, dialogs, predicted, network.vocabulary)
+            accuracy.score(
+                total, dialogs, predicted, network.vocabulary, any_spelling=examples.spells_freely
+            )
             if file is not None and total is tallies[0]:
                 accuracy.write_predictions(
                     file, dialogs.records(some), predicted, network.vocabulary

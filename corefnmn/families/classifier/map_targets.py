@@ -139,7 +139,8 @@ class MapCollator:
         described, related, answers = [], [], self._vocabulary.answer_ids
         for thing, place in zip(self._examples.objects(index) or (), places.tolist(), strict=False):
             for name, value in thing.attributes.items() if place >= 0 else ():
-                described.append(_Call(self._word("Describe", name), place, answers[value]))
+                answer = answers[self._vocabulary.answer_spellings.preferred(value)]
+                described.append(_Call(self._word("Describe", name), place, answer))
             for name, others in thing.relations.items() if place >= 0 else ():
                 wanted = self._map(places[list(others)])
                 related.append(_Call(self._word("Relocate", name), place, wanted))

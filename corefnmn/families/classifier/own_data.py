@@ -19,6 +19,7 @@ from corefnmn.datasets.jsonl.swaps import Swaps
 from corefnmn.families.classifier.answer_warnings import is_digit_grid
 from corefnmn.families.classifier.network import ClassifierNetwork
 from corefnmn.io.formats import errors_at
+from corefnmn.text.answers import AnswerSpellings
 from corefnmn.text.vocabulary import is_most
 from nmn_lang.compiler.checker import forms_used
 from nmn_lang.compiler.lowering import lower
@@ -97,10 +98,10 @@ def for_scoring(examples: JsonLines, network: ClassifierNetwork, *, gold: bool) 
         _require(examples, "program", "gold programs are to be run")
     elif network.config.baseline != "image":
         _require(examples, "question", "only gold programs run without one")
+    examples = _in_its_words(examples, network, keep_questions=True, strict=gold)
     known = network.vocabulary.answer_ids
     if count := sum(round_.answer not in known for round_ in examples.rounds()):
         _log.warning("rounds whose answer the model lacks, and so gets wrong: %d", count)
-    examples = _in_its_words(examples, network, keep_questions=True, strict=gold)
     if gold and network.phrases is not None:
         texts = {
             t for r in examples.rounds() if r.program is not None for t in words.texts(r.program)
@@ -147,8 +148,8 @@ def _refuse_longer(examples: JsonLines, limit: int) -> None:
 def _in_its_words(
     examples: JsonLines, network: ClassifierNetwork, *, keep_questions: bool, strict: bool = True
 ) -> JsonLines:
-    """With each text as the network's word for it. Unless `strict`, what it cannot read stays."""
-    read = _program_reader(network)
+    """With texts and answers in the network's words. Unless `strict`, what it cannot read stays."""
+    read, answer_of = _program_reader(network), _answer_reader(network)
 
     def read_round(round_: Round, place: str) -> Round:
         question, program = round_.question if keep_questions else None, round_.program
@@ -160,7 +161,7 @@ def _in_its_words(
         except NmnError:
             if strict:
                 raise
-        return replace(round_, question=question)
+        return replace(round_, question=question, answer=answer_of(round_))
 
     def read_record(record: Record) -> Record:
         rounds = (read_round(r, record.place(n)) for n, r in enumerate(record.rounds, 1))
@@ -208,6 +209,21 @@ def _program_reader(network: ClassifierNetwork) -> Callable[[Node | None], Node]
         result = rewritten(plain, word)
         network.require_plugins(_own_modules(program))
         return result
+
+    return read
+
+
+def _answer_reader(network: ClassifierNetwork) -> Callable[[Round], str]:
+    """A model may have both the count "one" and the digit "1". The program says which is meant."""
+    spellings, own = network.vocabulary.answer_spellings, plugins.chosen(network.config.modules)
+    of_plugins = {name: AnswerSpellings(own[name].answers) for name in own if own[name].answers}
+
+    def read(round_: Round) -> str:
+        if round_.program is None or round_.count is not None:
+            return spellings.nearest(round_.answer)
+        if of_plugin := of_plugins.get(round_.program.signature.network):
+            return of_plugin.nearest(round_.answer)
+        return spellings.preferred(round_.answer)
 
     return read
 

@@ -18,6 +18,7 @@ from corefnmn.text.digits import CELL_PIXELS, SIDE
 from nmn_lang.errors import NmnError
 
 _MANY = 2_000  # images, which take seconds to read
+_NEAR_MISSES = ".txt", ".csv", ".gz", ".zip"  # files that are given for JSON Lines
 _log = logging.getLogger(__name__)
 
 
@@ -36,6 +37,9 @@ def open_split(
     if config.encoder == "pretrained":
         raise NmnError(f"a model on pretrained features takes JSON Lines, and {data} is not that")
     kind = original.OriginalMnistDialog if original.is_at(Path(data)) else MnistDialog
+    if kind is MnistDialog and Path(data).suffix.lower() in _NEAR_MISSES and Path(data).is_file():
+        hint = "unpack it, if it is compressed; nmn data converts GQA, CLEVR and VisDial"
+        raise NmnError(f"{data} is no data set: JSON Lines are read from a .jsonl file", hint=hint)
     examples = kind(data, split)
     if (config.grid, config.cell_pixels) != ((SIDE, SIDE), CELL_PIXELS):
         raise NmnError(

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable
 from dataclasses import replace
 
+from corefnmn.text.answers import plain_answer
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from corefnmn.text.lexicon import Lexicon
 from corefnmn.text.vocabulary import is_most
@@ -27,7 +28,8 @@ def grown(old: ClosedVocabulary, new: ClosedVocabulary, questions: bool) -> Clos
             if _word(old, module, phrase) is None:
                 meant = _word(old, module, word) or old.phrase(word)
                 phrases.setdefault(module, {})[old.phrase(phrase)] = meant
-    answers = _union(old.answers, new.answers)
+    known_answers = set(map(plain_answer, old.answers))
+    answers = _union(old.answers, (a for a in new.answers if a not in known_answers))
     words = _union(old.words, answers, *(known.values() for known in phrases.values()))
     if questions and is_most("Most"):  # any model reads these, but a generator needs their vectors
         words = _union(words, new.phrases.get("Most", {}).values())

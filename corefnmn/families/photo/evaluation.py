@@ -19,11 +19,11 @@ from corefnmn.families.photo import heads, options
 from corefnmn.families.photo.dialogs import Outcome, hold
 from corefnmn.families.photo.network import PhotoNetwork
 from corefnmn.families.photo.parser import PhotoParser
-from corefnmn.families.photo.wording import as_said
 from corefnmn.inference.network import Network
 from corefnmn.io import files
 from corefnmn.io.progress import progress
 from corefnmn.nn.modes import evaluating
+from corefnmn.text.answers import same_answer
 from nmn_lang.errors import NmnError
 
 
@@ -128,7 +128,9 @@ class Scores:
             marked = marking.mark(given.question or "", given.answer, answer)
         else:
             marked = (
-                (given.type or "", is_same(answer or "", given.answer)) if given.answer else None
+                (given.type or "", same_answer(answer or "", given.answer))
+                if given.answer
+                else None
             )
         if marked is None:
             return None
@@ -155,8 +157,3 @@ class Scores:
         self._true_ranks += [rank] if rank else []
         assert given.options is not None
         return {"image_id": dialog.image_id, "option": given.options[ranks.argmin()], "rank": rank}
-
-
-def is_same(answer: str, truth: str) -> bool:
-    """Exact match, but for case, and for a count's being a word or a numeral."""
-    return as_said(answer) == as_said(truth)

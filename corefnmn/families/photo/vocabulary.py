@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from corefnmn.families.photo import attributes, nouns, relations
+from corefnmn.text.answers import NUMBER_WORDS
 from corefnmn.text.lexicon import checked_words, split, text_module
 from corefnmn.text.vocabulary import (
     Vocabulary,
@@ -21,13 +22,7 @@ from nmn_lang.signatures import EXTREMES
 from nmn_lang.syntax.printers import spelled
 
 MAX_REGIONS = 64
-_UNITS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
-    fifteen sixteen seventeen eighteen nineteen"""
-_TENS = "twenty", "thirty", "forty", "fifty", "sixty"
-_SMALL = _UNITS.split()
-COUNTS = (*_SMALL, *(t if u == "zero" else f"{t}-{u}" for t in _TENS for u in _SMALL[:10]))[
-    : MAX_REGIONS + 1
-]
+COUNTS = NUMBER_WORDS[: MAX_REGIONS + 1]
 WIDTH = len(nouns.NOUNS) + 1  # of a context: the most answers that a round may have
 _LOGIC = "not", "non", "without", "or"
 _RULES = {
@@ -120,7 +115,7 @@ class PhotoVocabulary(Vocabulary):
             return None
         if module == "Relocate" or text_module(module) == "Describe":
             return ()
-        return (*_LOGIC, "no", "and", *_SMALL, *_TENS)
+        return (*_LOGIC, "no", "and", *(word for word in COUNTS if "-" not in word))
 
     def _refuse_misreadings(self, module: str, text: str, span: Span | None) -> None:
         """Refuse "not", "or" and numbers in a text: the detector would see only its nouns."""

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from corefnmn.families.photo import nouns, phrases
 from corefnmn.families.photo.vocabulary import COUNTS
 from corefnmn.parsing.labelling import words as english
+from corefnmn.text.answers import answer_key
 from corefnmn.text.lexicon import split
 
 _OPENS_YES_OR_NO = english.AUXILIARIES | english.set_of("has have had any anything anyone")
@@ -63,8 +64,8 @@ def counts_as_words(answer: str) -> str:
 
 
 def as_said(answer: str) -> str:
-    """A data set's answer as the model would give it: in lower case, and a count as a word."""
-    return counts_as_words(answer.strip().casefold())
+    """A data set's answer as the model would give it: plain, and a count as a word."""
+    return counts_as_words(answer_key(answer))
 
 
 def short_answers(said: Mapping[str, float]) -> tuple[dict[str, float], dict[str, float]]:

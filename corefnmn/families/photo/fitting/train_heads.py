@@ -16,12 +16,13 @@ from corefnmn.families.photo import heads
 from corefnmn.families.photo.answer_cache import remembered
 from corefnmn.families.photo.dialogs import Outcome, hold
 from corefnmn.families.photo.discourse import Discourse
-from corefnmn.families.photo.evaluation import is_same, option_evidence
+from corefnmn.families.photo.evaluation import option_evidence
 from corefnmn.families.photo.fitting.regression import Case, fit_head
 from corefnmn.families.photo.network import PhotoNetwork
 from corefnmn.families.photo.parser import PhotoParser
 from corefnmn.families.photo.wording import counts_as_words
 from corefnmn.io.progress import progress
+from corefnmn.text.answers import same_answer
 from corefnmn.text.lexicon import split
 
 _PENALTY = 2.0
@@ -131,7 +132,7 @@ def _right_ones(given: PhotoRound, words: Sequence[str], is_free: bool) -> list[
     """The words that are right answers, or None if that cannot be told."""
     question, truth = given.question or "", given.answer or ""
     if not is_free:
-        return [word for word in words if is_same(word, truth)]
+        return [word for word in words if same_answer(word, truth)]
     if marking.short_answer(question, truth):
         return [word for word in words if (marking.mark(question, truth, word) or (0, 0))[1]]
     if "yes" in words and len(words) == 2:

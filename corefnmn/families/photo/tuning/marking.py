@@ -16,9 +16,9 @@ from corefnmn.families.photo.discourse import Discourse
 from corefnmn.families.photo.network import PhotoNetwork
 from corefnmn.families.photo.parser import PhotoParser
 from corefnmn.families.photo.tuning.lessons import Dialog
-from corefnmn.families.photo.wording import as_said
 from corefnmn.inference.encoded_images import EncodedImage
 from corefnmn.inference.execution import program_batch
+from corefnmn.text.answers import same_answer
 from nmn_lang import Node, Program
 from nmn_lang.backend.table import tabulate
 
@@ -60,10 +60,11 @@ def marks(image: EncodedImage, dialogs: Sequence[Dialog], truth: TrueMaps) -> It
         maps, nodes = trace.maps[trace.scene.first_steps[row] :], trees(dag)
         contexts = trace.contexts[trace.scene.first_rounds[row] :]
         for given, turn, chances in zip(rounds, dag.turns, contexts, strict=False):
-            last, answer = dag.steps[turn.step], as_said(given.answer)
+            last, answer = dag.steps[turn.step], given.answer
             words, said = reader.choose_answer(last, chances.detach().cpu().numpy())
+            right = [place for place, word in enumerate(words) if same_answer(word, answer)]
             # What the candidates leave over is the probability of "none of these".
-            chance = chances[words.index(answer)] if answer in words else 1 - chances.sum()
+            chance = chances[right].sum() if right else 1 - chances.sum()
             losses = [_map_loss(maps[i], nodes[i], given, truth) for i in dag.steps_of(turn)]
             program = state.program.program.statements[turn.statement]
             assert isinstance(program, Node)
@@ -72,8 +73,8 @@ def marks(image: EncodedImage, dialogs: Sequence[Dialog], truth: TrueMaps) -> It
                 program=program,
                 discourse=reader.discourse,
                 number=turn.round,
-                is_right=words[said] == answer,
-                is_candidate=answer in words,
+                is_right=said in right,
+                is_candidate=bool(right),
                 answer_loss=-_log(chance) * bool(answer),
                 map_loss=torch.stack(losses).sum(),
             )

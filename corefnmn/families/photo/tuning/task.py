@@ -22,6 +22,7 @@ from corefnmn.families.photo.tuning.objective import Anchor, PhotoObjective, lea
 from corefnmn.io.formats import errors_at
 from corefnmn.io.progress import progress
 from corefnmn.nn.modes import evaluating
+from corefnmn.text.answers import answer_key
 from corefnmn.training import initialization
 from corefnmn.training.task import TrainingRequest, TrainingTask
 from nmn_lang.compiler.lowering import lower
@@ -194,7 +195,8 @@ def _check_plugins(
             continue
         used |= {step.module for step in lower(Program([round_.program])).steps}
         last = own.get(round_.program.signature.network)
-        if last and last.answers and round_.answer not in ("", *last.answers):
+        keys = {"", *map(answer_key, last.answers)} if last and last.answers else None
+        if last and keys and answer_key(round_.answer) not in keys:
             allowed, given = shortened(" or ".join(last.answers)), shortened(round_.answer)
             raise NmnError(f"{place}: {last.name} answers {allowed}, not '{given}'")
     for module in sorted(own.keys() - used):
