@@ -96,11 +96,17 @@ def _local_folder(name: str) -> Path | None:
     return Path(name) if os.path.isabs(name) else cached(name, [CONFIG, *_WEIGHTS])
 
 
-def cached(name: str, patterns: Sequence[str], weights: str = "model*.safetensors") -> Path | None:
+def cached(
+    name: str,
+    patterns: Sequence[str],
+    weights: str = "model*.safetensors",
+    revision: str | None = None,
+) -> Path | None:
     """A repository's folder in the cache, if it has its config, its weights and these files."""
     snapshot = import_optional("huggingface_hub").snapshot_download
     with suppress(OSError, ValueError):  # it is not cached, or the download will refuse its name
-        folder = Path(snapshot(name, allow_patterns=list(patterns), local_files_only=True))
+        options = {"revision": revision, "local_files_only": True}
+        folder = Path(snapshot(name, allow_patterns=list(patterns), **options))
         if (folder / CONFIG).exists() and any(folder.glob(weights)):
             return folder
     return None
@@ -127,6 +133,9 @@ def _remove_damaged_weights(folder: Path) -> list[str]:
 def _download(name: str, patterns: Sequence[str], role: str, revision: str | None = None) -> Path:
     hub = import_optional("huggingface_hub")
     try:
+        # `snapshot_download` asks this too, but would wait for an answer for ever.
+        seconds = hub.constants.HF_HUB_ETAG_TIMEOUT
+        hub.HfApi().repo_info(name, revision=revision or "main", timeout=seconds)
         options = {"revision": revision, "tqdm_class": download_progress.bar_class(name)}
         return Path(hub.snapshot_download(name, allow_patterns=list(patterns), **options))
     except Exception as error:  # the hub's HTTP library, and so its errors, vary with its version

@@ -1,6 +1,7 @@
 """`nmn train`, `nmn eval` and `nmn probe`."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,9 @@ import corefnmn
 from corefnmn.cli import options
 from corefnmn.io import formats
 from nmn_lang.errors import printable
+
+_FAIR_ACCURACY = 0.9  # under this, a run that ends at its best is told that it may go on
+_FEW_STEPS = 500
 
 FeatureFiles = Annotated[
     list[Path] | None,
@@ -116,6 +120,12 @@ def train(
     record = formats.read_json(out / RECORD)
     score = Validation(record["metric"], record["best_accuracy"]).as_text()
     print(printable(f"{out}: {score}, at step {record['best_step']:,}"))
+    is_poor = record["metric"] == "accuracy" and record["best_accuracy"] < _FAIR_ACCURACY
+    if is_poor and record["best_step"] == record["step"]:
+        more = f"--resume --steps {max(4 * record['step'], _FEW_STEPS)}"
+        if max_steps:
+            more += " in the place of --max-steps"
+        print(f"hint: its last step was its best; to train longer, give {more}", file=sys.stderr)
 
 
 def evaluate(
@@ -241,3 +251,6 @@ def probe(
         print(json.dumps({"model": model, "split": split} | result.to_json()))
     else:
         print(probe_report.as_text(f"{model} on {split}", result))
+    if traces is not None and not any(score.worst for score in result.modules.values()):
+        reason = "no case is wrong" if worst else "--worst is 0"
+        print(printable(f"no page is written to {traces}, as {reason}"), file=sys.stderr)

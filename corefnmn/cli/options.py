@@ -86,7 +86,11 @@ def pairs(modules: list[str] | None) -> dict[str, str]:
     found = [re.fullmatch(r"\s*(\w+)\s*=\s*(\w+)\s*", pair) for pair in modules or ()]
     if not all(found):
         raise typer.BadParameter("--module takes two names, as in Find=MyFind")
-    return {match[1]: match[2] for match in found if match}
+    networks: dict[str, str] = {}
+    for module, network in (match.groups() for match in found if match):
+        if networks.setdefault(module, network) != network:
+            raise typer.BadParameter(f"--module gives {module} two networks")
+    return networks
 
 
 def grid(text: str | None) -> tuple[int, int] | None:

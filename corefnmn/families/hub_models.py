@@ -1,5 +1,6 @@
 """Models that are published on the Hugging Face hub. Only their data files are fetched."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ from nmn_lang.errors import NmnError, shortened
 
 _PREFIX = "hf://"
 _NAME = re.compile(rf"({_PREFIX})?(?P<name>{HUB_NAME.pattern})(@(?P<revision>\w[\w/-]*(\.\w+)*))?")
+_COMMIT = re.compile("[0-9a-f]{40}")
+_log = logging.getLogger(__name__)
 
 
 def is_hub_name(model: str | Path) -> bool:
@@ -28,20 +31,27 @@ def is_hub_name(model: str | Path) -> bool:
 
 
 def fetch_folder(model: str) -> ModelFolder:
-    """The folder of a hub model, in the hub's cache. Without a revision, a cached one is used."""
+    """The folder of a hub model, in the hub's cache.
+
+    A cached one is used without asking the hub. Only a branch or a tag, which may have moved, is
+    asked for first.
+    """
     match = _NAME.fullmatch(model)
     assert match is not None
     name, revision = match["name"], match["revision"]
     if not find_spec("huggingface_hub"):
         hint = "to look for it on the Hugging Face hub, run: pip install 'corefnmn[hub]'"
         raise NmnError(f"there is no model at {model}", hint=hint)
-    path = None if revision else hub.cached(name, FILES, weights=WEIGHTS)
+    path = hub.cached(name, FILES, weights=WEIGHTS, revision=revision)
     try:
-        path = path or hub.download(name, FILES, role="model", revision=revision)
+        if path is None or (revision and not _COMMIT.fullmatch(revision)):
+            path = hub.download(name, FILES, role="model", revision=revision)
     except NmnError as error:
-        hint = "check the path; or the name, the network and, for a private model, HF_TOKEN"
-        message = f"there is no model at {model}, and none came from the hub ({error.message})"
-        raise NmnError(message, hint=hint) from None
+        if path is None or not path.joinpath(WEIGHTS).exists():
+            hint = "check the path; or the name, the network and, for a private model, HF_TOKEN"
+            message = f"there is no model at {model}, and none came from the hub ({error.message})"
+            raise NmnError(message, hint=hint) from None
+        _log.warning("%s is taken from the cache, as the hub does not give it", model)
     stored = formats.read_json(path / CONFIG) if (path / CONFIG).is_file() else {}
     if not str(stored.get("format")).startswith("corefnmn-"):
         hint = "a pretrained image network goes with --backbone"

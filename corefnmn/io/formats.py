@@ -2,6 +2,7 @@
 
 import codecs
 import json
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -27,7 +28,8 @@ def read_json(path: Path) -> dict[str, Any]:
 def parse_json(text: str | bytes, origin: Path | str) -> dict[str, Any]:
     """Parse a JSON object. `origin` is what error messages call the text."""
     try:
-        value = json.loads(text)
+        with errors_at(str(origin)):
+            value = json.loads(text, object_pairs_hook=without_repeats)
     except (ValueError, RecursionError) as error:
         if isinstance(text, bytes):
             _refuse_zeros(text, origin)
@@ -36,6 +38,14 @@ def parse_json(text: str | bytes, origin: Path | str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise NmnError(f"{origin} must hold a JSON object")
     return value
+
+
+def without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A JSON object's members as a dict. `json` itself would keep the last of two equal keys."""
+    if len(found := dict(members)) < len(members):
+        ((key, _),) = Counter(key for key, _ in members).most_common(1)
+        raise NmnError(f"the key '{shortened(key)}' is given twice", hint="join them, or keep one")
+    return found
 
 
 def json_items(path: Path, prefix: str) -> Iterator[tuple[Any, int]]:

@@ -25,7 +25,7 @@ FORMAT, VERSION = "corefnmn-checkpoint", 2  # only an extended run's is written 
 CHECKPOINT, RECORD = "checkpoint.safetensors", "training.json"
 LAST = "last"
 # A resumed run may change these: no update depends on them.
-_FREE = ("cuda_graph", "stop_at", "log_every", "save_minutes")
+_FREE = ("cuda_graph", "stop_at", "log_every", "save_minutes", "unused_modules")
 _KEPT = "any earlier checkpoint is kept, and --resume goes on from it"
 _log = logging.getLogger(__name__)
 

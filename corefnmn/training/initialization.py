@@ -1,7 +1,7 @@
 """Builds the network that a run starts with, following `--init` and `--train-only`."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
 from typing import TypeVar
@@ -16,6 +16,7 @@ from corefnmn.parsing.prompts import Start
 from corefnmn.text.answers import answer_key
 from corefnmn.text.stored_vocabulary import StoredVocabulary
 from nmn_lang.errors import NmnError, nearest
+from nmn_lang.signatures import registered
 
 _log = logging.getLogger(__name__)
 _ENCODER_SIZES = ("channels", "feature_size")
@@ -43,6 +44,7 @@ def build(
     grow: Callable[[Words, bool], Words] | None = None,
     extend: Callable[[Words], Words] | None = None,
     resumed: tuple[ModelConfig, Words] | None = None,
+    used: Collection[str] | None = None,
 ) -> Built:
     """A new network, or one with all the weights that it shares with `initial`.
 
@@ -52,6 +54,8 @@ def build(
 
     `resumed` is the model that the run has saved so far. Its generator keeps its words and its
     shape, since the release that began the run may have had other English and another `digits`.
+    `used` are the modules of the data's programs, if it may lack some. The network refuses others
+    whose weights nothing has trained.
     """
     own = chosen_plugins(settings.model.modules)
     config = replace(settings.model, modules={module: own[module].name for module in sorted(own)})
@@ -76,7 +80,10 @@ def build(
         if initial is not None and not settings.training.new_generator:
             config = _with_settings_of(saved, config, (*_GENERATOR_SIZES, "max_modules"))
 
-    network = network_type(config, vocabulary)
+    network = network_type(replace(config, unused_modules=()), vocabulary)
+    if used is not None:
+        unused = _never_trained(network, used, initial if "library." in shared else None)
+        network.config = replace(network.config, unused_modules=unused)
     kept = _take_weights(network, initial, shared) if initial else {}
     if train_only:
         freeze_all_but(network, train_only)
@@ -107,6 +114,25 @@ def _differs_only_in_wording(saved: StoredVocabulary, new: StoredVocabulary) -> 
     return saved != new and substance(saved) == substance(new)
 
 
+def _never_trained(
+    network: Network, used: Collection[str], initial: Network | None
+) -> tuple[str, ...]:
+    """The modules with random weights that neither this data nor `initial`'s has used.
+
+    One that reads text needs no such record, since the model has no words for it. Nor does a
+    built-in one of `sets`, which is exact before any training.
+    """
+    library, config = network.library, network.config
+    names = {*library.own, *(library.nets if config.library == "paper" else ())} - set(used)
+    if "Exclude" in used:  # which is lowered to these
+        names -= {"And", "Not"}
+    if initial is not None:
+        old = initial.config.modules
+        names -= {n for n in initial.module_names if old.get(n) == config.modules.get(n)}
+    without_text = (s.name for s in registered() if s.name in names and not s.reads_text)
+    return tuple(sorted(name for name in without_text if list(library.net(name).parameters())))
+
+
 def _with_settings_of(
     source: ModelConfig, config: ModelConfig, names: Sequence[str]
 ) -> ModelConfig:
@@ -120,8 +146,6 @@ def _with_shared_sizes(
     config = _with_settings_of(old, config, _ENCODER_SIZES)
     if shares_library:
         config = _with_settings_of(old, config, _LIBRARY_SIZES)
-        unused = tuple(name for name in config.unused_modules if name in old.unused_modules)
-        config = replace(config, unused_modules=unused)
     if shares_generator:  # it can also write programs as long as it could
         config = _with_settings_of(old, config, _GENERATOR_SIZES)
         config = replace(config, max_modules=max(config.max_modules, old.max_modules))

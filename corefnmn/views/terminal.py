@@ -78,17 +78,21 @@ def _runners_up(round_: Round) -> list[Text]:
     if not rows:
         return [Text(f"{_INDENT}no runners-up: the search found no other program", "dim")]
     own = round_.program_confidence
-    against = "" if own is None else f", against {own:.2g} for the program above"
+    against = "" if own is None else f", against {_chance(own)} for the program above"
     return [
         Text(f"{_INDENT}runners-up, by probability{against}:", "dim"),
         *(
             Text.assemble(
-                f"{2 * _INDENT}{probability:<8.2g} {printable(program)}{_GAP}answer: ",
+                f"{2 * _INDENT}{_chance(probability):<8} {printable(program)}{_GAP}answer: ",
                 (printable(answer or ""), "green"),
             )
             for probability, program, answer in rows
         ),
     ]
+
+
+def _chance(probability: float) -> str:
+    return "<0.001" if probability < 0.001 else f"{probability:.2g}"
 
 
 def _inner_answers(round_: Round) -> list[Text]:

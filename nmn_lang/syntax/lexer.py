@@ -65,7 +65,7 @@ def lex(source: Source) -> Lexed:
         raise limits.source_too_long(source.name)
     statements: list[list[Token]] = [[]]
     comments = []
-    open_parentheses = modules = 0
+    open_parentheses = modules = count = 0
     # Not `Lark.lex`, which builds a new lexer for every text.
     lexer: Any = grammar().parse_interactive(source.text).lexer_thread
     for token in lexer.lex(None):
@@ -78,6 +78,12 @@ def lex(source: Source) -> Lexed:
                     statements.append([])
         else:
             statements[-1].append(token)
+            if len(statements[-1]) > limits.MAX_STATEMENT_TOKENS:
+                start = span_of(source, statements[-1][0])
+                raise limits.too_many_tokens("this statement", limits.MAX_STATEMENT_TOKENS, start)
+            if (count := count + 1) > limits.MAX_TOKENS:
+                here = span_of(source, token)
+                raise limits.too_many_tokens("the program", limits.MAX_TOKENS, here)
             open_parentheses = max(0, open_parentheses + (token == "(") - (token == ")"))
             if open_parentheses > limits.MAX_OPEN_PARENTHESES:
                 raise limits.too_many_parentheses(span_of(source, token))

@@ -6,6 +6,9 @@ from nmn_lang.signatures import MAX_NUMBER
 MAX_SOURCE_BYTES = 1_000_000
 MAX_MODULES = 10_000
 MAX_STATEMENTS = 2 * MAX_MODULES  # one that is only a name has no module
+# Both leave room for the longest program, and keep a megabyte of junk from being read to its end.
+MAX_STATEMENT_TOKENS = 6 * MAX_MODULES
+MAX_TOKENS = 15 * MAX_MODULES
 MAX_DEPTH = 200
 MAX_OPEN_PARENTHESES = 2 * MAX_DEPTH  # leaves room for needless ones
 MAX_ERRORS = 500  # a file with more is not a program, and is not read to its end
@@ -21,6 +24,11 @@ def too_many_modules(span: Span | None) -> NmnError:
 
 def too_many_statements(span: Span) -> NmnError:
     return NmnError(f"the program is over the limit of {MAX_STATEMENTS:,} statements", span)
+
+
+def too_many_tokens(what: str, limit: int, span: Span) -> NmnError:
+    message = f"{what} is over the limit of {limit:,} words and signs"
+    return NmnError(message, span, "is it a program? One looks like Count(Find[red])")
 
 
 def too_many_parentheses(span: Span) -> NmnError:

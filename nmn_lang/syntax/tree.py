@@ -47,7 +47,7 @@ class Name(_Operand):
     size = 0
 
 
-@dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
+@dataclass(frozen=True, eq=False, repr=False, slots=True, weakref_slot=True)
 class Node(_Operand):
     """One module applied to its inputs. Arity and text are checked here, types by the checker.
 
@@ -96,6 +96,20 @@ class Node(_Operand):
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         # String hashes differ between processes, so a copy must compute its own.
         return Node, (self.signature.spelling, self.inputs, self.text, self.span, self.word_span)
+
+    def __deepcopy__(self, memo: object) -> "Node":
+        return self  # as for any immutable value; a copy would recurse as deep as the tree
+
+    def __repr__(self) -> str:
+        """As a dataclass's, but without recursion."""
+        shown: list[str] = []
+        for node in postorder(self):
+            if isinstance(node, Name):
+                shown.append(repr(node))
+                continue
+            inputs = ", ".join(pop_inputs(shown, len(node.inputs))) + "," * (len(node.inputs) == 1)
+            shown.append(f"Node(module={node.module!r}, inputs=({inputs}), text={node.text!r})")
+        return shown[0]
 
     def _repr_svg_(self) -> str | None:
         from nmn_lang.syntax.program import Program

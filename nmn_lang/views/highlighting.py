@@ -3,7 +3,7 @@
 Any text has tokens, however far it is from a program.
 """
 
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import Literal, NamedTuple
 
 from nmn_lang.signatures import lookup
@@ -58,12 +58,12 @@ class Lexeme(NamedTuple):
         return self.start + len(self.text)
 
 
-def lexemes(text: str) -> list[Lexeme]:
-    """The tokens of a text, in order. Only spaces lie between them.
+def lexemes(text: str, most: int | None = None) -> list[Lexeme]:
+    """The tokens of a text, or its first `most`, in order. Only spaces lie between them.
 
     An unknown word counts as a module if a text or inputs follow it, as a plug-in's would.
     """
-    tokens = list(grammar().lex(text))
+    tokens = list(islice(grammar().lex(text), most))
     found: list[Lexeme] = []
     defined: set[str] = set()
     for token, following in zip_longest(tokens, tokens[1:]):

@@ -9,7 +9,7 @@ from lsprotocol import types
 from pygls.workspace import PositionCodec
 
 from nmn_lang.errors import Source
-from nmn_lang.syntax.limits import MAX_SOURCE_BYTES
+from nmn_lang.syntax.limits import MAX_SOURCE_BYTES, MAX_TOKENS
 from nmn_lang.views.highlighting import Lexeme, lexemes
 
 BYTE_ORDER_MARK = "\ufeff"
@@ -29,8 +29,8 @@ class Document:
 
     @cached_property
     def lexemes(self) -> list[Lexeme]:
-        """Its tokens; none, if it is too long to be a program."""
-        return lexemes(self.text) if len(self.text) <= MAX_SOURCE_BYTES else []
+        """Its tokens; none or not all, if it is too long to be a program."""
+        return lexemes(self.text, MAX_TOKENS) if len(self.text) <= MAX_SOURCE_BYTES else []
 
     def lexemes_before(self, offset: int) -> list[Lexeme]:
         """The tokens that start before an offset. The last may reach past it."""

@@ -47,16 +47,11 @@ def fitted_config(train: JsonLines, config: ModelConfig) -> ModelConfig:
     return replace(config, modules=own | config.modules, digit_grids=bool(are_grids))
 
 
-def unused_modules(train: JsonLines, config: ModelConfig) -> tuple[str, ...]:
-    """The modules with weights but no text that no program uses, and so nothing would train.
-
-    An unused module that reads text needs no such record, since the model has no words for it.
-    """
-    if config.library != "paper":
-        return ()
+def used_modules(train: JsonLines, config: ModelConfig) -> set[str]:
+    """The modules of its programs; and every plug-in, if a search is to find some programs."""
     programs = {round_.program for round_ in train.all_rounds() if round_.program is not None}
     used = {node.module for node in Program(list(programs)).nodes()}
-    return tuple(name for name in ("Count", "Exist") if name not in used)
+    return used if train.has_programs else used | config.modules.keys()
 
 
 def for_training(
@@ -273,12 +268,16 @@ def _check_usage(network: ClassifierNetwork, train: JsonLines) -> None:
     if network.generator is not None and any(round_.program is None for _, round_ in rounds):
         used |= set(network.generator.lexicon.modules)  # the search may write any of them
     used |= {TEXT_AS_IN[name] for name in used & TEXT_AS_IN.keys() - own.keys()}  # they call those
+    imageless = {r.program for d in train.without_image for r in d.rounds if r.program is not None}
+    without_image = {node.module for node in Program(list(imageless)).nodes()}
     for name in sorted({*library.nets, *library.own} - used):
         learns = any(weight.requires_grad for weight in library.net(name).parameters())
         if learns and not library.training:  # it was named
             raise NmnError(f"no training program uses {name}, so it cannot be trained")
         if learns and name in own:
             _log.warning("no training program uses %s, so %s learns nothing", name, own[name].name)
+        elif learns and network.config.library == "paper" and name in without_image:
+            _log.warning("only questions without an image use %s, so it learns nothing", name)
     generator = network.generator
     is_named = generator is not None and generator.training and not network.training
     if is_named and not any(round_.question for round_ in train.all_rounds()):

@@ -156,16 +156,16 @@ def _build_network(
     if isinstance(train, JsonLines) and not train.has_programs and recipe.candidates:
         lexicon = known.lexicon if known else None
         extend = partial(with_unexplained_words, rounds=train.all_rounds(), initial=lexicon)
-    unused = own_data.unused_modules(train, config) if isinstance(train, JsonLines) else ()
     return initialization.build(
         _new_network,
-        replace(settings, model=replace(config, unused_modules=unused)),
+        settings,
         vocabulary,
         initial=initial,
         train_only=request.train_only,
         grow=partial(grown, known) if known else None,
         extend=extend,
         resumed=_saved_so_far(request),
+        used=own_data.used_modules(train, config) if isinstance(train, JsonLines) else None,
     )
 
 

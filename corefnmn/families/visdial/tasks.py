@@ -59,6 +59,7 @@ def build_task(request: TrainingRequest) -> TrainingTask:
         _with_modules(vocabulary, modules_in(train, config)),
         initial=old,
         train_only=request.train_only,
+        used=train.modules,
     ).to(request.device)
     if old is None and train.vectors is not None:
         _take_vectors(network, train)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from corefnmn.io import files
+from corefnmn.io import files, formats
 from corefnmn.io.features import NO_IMAGE
 from corefnmn.io.features.sources import image_id
 from corefnmn.io.protection import note_inputs
@@ -55,7 +55,9 @@ class _PlainUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("collections", "OrderedDict"):
             return dict
-        raise NmnError(f"it calls {shortened(f'{module}.{name}')}, and loading never runs code")
+        raise NmnError(
+            f"it calls {shortened(f'{module}.{name}')}, and loading never runs code", hint=_AS_JSON
+        )
 
 
 def _loaded(path: Path) -> object:
@@ -63,10 +65,10 @@ def _loaded(path: Path) -> object:
     with files.os_errors("read", path), path.open("rb") as file:
         try:
             if path.suffix == ".json":
-                return json.load(file)
+                return json.load(file, object_pairs_hook=formats.without_repeats)
             return _PlainUnpickler(file, encoding="latin1").load()  # Python 2 wrote many
         except NmnError as error:
-            raise NmnError(f"cannot read {path}: {error.message}", hint=_AS_JSON) from None
+            raise NmnError(f"cannot read {path}: {error.message}", hint=error.hint) from None
         except Exception:  # a damaged pickle may raise anything
             raise NmnError(f"cannot read {path}: it is truncated or damaged") from None
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -12,6 +13,7 @@ from huggingface_hub import constants
 import corefnmn
 from corefnmn import NmnError
 from corefnmn.authoring import notebook
+from corefnmn.backbones.backbone import Backbone
 from corefnmn.families.registry import find_model
 
 STORED = Path(__file__).parents[2] / "stored" / "1"
@@ -96,6 +98,25 @@ def test_a_revision_is_fetched_and_then_loads_offline(hub, monkeypatch):
         assert libraries == ["paper", "sets"]
     with pytest.raises(NmnError, match="alice/net is not a folder, and it cannot be downloaded"):
         corefnmn.load("alice/net@v2")
+
+
+def test_a_hub_that_never_answers_stops_nothing(hub, vgg, monkeypatch, caplog):
+    hub.revisions = {"main": {path.name: path.read_bytes() for path in vgg.iterdir()}}
+    hub.revisions["v1"], commit = files_of("sets"), hashlib.sha1(b"v1").hexdigest()
+    weights, folder = Backbone("alice/net", device="cpu").weights, find_model("alice/net@v1")[1]
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.setblocking(False)
+        monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 0.05)
+        assert Backbone("alice/net", device="cpu").weights == weights
+        assert find_model(f"alice/net@{commit}")[1].path == folder.path
+        with pytest.raises(BlockingIOError):  # nobody has called
+            silent.accept()
+        assert find_model("alice/net@v1")[1].path == folder.path
+        assert "alice/net@v1 is taken from the cache" in caplog.text
+        for load in (Backbone, find_model):
+            with pytest.raises(NmnError, match="timed out"):
+                load("alice/other")
 
 
 def test_a_local_path_wins_and_a_mistyped_one_never_reaches_the_hub(hub, model):

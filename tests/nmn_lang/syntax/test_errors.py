@@ -5,6 +5,9 @@ import pytest
 
 from nmn_lang import Count, Find, Name, NmnError, Program, check, format_source, parse
 from nmn_lang import compile as compile_program
+from nmn_lang.errors import Source
+from nmn_lang.syntax import limits
+from nmn_lang.syntax.lexer import lex
 
 
 def error_of(source):
@@ -225,6 +228,23 @@ def test_limits(inside, past, name):
     error = error_of(past)
     assert name in error.message
     assert len(error.diagnostics) == 1
+
+
+@pytest.mark.parametrize("junk", ["word ", "$", ")", "[a]", "a,", "上 "])
+def test_a_megabyte_of_junk_is_refused_unread(monkeypatch, junk):
+    monkeypatch.setattr(limits, "MAX_STATEMENT_TOKENS", 600)
+    monkeypatch.setattr(limits, "MAX_TOKENS", 1500)
+    one_line = error_of(junk * (999_000 // len(junk.encode())))
+    assert "this statement is over the limit of 600 words and signs" in one_line.message
+    lines = error_of((junk * 100 + "\n") * 1900)
+    assert ("over the limit of 1,500 words" in lines.message, lines.span.line <= 16) == (True, True)
+
+
+def test_the_limits_on_tokens_leave_room_for_the_longest_programs():
+    call = len(lex(Source("And(a, b)")).statements[0]) - 1  # one input is the place of the next
+    let = len(lex(Source("let a = b")).statements[0])
+    assert call * limits.MAX_MODULES + let <= limits.MAX_STATEMENT_TOKENS
+    assert call * limits.MAX_MODULES + let * limits.MAX_STATEMENTS <= limits.MAX_TOKENS
 
 
 def test_a_tree_that_doubles_in_python_is_refused_unread():

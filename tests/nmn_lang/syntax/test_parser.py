@@ -4,6 +4,7 @@ from dataclasses import FrozenInstanceError
 
 import pytest
 
+import nmn_lang
 from nmn_lang import (
     And,
     Caption,
@@ -129,6 +130,32 @@ def test_programs_are_immutable_and_can_be_copied():
         program.statements = ()
     with pytest.raises(FrozenInstanceError):
         program.statements[1].text = "c"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "Count(" + "~" * 198 + "Find[a])",
+        " & ".join(["Find[a]"] * 200),
+        "let x = Find[a]" + " Relocate[b]" * 198 + "; Count(x)",
+    ],
+    ids=["not", "and", "let"],
+)
+def test_so_can_one_as_deep_as_the_limit(source):
+    program, again = parse(source), parse(source)
+    assert pickle.loads(pickle.dumps(program)) == copy.deepcopy(program) == again
+    assert hash(program) == hash(again)
+    assert repr(program.statements[0]).count("Node(") >= 199
+    dag = nmn_lang.compile(program)
+    for other in (copy.deepcopy(dag), pickle.loads(pickle.dumps(dag))):
+        assert (other.graph["program"], other.edges) == (program, dag.edges)
+
+
+def test_a_tree_is_shown_as_a_dataclass_is():
+    assert repr(parse("let x = Find[a]; Count(x & Find[b])").statements[1]) == (
+        "Node(module='Count', inputs=(Node(module='And', inputs=(Name(name='x'), "
+        "Node(module='Find', inputs=(), text='b')), text=None),), text=None)"
+    )
 
 
 def test_layout_drops_the_text():

@@ -197,3 +197,10 @@ def test_the_labeller_makes_the_programs_by_default(nmn, world, tmp_path):
         True,
     )
     assert "Describe[what color](Refer[it])" in nmn("data", "show", tmp_path, "--split", "val").out
+
+
+def test_a_module_that_no_label_has_is_refused(world, variant, fit, tmp_path):
+    labels = world.given["labels"][0].read_text().replace("Count(", "Exist(")
+    (tmp_path / "labels").write_text(labels)
+    model = fit(variant(labels=[tmp_path / "labels"]), steps=1)
+    assert {"Count", "Relocate", "Exist"} & model.network.module_names == {"Exist"}
