@@ -27,6 +27,7 @@ from corefnmn.io.checked_file import checksum_table
 from corefnmn.io.features import FORMAT, NO_IMAGE
 from corefnmn.io.features.checksums import row_checksum
 from corefnmn.io.features.sources import Source
+from corefnmn.io.protection import note_output
 from nmn_lang.errors import NmnError
 
 _SECONDS_BETWEEN_SAVES = 2.0
@@ -131,6 +132,7 @@ def refuse_other_file(path: Path, force: bool) -> None:
     """Raise if `path` exists and is no feature file to resume, unless `force` may replace it."""
     if os.path.exists(path) and not os.path.isfile(path):
         raise NmnError(f"cannot write {path}: it is {'a folder' if path.is_dir() else 'no file'}")
+    note_output(path)
     if force or not os.path.exists(path):
         return
     with hdf5.named_errors(path, FORMAT):
