@@ -133,6 +133,11 @@ def is_a(noun: str, kind: str) -> bool:
     return noun in covered(kind) or noun in unlisted
 
 
+def kinds(noun: str) -> set[str]:
+    """The kinds that a noun is a sort of, at any remove: for taxi, car and vehicle."""
+    return {kind for kind in SORTS if is_a(noun, kind)}
+
+
 def places(noun: str) -> list[int]:
     """The indices in `NOUNS` of the noun and all its sorts."""
     return [_PLACES[name] for name in covered(noun) if name in _PLACES]

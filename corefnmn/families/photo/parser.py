@@ -24,6 +24,12 @@ Words = tuple[str, ...]
 _SPEAKER = re.compile(r"\s*\w+\s*:\s*(?=\S*[^\W\d])")  # as in "Q: is there a spoon?"
 _MODULE = re.compile(r"\w\[")
 _OPENS_QUESTION = english.AUXILIARIES | english.ASKING | {"any", "and"}
+_SMALL_TALK = re.compile(  # any run of these, each followed by a space
+    r"(?:(?:(?:hi|hello|hey)(?: there)?|good (?:morning|afternoon|evening|night|job)|well done"
+    r"|bye|goodbye|see you|(?:thanks|thank you|thank u|thx)(?: a lot| (?:so|very) much)?|cheers"
+    r"|ok|okay|alright|all right|got it|i see|yes|yeah|yep|no|nope|cool|great|nice|perfect"
+    r"|awesome|wow|oh|ah|hmm|lol|haha|sorry|never mind|that's (?:all|it)) )+"
+)
 _NO_PICTURE_CAN_TELL = 0.6  # the prior's probability, over which there is a warning
 
 
@@ -41,7 +47,7 @@ class _Generated(NamedTuple):
 
 
 class PhotoParser(QuestionParser[History, Utterance]):
-    """Only a program, or another language, is declined."""
+    """Only a program, another language, or small talk such as "thanks" is declined."""
 
     def __init__(self, reader: Reader) -> None:
         self._reader, self._generated = reader, dict[Words, _Generated]()
@@ -126,10 +132,7 @@ class PhotoParser(QuestionParser[History, Utterance]):
 
     def _utterance(self, text: str, words: Words, history: History) -> Utterance:
         quoted = f'"{shortened(text.strip())}"'
-        is_program = bool(_MODULE.search(text))
-        if is_program or not words or self._is_foreign(words):
-            cause = "it looks like a program, which is for nmn run or dialog.run"
-            cause = cause if is_program else "it does not seem to be in English"
+        if cause := self._reason_to_decline(text, words):
             return Utterance(
                 text=text,
                 program=None,
@@ -141,6 +144,15 @@ class PhotoParser(QuestionParser[History, Utterance]):
         assert utterance.program is not None
         doubts = self._doubts(text, words, utterance.program)
         return replace(utterance, warnings=tuple(f"{quoted}: {doubt}" for doubt in doubts))
+
+    def _reason_to_decline(self, text: str, words: Words) -> str | None:
+        if _MODULE.search(text):
+            return "it looks like a program, which is for nmn run or dialog.run"
+        if _SMALL_TALK.fullmatch(" ".join(words) + " "):
+            return "it asks nothing about the picture"
+        if not words or self._is_foreign(words):
+            return "it does not seem to be in English"
+        return None
 
     def _as_utterance(
         self, text: str, words: Words, generated: _Generated, history: History

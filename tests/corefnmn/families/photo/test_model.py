@@ -110,6 +110,13 @@ def test_only_a_program_or_another_language_is_declined(tiny_photo, coffee):
     assert re.search("looks like a program.*not seem to be in English", " ".join(result.warnings))
 
 
+def test_small_talk_is_no_question_and_leaves_the_dialog_as_it_was(tiny_photo, coffee):
+    lines = ["Hello!", "ok, is there a cup?", "ok", "Great, thank you so much 🙂", "is it nice?"]
+    result = corefnmn.load(tiny_photo).ask(lines, coffee)
+    assert [round_.number for round_ in result.rounds] == [None, 1, None, None, 2]
+    assert sum("asks nothing about the picture" in warning for warning in result.warnings) == 3
+
+
 def test_english_needs_no_spacy(nmn, tiny_photo, coffee, monkeypatch):
     monkeypatch.setitem(sys.modules, "spacy", None)
     ran = nmn("ask", "is it sunny?", "--caption", "a cup", "--model", tiny_photo, "--image", coffee)

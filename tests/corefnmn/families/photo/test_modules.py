@@ -54,6 +54,19 @@ def test_the_answer_follows_the_map(scripted, script):
     assert script.asked[-1] == "what is the dog doing?"
 
 
+def test_the_leftmost_and_the_rightmost_are_not_the_one_in_the_middle(scripted):
+    cars = [("car", (x, 0.5, x + 0.1, 0.6), logit) for x, logit in [(0.4, 0.5), (0, 0), (0.8, 0)]]
+    result = scripted(*cars).run("Most[left](Find[car]); Most[right](Find[car])")
+    chosen = [result.regions[round_.steps[-1].attention > 0.5] for round_ in result.rounds]
+    assert [boxes[:, 0].round().tolist() for boxes in chosen] == [[0], [160]]
+
+
+def test_what_a_man_holds_is_asked_of_the_man(scripted, script):
+    script.says |= {"holding": "bat"}
+    source = "Describe[what is the man in front holding](Find[man])"
+    assert answers(scripted(MAN, BAT), source) == ["bat"]
+
+
 def test_a_replaced_map_steers_and_its_old_name_is_dropped(scripted, script):
     script.says |= {"doing": ("sleeping", "running")}
     dialog = scripted(DOG, CAT)

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from corefnmn.families.photo.parser import History, PhotoParser
+from corefnmn.parsing.labelling.words import COLOURS
 from nmn_lang.syntax.printers import infix
 
 pytestmark = pytest.mark.pretrained
@@ -42,8 +43,9 @@ def programs(model, *questions):
     parser, history, found = PhotoParser(model.reader), History(), []
     for question in questions:
         (utterance,) = parser.parse([question], [history])
-        history = parser.remember(history, utterance, None)
-        found.append(infix(utterance.program).replace(f"[{' '.join(utterance.words)}]", "[*]"))
+        if utterance.program is not None:
+            history = parser.remember(history, utterance, None)
+            found.append(infix(utterance.program).replace(f"[{' '.join(utterance.words)}]", "[*]"))
     return found
 
 
@@ -57,6 +59,8 @@ def programs(model, *questions):
         ("Is everything a cup?", "~Exist(~Find[cup])"),
         ("how many buses are there? / and cars?", "Count(Find[cars])"),
         ("what color is the leftmost car?", "Describe[*](Most[left](Find[car]))"),
+        ("what color is the rightmost car?", "Describe[*](Most[right](Find[car]))"),
+        ("how many buses are there? / thanks / and cars?", "Count(Find[cars])"),
         ("What is the man in front holding?", "Describe[*](Find[man])"),
         ("is it sunny?", "Describe[*](Scene)"),
         ("is there a man? / is it sunny?", "Describe[*](Scene)"),
@@ -80,9 +84,41 @@ def test_a_follow_up_asks_the_same_of_another_thing(real_photo):
 
 
 @pytest.mark.parametrize(
+    ("dialog", "asked"),
+    [
+        ("Is there a person? / What color is his shirt? / And his shorts?", "color is his shorts"),
+        ("how many wheels does the bus have? / what about trucks?", "wheels does the trucks have"),
+    ],
+)
+def test_a_follow_up_is_asked_as_the_question_that_it_stands_for(real_photo, seen, dialog, asked):
+    last = real_photo.ask(dialog.split(" / "), seen).rounds[-1]
+    assert asked in last.program
+    assert last.answer in (COLOURS if "color" in asked else real_photo.vocabulary.counts)
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "is it sunny?",
+        "how old is he?",
+        "is her hair long?",
+        "What do you see?",
+        "what sport is this?",
+    ],
+)
+def test_a_question_that_no_other_module_fits_is_answered_by_describe(real_photo, seen, question):
+    (round_,) = real_photo.ask(question, seen).rounds
+    assert round_.program.startswith(f"Describe[{question.lower().rstrip('?')}]")
+    assert (round_.answer in ("yes", "no")) == question.startswith("is")
+
+
+@pytest.mark.parametrize(
     ("dialog", "answer", "warning"),
     [
         ("Q: is there a spoon?", "yes", None),
+        ("User: is there a spoon?", "yes", None),
+        ("quick question, is there a spoon?", "yes", None),
+        ("how many cups are there? / and spoons?", "one", None),
         ("how many cups of coffee are there?", "one", None),
         ("Is everything a cup?", "no", None),
         ("Are there many cups?", "no", None),

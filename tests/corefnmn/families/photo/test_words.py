@@ -104,6 +104,31 @@ def test_follow_ups(previous, thing, follow_up, meant):
 
 
 @pytest.mark.parametrize(
+    ("previous", "things", "follow_up", "meant"),
+    [
+        (
+            "how many wheels does the bus have",
+            "wheels bus",
+            "trucks",
+            "wheels does the trucks have",
+        ),
+        ("how many wheels does the bus have", "wheels bus", "doors", "doors does the bus have"),
+        ("how many wheels does it have", "wheels", "the truck", "wheels does the truck have"),
+        ("is there a dog on the couch", "dog couch", "a cat", "a cat on the couch"),
+        ("is there a dog on the couch", "dog couch", "the bed", "a dog on the bed"),
+        ("what color is the man's shirt", "man shirt", "the lady", "is the lady's shirt"),
+        ("what color is the man's shirt", "man shirt", "hair", "is the man's hair"),
+        ("what color is his shirt", "shirt", "the woman", "is the woman's shirt"),
+        ("does he have a hat", "hat", "the woman", "does the woman have a hat"),
+        ("does he have a hat", "hat", "a dog", "does he have a dog"),
+    ],
+)
+def test_a_follow_up_replaces_the_thing_of_its_own_kind(previous, things, follow_up, meant):
+    named = list(map(split, things.split()))
+    assert " ".join(follow_ups.completed(split(follow_up), split(previous), named)).endswith(meant)
+
+
+@pytest.mark.parametrize(
     ("question", "generated", "program"),
     [
         ("is there a dog", "Find[dog] Exist", "Exist(Find[dog])"),
