@@ -7,13 +7,13 @@ change it is taken back to the first line that differs and run on from there.
 import hashlib
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count
 
 from corefnmn.core.results import Result, Round, Step
 from corefnmn.inference.dialog import Dialog
-from corefnmn.inference.typed_lines import english_caption, is_program
+from corefnmn.inference.typed_lines import english_caption, english_lines, is_program
 from corefnmn.views import boxes, page
 from nmn_lang.errors import Diagnostic, NmnError
 from nmn_lang.syntax.printers import infix
@@ -83,11 +83,14 @@ class EditableDialog:
         return bool(self._earlier)
 
     def enter(self, text: str) -> None:
-        """Add a question, a caption or a program. A question that is declined is kept too."""
-        text, line_id = _checked(text), next(self._ids)
-        written = is_program(text, self._dialog.program)
-        line = Line(line_id, program=text) if written else Line(line_id, english=text)
-        self._change(_Version((*self._version.lines, line), self._version.maps), typed=line)
+        """Add a program, or a question or caption for each line. A declined one is kept too."""
+        text = _checked(text)
+        if is_program(text, self._dialog.program):
+            new = [Line(next(self._ids), program=text)]
+        else:
+            new = [Line(next(self._ids), english=line) for line in english_lines(text) or [text]]
+        _refuse_too_many(len(self._version.lines) + len(new))
+        self._change(_Version((*self._version.lines, *new), self._version.maps), typed=new)
 
     def edit(self, line_id: int, program: str) -> None:
         """Give a line another program. Later questions are read again, as they may rest on it."""
@@ -97,7 +100,7 @@ class EditableDialog:
         if (_checked(program),) != entry.statements:
             edited = replace(entry.line, program=_checked(program))
             lines = tuple(edited if line.id == line_id else line for line in self._version.lines)
-            self._change(_Version(lines, self._version.maps), typed=edited)
+            self._change(_Version(lines, self._version.maps), typed=[edited])
 
     def toggle(self, step_id: int, position: int) -> None:
         """Turn one cell or region of a step's map off, or on. The others keep their values."""
@@ -124,16 +127,14 @@ class EditableDialog:
         self._replay(self._earlier[-1])
         self._publish(self._earlier.pop())
 
-    def _change(self, version: _Version, typed: Line | None = None) -> None:
-        """Make `version` the present one, unless the line that was just `typed` fails."""
+    def _change(self, version: _Version, typed: Collection[Line] = ()) -> None:
+        """Make `version` the present one, unless a line that was just `typed` fails."""
         if version == self._version:
             return
         try:
             self._replay(version, typed)
             version = _Version(tuple(self._split_lines()), version.maps)
-            if len(version.lines) > MOST_LINES:
-                message = f"the dialog would be over the limit of {MOST_LINES} lines"
-                raise NmnError(message, hint="download it, and start again")
+            _refuse_too_many(len(version.lines))
             if page.count_cells(self._dialog.result) > MOST_CELLS:
                 message = f"the dialog's maps would be over the limit of {MOST_CELLS:,} cells"
                 raise NmnError(message, hint="start again, or use nmn run --json")
@@ -154,7 +155,7 @@ class EditableDialog:
             else:
                 yield entry.line
 
-    def _replay(self, version: _Version, typed: Line | None = None) -> None:
+    def _replay(self, version: _Version, typed: Collection[Line] = ()) -> None:
         """Bring the dialog to `version`, running only what comes after the first difference."""
         kept = 0
         for entry, line in zip(self._entries, version.lines, strict=False):
@@ -170,7 +171,7 @@ class EditableDialog:
             try:
                 self._entries.append(self._run(line, version.maps))
             except NmnError as error:
-                if line is typed:
+                if line in typed:
                     raise
                 self._entries.append(Entry(line, errors=error.diagnostics))
 
@@ -234,7 +235,13 @@ def _checked(text: str) -> str:
     if len(text) > MOST_CHARACTERS:
         message = f"this is over the limit of {MOST_CHARACTERS:,} characters"
         raise NmnError(message, hint="nmn run takes longer programs")
-    return text.strip()
+    return text.removeprefix("\ufeff").strip()
+
+
+def _refuse_too_many(lines: int) -> None:
+    if lines > MOST_LINES:
+        message = f"the dialog would be over the limit of {MOST_LINES} lines"
+        raise NmnError(message, hint="download it, and start again")
 
 
 def _among(maps: GivenMaps, keys: Iterable[str]) -> GivenMaps:

@@ -46,6 +46,17 @@ def test_lines_are_questions_captions_or_programs(start):
     assert answers(dialog) == [None, "six", None, None]
 
 
+@pytest.mark.parametrize(
+    "form", ["{}\n{}\n{}", "\ufeff{}\r\n\r\n{}\r\n{}\r\n", "```\n# mine\n- {}\n1. {}\n2) {}\n```"]
+)
+def test_a_pasted_dialog_is_a_round_for_each_line_and_one_change(start, form):
+    dialog = start(form.format("caption: the red digits", "how many are there", "Is there an 8?"))
+    assert answers(dialog) == [None, "six", "no"]
+    assert not any(entry.warnings for entry in dialog.transcript.entries)
+    dialog.undo()
+    assert answers(dialog) == []
+
+
 def test_an_edit_changes_the_later_answers_and_undo_brings_them_back(start):
     dialog = start(*QUESTIONS[:2])
     dialog.edit(0, "Count(Find[blue])")
