@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from corefnmn.io.files import os_errors
-from corefnmn.io.image_formats import SUFFIXES
+from corefnmn.io.image_formats import PILLOW_SUFFIXES, SUFFIXES
+from corefnmn.io.protection import note_inputs
 from nmn_lang.errors import NmnError
 
 _LEVELS = 4  # of folders in which an image is looked for
@@ -41,10 +42,13 @@ class NamedImages:
         named = self._paths.get(ending.rpartition("/")[2], [])
         if not (alike := [path for path in named if _bare(path).endswith(ending)]):
             return None
-        first, *others = [path for path in alike if path.endswith(name)] or alike
+        exact = [path for path in alike if path.endswith(name)]
+        converted = [path for path in alike if path.lower().endswith(PILLOW_SUFFIXES)]
+        first, *others = exact or converted or alike
         for other in others:
             if not os.path.samefile(first, other):
                 raise NmnError(f"{first} and {other} have one name", hint="keep one of the two")
+        note_inputs(first)
         return Path(first)
 
 

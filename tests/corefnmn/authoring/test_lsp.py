@@ -10,7 +10,9 @@ from lsprotocol import types
 from pygls.workspace import PositionCodec
 
 from benchmarks.editor import URI, Editor, program
+from corefnmn.authoring.dialect import Dialect
 from corefnmn.authoring.lsp.document import Document
+from corefnmn.authoring.lsp.server import diagnostics
 
 pytestmark = pytest.mark.slow
 FILE = types.TextDocumentIdentifier(URI)
@@ -78,6 +80,12 @@ def test_diagnostics_follow_the_typing(editor):
 )
 def test_places_are_in_the_editors_units_and_lines(editor, text, place):
     assert str(editor.write(text)[0].range) == place
+
+
+@pytest.mark.parametrize("line_end", ["\r\n", "\r", " \xa0\n"])
+def test_a_document_as_an_editor_saves_it_has_no_fault(line_end):
+    lines = "\ufeff# café", "let a = Find[“red”] | Find[4’s]", "\tCount(a)", ""
+    assert diagnostics(Document(line_end.join(lines), PositionCodec()), Dialect("digits")) == []
 
 
 def test_completion_of_modules_and_names(editor):

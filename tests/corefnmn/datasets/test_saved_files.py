@@ -156,7 +156,7 @@ def test_gqas_answers_are_read_as_any_others(answer, read_as):
     "stored",
     [
         ["a.PNG"],
-        ["a.jpg"],
+        ["a.jpg", "a.HEIC"],
         ["CLEVR_v1.0/images/train/a.png"],
         ["a.png", "._a.png", "__MACOSX/._a.png", ".ipynb_checkpoints/a.png", "thumbnails/a.png"],
     ],

@@ -58,6 +58,11 @@ FOLLOW_UPS = [
     ("How many red digits are there? / Are there any 8s? / How many?", "zero"),
     ("Are there any 6s? / How many?", "three"),
     ("How many red digits are there? / Do any of them have a green digit below them?", "yes"),
+    (
+        "How many red digits are there? / Are there any 8s? / How many? / "
+        "Do any of them have a green digit below them?",
+        "yes",
+    ),
     ("How many red digits are there? / Do any of them have a brown digit below them?", "no"),
     ("How many red digits are there? / and blue ones?", "three"),
     ("How many flat digits? / How many of them are red? / and blue?", "three"),

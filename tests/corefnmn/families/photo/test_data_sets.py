@@ -186,3 +186,13 @@ def test_the_benchmark_of_tuning_words_its_own_answers():
     count, *own = photo_tuning.rounds_about(photo_tuning.Photo(None, things, [], [], [asked]))
     assert count["maps"] == {"Find[cup]": {"boxes": [[0, 0, 0.5, 0.5]]}}
     assert [round_["answer"] for round_ in own] == ["artifact", "fauna"]
+
+
+def test_an_answer_is_right_in_any_spelling(album, script):
+    script.says |= {"doing": "running", "legs": "4"}
+    asked = [("what is it doing", answer) for answer in ("Running.", "sleeping")]
+    asked += [("how many legs has it", answer) for answer in (4, "Four.", "4.0", "five")]
+    rounds = [{"program": f"Describe[{text}](Find[dog])", "answer": a} for text, a in asked]
+    data = album.data({"image": album.photo(("dog", (0.1, 0.1, 0.5, 0.5))), "rounds": rounds})
+    scored = corefnmn.evaluate(data, album.model, split="train")
+    assert list(scored.by_round.values()) == [1, 0, 1, 1, 1, 0]
