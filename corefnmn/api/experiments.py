@@ -11,6 +11,7 @@ from corefnmn.api.model import Model, load
 from corefnmn.core.model_folder import files_in
 from corefnmn.core.results import Result
 from corefnmn.datasets.ground_truth import Cells
+from corefnmn.datasets.image_folders import Missing
 from corefnmn.datasets.locations import files_of
 from corefnmn.evaluation.probing.findings import Probe
 from corefnmn.evaluation.probing.run import probe_modules
@@ -46,6 +47,7 @@ def train(
     encoder: str | None = None,
     backbone: str | Path | None = None,
     features: str | Path | Sequence[str | Path] = (),
+    skip_missing: bool = False,
     device: str | torch.device = "auto",
     show_progress: bool = False,
 ) -> Model:
@@ -60,6 +62,7 @@ def train(
     and `encoder` are the model settings of those names.
     `backbone` names a pretrained network whose frozen features take the place of the CNN, and
     `features` files that already hold some. The data's maps and objects are then targets too.
+    `skip_missing` leaves out the JSON Lines whose image is absent or cannot be read.
     Ctrl-C and SIGTERM save a checkpoint, and then take their usual effect.
     Under `torchrun`, the processes share each batch, and the first alone prints and saves.
     """
@@ -78,6 +81,7 @@ def train(
             changes=Path(config) if isinstance(config, str) else config,
             options=options | {"modules": dict(modules or {})},
             features=_paths(features),
+            missing="skip" if skip_missing else "refuse",
             show_progress=show_progress and world.is_main,
             initial=None if initial is None else initial.network,
             train_only=[train_only] if isinstance(train_only, str) else sorted(train_only),
@@ -117,6 +121,7 @@ def evaluate(
     scores_out: str | Path | None = None,
     answers_out: str | Path | None = None,
     features: str | Path | Sequence[str | Path] = (),
+    skip_missing: bool = False,
     device: str | torch.device = "auto",
     force: bool = False,
     show_progress: bool = False,
@@ -129,6 +134,7 @@ def evaluate(
     `predictions` names a JSON Lines file to write, with one line for each round. `device` is where
     a model given by name or folder is loaded.
     `features` are files with the images' features, for a model that was trained on such files.
+    `skip_missing` is as in `train`.
     VisDial is ranked on its true history alone; `ranks_out` names a file for its challenge,
     `scores_out` one for ensembles, and `answers_out` one for a generative decoder's own answers.
     A photo model is run on one history, which is its own if asked, for VisDial too.
@@ -137,6 +143,7 @@ def evaluate(
         raise NmnError("max_images must be at least 1")
     if programs not in (None, *get_args(Programs)):
         raise NmnError(f"unknown programs '{programs}'", hint="they are predicted, soft or gold")
+    refusal: Missing = "refuse" if max_images is None else "refuse absent"  # the rest go unread
     request = EvaluationRequest(
         data=data,
         split=split,
@@ -145,6 +152,7 @@ def evaluate(
         mask=mask,
         max_images=max_images,
         features=_paths(features),
+        missing="skip" if skip_missing else refusal,
         predictions=None if predictions is None else Path(predictions),
         ranks_out=None if ranks_out is None else Path(ranks_out),
         scores_out=None if scores_out is None else Path(scores_out),

@@ -14,10 +14,6 @@ from nmn_lang.errors import NmnError, printable
 
 app = typer.Typer(help="Make and look at data sets.", no_args_is_help=True, rich_markup_mode=None)
 _LONGEST_SIDE = 2048  # of a photo that `show` writes
-SkipMissing = Annotated[
-    bool,
-    typer.Option("--skip-missing", help="Leave out what is about an absent or unreadable image."),
-]
 
 
 @app.command("mnist-dialog", cls=Command)
@@ -73,7 +69,7 @@ def visdial(
         list[Path] | None, _file("--labels", "From nmn label --json, for each file in turn.")
     ] = None,
     glove: Annotated[Path | None, _file("--glove", "Word vectors, in GloVe's text format.")] = None,
-    skip_missing: SkipMissing = False,
+    skip_missing: options.SkipMissing = False,
     force: options.Force = False,
     plugins: options.Plugins = None,
 ) -> None:
@@ -109,7 +105,7 @@ def gqa(
     train: Annotated[list[Path] | None, _file("--train", "Official questions; may repeat.")] = None,
     val: Annotated[list[Path] | None, _file("--val", "The same, to validate on.")] = None,
     test: Annotated[list[Path] | None, _file("--test", "The same, to test on.")] = None,
-    skip_missing: SkipMissing = False,
+    skip_missing: options.SkipMissing = False,
     force: options.Force = False,
 ) -> None:
     """Write GQA's questions as JSON Lines, with their programs where they have them."""

@@ -89,6 +89,7 @@ def train(
         ),
     ] = None,
     features: FeatureFiles = None,
+    skip_missing: options.SkipMissing = False,
     device: options.Device = "auto",
 ) -> None:
     """Train a model from a data set's questions, gold programs and answers."""
@@ -112,6 +113,7 @@ def train(
         encoder=encoder,
         backbone=backbone,
         features=features or (),
+        skip_missing=skip_missing,
         device=device,
         show_progress=True,
     )
@@ -171,6 +173,7 @@ def evaluate(
     ] = None,
     answer_beams: options.AnswerBeams = None,
     features: FeatureFiles = None,
+    skip_missing: options.SkipMissing = False,
     device: options.Device = "auto",
     as_json: options.Json = False,
     force: options.Force = False,
@@ -194,6 +197,7 @@ def evaluate(
         scores_out=scores_out,
         answers_out=answers_out,
         features=features or (),
+        skip_missing=skip_missing,
         force=force,
         show_progress=True,
     )

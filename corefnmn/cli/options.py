@@ -53,6 +53,10 @@ AnswerBeams = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace an output that already exists.")]
+SkipMissing = Annotated[
+    bool,
+    typer.Option("--skip-missing", help="Leave out what is about an absent or unreadable image."),
+]
 
 
 def _load_plugins(paths: list[str] | None) -> list[str] | None:

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corefnmn.datasets import image_folders, locations
+from corefnmn.datasets.image_folders import Missing
 from corefnmn.datasets.jsonl import records
 from corefnmn.datasets.split_names import split_named
 from corefnmn.datasets.visdial import official, store
@@ -47,14 +48,14 @@ class PhotoDialog:
 class PhotoDialogs:
     """One split of JSON Lines, such as prepared GQA, or of VisDial prepared with its images."""
 
-    def __init__(self, data: str | Path, split: str) -> None:
+    def __init__(self, data: str | Path, split: str, missing: Missing = "refuse absent") -> None:
         self.name = split_named(split)
         self.has_free_answers = store.is_at(data)  # people's sentences, and not short answers
         self._source: _VisDial | _JsonLines
         if store.is_at(data):
             self._source = _VisDial(data, self.name)
         elif path := locations.json_lines_file(data):
-            self._source = _JsonLines(path, self.name)
+            self._source = _JsonLines(path, self.name, missing)
         elif locations.is_mnist_dialog(data):
             hint = "it is for a model of digits, such as --model digits"
             raise NmnError(f"{data} is MNIST Dialog, which has no photos", hint=hint)
@@ -97,9 +98,9 @@ def visdial_dialogs(file: str | Path, image_folders: Sequence[str | Path]) -> It
 
 
 class _JsonLines:
-    def __init__(self, path: Path, split: str) -> None:
+    def __init__(self, path: Path, split: str, missing: Missing) -> None:
         self.about: dict[str, list[records.Record]] = {}  # by image
-        for record in records.read(path, split).records:
+        for record in records.read(path, split, missing=missing).records:
             self.about.setdefault(record.image, []).append(record)
 
     def by_image(self) -> Iterator[list[PhotoDialog]]:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from corefnmn.datasets.image_folders import Missing
+
 Programs = Literal["predicted", "soft", "gold"]
 
 
@@ -21,6 +23,7 @@ class EvaluationRequest:
     ranks_out: Path | None
     show_progress: bool
     features: tuple[str, ...] = ()  # files that stand in for the images
+    missing: Missing = "refuse absent"  # what becomes of JSON Lines whose image is missing
     scores_out: Path | None = None
     answers_out: Path | None = None
 

@@ -11,8 +11,18 @@ _ENDINGS = (b"\xff\xd9", b"IEND\xaeB`\x82")  # of a whole JPEG, and of a whole P
 
 
 def unreadable(paths: Iterable[Path]) -> list[Path]:
-    """Those that are empty, cut short or no images. One that ends as it should counts as whole."""
-    return [path for path in paths if not (_ends_well(path) or _decodes(path))]
+    """Those that are empty, cut short or no images."""
+    return list(filter(fault_of, paths))
+
+
+def fault_of(path: Path) -> NmnError | None:
+    """The error of reading an image, if any. One that ends as it should counts as whole."""
+    try:
+        if not _ends_well(path):
+            read_image(path, 1)
+    except NmnError as error:
+        return error
+    return None
 
 
 def _ends_well(path: Path) -> bool:
@@ -22,11 +32,3 @@ def _ends_well(path: Path) -> bool:
             return file.read().endswith(_ENDINGS)
     except OSError:
         return False
-
-
-def _decodes(path: Path) -> bool:
-    try:
-        read_image(path, 1)
-    except NmnError:
-        return False
-    return True

@@ -10,6 +10,7 @@ from torch import nn
 
 from corefnmn.core.config import Config, TrainingConfig
 from corefnmn.core.model_folder import ModelFolder
+from corefnmn.datasets.image_folders import Missing
 from corefnmn.inference.network import Network
 from corefnmn.io.formats import read_json
 from corefnmn.training.loader import MakeBatch
@@ -63,6 +64,7 @@ class TrainingRequest:
     resumed: ModelFolder | None = None  # the model that an interrupted run has saved
     steps: int | None = None  # in place of the recipe's
     features: tuple[str, ...] = ()  # files to train on in the place of images
+    missing: Missing = "refuse"  # what becomes of JSON Lines whose image is missing
     show_progress: bool = False
 
     @property

@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from corefnmn.datasets.image_folders import Missing
 from corefnmn.datasets.jsonl import marks
 from corefnmn.datasets.jsonl.answers import NUMBERS, checked_answer
 from corefnmn.datasets.jsonl.image_paths import ImagePaths
 from corefnmn.datasets.jsonl.marks import Frame, Places, Thing
+from corefnmn.datasets.jsonl.missing_images import MissingImages
 from corefnmn.datasets.jsonl.programs import fills_pool, named_part, parse_round
 from corefnmn.datasets.overlap import Overlap
 from corefnmn.io import formats
@@ -109,14 +111,17 @@ class Stored:
     origins: dict[str, str]  # the first line of each image that has objects
 
 
-def read(path: Path, split: str, *, needs_images: bool = True) -> Stored:
+def read(
+    path: Path, split: str, *, needs_images: bool = True, missing: Missing = "refuse absent"
+) -> Stored:
     """Read one split. Every line's keys are checked, but only this split's programs and images.
 
-    Without `needs_images`, an image may be absent.
+    Without `needs_images`, an image may be absent. Otherwise `missing` says what comes of that.
     """
     records, objects = list[Record](), dict[str, tuple[Thing, ...]]()
     origins, find_image = dict[str, str](), ImagePaths(path.parent)
     splits, ignored, digest = dict[str, None](), dict[str, None](), hashlib.sha256()
+    lacking = MissingImages(missing)
     overlap = Overlap()  # of a split that is scored, with the one that is learned
     parts = {name: overlap.part(f"the {name} split") for name in dict.fromkeys(["train", split])}
     for origin, line in formats.numbered_lines(path):
@@ -129,8 +134,10 @@ def read(path: Path, split: str, *, needs_images: bool = True) -> Stored:
             parts[name].add(os.path.normpath(record["image"]), asked)
         if name != split:
             continue
-        image = _image_path(record, find_image, origin, needs_images)
+        image = _image_path(record, find_image, origin)
         note_inputs(image)
+        if image and needs_images and lacking.has(image, record["image"], origin):
+            continue
         frame = Frame.of(image, record.get("objects"), (r.get("maps") for r in rounds))
         if "objects" in record:
             origins.setdefault(image, origin)
@@ -141,6 +148,7 @@ def read(path: Path, split: str, *, needs_images: bool = True) -> Stored:
         if rounds:
             needs_answers = record.get("version", 1) < ANSWERS_OPTIONAL_SINCE and bool(image)
             records.append(Record(origin, image, _rounds(rounds, origin, frame, needs_answers)))
+    lacking.report()
     about_images = [record for record in records if record.image]
     if not about_images:
         hint = f"it has {' and '.join(splits)}" if splits else "it is empty"
@@ -215,19 +223,13 @@ def _without_nulls(value: Any, depth: int = 6) -> Any:
     return kept
 
 
-def _image_path(record: _RecordKeys, find_image: ImagePaths, origin: str, must_exist: bool) -> str:
+def _image_path(record: _RecordKeys, find_image: ImagePaths, origin: str) -> str:
     if record["image"] is None:
         if record["split"] != "train" or "objects" in record:
             hint = "only a train line may have none, and then its questions train the generator"
             raise NmnError(f"{origin}: it needs an image", hint=hint)
         return ""
-    image = find_image(record["image"])
-    if must_exist and not os.path.isfile(image):
-        hint = "a path is read from the folder of the data file"
-        if not record["image"].isprintable():  # as in "images\train", where \t is a tab
-            hint = "in JSON, a backslash is written twice"
-        raise NmnError(f"{origin}: there is no image {image}", hint=hint)
-    return image
+    return find_image(record["image"])
 
 
 def _report_ignored(path: Path, keys: list[str]) -> None:

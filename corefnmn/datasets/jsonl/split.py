@@ -18,6 +18,7 @@ from corefnmn.core.config import ModelConfig
 from corefnmn.datasets.boxes import same_box
 from corefnmn.datasets.dialogs import Dialogs, Line, Wording
 from corefnmn.datasets.ground_truth import GroundTruth, Positions
+from corefnmn.datasets.image_folders import Missing
 from corefnmn.datasets.jsonl import records, words
 from corefnmn.datasets.jsonl.marks import Box, Places, Thing
 from corefnmn.datasets.jsonl.records import Record, Round
@@ -61,9 +62,19 @@ class JsonLines(Split):
 
     spells_freely = True
 
-    def __init__(self, path: Path, split: str, *, needs_images: bool = True) -> None:
+    def __init__(
+        self,
+        path: Path,
+        split: str,
+        *,
+        needs_images: bool = True,
+        missing: Missing = "refuse absent",
+    ) -> None:
         self._path, self._needs_images = json_lines_file(path) or path, needs_images
-        self._stored = records.read(self._path, split_named(split), needs_images=needs_images)
+        self._missing: Missing = missing
+        self._stored = records.read(
+            self._path, split_named(split), needs_images=needs_images, missing=missing
+        )
         self._is_train = split_named(split) == "train"
         self._config, self._pixels = ModelConfig(), dict[str, NDArray[np.uint8]]()
         self._read_image = DataImageReader()
@@ -185,7 +196,9 @@ class JsonLines(Split):
         if "valid" not in self._stored.splits:
             _log.warning("%s has no valid split, so training images stand in for it", self._path)
             return self
-        valid = JsonLines(self._path, "valid", needs_images=self._needs_images)
+        valid = JsonLines(
+            self._path, "valid", needs_images=self._needs_images, missing=self._missing
+        )
         return valid.for_model(self._config, self.source)
 
     @property

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from corefnmn.datasets.image_folders import SKIP_HINT, counted, warn_of_skipping
 from corefnmn.datasets.overlap import Overlap, option_for
 from corefnmn.datasets.visdial.official import DialogFile
+from corefnmn.io.features.store import FeatureFiles
 from nmn_lang.errors import NmnError
 
 Dense = dict[tuple[int, int], NDArray[Any]]  # by image and round
@@ -33,7 +34,7 @@ def check(split: str, files: Sequence[DialogFile], dense: Dense, overlap: Overla
     return image_ids
 
 
-def with_features(image_ids: Sequence[int], features: Container[int], *, skip: bool) -> set[int]:
+def with_features(image_ids: Sequence[int], features: FeatureFiles, *, skip: bool) -> set[int]:
     """The images that have features. Unless they are to be skipped, any others are refused."""
     distinct = dict.fromkeys(image_ids)
     if lacking := [image_id for image_id in distinct if image_id not in features]:

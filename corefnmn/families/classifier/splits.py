@@ -9,6 +9,7 @@ import torch
 
 from corefnmn.core.config import ModelConfig, TrainingConfig
 from corefnmn.core.devices import CPU
+from corefnmn.datasets.image_folders import Missing
 from corefnmn.datasets.jsonl.split import JsonLines, is_json_lines
 from corefnmn.datasets.mnist_dialog import original
 from corefnmn.datasets.mnist_dialog.split import MnistDialog
@@ -29,10 +30,12 @@ def open_split(
     *,
     features: Sequence[str] = (),
     device: torch.device = CPU,
+    missing: Missing = "refuse absent",
 ) -> Split:
     """A split of whichever data set the path holds. `features` stand in for its images."""
     if is_json_lines(data):
-        lines = JsonLines(Path(data), split, needs_images=not (features or config.feature_files))
+        has_files = features or config.feature_files
+        lines = JsonLines(Path(data), split, needs_images=not has_files, missing=missing)
         return lines.for_model(config, source_for(config, features, device))
     if config.encoder == "pretrained":
         raise NmnError(f"a model on pretrained features takes JSON Lines, and {data} is not that")

@@ -90,7 +90,9 @@ def _settings_and_data(request: TrainingRequest) -> tuple[Config, Split]:
     lines = None
     if is_json_lines(request.data):
         has_files = request.features or (request.initial and request.initial.config.feature_files)
-        lines = JsonLines(Path(request.data), "train", needs_images=not has_files)
+        lines = JsonLines(
+            Path(request.data), "train", needs_images=not has_files, missing=request.missing
+        )
     settings = _settings(request, _default_preset(request, lines))
     config, recipe = settings.model, settings.training
     if config.decoder != "classes":
@@ -194,6 +196,7 @@ def evaluate(network: Network, request: EvaluationRequest) -> Evaluation:
         request.split,
         network.config,
         features=request.features,
+        missing=request.missing,
         device=network.device,
     )
     can_predict = network.generator is not None and examples.has_questions

@@ -32,7 +32,10 @@ def evaluate(network: Network, request: EvaluationRequest) -> Evaluation | Ranki
     assert isinstance(network, PhotoNetwork)
     if request.programs == "soft" or not request.mask:
         raise NmnError("a photo model's programs are predicted under the mask, or gold")
-    data, gold = PhotoDialogs(request.data, request.split), request.programs == "gold"
+    data, gold = (
+        PhotoDialogs(request.data, request.split, request.missing),
+        request.programs == "gold",
+    )
     if data.has_free_answers and gold:
         raise NmnError("VisDial has no gold programs for a photo model")
     if request.writes_ranking and not data.has_free_answers:

@@ -9,6 +9,7 @@ from pathlib import Path
 from corefnmn.core import plugins
 from corefnmn.datasets import locations
 from corefnmn.datasets.ground_truth import GroundTruth, Positions
+from corefnmn.datasets.image_folders import Missing
 from corefnmn.datasets.jsonl import records
 from corefnmn.datasets.jsonl.records import Record, Round
 from corefnmn.datasets.jsonl.true_maps import TrueMaps, with_truth
@@ -31,13 +32,19 @@ _log = logging.getLogger(__name__)
 class Examples:
     """Its programs have been checked. One that the model cannot read gives way to its question."""
 
-    def __init__(self, network: PhotoNetwork, data: str | Path, split: str) -> None:
+    def __init__(
+        self,
+        network: PhotoNetwork,
+        data: str | Path,
+        split: str,
+        missing: Missing = "refuse absent",
+    ) -> None:
         path = locations.json_lines_file(data)
         if path is None:
             fault = "is not JSON Lines" if Path(data).exists() else "does not exist"
             hint = "a photo model takes a .jsonl file, or the folder of nmn data gqa"
             raise NmnError(f"{data} {fault}", hint=hint)
-        self.path, self.stored = path, records.read(path, split_named(split))
+        self.path, self.stored = path, records.read(path, split_named(split), missing=missing)
         self._network, faults = network, list[NmnError]()
         self._read_image = DataImageReader()
         records.require_fit(self.stored.records, (MAX_REGIONS,))

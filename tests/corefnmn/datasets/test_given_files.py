@@ -3,7 +3,9 @@
 import json
 import ntpath
 import os
+import re
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +23,7 @@ KINDS = ["visdial", "gqa", "clevr"]
 def photos(tmp_path, monkeypatch):
     """in/1.jpg to in/4.jpg. The last has bytes after its end, as phones write."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setitem(sys.modules, "spacy", None)
     Path("in").mkdir()
     for number in range(1, 5):
@@ -115,6 +118,29 @@ def test_clevr_names_broken_images_and_leaves_them_out(prepare, caplog):
     assert prepare("clevr", "--val", *official("clevr", "a", 1, 2, 3, 4)).status == 0
     assert all(part in caplog.text for part in ("absent: 2 of 4", "2.jpg", "3.jpg"))
     assert [image for image, *_ in prepared("valid")] == ["1.jpg", "4.jpg"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("on_backbone", [False, True])
+def test_train_and_eval_name_them_all_too_and_can_skip_them(
+    nmn, write_lines, tiny, vgg, caplog, on_backbone
+):
+    spoil()
+    rounds = [{"program": "Exist(Find[dog])", "answer": "no"}]
+    lines = product(["train", "valid"], range(1, 6))
+    data = write_lines(*({"image": f"in/{n}.jpg", "split": s, "rounds": rounds} for s, n in lines))
+    model = tiny["model"] | ({"text_encoder": None, "image_pixels": 64} if on_backbone else {})
+    Path("tiny.json").write_text(json.dumps(tiny | {"model": model}))
+    train = "train", data, "--out", "run", "--config", "tiny.json", "--max-steps", 1
+    train += ("--backbone", vgg) if on_backbone else ()
+    for command in (train, ("eval", data, "--model", "run", "--split", "val")):
+        refused = nmn(*command)
+        assert (refused.status, "--skip-missing" in refused.err) == (1, True)
+        caplog.clear()
+        skipped = nmn(*command, "--skip-missing")
+        assert skipped.status == 0, skipped.err
+        for said in (refused.err, caplog.text):
+            assert re.search(r"3 of 5 \(.*2\.jpg, .*3\.jpg, .*5\.jpg\)", said)
 
 
 def test_features_of_a_folder_with_broken_photos_can_be_used(nmn, vgg):

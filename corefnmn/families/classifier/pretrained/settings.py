@@ -139,6 +139,9 @@ def _with_positions(settings: Config, train: JsonLines, request: TrainingRequest
     if not learns_regions:
         assert config.backbone_grid is not None
         rows, columns = map(min, config.grid, config.backbone_grid)
+        if rows * columns < 2:
+            hint = "raise model.image_pixels, or take features that have a grid"
+            raise NmnError("the features have one cell, and a map needs at least two", hint=hint)
         return replace(config, grid=(rows, columns))
     marked = [len(train.marked_boxes(index)) for index in range(len(train))]
     count = next((count for count in _REGIONS if count > max(marked) + 1), _REGIONS[-1])

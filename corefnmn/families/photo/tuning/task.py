@@ -61,7 +61,7 @@ def build_task(request: TrainingRequest) -> TrainingTask:
     initial = request.initial
     assert isinstance(initial, PhotoNetwork)
     settings = _settings(request, initial)
-    recipe, (train, valid) = settings.training, _splits(initial, request.data)
+    recipe, (train, valid) = settings.training, _splits(initial, request)
     validated = chain(*valid.photos[: recipe.validation_images])
     if not any(round_.answer for record in validated for round_ in record.rounds):
         raise NmnError(f"{valid.path} has no answers to validate on")
@@ -150,10 +150,10 @@ def _settings(request: TrainingRequest, initial: PhotoNetwork) -> Config:
     return replace(settings, training=replace(settings.training, cuda_graph=False))
 
 
-def _splits(network: PhotoNetwork, data: str | Path) -> tuple[Examples, Examples]:
-    train = valid = Examples(network, data, "train")
+def _splits(network: PhotoNetwork, request: TrainingRequest) -> tuple[Examples, Examples]:
+    train = valid = Examples(network, request.data, "train", request.missing)
     if "valid" in train.stored.splits:
-        valid = Examples(network, data, "valid")
+        valid = Examples(network, request.data, "valid", request.missing)
     else:
         _log.warning("%s has no valid split, so training images stand in for it", train.path)
     return train, valid
