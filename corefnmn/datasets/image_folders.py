@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 from corefnmn.datasets.named_images import NamedImages
 from corefnmn.io.features.sources import image_id
 from corefnmn.io.image_formats import image_files
-from corefnmn.io.unreadable_images import unreadable
+from corefnmn.io.unreadable_images import fault_of, unreadable
 from nmn_lang.errors import NmnError, first_few, printable
 
 Id = TypeVar("Id", bound=Hashable)
@@ -79,6 +79,8 @@ def _checked(
         hints.append(f"an image's id is {rule}; --images may repeat")
     if broken:
         faults.append(f"images that cannot be read: {counted(broken, len(wanted))}")
+        if (first_fault := fault_of(broken[0])) and first_fault.hint:
+            hints.append(first_fault.hint)
     if faults and missing != "skip":
         hints += [SKIP_HINT] if missing == "refuse" else []
         raise NmnError("; ".join(faults), hint="; ".join(hints))

@@ -138,10 +138,10 @@ def _open_heif(file: BufferedReader, path: str | Path) -> Image.Image:
     except ImportError:
         raise NmnError(
             f"cannot read the image {path}: it is HEIC, which needs the package pillow-heif",
-            hint=f"run: pip install 'corefnmn[heic]', or {_EXPORT}",
+            hint=f"for HEIC, run: pip install 'corefnmn[heic]', or {_EXPORT}",
         ) from None
     try:
-        return HeifImageFile(file)
+        return HeifImageFile(file)  # type: ignore[no-untyped-call]
     except SyntaxError:
         message = f"cannot read the image {path}: it is HEIC, but is incomplete or damaged"
         raise NmnError(message, hint=f"copy it again, or {_EXPORT}") from None

@@ -28,6 +28,7 @@ Size = tuple[int, int] | int  # a height and a width, or a limit on the longer s
 _LARGE = 50_000_000  # pixels; a larger image is never copied whole
 _STRIP = 2_000_000  # pixels, which are converted at a time
 _MARGIN = 3  # how much larger than wanted an image stays before the last, exact scaling
+_SMALL_PALETTE = 100  # colours
 _SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap the sides
 
 
@@ -38,6 +39,7 @@ class Picture:
     name: str | None  # its path, if it came from a file
     pixels: NDArray[np.uint8]  # [H, W, 3]
     size: tuple[int, int] | None = None  # its width and height before it was scaled
+    has_small_palette: bool = False  # whether it had few colours before it was scaled
 
 
 def read_image(image: ImageLike, size: Size) -> Picture:
@@ -79,8 +81,9 @@ def _picture(image: Image.Image, size: Size, name: str | None) -> Picture:
     with suppress(struct.error, TypeError):  # damaged EXIF data is no reason to refuse the pixels
         image = ImageOps.exif_transpose(image)
     whole = whole or image.size
-    scaled = colors.as_rgb(image).resize(_scaled(whole, size), Image.Resampling.LANCZOS)
-    return Picture(name, np.array(scaled), whole)
+    rgb = colors.as_rgb(image)
+    scaled = rgb.resize(_scaled(whole, size), Image.Resampling.LANCZOS)
+    return Picture(name, np.array(scaled), whole, rgb.getcolors(_SMALL_PALETTE) is not None)
 
 
 def _shrunk(image: Image.Image, size: Size, may_draft: bool) -> tuple[Image.Image, tuple[int, int]]:
@@ -89,8 +92,8 @@ def _shrunk(image: Image.Image, size: Size, may_draft: bool) -> tuple[Image.Imag
     A draft is decoded at a fraction of the size, which changes `image`. JPEG has them.
     """
     width, height = image.size
-    least = _MARGIN * max(_scaled(image.size, size))
-    draft = image.draft(None, (least, least)) if may_draft else None
+    least = _scaled(image.size, size) if isinstance(size, int) else (max(size), max(size))
+    draft = image.draft(None, (_MARGIN * least[0], _MARGIN * least[1])) if may_draft else None
     image.load()  # which also turns a TIFF, and finds EXIF data that follows a PNG's pixels
     orientation = _orientation(image)
     whole = _turned((width, height), orientation)

@@ -5,55 +5,34 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
-import numpy as np
-from numpy.typing import NDArray
-
 from corefnmn.core.results import Round, Step
+from corefnmn.families.classifier.grid_images import as_grid
 from corefnmn.inference.network import Subject
 from corefnmn.io.images import Picture
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
-from corefnmn.text.digits import BACKGROUNDS, CELL_PIXELS, CELLS, IMAGE_PIXELS, SIDE
 from corefnmn.text.vocabulary import is_most
 from nmn_lang.errors import shortened
 from nmn_lang.syntax.printers import spelled
 
-_EDGE = np.zeros((CELL_PIXELS, CELL_PIXELS), bool)  # a ring just inside a cell, clear of its digit
-_EDGE[1:-1, 1:-1] = True
-_EDGE[3:-3, 3:-3] = False
-_OFFSETS = np.argwhere(np.ones_like(_EDGE)) - (CELL_PIXELS - 1) / 2  # of each pixel from the centre
-_NEAR = 45  # the largest difference in a channel between two colours that count as one
 
-
-def about_image(picture: Picture) -> Iterator[str]:
-    if not is_digit_grid(picture.pixels):
+def about_image(picture: Picture, *, has_own_words: bool = False) -> Iterator[str]:
+    """A model that has learned words of its own may have learned colours of its own, too."""
+    grid = as_grid(picture.pixels)
+    if grid is None or not grid.has_digits(on_any_background=not has_own_words):
         yield (
             "this does not look like a 4x4 grid of digits that fills the image, so the answers "
             "mean little; photographs need --model photo"
         )
-    elif _is_grey(picture.pixels):
+    elif grid.is_grey:
         yield (
             "the image is grey, so colors and backgrounds cannot be read, and the rest may be "
             "wrong; other kinds of image need --model photo"
         )
-
-
-def _is_grey(image: NDArray[np.uint8]) -> bool:
-    return bool(np.ptp(image, axis=-1).max() < 16)
-
-
-def is_digit_grid(image: NDArray[np.uint8]) -> bool:
-    if image.shape[:2] != (IMAGE_PIXELS, IMAGE_PIXELS):
-        return False
-    cells = image.reshape(SIDE, CELL_PIXELS, SIDE, CELL_PIXELS, 3).swapaxes(1, 2)
-    pixels = cells.reshape(CELLS, -1, 3).astype(np.int16)
-    ground = np.median(pixels[:, _EDGE.ravel()], axis=1, keepdims=True).astype(np.int16)
-    on_ground = np.abs(pixels - ground).max(-1) <= _NEAR  # [cells, pixels]
-    known = np.abs(ground - np.array(list(BACKGROUNDS.values()))).max(-1).min(-1) <= _NEAR
-    clear_edge = on_ground[:, _EDGE.ravel()].mean(1) > 0.7
-    inked = (on_ground.mean(1) < 0.98) & (on_ground.mean(1) > 0.3)
-    centre = ~on_ground @ _OFFSETS / np.maximum(1, (~on_ground).sum(1, keepdims=True))
-    centred = np.abs(centre).max(1) < 4
-    return bool((clear_edge & inked & centred & (known | _is_grey(image))).sum() >= CELLS * 3 // 4)
+    elif not (has_own_words or grid.has_known_colors(has_small_palette=picture.has_small_palette)):
+        yield (
+            "the image's colors are not the data set's, so the answers may be wrong; look for "
+            "swapped channels (OpenCV's are BGR), a change of brightness, or a small palette"
+        )
 
 
 def about_rounds(

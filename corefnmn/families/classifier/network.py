@@ -28,6 +28,7 @@ from corefnmn.nn.sets import SetsLibrary
 from corefnmn.parsing.generator import ProgramGenerator
 from corefnmn.parsing.program_loss import TeacherForced
 from corefnmn.parsing.word_parser import WordParser
+from corefnmn.text import digits
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from corefnmn.text.phrase_vocabulary import PhraseVocabulary, as_read_by
 from nmn_lang.backend.calls import Images, Trace
@@ -117,9 +118,8 @@ class ClassifierNetwork(Network):
         if isinstance(self.encoder, PretrainedEncoder):
             return self.encoder.encode_pictures(pictures)
         images = self.encode_pixels(torch.from_numpy(np.stack([p.pixels for p in pictures])))
-        check = answer_warnings.about_image if self.config.digit_grids else lambda _: ()
         return [
-            ImageEncoding(one, self.config.grid, warnings=tuple(check(picture)))
+            ImageEncoding(one, self.config.grid, warnings=self._image_warnings(picture))
             for one, picture in zip(split_images(images), pictures, strict=True)
         ]
 
@@ -160,6 +160,12 @@ class ClassifierNetwork(Network):
             return PhraseParser(self.generator, self.phrases, soft=soft, masked=masked)
         hints = _DIGIT_HINTS if self.config.digit_grids else {}
         return WordParser(self.generator, self.vocabulary, soft=soft, masked=masked, **hints)
+
+    def _image_warnings(self, picture: Picture) -> tuple[str, ...]:
+        if not self.config.digit_grids:
+            return ()
+        has_own_words = not set(self.vocabulary.takes("Find")) <= set(digits.WORDS)
+        return tuple(answer_warnings.about_image(picture, has_own_words=has_own_words))
 
     def _texts(self, words: Tensor, new: NewTexts) -> Tensor:
         """x_txt [arguments, T]: rows of the embedding, and mixes of them for the `new` texts."""

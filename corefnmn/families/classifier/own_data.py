@@ -16,7 +16,7 @@ from corefnmn.datasets.jsonl import words
 from corefnmn.datasets.jsonl.records import Record, Round
 from corefnmn.datasets.jsonl.split import JsonLines
 from corefnmn.datasets.jsonl.swaps import Swaps
-from corefnmn.families.classifier.answer_warnings import is_digit_grid
+from corefnmn.families.classifier.grid_images import is_digit_grid
 from corefnmn.families.classifier.network import ClassifierNetwork
 from corefnmn.io.formats import errors_at
 from corefnmn.text.answers import AnswerSpellings

@@ -9,6 +9,7 @@ import pillow_heif
 import pytest
 from PIL import Image
 
+from corefnmn.datasets.image_folders import by_number
 from corefnmn.io.image_formats import image_files
 from corefnmn.io.images import read_image, upright_size, write_image
 from corefnmn.views.playground import pictures
@@ -107,3 +108,10 @@ def test_a_folder_names_every_image_that_it_skips(heic, grid1, tmp_path, caplog)
         "6.svg",
         "raw0.dng, raw1.dng, raw2.dng, raw3.dng, raw4.dng and 2 more",
     ]
+
+
+def test_a_data_sets_heic_is_found_by_its_number_or_named_with_the_remedy(heic, monkeypatch):
+    assert by_number([heic.parent], [1], missing="refuse") == {1: heic}
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    with pytest.raises(NmnError, match=r"(?s)IMG_1\.HEIC.*corefnmn\[heic]"):
+        by_number([heic.parent], [1], missing="refuse")
