@@ -1,6 +1,6 @@
 """Time and peak memory of `nmn data clevr`, on CLEVR's files and on ten copies of their questions.
 
-python benchmarks/clevr_scale.py --train Q.json --scenes S.json --images DIR --out runs/clevr-scale
+python -m benchmarks.clevr_scale --train Q.json --scenes S.json --images DIR --out runs/clevr-scale
 """
 
 import argparse
@@ -26,7 +26,9 @@ def write_copies(sources: Sequence[Path], copies: int, out: Path) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--train", type=Path, action="append", required=True)
     for name in ("--scenes", "--images", "--out"):
         parser.add_argument(name, type=Path, required=True)

@@ -79,7 +79,9 @@ def program(lines: int) -> str:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=(__doc__ or "").splitlines()[0])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--lines", type=int, default=1000)
     parser.add_argument("--model", default="digits")
     parser.add_argument("--repeats", type=int, default=11)

@@ -179,15 +179,19 @@ def measure(parser: WordParser, cases: Sequence[Case], *, show: bool) -> dict[st
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    options = argparse.ArgumentParser(description=(__doc__ or "").splitlines()[0])
+    options = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     options.add_argument("--model", default="digits")
     options.add_argument("--questions", type=Path, default=TYPED, metavar="FILE")
+    options.add_argument("--max-questions", type=int, help="score only the first so many")
     options.add_argument("--show", action="store_true", help="print each question that goes amiss")
     options.add_argument("--json", action="store_true")
     chosen = options.parse_args(arguments)
     network = load(chosen.model).network
     assert isinstance(network, ClassifierNetwork)
-    counts = measure(network.build_parser(), list(read_cases(chosen.questions)), show=chosen.show)
+    cases = list(read_cases(chosen.questions))[: chosen.max_questions]
+    counts = measure(network.build_parser(), cases, show=chosen.show)
     if chosen.json:
         print(json.dumps(counts))
         return

@@ -217,7 +217,9 @@ def _show(rows: Iterable[tuple[str, dict[str, Any]]], as_json: bool) -> dict[str
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=(__doc__ or "").splitlines()[0])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--quick", action="store_true", help="the first three rows, in a minute")
     parser.add_argument("--json", action="store_true", help="print one line of JSON")
     parser.add_argument("--device", default="auto", help="cpu, cuda, cuda:N, or auto (the default)")

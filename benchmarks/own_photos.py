@@ -1,6 +1,6 @@
 """Trains on COCO photos to count things and say if they are there, and scores on other photos.
 
-python benchmarks/own_photos.py PHOTOS --out runs/photos
+python -m benchmarks.own_photos PHOTOS --out runs/photos
 
 PHOTOS is as benchmarks/photo_set.py describes it. A quarter of the photos are held out, by their
 ids. Three models are trained: the question-only baseline, one on answers alone, and one with boxes.
@@ -47,7 +47,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         "answers": {"backbone": "dinov2"},
         "boxes": {"backbone": "dinov2"},
     }
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("photos", type=Path)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--runs", nargs="+", choices=list(runs), default=list(runs))

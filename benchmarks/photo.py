@@ -73,7 +73,9 @@ def add_marks(marks: Marks, model: corefnmn.Model, photo: Photo) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("photos", type=Path)
     parser.add_argument("--half", choices=HALVES, default="report")
     parser.add_argument("--model", default="photo")

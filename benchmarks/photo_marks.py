@@ -32,7 +32,9 @@ class Marks:
 
 def parse_options(description: str | None, arguments: Sequence[str] | None) -> argparse.Namespace:
     """Of a benchmark on a data set's file and its folder of photos."""
-    parser = argparse.ArgumentParser(description=description)
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("file", type=Path)
     parser.add_argument("images", type=Path)
     parser.add_argument("--model", default="photo")

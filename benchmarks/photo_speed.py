@@ -162,7 +162,9 @@ def measure(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=(__doc__ or "").splitlines()[0])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     add = parser.add_argument
     add("--json", action="store_true", help="print one line of JSON")
     add("--device", default="auto", help="cpu, cuda, cuda:N, or auto (the default)")

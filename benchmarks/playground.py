@@ -70,7 +70,9 @@ def measure(url: str, repeats: int) -> dict[str, list[float]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=(__doc__ or "").splitlines()[0])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--repeats", type=int, default=10)
     repeats = parser.parse_args().repeats
     command = [sys.executable, "-m", "corefnmn", "serve", "--model", "digits", "--port", "0"]

@@ -1,6 +1,6 @@
 """How long the commands take from start to end, beside a bare `import torch`.
 
-python benchmarks/startup.py [--repeats 11]
+python benchmarks/startup.py [--repeats 11] [--images 1000]
 """
 
 import argparse
@@ -14,7 +14,6 @@ from tempfile import TemporaryDirectory
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 PROGRAM, IMAGE = EXAMPLES / "05_dialog.nmn", EXAMPLES / "images" / "grid1.png"
-FOLDER_IMAGES = 1000
 
 
 def seconds(arguments: list[str | Path]) -> float:
@@ -24,11 +23,15 @@ def seconds(arguments: list[str | Path]) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=(__doc__ or "").splitlines()[0])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--repeats", type=int, default=11)
-    repeats = parser.parse_args().repeats
+    parser.add_argument("--images", type=int, default=1000, help="in the folder that is run (1000)")
+    options = parser.parse_args()
+    repeats, images = options.repeats, options.images
     with TemporaryDirectory() as folder:
-        for index in range(FOLDER_IMAGES):
+        for index in range(images):
             shutil.copy(IMAGE, f"{folder}/{index}.png")
         nmn: list[str | Path] = ["-m", "corefnmn"]
         commands: dict[str, list[str | Path]] = {
@@ -36,7 +39,7 @@ def main() -> None:
             "nmn check": [*nmn, "check", PROGRAM],
             "import torch": ["-c", "import torch"],
             "nmn run, one image": [*nmn, "run", PROGRAM, "--image", IMAGE],
-            f"nmn run --json, {FOLDER_IMAGES} images": [
+            f"nmn run --json, {images} images": [
                 *nmn,
                 "run",
                 PROGRAM,

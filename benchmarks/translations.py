@@ -109,7 +109,9 @@ def true_scene_answers(sources: Sequence[str], scenes: Sequence[Record]) -> list
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("dataset", choices=["clevr", "gqa"])
     parser.add_argument("questions", type=Path)
     parser.add_argument("--scenes", type=Path, help="CLEVR's, to run the programs on")

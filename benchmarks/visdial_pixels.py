@@ -36,7 +36,9 @@ def shuffled(features: Path, out: Path) -> Path:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("dialogs", type=Path, help="the folder of train, val and test.json")
     parser.add_argument("features", type=Path)
     parser.add_argument("--out", type=Path, required=True)

@@ -101,7 +101,9 @@ def _words(text: str) -> list[str]:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=(__doc__ or "").splitlines()[0])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("file", type=Path, help="one of VisPro's .jsonl files")
     parser.add_argument("--half", default="test", choices=vispro.HALVES)
     parser.add_argument("--model", help="a photo model, to score in the labeller's place")
