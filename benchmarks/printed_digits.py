@@ -52,7 +52,9 @@ def read_cells(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("fonts", nargs="*")
     parser.add_argument("--model", default="digits")
     parser.add_argument("--images", type=int, default=40, help="for each family")

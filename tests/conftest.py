@@ -39,7 +39,8 @@ LONG = (
     "test_distributed",
     "test_docs",
     "test_benchmarks",
-    "test_manual",
+    "test_pages",
+    "test_photo_scripts",
 )
 
 

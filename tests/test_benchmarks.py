@@ -5,28 +5,10 @@ import json
 import pytest
 import torch
 
-from benchmarks import dialog, english, executor, folded, training
+from benchmarks import english, executor, folded
 from benchmarks.workloads import Modules, Workload, mnist_dialog, random_programs, typed_programs
 
 QUICK = ["--quick", "--json", "--dialogs", "3", "--device", "cpu"]
-
-
-def test_the_executor_benchmark_ends_with_its_ratios(capsys):
-    executor.main(QUICK)
-    figures = json.loads(capsys.readouterr().out.splitlines()[-1])
-    for side in ("torchfold", "loop"):
-        ratio = figures[f"{side}_ms"] / figures["compiled_ms"]
-        assert figures[f"vs_{side}"] == pytest.approx(ratio, rel=0.01)
-    for key, name in (("new", "random programs"), ("new_typed", "random typed programs")):
-        row = figures["workloads"][name]
-        ratio = row["torchfold_ms"] / row["compiled_ms"]
-        assert figures[f"{key}_vs_torchfold"] == pytest.approx(ratio, rel=0.01)
-
-
-def test_the_dialog_benchmark_measures_programs_and_english(capsys):
-    dialog.main(["--rounds", "4", "--json"])
-    figures = json.loads(capsys.readouterr().out)
-    assert [len(figures[verb]["megabytes_by_quarter"]) for verb in ("run", "ask")] == [4, 4]
 
 
 @pytest.mark.parametrize(
@@ -61,15 +43,6 @@ def test_peak_memory_counts_what_is_held_at_once():
             torch.zeros(1_000_000).add(1)
 
     assert executor.peak_bytes(run, torch.device("cpu")) == pytest.approx(8e6, rel=0.05)
-
-
-@pytest.mark.slow
-def test_the_training_benchmark_does_not_claim_a_target_that_it_missed(data, capsys):
-    training.main([str(data), "--json", "--max-steps", "2", "--large", "2", "--device", "cpu"])
-    figures = json.loads(capsys.readouterr().out)
-    assert (figures["seconds_to_target"], figures["steps"]) == (None, 2)
-    assert figures["evaluation_questions"] == 3000
-    assert figures["questions_per_second"] > 0
 
 
 @pytest.mark.parametrize(

@@ -6,18 +6,12 @@ import re
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import nmn_lang
-
-ROOT = Path(__file__).parent.parent
-PAGES = [
-    ROOT / "README.md",
-    *sorted(ROOT.glob("docs/*.md")),
-    *sorted(ROOT.glob("examples/**/*.md")),
-]
+from tests import manual
+from tests.manual import PAGES, ROOT
 
 
 @pytest.fixture
@@ -32,7 +26,7 @@ def blocks(language):
     return [
         pytest.param(block, id=f"{page.name}-{index}")
         for page in PAGES
-        for index, block in enumerate(re.findall(rf"(?s)```{language}\n(.*?)```", page.read_text()))
+        for index, block in enumerate(manual.blocks(page, language))
     ]
 
 
@@ -59,7 +53,7 @@ def test_console_sessions_print_what_they_show(
     """A page's commands run in order, in one folder. `...` stands for any output."""
     (folder / "data").mkdir()
     (folder / "data" / "mnist").symlink_to(data)
-    sessions = "".join(re.findall(r"(?s)```console\n(.*?)```", page.read_text()))
+    sessions = "".join(manual.blocks(page, "console"))
     for entry in re.split(r"(?m)^\$ ", sessions.replace("\\\n", ""))[1:]:
         command, _, shown = entry.partition("\n")
         program, *arguments = shlex.split(command)

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import corefnmn
+import nmn_lang.backend
 from corefnmn.datasets.mnist_dialog.truth import Scene, Truth
 from corefnmn.text.digits import ATTRIBUTES
 from nmn_lang import Caption, Let, Name, check, format_source, parse
@@ -67,3 +69,15 @@ def test_every_word_is_found_in_every_example_image(model, image):
     found = scene_of(image).found
     result = model.run(";".join(f"Find[{word}]" for word in found), EXAMPLES / "images" / image)
     assert [as_cells(peek.steps[0].attention) for peek in result.rounds] == list(found.values())
+
+
+def test_the_examples_use_only_the_public_api(root):
+    sources = "\n".join(path.read_text() for path in root.glob("examples/**/*.py"))
+    imported = re.findall(r"(?m)^from corefnmn import (.*)", sources)
+    names = {*", ".join(imported).split(", "), *re.findall(r"corefnmn\.(\w+)", sources)}
+    assert {"register", "train"} <= names <= {*corefnmn.__all__}
+    inner = re.findall(
+        r"(?m)^(?:from|import) ((?:corefnmn|nmn_lang)\.[\w.]+)(?: import (.*))?", sources
+    )
+    assert {module for module, _ in inner} == {"nmn_lang.backend"}
+    assert {*", ".join(names for _, names in inner).split(", ")} <= {*nmn_lang.backend.__all__}

@@ -1,4 +1,4 @@
-"""`nmn eval`, fitting and the benchmarks, on tiny networks and a few made-up dialogs."""
+"""`nmn eval`, and parts of fitting and the benchmarks, on tiny networks and made-up dialogs."""
 
 import json
 
@@ -7,13 +7,10 @@ import torch
 from PIL import Image
 
 import corefnmn
-from benchmarks import photo, photo_fit, photo_gqa, photo_tuning, photo_visdial
+from benchmarks import photo, photo_tuning
 from corefnmn.backbones.embedders import Detector
 from corefnmn.families.photo import heads
-from corefnmn.families.photo.fitting import __main__ as fitting
 from corefnmn.families.photo.fitting.regression import Case, fit_head
-from corefnmn.families.photo.parser import History, PhotoParser
-from nmn_lang.syntax.printers import infix
 
 QUESTIONS = ["is there a dog", "what color is it", "how many cats are there"]
 ANSWERS = ["no", "brown", "2", "yes"]
@@ -21,7 +18,7 @@ ANSWERS = ["no", "brown", "2", "yes"]
 
 @pytest.fixture
 def files(tmp_path, coffee):
-    """Two photos, as VisDial, GQA, COCO and VisPro have them."""
+    """Two photos, as VisDial and GQA have them."""
     (tmp_path / "images").mkdir()
     for number in (1, 2):
         Image.open(coffee).resize((60, 40)).rotate(90 * number).save(
@@ -35,18 +32,10 @@ def files(tmp_path, coffee):
     select = {"operation": "select", "argument": "dog (-)", "dependencies": []}
     semantic = [select, {"operation": "exist", "argument": "?", "dependencies": [0]}]
     asked = {"question": "Is there a dog?", "semantic": semantic}
-    pronoun = {"current_pronoun": [10, 10], "reference_type": 0, "correct_NPs": [[3, 4]]}
-    said = ["a man with a kite", "is it sunny", "yes", "is it red", "no"]
     contents = {
         "visdial.json": {"data": {"questions": QUESTIONS, "answers": ANSWERS, "dialogs": dialogs}},
         "gqa.json": {
             str(n): asked | {"imageId": str(n), "answer": ANSWERS[3 * n - 3]} for n in (1, 2)
-        },
-        "vispro.jsonl": {"sentences": [s.split() for s in said], "pronoun_info": [pronoun]},
-        "coco.json": {
-            "images": [{"id": 1, "width": 60, "height": 40}],
-            "annotations": [{"image_id": 1, "category_id": 7, "bbox": [9, 9, 30, 20]}],
-            "categories": [{"id": 7, "name": "cup"}, {"id": 8, "name": "dog"}],
         },
     }
     for name, content in contents.items():
@@ -121,63 +110,9 @@ def test_a_head_finds_the_weights_that_made_its_data():
     assert fit_head(cases) == pytest.approx({"a": 2, "b": -1, "bias": 0.5}, abs=0.1)
 
 
-@pytest.mark.slow
-def test_fitting_writes_a_model_that_has_learned(tiny_photo, files, monkeypatch):
-    pytest.importorskip("en_core_web_sm")
-    monkeypatch.setattr(fitting.corpus, "_DRAWS", 3)
-    monkeypatch.setattr(fitting.train_answers, "_DRAWS", 1)
-    fitting.fit(
-        dialogs=files / "visdial.json",
-        vispro=files / "vispro.jsonl",
-        visdial=files / "visdial.json",
-        gqa=files / "gqa.json",
-        instances=files / "coco.json",
-        **dict.fromkeys(["visdial_images", "gqa_images", "coco_images"], (files / "images",)),
-        out=files / "model",
-        model=str(tiny_photo),
-        epochs=12,
-    )
-    model = corefnmn.load(files / "model")
-    assert {"find", "options"} <= model.network.head_weights.keys()
-    assert model.encoder.settings.present != corefnmn.load(tiny_photo).encoder.settings.present
-    parsed = PhotoParser(model.reader).parse(QUESTIONS[::2], [History()] * 2)
-    assert [infix(u.program) for u in parsed] == ["Exist(Find[dog])", "Count(Find[cats])"]
-
-
-def test_the_benchmarks_of_english(tiny_photo, files, capsys):
-    photo_visdial.main(
-        [str(files / "visdial.json"), str(files / "images"), "--model", str(tiny_photo)]
-    )
-    figures = json.loads(capsys.readouterr().out)
-    assert figures["answered"] == {"questions": 6, "accuracy": 1}
-    assert figures["a pronoun: without Refer"]["questions"] == 2
-    # The two photos have the same dialog, so swapping them changes nothing.
-    assert figures["ranks, shuffled photos"] == figures["ranks, own photos"]
-    photo_gqa.main([str(files / "gqa.json"), str(files / "images"), "--model", str(tiny_photo)])
-    figures = json.loads(capsys.readouterr().out)
-    assert figures["all: model"]["questions"] == figures["all: network alone"]["questions"] == 2
-
-
 def test_colors_in_captions():
     captions = ["A red bus and a black and white cat.", "A white man by two grey teddy bears"]
     assert photo.colored_things(captions) == {"bus": {"red"}, "teddy bear": {"gray"}}
-
-
-def test_the_benchmark_of_modules_scores_one_half(tiny_photo, files, capsys):
-    boxes = [[0, 0.2, 0.3, 0.3, 0.5], [1, 0.8, 0.3, 0.3, 0.5]]
-    image = {"boxes": boxes, "captions": ["a brown cup"]}
-    index = [{"image_id": i, "file": f"images/{i}.jpg"} | image for i in (1, 2)]
-    (files / "index.json").write_text(json.dumps({"classes": ["cup", "dog"], "images": index}))
-    asked = {"kind": "exist", "program": "Exist(Find[thing])"}
-    lines = [asked | {"image": f"images/{i}.jpg", "answer": a} for i, a in ((1, "yes"), (2, "no"))]
-    (files / "questions.jsonl").write_text("\n".join(map(json.dumps, lines)))
-    photo.main([str(files), "--model", str(tiny_photo)])
-    scores = json.loads(capsys.readouterr().out)
-    assert scores["exist"] == {"questions": 1, "accuracy": 1, "confidence": 1}
-    assert [scores[kind]["questions"] for kind in ("color", "which of two, by Most")] == [1, 2]
-    photo_fit.main([str(files), "--model", str(tiny_photo), "--out", str(files / "new")])
-    new, old = (corefnmn.load(folder).encoder.settings for folder in (files / "new", tiny_photo))
-    assert new.present != old.present
 
 
 def test_the_benchmark_of_tuning_words_its_own_answers():

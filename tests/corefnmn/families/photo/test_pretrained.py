@@ -7,6 +7,7 @@ import pytest
 from corefnmn.families.photo.parser import History, PhotoParser
 from corefnmn.parsing.labelling.words import COLOURS
 from nmn_lang.syntax.printers import infix
+from tests.manual import ROOT, commands, english_examples
 
 pytestmark = pytest.mark.pretrained
 RELEASED = """Count(Find[cup])                                     # one
@@ -30,6 +31,21 @@ def assert_answers_as_commented(model, source, image):
 
 def test_the_example(real_photo, coffee, seen):
     assert_answers_as_commented(real_photo, coffee.with_suffix(".nmn").read_text(), seen)
+
+
+def test_the_readmes_dialog_gives_the_answers_of_its_picture(real_photo, coffee, seen):
+    readme = ROOT / "README.md"
+    (line,) = (line for line in commands(readme) if line[:2] == ["nmn", "ask"])
+    *questions, _, image = line[2 : line.index("--image") + 2]
+    result = real_photo.ask(questions, seen)
+    *first, last = (round_.answer for round_ in result.rounds)
+    assert (ROOT / image, result.warnings) == (coffee, [])
+    assert f"The answers are {', '.join(first)} and {last}." in readme.read_text()
+
+
+@pytest.mark.parametrize(("dialog", "program"), list(english_examples(ROOT / "docs" / "photo.md")))
+def test_the_manuals_questions_get_their_programs(real_photo, dialog, program):
+    assert programs(real_photo, *dialog)[-1].replace("*", dialog[-1].rstrip("?")) == program
 
 
 def test_a_folder_of_version_1_answers_as_it_did_and_loads_nothing_new(real_old_photo, coffee):

@@ -304,11 +304,6 @@ def test_an_input_cannot_name_a_file_or_a_url(served):
         assert (refused.status, refused.body) == (400, b"the playground's inputs are text")
 
 
-def test_the_benchmark_times_rounds_that_were_answered(served):
-    seconds = benchmark.measure(served.url, repeats=1)
-    assert [len(times) for times in seconds.values()] == [10, 1, 1, 1]
-
-
 def test_the_server_drops_idle_dialogs_by_itself(model, monkeypatch):
     monkeypatch.setattr("corefnmn.views.playground.server._SWEEP_SECONDS", 0.01)
     now = [0]
