@@ -32,7 +32,9 @@ print(f"{int(peak) / 1024:6.0f} MB {time.process_time() - start:5.1f} s")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--size", type=int, nargs=2, default=(16_320, 12_240))
     parser.add_argument("--formats", nargs="+", choices=_OPTIONS, default=["jpg", "png"])
     parser.add_argument("--side", default="1024", help="the longer side that it is scaled to")
