@@ -18,6 +18,7 @@ from corefnmn.datasets.image_folders import Missing
 from corefnmn.datasets.jsonl import records
 from corefnmn.datasets.split_names import split_named
 from corefnmn.datasets.visdial import official, store
+from corefnmn.io import hdf5
 from nmn_lang.errors import NmnError
 from nmn_lang.syntax.printers import infix
 
@@ -140,7 +141,7 @@ class _VisDial:
 
     def by_image(self) -> Iterator[list[PhotoDialog]]:
         with store.opened(self._path) as file:
-            group, sentences = file[self._split], file["sentences"].asstr()[:]
+            group, sentences = file[self._split], hdf5.strings(file, "sentences")
             first, text, answer, row, truth = (
                 group[name][:].tolist() for name in ("first", "text", "answer", "row", "truth")
             )
@@ -148,12 +149,13 @@ class _VisDial:
 
         def dialog_at(index: int, image_id: int) -> PhotoDialog:
             lines = range(first[index] + 1, first[index + 1])
-            options = self._options([row[line] for line in lines if row[line] >= 0])
+            listed = self._options([row[line] for line in lines if row[line] >= 0])
+            options = {key: tuple(sentences[i] for i in ids) for key, ids in listed.items()}
             rounds = (
                 PhotoRound(
                     question=sentences[text[line]],
                     answer=sentences[answer[line]] if answer[line] >= 0 else None,
-                    options=tuple(sentences[options[row[line]]]) if row[line] >= 0 else None,
+                    options=options.get(row[line]),
                     truth=truth[line] if truth[line] >= 0 else None,
                     relevance=dense.get(line),
                 )
@@ -169,9 +171,9 @@ class _VisDial:
         for image_id, indices in self.about.items():
             yield [dialog_at(index, image_id) for index in indices]
 
-    def _options(self, rows: list[int]) -> dict[int, NDArray[np.int32]]:
+    def _options(self, rows: list[int]) -> dict[int, list[int]]:
         """These rows of options, as sentence ids. The file is not held open between dialogs."""
         if not rows:
             return {}
         with store.opened(self._path) as file:
-            return dict(zip(rows, file[self._split]["options"][rows], strict=True))
+            return dict(zip(rows, file[self._split]["options"][rows].tolist(), strict=True))

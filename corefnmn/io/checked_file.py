@@ -17,11 +17,15 @@ _BLOCK = 2**14
 _TABLE = struct.Struct("<8sQ")  # a mark, and how many bytes from the start the CRCs cover
 _MARK = b"CRC32/16"
 _CRC = struct.Struct("<I")
-# From the HDF5 file format specification: the superblock of version 0, and the global heap.
+# From the HDF5 file format specification: the superblock of version 0, the global heap of
+# strings, and a node of the B-tree that finds an array's chunks.
 _SUPERBLOCK = struct.Struct("<9s31xQ")  # a signature, and where the file ends
 _SUPERBLOCK_SIGNATURE = b"\x89HDF\r\n\x1a\n\0"
 _HEAP_ENTRY = struct.Struct("<H6xQ")  # an object's number, or 0 for the free space, and its size
 _HEAP_SIGNATURE = b"GCOL\x01\0\0\0"
+_NODE = struct.Struct("<6xH16x")  # how many children it has; a key stands before and after each
+_NODE_SIGNATURE = b"TREE\x01"
+_MOST_CHILDREN, _ADDRESS_BYTES = 64, 8
 
 
 class DamageError(OSError):
@@ -37,7 +41,8 @@ def checksum_table(content: bytes | memoryview) -> bytes:
 class CheckedFile(io.BufferedReader):
     """A file for `h5py.File` to read, which raises `DamageError` rather than hand over bad bytes.
 
-    In a file without a table only the heaps of strings are checked, which bounds the read.
+    In a file without a table, only the heaps of strings and the indexes of chunks are checked, and
+    only for their form. That keeps the read from looping, but cannot find all damage.
     """
 
     def __init__(self, path: Path) -> None:
@@ -59,10 +64,13 @@ class CheckedFile(io.BufferedReader):
 
     def readinto(self, buffer: Any, /) -> int:
         start, count = self.tell(), super().readinto(buffer)
+        signature = bytes(buffer[: len(_HEAP_SIGNATURE)])
         if start < self._covered:
             self._check_blocks(start, min(start + count, self._covered))
-        elif bytes(buffer[: len(_HEAP_SIGNATURE)]) == _HEAP_SIGNATURE:
+        elif signature == _HEAP_SIGNATURE:
             self._check_heap(start)
+        elif signature.startswith(_NODE_SIGNATURE):
+            self._check_node(start, bytes(buffer))
         self.seek(start + count)
         return count
 
@@ -86,6 +94,16 @@ class CheckedFile(io.BufferedReader):
             at += _HEAP_ENTRY.size + (length + 7 & ~7) if number else length
         if not size - _HEAP_ENTRY.size < at <= size:
             self._refuse(f"the strings at byte {start:,} are broken")
+
+    def _check_node(self, start: int, node: bytes) -> None:
+        """Refuse a node whose last key is zeroed, and with it the way to some of the chunks."""
+        (children,) = _NODE.unpack_from(node.ljust(_NODE.size))
+        all_keys = len(node) - _NODE.size - _MOST_CHILDREN * _ADDRESS_BYTES
+        key, rest = divmod(all_keys, _MOST_CHILDREN + 1)
+        if children and key > 0 and not rest:  # else it is empty, or is not laid out as ours are
+            last = _NODE.size + children * (key + _ADDRESS_BYTES)
+            if not any(node[last : last + key]):
+                self._refuse(f"the index at byte {start:,} is broken")
 
     def _refuse(self, reason: str) -> NoReturn:
         self.damage = DamageError(reason)

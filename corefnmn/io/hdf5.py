@@ -73,6 +73,14 @@ def named_errors(path: Path, kind: Format) -> Iterator[None]:
         raise NmnError(message, hint=kind.remedy) from None
 
 
+def strings(file: h5py.File, name: str) -> list[str]:
+    """A table of strings. Without checksums, one that is partly zeroed reads as empty strings."""
+    found: list[str] = file[name].asstr()[:].tolist()
+    if found.count("") > 2:  # a table's strings are distinct, but for a question's and an answer's
+        raise DamageError(f"some of its {name} are lost")
+    return found
+
+
 def check_format(path: Path, file: h5py.File, raw: CheckedFile, kind: Format) -> None:
     """Refuse a file of another format or a newer version, and one whose checksums are broken."""
     name, version = str(file.attrs.get("format")), np.asarray(file.attrs.get("version")).tolist()

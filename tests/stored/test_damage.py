@@ -250,6 +250,16 @@ def test_the_read_of_a_version_without_checksums_ends(path, read, tmp_path):
     assert_never_wrong(Path(shutil.copy(path, tmp_path)), read, zeroed)
 
 
+def test_a_lost_index_or_lost_strings_of_version_1_are_not_read_as_empty(tmp_path):
+    whole, path = (ONE / "mnist-dialog.h5").read_bytes(), tmp_path / "mnist-dialog.h5"
+    with h5py.File(ONE / path.name) as file:
+        references = file["questions"].id.get_offset()
+    for start, message in ((whole.index(b"TREE\x01") + 24, "the index"), (references, "questions")):
+        path.write_bytes(whole[:start] + bytes(160) + whole[start + 160 :])
+        with pytest.raises(NmnError, match=f"is damaged: .*{message}"):
+            read_mnist_dialog(path)
+
+
 def test_the_commands_name_a_zeroed_heap_of_strings(nmn, tmp_path):
     whole, path = (ONE / "mnist-dialog.h5").read_bytes(), tmp_path / "mnist-dialog.h5"
     start = whole.index(b"GCOL") + 200

@@ -61,7 +61,7 @@ def read(data: Path, split: str) -> Stored:
     columns = DIALOG_COLUMNS + (PRACTICE_COLUMNS if split == "train" else ())
     with hdf5.reading(path, FORMAT) as file:
         stored = Stored(
-            {name: file[name].asstr()[:].tolist() for name in _TABLES},
+            {name: hdf5.strings(file, name) for name in _TABLES},
             {name: file[split][name][:] for name in ("digits", "handwriting", "cells", *columns)},
             str(file.attrs["sha256"]),
         )

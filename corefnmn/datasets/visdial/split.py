@@ -16,6 +16,7 @@ from corefnmn.core.sentences import Sentences
 from corefnmn.datasets.dialogs import without_refer
 from corefnmn.datasets.split_names import split_named
 from corefnmn.datasets.visdial import store
+from corefnmn.io import hdf5
 from corefnmn.io.features.store import FeatureFiles
 from corefnmn.text.lexicon import Lexicon
 from nmn_lang.backend.arrays import Index, places_in_runs, spans
@@ -63,8 +64,8 @@ class VisDial:
                     f"{data} has no programs, so it is only for the photo model", hint=hint
                 )
             group, self.digest = file[self.name], str(file.attrs["sha256"])
-            self.words: list[str] = file["words"].asstr()[:].tolist()
-            self._layouts: list[str] = file["layouts"].asstr()[:].tolist()
+            self.words = hdf5.strings(file, "words")
+            self._layouts = hdf5.strings(file, "layouts")
             self._tokens, self._ends = file["tokens"][:], file["ends"][:]
             self.image_ids, self._spans = group["image_id"][:], group["spans"][:]
             self._first, self.text, self.answer, self._layout, self.row, self._truth = (
@@ -227,7 +228,7 @@ class VisDial:
     @cached_property
     def _strings(self) -> NDArray[np.object_]:
         with store.opened(self.path) as file:
-            return np.asarray(file["sentences"].asstr()[:])
+            return np.array(hdf5.strings(file, "sentences"), object)
 
     @cached_property
     def _by_question(self) -> tuple[Index, Index]:
