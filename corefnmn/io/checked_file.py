@@ -23,9 +23,10 @@ _SUPERBLOCK = struct.Struct("<9s31xQ")  # a signature, and where the file ends
 _SUPERBLOCK_SIGNATURE = b"\x89HDF\r\n\x1a\n\0"
 _HEAP_ENTRY = struct.Struct("<H6xQ")  # an object's number, or 0 for the free space, and its size
 _HEAP_SIGNATURE = b"GCOL\x01\0\0\0"
-_NODE = struct.Struct("<6xH16x")  # how many children it has; a key stands before and after each
+_NODE = struct.Struct("<5xBH16x")  # its level, and its number of children, each between two keys
 _NODE_SIGNATURE = b"TREE\x01"
 _MOST_CHILDREN, _ADDRESS_BYTES = 64, 8
+_CHUNK_SIZE_BYTES = 4  # with which a leaf's key begins
 
 
 class DamageError(OSError):
@@ -96,14 +97,19 @@ class CheckedFile(io.BufferedReader):
             self._refuse(f"the strings at byte {start:,} are broken")
 
     def _check_node(self, start: int, node: bytes) -> None:
-        """Refuse a node whose last key is zeroed, and with it the way to some of the chunks."""
-        (children,) = _NODE.unpack_from(node.ljust(_NODE.size))
+        """Refuse zeros in a node. The library would skip chunks, or crash on one of 0 bytes."""
+        level, children = _NODE.unpack_from(node.ljust(_NODE.size))
         all_keys = len(node) - _NODE.size - _MOST_CHILDREN * _ADDRESS_BYTES
         key, rest = divmod(all_keys, _MOST_CHILDREN + 1)
-        if children and key > 0 and not rest:  # else it is empty, or is not laid out as ours are
-            last = _NODE.size + children * (key + _ADDRESS_BYTES)
-            if not any(node[last : last + key]):
-                self._refuse(f"the index at byte {start:,} is broken")
+        if not children or key <= 0 or rest:  # it is empty, or is not laid out as ours are
+            return
+        step = key + _ADDRESS_BYTES
+        *entries, last = range(_NODE.size, _NODE.size + children * step + 1, step)
+        fields = [node[last : last + key], *(node[at + key : at + step] for at in entries)]
+        if level == 0:
+            fields += [node[at : at + _CHUNK_SIZE_BYTES] for at in entries]
+        if not all(map(any, fields)):
+            self._refuse(f"the index at byte {start:,} is broken")
 
     def _refuse(self, reason: str) -> NoReturn:
         self.damage = DamageError(reason)

@@ -96,7 +96,11 @@ class Shard:
             )
 
     def _open(self) -> h5py.File:
-        return h5py.File(self._absolute, "r", locking=False)
+        """With a lock if one can be had, since HDF5 refuses to open one file both ways."""
+        try:
+            return h5py.File(self._absolute, "r")
+        except OSError:
+            return h5py.File(self._absolute, "r", locking=False)
 
     def _close(self) -> None:
         if self._opened is not None:

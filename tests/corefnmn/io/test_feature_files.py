@@ -94,6 +94,13 @@ def test_truncated_foreign_and_absent_files(put):
         FeatureFiles([path.with_name("absent.h5")])
 
 
+def test_a_file_that_links_to_another_is_read_while_the_user_has_it_open(put):
+    put(PLAIN, "g.h5")
+    path = put(PLAIN | {"features": h5py.ExternalLink("g.h5", "features")}, format="mine")
+    with h5py.File(path):
+        assert (FeatureFiles([path]).read([10]) == REGIONS[1]).all()
+
+
 def test_files_that_do_not_belong_together(put):
     one = put(PLAIN | {"finished": [1]}, **OURS, weights="1")
     for datasets, weights, message in (
