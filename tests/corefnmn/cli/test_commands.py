@@ -86,7 +86,7 @@ def test_standard_input_in_any_usual_encoding(nmn, monkeypatch, encoding):
         ("fmt -e ~Count(Find)", "needs an attention"),
         ("modules --model nowhere", "no model at nowhere"),
         ("eval nowhere", "no data set at nowhere"),
-        ("eval prog.txt", "is not a data set"),
+        ("eval prog.txt", "is no data set"),
         ("train nowhere --out run", "no data set at nowhere"),
         ("data mnist-dialog --out set --mnist nowhere", "no folder nowhere"),
     ],

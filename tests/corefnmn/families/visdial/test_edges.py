@@ -174,7 +174,7 @@ def test_faults_of_later_files_are_found_before_any_labelling(cut, tmp_path):
     with pytest.raises(NmnError, match=r"no features: 4 of 8 \(400, 401, 402, 403\)"):
         cut(features=[tmp_path / "few.h5"], **unlabelled)
     (tmp_path / "glove.zip").write_bytes(b"PK\3\4 \xff\xfe \0\n")
-    with pytest.raises(NmnError, match=r"glove\.zip:1"):
+    with pytest.raises(NmnError, match=r"glove\.zip is compressed"):
         cut(glove=tmp_path / "glove.zip", **unlabelled)
 
 
