@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import sys
 
 import pytest
@@ -75,9 +76,12 @@ def test_a_resnet_with_timms_names_is_the_same_network(tmp_path, layer_type):
             part = f"downsample.{1 - is_conv}" if "shortcut" in name else f"{layer}{numbers[2] + 1}"
             prefix = f"layer{numbers[0] + 1}.{numbers[1]}.{part}"
         weights[f"{prefix}.{name.rpartition('.')[2]}"] = tensor
-    save_file(weights, tmp_path / "model.safetensors")
-    (tmp_path / "config.json").write_text('{"architecture": "resnet50"}')
-    found = Backbone(tmp_path, 64, "cpu")
+    timm = tmp_path / "timm"  # `expected` has its own file mapped, so that one must stay as it is
+    timm.mkdir()
+    save_file(weights, timm / "model.safetensors")
+    (timm / "config.json").write_text('{"architecture": "resnet50"}')
+    shutil.copy(tmp_path / "preprocessor_config.json", timm)
+    found = Backbone(timm, 64, "cpu")
     assert found.weights == expected.weights
     torch.testing.assert_close(found(pixels(64)), expected(pixels(64)))
 

@@ -243,6 +243,7 @@ def test_without_a_network(coffee, tmp_path):
 def test_a_download_is_announced_with_its_size(monkeypatch, capsys, tmp_path):
     library = hub.import_optional("huggingface_hub")
     (tmp_path / "config.json").write_text("{}")
+    monkeypatch.setattr(library.HfApi, "repo_info", lambda *_, **__: None)
     monkeypatch.setattr(library, "snapshot_download", lambda *_, **__: tmp_path)
     monkeypatch.setattr(library, "get_hf_file_metadata", lambda _: type("", (), {"size": 613e6}))
     hub.read_config("some/owl", role="detector")
