@@ -23,6 +23,11 @@ SETTINGS = {
     *("--device", "--split", "--preset", "--programs", "--encoder"),
     *("--grid", "--shard", "--caption", "--host"),
 }
+# A model or an output may be overridden, as release 0.1.0 allowed.
+OVERRIDDEN = {
+    *("--model", "--init", "--backbone", "--out", "--trace", "--traces"),
+    *("--predictions", "--ranks-out", "--scores-out", "--answers-out"),
+}
 ROUND = {"program": "Count(Find[red])", "answer": 1}
 
 
@@ -40,20 +45,27 @@ def single_file_options(command):
 
 
 @pytest.mark.parametrize(("typer_app", "least"), [(app, 30), (fitting_app, 7)])
-def test_an_option_that_takes_one_file_refuses_a_second(typer_app, least):
+def test_no_option_drops_a_file_in_silence(typer_app, least, caplog):
     every = commands(typer.main.get_command(typer_app))
     found = [(command, name) for command in every for name in single_file_options(command)]
     assert len(found) >= least
     for command, name in found:
-        with pytest.raises(Exception, match=f"{name} is given 2 times, but takes one"):
-            command.make_context(command.name, [name, "a", f"{name}=b"])
+        twice = [name, "a", f"{name}=b"]
+        if name in OVERRIDDEN:
+            caplog.clear()
+            command.make_context(command.name, twice, resilient_parsing=True)
+            assert caplog.messages == [f"{name} is given 2 times, and only the last counts"]
+        else:
+            with pytest.raises(Exception, match=f"{name} is given 2 times, but takes one"):
+                command.make_context(command.name, twice)
 
 
-def test_a_repeated_setting_overrides_the_first(nmn, grid1):
+def test_a_repeated_setting_or_output_overrides_the_first(nmn, grid1, tmp_path):
     given = "run", "-e", "Count(Find[red])", "--image", grid1
     assert nmn(*given, "--device", "abacus", "--device", "cpu").status == 0
-    ran = nmn("graph", "-e", "Find[red]", "-o", "a.svg", "--out", "b.svg")
-    assert (ran.status, "--out is given 2 times" in ran.err) == (2, True)
+    ran = nmn("graph", "-e", "Find[red]", "-o", tmp_path / "a.svg", "--out", tmp_path / "b.svg")
+    assert (ran.status, "--out is given 2 times" in ran.err) == (0, True)
+    assert [path.name for path in tmp_path.glob("*.svg")] == ["b.svg"]
 
 
 @pytest.fixture(scope="module")
