@@ -72,7 +72,10 @@ def script_of(command):
     return None
 
 
-def each_line(script):
-    """Gives a test, as `line`, each command of the manual that runs this script."""
+def each_line(script, otherwise=""):
+    """Gives a test, as `line`, each command of the manual that runs this script.
+
+    `otherwise` is the command for a script that the manual need not run.
+    """
     lines = [line for page in PAGES for line in commands(page) if script_of(line) == script]
-    return pytest.mark.parametrize("line", lines)
+    return pytest.mark.parametrize("line", lines or split_commands(otherwise))

@@ -45,7 +45,8 @@ def run(command):
                 main(with_options(arguments, next(smaller, "")))
             case "torchrun", "--nproc-per-node", _, "-m", "corefnmn", *arguments:
                 return run(["nmn", *arguments])  # test_distributed.py runs torchrun itself
-            case "python", "-c", code:
+            case "python", "-c", code, *arguments:
+                sys.argv = ["-c", *arguments]
                 exec(code, {})
             case ("python", "-m", _, *arguments) | ("python", _, *arguments):
                 sys.argv = [str(ROOT / script_of(command)), *arguments]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import ablations, image_files
+from benchmarks import ablations, image_colors, image_files
 from tests.manual import each_line
 
 pytestmark = pytest.mark.slow
@@ -24,6 +24,17 @@ def test_written_programs(sh, line):
 def test_image_files(sh, line):
     same = dict(re.findall(r"(?m)^(.*?) +([\d.]+)% the same", sh(line).out))
     assert (list(same), same["BMP"]) == (list(image_files.KINDS), "100.00")
+
+
+@each_line("benchmarks/image_colors.py", "python -m benchmarks.image_colors data/mnist")
+def test_image_colors(sh, line):
+    rows = re.findall(r"(?m)^(.*?)(?: +[\d.]+%){3}$", sh(line).out)
+    assert set(image_colors.SHIFTS) <= set(rows)
+
+
+@each_line("benchmarks/printed_digits.py", "python -m benchmarks.printed_digits")
+def test_printed_digits(sh, line):
+    assert re.search(r"(?m)^Pillow's own( +[\d.]+%){5}$", sh(line, "--images 2").out)
 
 
 @each_line("benchmarks/english.py")

@@ -43,6 +43,12 @@ def test_the_startup_benchmark_times_each_command(sh, line):
     assert timed[-3:] == ["import torch", "nmn run, one image", "nmn run --json, 2 images"]
 
 
+@each_line("benchmarks/large_images.py", "python -m benchmarks.large_images")
+def test_the_benchmark_of_large_images_reads_each_format(sh, line):
+    read = re.findall(r"(?m)^(\w+) +\d+ MB", sh(line, "--size 64 48").out)
+    assert read[:2] == ["jpg", "png"]
+
+
 @each_line("benchmarks/playground.py")
 def test_the_playground_benchmark_times_rounds_that_were_answered(sh, line):
     timed = re.findall(r"(?m)^(.*?) +[\d.]+ s ", sh(line, "--repeats 1").out)

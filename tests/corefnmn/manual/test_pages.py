@@ -21,7 +21,7 @@ NOT_RUN = {
 }
 SHAPES = ROOT / "examples" / "shapes" / "README.md"  # test_shapes.py runs that page
 TESTS = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py"))
-HAVE_OWN_TESTS = set(re.findall(r'(?m)^@each_line\("(.*)"\)', TESTS))
+HAVE_OWN_TESTS = set(re.findall(r'(?m)^@each_line\(\s*"(.*?)"', TESTS))
 
 
 def to_run(page):
@@ -46,7 +46,9 @@ def test_a_pages_commands_succeed_in_order(page, sh, tiny_networks, monkeypatch)
 
 
 def test_each_script_with_a_test_is_still_in_the_manual():
-    assert HAVE_OWN_TESTS - {script_of(line) for p in PAGES for line in commands(p)} == set()
+    """Or its test, with no line to run, would be skipped."""
+    needed = set(re.findall(r'(?m)^@each_line\("([^"]*)"\)', TESTS))
+    assert needed - {script_of(line) for p in PAGES for line in commands(p)} == set()
 
 
 def arguments_of(*start):

@@ -50,8 +50,9 @@ def test_the_benchmark_of_modules_scores_one_half(sh, line):
     assert [scores[kind]["questions"] for kind in ("color", "which of two, by Most")] == [3, 6]
 
 
-def test_finds_regressions_can_be_fitted_alone(sh):
-    sh(["python", "-m", "benchmarks.photo_fit", "photos", "--out", "new"])
+@each_line("benchmarks/photo_fit.py", "python -m benchmarks.photo_fit photos")
+def test_finds_regressions_can_be_fitted_alone(sh, line):
+    sh(line, "--out new")
     new, old = (corefnmn.load(folder).encoder.settings for folder in ("new", "photo"))
     assert new.present != old.present
 
