@@ -6,6 +6,11 @@ Each run is of the paper-release preset, on the shipped model's CNN, which stays
 trained from scratch.
 With --from-scratch the CNN is trained too, for the preset's full length: that is for a GPU.
 Runs resume, so the command can be repeated, or split over processes by name.
+
+Compare an ablation with the `paper` run of equal steps. Unlike the paper, the runs supervise word
+attention and then harden it, except the one that says otherwise. None has practice dialogs or other
+wordings. The release equations fall short where a Find has many cells: in a sample of the valid
+split, two in five of their errors were a Count or an Exist of `flat` or `stroke`.
 """
 
 import argparse

@@ -6,6 +6,9 @@
 For each seed, both sides keep the programs of the same training images and take as many steps. One
 leaves the other images out, and one learns from their answers. Both are scored on `test`, whose
 queries are new, with predicted programs. Runs resume, so the command can be repeated.
+
+A few programs are enough for the generator, since their words are swapped, but their answers are
+too few for the modules. So the gain is the modules'.
 """
 
 import argparse

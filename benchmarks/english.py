@@ -10,6 +10,9 @@ A line of FILE has three columns, with tabs between them:
 
 No image is read. A question is right if its program gives the label's answer on random scenes,
 both being evaluated symbolically. The default file, typed.tsv, is model-written and model-labelled.
+
+typed.tsv was used to improve the grammar, so its figures lean high. held_out.tsv was written
+without sight of the grammar.
 """
 
 import argparse

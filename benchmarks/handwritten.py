@@ -3,6 +3,8 @@
     python benchmarks/handwritten.py data/mnist [--model digits] [--split test] [--json]
 
 The model sees pixels and programs only, and each dialog runs on the model's own answers.
+
+A Describe is drawn only for one cell, and a Refer only where something fits it.
 """
 
 import argparse

@@ -1,6 +1,8 @@
 """Does a digit grid give the same answers in any ordinary file as in a clean PNG?
 
 python -m benchmarks.image_files data/mnist [--images 1000] [--split test] [--model digits]
+
+Each image is saved in each way, and its answers to ten random programs are compared.
 """
 
 import argparse

@@ -4,6 +4,8 @@ python -m benchmarks.own_photos PHOTOS --out runs/photos
 
 PHOTOS is as benchmarks/photo_set.py describes it. A quarter of the photos are held out, by their
 ids. Three models are trained: the question-only baseline, one on answers alone, and one with boxes.
+
+The questions are made from COCO's boxes, about its 80 classes. No count is zero, and most are one.
 """
 
 import argparse

@@ -1,6 +1,10 @@
 """The photo model's modules, against COCO's boxes and captions, on one half of the photos.
 
 python -m benchmarks.photo PHOTOS_DIR [--half tune] [--model DIR]
+
+Programs are written, so no English is read. No rule or weight is specific to a class, but the
+model's list of nouns holds most of COCO's, and its VQA network was trained on COCO's photos. On
+252 photos, a standard error is 1 point for Exist, and 3 or 4 for the rest.
 """
 
 import argparse

@@ -4,6 +4,9 @@
 
 Each side gets the photograph's file, and then one question at a time. Its networks are loaded, and
 a first dialog warms it up. The sides then take turns on dialogs that they have not met.
+
+All sides multiply in bfloat16, and ours keeps its residual sums in float32. About 2 GB of our
+memory is the weights' files, which are mapped, and which the system can drop.
 """
 
 import argparse

@@ -5,6 +5,8 @@ python -m benchmarks.photo_tuning PHOTOS_DIR --out DIR [--photos 40] [--model DI
 It writes DIR/mine.jsonl, trains in DIR/run, and scores the test photos before and after. The data
 has the folder's questions with COCO's boxes, and asks of the largest things what they are, with
 answers in a wording of its own.
+
+The heads were fitted on such data already, so only the answers in that wording can gain much.
 """
 
 import argparse

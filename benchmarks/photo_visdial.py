@@ -3,6 +3,10 @@
     python -m benchmarks.photo_visdial DIALOGS.json IMAGES [--model photo] [--max-images N]
 
 Short answers are marked on the model's own history, and options are ranked on the true one.
+
+"Alone" gets each question as it stands, with no history. "Without Refer" is the paper's ablation:
+Scene stands where each Refer did. Unless the file's options are the official ones, the MRR cannot
+be set beside published figures.
 """
 
 import json

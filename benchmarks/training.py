@@ -8,6 +8,10 @@ throughput  Questions per second of `fast` on large batches, and of the `digits`
 host        For the same two: the milliseconds that one process takes to make a padded batch, and
             the share of batches that fit the padding.
 evaluation  The shipped model on the test split, with true history and with its own.
+
+The preset was chosen on the valid split, and is validated only at its last step, so another seed
+may need more steps. A rate counts the data set's own questions, and not the practice dialogs and
+other wordings that the same steps learn from.
 """
 
 import argparse

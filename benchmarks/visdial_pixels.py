@@ -5,6 +5,8 @@ nmn features PHOTOS_DIR/images --out data/photos.h5
 python benchmarks/visdial_pixels.py data/photo_dialogs data/photos.h5 --out runs/pixels
 
 Finished runs are kept, so it can be stopped and started again.
+
+The dialogs are scripted from COCO's boxes and captions, so the figures are not VisDial's.
 """
 
 import argparse

@@ -54,6 +54,7 @@ def programs(
 
     `max_modules` bounds each statement. `texts` is a strategy for every text argument, or maps a
     module's name to the words that it may take; by default any legal text is drawn.
+    In a mapping, Filter falls back on Find's words, and Same on Describe's.
 
     By default no module takes a context, and the modules are the paper's ten and a user's own.
     `modules` is "all", or a list of names, to draw from those with all their types. Whole numbers

@@ -56,6 +56,7 @@ def train(
     It learns from questions, gold programs and answers.
     `config`, a JSON file or a dict, is laid over the preset. `max_steps` shortens the run and its
     schedule, and `steps` sets them; with `resume`, more steps extend a finished run.
+    `seed` decides the first weights, the order of the images and the augmentation.
     `init` names a model to start from; the parts that it shares keep their sizes.
     `train_only` names the parts that may learn: modules, `library`, `generator` or `encoder`.
     `modules` gives modules other networks, as in `{"Find": "MyFind"}`. `grid` (rows and columns)

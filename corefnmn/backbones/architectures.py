@@ -1,4 +1,10 @@
-"""Builds each supported architecture from a folder of weights. No file in it can run code."""
+"""Builds each supported architecture from a folder of weights. No file in it can run code.
+
+`_BUILDERS` lists the kinds. A grid is the last layer: a ResNet's last stage, VGG's fifth pooling,
+or a transformer's patch tokens. timm's weights are read without timm. Real weights have been run
+for the aliases other than vgg16 and resnet152, and for google/vit-base-patch16-224,
+timm/resnet18.a1_in1k and timm/resnet50.a1_in1k.
+"""
 
 import re
 from collections.abc import Callable

@@ -32,7 +32,11 @@ def mnist_dialog(
     ] = (30_000, 10_000, 10_000),
     force: options.Force = False,
 ) -> None:
-    """Regenerate MNIST Dialog: three 10-round dialogs about each grid of digits."""
+    """Regenerate MNIST Dialog: three 10-round dialogs about each grid of digits.
+
+    MNIST's files may be gzipped, and their checksums are verified. A download is kept in
+    corefnmn/mnist under XDG_CACHE_HOME, by default ~/.cache.
+    """
     from corefnmn.datasets.mnist_dialog.generate import generate
 
     path = generate(out, digits, seed=seed, sizes=sizes, force=force, show_progress=True)
@@ -73,7 +77,16 @@ def visdial(
     force: options.Force = False,
     plugins: options.Plugins = None,
 ) -> None:
-    """Prepare VisDial's files: check them, label their programs, and number their words."""
+    """Prepare VisDial's files: check them, label their programs, and number their words.
+
+    All is checked before anything is written. A dialog may have any number of rounds, and a round
+    may lack its options or its answer. Where gt_index is not the answer's place, gt_index counts.
+
+    A photo's id is the last number in its name. With --images, and neither --train nor --features,
+    spaCy is optional; without it the data has no programs, and only the photo model takes it.
+
+    GloVe's vectors start the embedding and set model.text_size, except in a run with --init.
+    """
     splits = _question_files(train, val, test)
 
     from corefnmn.datasets.visdial.prepare import prepare
@@ -108,7 +121,10 @@ def gqa(
     skip_missing: options.SkipMissing = False,
     force: options.Force = False,
 ) -> None:
-    """Write GQA's questions as JSON Lines, with their programs where they have them."""
+    """Write GQA's questions as JSON Lines, with their programs where they have them.
+
+    Each question is a dialog of one round.
+    """
     splits = _question_files(train, val, test)
 
     from corefnmn.datasets.gqa.prepare import prepare
@@ -122,7 +138,7 @@ def gqa(
 @app.command(cls=Command)
 def clevr(
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")],
-    images: Annotated[list[Path], _images("The images, or their parent folder; may repeat.")],
+    images: Annotated[list[Path], _images("The images, or a folder above them; may repeat.")],
     train: Annotated[list[Path] | None, _file("--train", "Official questions; may repeat.")] = None,
     val: Annotated[list[Path] | None, _file("--val", "The same, to validate on.")] = None,
     test: Annotated[list[Path] | None, _file("--test", "The same, to test on.")] = None,
@@ -131,7 +147,12 @@ def clevr(
     ] = None,
     force: options.Force = False,
 ) -> None:
-    """Write CLEVR's questions, programs and scenes as JSON Lines."""
+    """Write CLEVR's questions, programs and scenes as JSON Lines.
+
+    Each question is a dialog of one round. CLEVR has no boxes, so an object gets the square that
+    its size and distance give. A train question without its image teaches only the generator; any
+    other is left out, with a warning.
+    """
     splits = _question_files(train, val, test)
 
     from corefnmn.datasets.clevr.prepare import prepare

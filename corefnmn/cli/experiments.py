@@ -92,7 +92,13 @@ def train(
     skip_missing: options.SkipMissing = False,
     device: options.Device = "auto",
 ) -> None:
-    """Train a model from a data set's questions, gold programs and answers."""
+    """Train a model from a data set's questions, gold programs and answers.
+
+    --init adds a generator to a model that lacks one, unless --train-only leaves it out. The
+    vectors of new words learn whatever --train-only says. --resume starts afresh if there is no
+    checkpoint, and refuses other data or settings. The data's hash covers its image files, but of
+    VisDial's features only a sample.
+    """
     from corefnmn.core.model_card import Validation
     from corefnmn.training import world
     from corefnmn.training.checkpoints import RECORD
@@ -180,7 +186,11 @@ def evaluate(
     plugins: options.Plugins = None,
     modules: options.Modules = None,
 ) -> None:
-    """Score a model's answers and programs, with true and with its own answers as history."""
+    """Score a model's answers and programs, with true and with its own answers as history.
+
+    VisDial is ranked on its true history, and --max-images counts its dialogs. Its layouts are
+    scored against the weak labels, and one with a module that the model never saw counts as missed.
+    """
     from corefnmn.api.experiments import load_for
     from corefnmn.views import scores
 
@@ -236,7 +246,12 @@ def probe(
     plugins: options.Plugins = None,
     modules: options.Modules = None,
 ) -> None:
-    """Test each module alone, on true inputs, against the truth."""
+    """Test each module alone, on true inputs, against the truth.
+
+    On MNIST Dialog it adds rounds that reach every word, Or and large counts. On JSON Lines it
+    scores the steps whose inputs and result have true maps, so a Refer only if its whole pool has.
+    Filter and Same share the faults of Find and Describe.
+    """
     from corefnmn.api.experiments import load_for
     from corefnmn.views import probe_report
 

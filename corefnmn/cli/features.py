@@ -16,7 +16,8 @@ def features(
         list[str],
         typer.Argument(
             metavar="IMAGES...",
-            help="Images, or folders of them. An id is the last run of digits in a file's name.",
+            help="Images, or folders of them, without their subfolders. An id is the last run of "
+            "digits in a file's name.",
         ),
     ],
     out: Annotated[
@@ -51,7 +52,12 @@ def features(
 ) -> None:
     """Write grids of image features from a pretrained backbone.
 
-    After an interruption, the same command goes on where it stopped.
+    Each whole picture is scaled to a square, with no crop. --size is a multiple of a cell's side.
+    A shard is every Nth image in order of id, counted from 0 or from 1: 8/8 is 0/8.
+
+    After an interruption, the same command goes on where it stopped, and it adds images that could
+    not be read before. Only --batch-size and --device may change. On a finished file, it computes
+    any damaged rows again.
     """
     part = _shard(shard)
     from corefnmn.backbones.extract import extract

@@ -17,7 +17,11 @@ def label(
     ],
     as_json: options.Json = False,
 ) -> None:
-    """Make weak, model-labelled programs for the captions and questions of VisDial dialogs."""
+    """Make weak, model-labelled programs for the captions and questions of VisDial dialogs.
+
+    It reads English, and the first 100 tokens of a text. Answers and options may be absent. It
+    needs spaCy's en_core_web_sm, which conda-forge also has, as spacy-model-en_core_web_sm.
+    """
     from corefnmn.datasets.visdial.official import DialogFile
     from corefnmn.io.progress import progress
     from corefnmn.parsing.labelling.labeller import Labeller

@@ -65,7 +65,7 @@ def fmt(
         Form | None,
         typer.Option("--to", help="The form to print; else each statement keeps its own."),
     ] = None,
-    write: Annotated[bool, typer.Option("--write", help="Rewrite the files in place.")] = False,
+    write: Annotated[bool, typer.Option("--write", help="Rewrite the files, in UTF-8.")] = False,
     verify: Annotated[
         bool, typer.Option("--check", help="Change nothing; exit with 1 if a file would change.")
     ] = False,
@@ -105,7 +105,10 @@ def graph(
     force: options.Force = False,
     plugins: options.Plugins = None,
 ) -> None:
-    """Print a program's DAG, or write it to a file."""
+    """Print a program's DAG, or write it to a file.
+
+    The JSON is networkx's node-link form. The pictures leave out pools that no Refer reads.
+    """
     source = options.one_source(path, inline)
     dag = nmn_lang.compile(source.text, name=source.name)
     if out is None:

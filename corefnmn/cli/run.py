@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 
 Images = Annotated[
     list[str],
-    typer.Option("--image", metavar="PATH", help="An image or a folder of them; may repeat."),
+    typer.Option(
+        "--image",
+        metavar="PATH",
+        help="An image, or a folder of them, which run in order of name; may repeat.",
+    ),
 ]
 Trace = Annotated[
     Path | None,
@@ -45,7 +49,10 @@ def run(
     plugins: options.Plugins = None,
     modules: options.Modules = None,
 ) -> None:
-    """Run a program on images, and show every step."""
+    """Run a program on images, and show every step.
+
+    Rounds run in turn, and each enters the pool with the model's own answer.
+    """
     from corefnmn.core.bound_program import bind
     from corefnmn.families.registry import find_model
 
@@ -84,7 +91,11 @@ def ask(
     top: Annotated[
         int,
         typer.Option(
-            "--top", metavar="N", min=1, help="Also show the runners-up among N programs."
+            "--top",
+            metavar="N",
+            min=1,
+            help="Also show the runners-up among N programs, up to 20. They differ in their "
+            "modules, and change nothing in the dialog.",
         ),
     ] = 1,
     answer_beams: options.AnswerBeams = None,
@@ -129,7 +140,12 @@ def repl(
     plugins: options.Plugins = None,
     modules: options.Modules = None,
 ) -> None:
-    """Programs and questions, line by line, over one pool. :help lists its commands."""
+    """Programs and questions, line by line, over one pool. :help lists its commands.
+
+    A line is a program if it has a [, parses, or starts as one does; otherwise it is a question. A
+    statement runs on if its line ends in (, a comma or an operator, inside parentheses. The history
+    is in corefnmn/history under XDG_STATE_HOME, by default ~/.local/state.
+    """
     replacements = options.pairs(modules)
 
     from corefnmn.api.model import load

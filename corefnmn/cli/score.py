@@ -37,7 +37,11 @@ def score(
     as_json: options.Json = False,
     force: options.Force = False,
 ) -> None:
-    """Print VisDial's metrics for a ranks file, or for an ensemble of models' scores."""
+    """Print VisDial's metrics for a ranks file, or for an ensemble of models' scores.
+
+    Ranks must be a permutation, and each round with options must have them once. An ensemble ranks
+    by the sum of its files' scores. For the test split, give --ranks-out without --dialogs.
+    """
     if dialogs is None and (ranks_out is None or dense or as_json):
         raise typer.BadParameter("give --dialogs for the metrics, or only --ranks-out")
 

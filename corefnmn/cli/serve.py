@@ -22,7 +22,7 @@ Models = Annotated[
 ]
 Examples = Annotated[
     list[str] | None,
-    typer.Option("--image", metavar="PATH", help="An example, or a folder of them; may repeat."),
+    typer.Option("--image", metavar="PATH", help="An example, or a folder; may repeat, up to 24."),
 ]
 Host = Annotated[
     str,

@@ -1,4 +1,8 @@
-"""A model's folder, all but its weights. This needs no torch. docs/formats.md gives the layout."""
+"""A model's folder, all but its weights. This needs no torch. docs/formats.md lists its files.
+
+The version in config.json covers all of them. Version 2 adds tables to the lexicon, and version 3
+adds settings, such as those of a pretrained encoder.
+"""
 
 import os
 import re

@@ -1,4 +1,11 @@
-"""What a family of models supplies. docs/architecture.md explains how to add one."""
+"""What a family of models supplies. docs/architecture.md says where to add one.
+
+Family          which folders and data are its own, and how to load the rest
+Vocabulary      what may stand in a module's brackets (text/vocabulary.py)
+Network         how an image and a text are encoded, and which modules run (inference/)
+QuestionParser  how English becomes a program (parsing/interface.py)
+Tasks           its evaluation, and a `TrainingTask`: batches, loss and validation (training/)
+"""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol

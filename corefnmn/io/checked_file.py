@@ -4,6 +4,9 @@ The library trusts what it reads. On damaged bytes it may loop for ever, or give
 whose index is lost, and its own Fletcher checksum cannot tell -1 from 0. So a file of ours ends in
 a table of CRCs, one for each block, and a block is checked when the library first asks for it.
 The table lies past the end that HDF5 knows of, where other tools ignore it.
+
+The table is the 8 bytes `CRC32/16`, the number of bytes that it covers from the file's start
+(uint64), and a CRC-32 (uint32) of each 16 KiB of those. All numbers are little-endian.
 """
 
 import io

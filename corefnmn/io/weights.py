@@ -1,4 +1,8 @@
-"""Tensors on disk, as safetensors: reading them never runs code."""
+"""Tensors on disk, as safetensors: reading them never runs code.
+
+Two metadata keys are checked if they are there. `crc32` is of the tensors' bytes, in order of name.
+`header_crc32` is of the JSON [{name: [dtype, *shape]}, {the other metadata}], with sorted keys.
+"""
 
 import json
 import zlib

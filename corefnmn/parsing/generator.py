@@ -1,6 +1,10 @@
 """The program generator (eq. 4-10): a question to RPN tokens, with a word attention for each.
 
 Shapes: q prompts, L words, S tokens, M modules (token M is END), G the LSTMs' size, T text size.
+
+Beyond the paper, the decoder is told whether the pool is empty and whether it reads a caption, and
+a small head says whether any program means the question. Decoding is under the type masks, but
+training is not, so `nmn eval --no-mask` shows what the decoder has learned by itself.
 """
 
 from collections.abc import Sequence

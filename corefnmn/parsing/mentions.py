@@ -1,5 +1,9 @@
 """Tracks which words a dialog has been about, to settle whether "the 4" is a Refer or a Find.
 
+It has been about a 4 if the latest round to name 4 had it as its answer, or kept only 4's in its
+subject. Rounds answered no or zero are passed over. The rule reads words and not maps, so after a
+caption about a 4 that is not there, the Refer finds nothing, and warns of that.
+
 A set of words is an integer, with a bit for each word of the vocabulary.
 """
 

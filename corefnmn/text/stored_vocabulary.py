@@ -1,4 +1,7 @@
-"""The contents of a model folder's vocabulary.json. docs/formats.md gives the keys."""
+"""The contents of a model folder's vocabulary.json, whose keys are `StoredVocabulary`'s fields.
+
+Those under `lexicon` are `Lexicon`'s. A VisDial model adds `tuned_on`.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -19,12 +22,12 @@ class StoredVocabulary(Vocabulary):
 
     words: tuple[str, ...]  # the rows of the modules' embedding
     answers: tuple[str, ...]
-    counts: tuple[str, ...]
+    counts: tuple[str, ...]  # the answers that mean 0, 1, 2, ...
     phrases: dict[str, dict[str, str]]  # module -> phrase -> word; other modules ignore text
-    fillers: tuple[str, ...]
-    spellings: dict[str, str]
+    fillers: tuple[str, ...]  # words of a text that add nothing to its meaning
+    spellings: dict[str, str]  # a word of a text -> the word that it is read as
     suggestions: dict[str, str]  # for words that are refused, but whose sense is plain
-    lexicon: Lexicon | None = None
+    lexicon: Lexicon | None = None  # the generator's, if there is one
     is_open: bool = False  # whether a text is any of the lexicon's words; `words` is then empty
 
     @cached_property

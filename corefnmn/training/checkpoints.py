@@ -1,4 +1,9 @@
-"""A training run's folder: the best and last models, the checkpoint, and the logs."""
+"""A training run's folder: the best and last models, the checkpoint, and the logs.
+
+The checkpoint holds the latest weights (`model.*`) and AdamW's state (`optimizer.*`). Its metadata
+key `run` is JSON with `format`, `version`, `settings` and `state`. Until the first validation, the
+folder's own model is the latest one.
+"""
 
 import json
 import logging

@@ -1,4 +1,8 @@
-"""Pads the parts of a batch to fixed sizes, since a CUDA graph needs the same shapes each step."""
+"""Pads the parts of a batch to fixed sizes, since a CUDA graph needs the same shapes each step.
+
+A batch that outgrows the sizes runs eagerly. So does one with Most, which reads its text on the
+host.
+"""
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping

@@ -19,8 +19,18 @@ def compile(  # noqa: A001
     """Check a program or source text, and return its frozen DAG. Raises `NmnError`.
 
     With `after`, a program or its graph, it is compiled as the continuation of that dialog; the
-    graph is then of the whole, and earlier nodes keep their ids. docs/python.md lists the
-    attributes.
+    graph is then of the whole, and earlier nodes keep their ids.
+
+    An edge runs from an input to its user, and its key is the argument's position.
+
+    - The steps are the nodes 0, 1, ..., as in a run's result. Each has `kind` (attention or
+      context), `type`, `module`, `text`, and the `round` that first needs it. A subject that is a
+      union is made of Or steps after the round's own.
+    - "pool1", ... is the pool after that round, if it has a subject; its `kind`, `type` and
+      `module` are "pool". Its inputs are the pool before it, the Finds that the round first
+      mentions, and its subject. A Refer has one pool as its input, so the graph's size is linear.
+    - `graph.graph` has the `program`; in `turns` a (kind, round, step) for each caption, round and
+      peek; and in `names` a (name, step) for each let.
     """
     earlier = None
     if after is not None:

@@ -1,6 +1,12 @@
 """The original MNIST Dialog's files: `dataset.json`, and a JPEG for each image.
 
-They hold no programs and no scenes. A round's gold program follows from its type and its words.
+    dataset.json  {"trainExamples": [DIALOG, ...], "validExamples": [...], "testExamples": [...]}
+    DIALOG        {"img": 0, "qa": [{"question": "...", "answer": "...", "metaInfo": ["Qb", ...]}]}
+    imgs/train/00000.jpg, imgs/valid/00000.jpg, imgs/test/00000.jpg
+
+They hold no programs: a round's gold program follows from its type, the first item of `metaInfo`,
+and its words. They hold no scenes either, so there are no distances to referents, no practice
+dialogs, no warping of digits and no `nmn data show`.
 """
 
 import hashlib

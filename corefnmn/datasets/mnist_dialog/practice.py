@@ -3,6 +3,8 @@
 The benchmark's questions never show the pool a caption, a round with several Finds, a Describe of
 nothing, a Refer by background, or a long dialog. People write all of those, so Refer has to meet
 them. The shapes here are few on purpose: composing them in new ways is left to the modules.
+
+Ten rounds of each count the ten digits, since handwriting is the slowest thing to learn.
 """
 
 from dataclasses import dataclass

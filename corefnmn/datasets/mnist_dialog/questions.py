@@ -1,4 +1,13 @@
-"""The benchmark's dialogs: five types of question, each with its gold program."""
+"""The benchmark's dialogs: five types of question, each with its gold program.
+
+    Qa  are there [any] NP [in the image / among them]
+    Qb  how many NP are there [in the image / among them]
+    Qc  what is the ATTRIBUTE of {it, the digit, the 4, the blue digit}
+    Qd  what is the ATTRIBUTE of the digit {above, below, at the left of, at the right of} it
+    Qe  are there {other, more, any more} NP
+
+NP is like "4's", "brown digits", "digits in a salmon background" or "digits with a stroke".
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

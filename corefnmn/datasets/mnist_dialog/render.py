@@ -1,4 +1,8 @@
-"""Scenes to pixels."""
+"""Scenes to pixels.
+
+With the digit's mask m in [0, 1], a pixel is background · (1 - m) + color · m². The style `stroke`
+first multiplies the background by 1 - (the 3x3 maximum of m). text/digits.py has the palette.
+"""
 
 from functools import cache
 

@@ -1,4 +1,23 @@
-"""The data set's HDF5 file, and one split of it in memory. docs/formats.md gives the layout."""
+"""The data set's HDF5 file, `mnist-dialog.h5`, and one split of it in memory.
+
+Its attributes are `format`, `version`, `seed` and `sha256` (of the contents). Images are not
+stored, but rendered from the scenes. SPLIT is `train`, `valid` or `test`, with n images.
+
+    programs, questions, answers, types  strings, which the columns below index; a program is one
+                                         statement in infix
+    SPLIT/digits                         [d, 28, 28] the MNIST digits that the split uses
+    SPLIT/handwriting                    [n, 16] each cell's row of `digits`; cells run row by row
+    SPLIT/cells                          [n, 16, 4] the number, color, background and style, in the
+                                         order of `ATTRIBUTES` in text/digits.py
+    SPLIT/dialogs/program, question,     [n, 3, 10]
+        answer, type
+    SPLIT/dialogs/distance               [n, 3, 10] rounds back to the referent; 0 without a Refer
+    train/practice/program, answer       [n, 1, 32]; a caption's answer is -1
+    train/practice/scored                [n, 1, 32] 0 where a statement has no one true answer, so
+                                         that its stored answer is only history
+
+Version 2 adds the checksums of io/checked_file.py.
+"""
 
 import hashlib
 import json

@@ -1,4 +1,25 @@
-"""The prepared data set's file. docs/formats.md gives the layout."""
+"""The prepared data set's file, `visdial.h5`.
+
+Its attributes are `format`, `version`, `sha256` (of the contents, but not of the features or
+photos), `features` (JSON: each file's `places`) and, with --images, `images` (each folder's).
+A *line* is a caption or a round. SPLIT has n dialogs and m lines, and -1 means none.
+
+    sentences, words, layouts  strings; a layout is RPN without texts
+    tokens, ends               sentence i is the words tokens[ends[i] : ends[i + 1]]; answers keep
+                               their punctuation
+    vectors                    [words, size], only with --glove; NaN for a word that it lacks
+    SPLIT/image_id             [n]
+    SPLIT/first                [n + 1] each dialog's first line, which is its caption
+    SPLIT/text, answer         [m] sentences
+    SPLIT/layout               [m]
+    SPLIT/spans                [m, 12] for each token of the layout, its words in the text, as bits
+    SPLIT/row, truth           [m] the line's row of `options`, and the true option's place in it
+    SPLIT/options              [rows, options] sentences; absent if no round has any
+    SPLIT/dense, relevance     [k] the lines with dense labels, and [k, options] those labels
+
+Since version 2, a file without programs lacks `layout` and `spans`. Version 3 adds the checksums
+of io/checked_file.py.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager

@@ -1,4 +1,15 @@
-"""Files of every option's score, and ensembles of them. docs/formats.md gives the layout."""
+"""Files of every option's score, and ensembles of them.
+
+A file is HDF5, with the attributes `format` and `version`, and a row for each round in each of:
+
+    image_id, round_id  the round, which counts from 1
+    scores              its options' log-probabilities, up to a constant
+    options             the CRC-32 of their texts, joined by newlines, in UTF-8
+    tie_key             a number that fixes the order of tied options
+    tuned               whether the model was fine-tuned on this dialog
+
+Version 2 adds the checksums of io/checked_file.py.
+"""
 
 import logging
 import math

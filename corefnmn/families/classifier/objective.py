@@ -1,4 +1,9 @@
-"""What one training step minimises: the sum of the answer's loss, the generator's and the maps'."""
+"""What one training step minimises: the sum of the answer's loss, the generator's and the maps'.
+
+The answer comes from the gold layout. Its texts come from the generator's word attention, so its
+loss trains that too. The paper has no loss on the words themselves; without one, the attention need
+not rest on the word that a person would write.
+"""
 
 from dataclasses import replace
 

@@ -1,4 +1,10 @@
-"""From the detector's logits to the probability that each region is what a phrase names."""
+"""From the detector's logits to the probability that each region is what a phrase names.
+
+Two logistic regressions, which see no word, calibrate the detector. One asks whether the best
+region is such a thing, from its logit, how much better a listed noun fits, its size, and how well
+all nouns fit it. The other asks whether each further region is one more, and marks down boxes that
+lie inside or around a better one.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple

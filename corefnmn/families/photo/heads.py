@@ -2,6 +2,10 @@
 
 Each is a softmax over candidate answers, of a weighted sum of named features. The weights are in
 the model's heads.json, where they can be read. This needs no torch.
+
+They are fitted by likelihood, so a confidence estimates how often such an answer is right. The
+prior on what people answer counts only after a caption: VisDial's questioners had read the caption
+and not seen the picture, so there the wording alone says much.
 """
 
 import math

@@ -4,6 +4,9 @@ They are offered only to questions like those that the data gave them to. Any ot
 answered as if they were not there.
 
 Shapes: A own answers, T the text encoder's size, D a region's features.
+
+An answer becomes one if the data gives it often enough, and it is no yes, no or count. A linear
+layer scores it by what the model would have said, and by the region's features.
 """
 
 import math

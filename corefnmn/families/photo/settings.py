@@ -1,4 +1,10 @@
-"""A photo model's folder, laid over the built-in one, but for its tensors. This needs no torch."""
+"""A photo model's folder, laid over the built-in one, but for its tensors. This needs no torch.
+
+Version 1 has only config.json. Version 2 adds heads.json, vocabulary.json, and weights.safetensors
+with the text networks in half precision. Version 3 adds `model.modules` and `plugins` to the
+config, `own_answers` and `idle` to the vocabulary, and the weights `plugins.*` and `own_answers.*`
+in full precision. In heads.json, a feature that is missing has no weight.
+"""
 
 import os
 from dataclasses import asdict, field, replace

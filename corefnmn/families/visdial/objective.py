@@ -1,4 +1,7 @@
-"""The paper's four losses, and one that draws word attention to the labelled spans."""
+"""The paper's four losses, and one that draws word attention to the labelled spans.
+
+The last is not in the paper. It makes written and predicted texts agree.
+"""
 
 import torch
 from torch import Tensor

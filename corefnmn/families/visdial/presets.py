@@ -1,4 +1,4 @@
-"""The named settings for `nmn train --preset` on VisDial. docs/visdial.md describes them."""
+"""The named settings for `nmn train --preset` on VisDial. docs/settings.md describes them."""
 
 from dataclasses import replace
 

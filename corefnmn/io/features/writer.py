@@ -4,6 +4,17 @@ HDF5 does not survive an interrupted change to its own structure. So the file is
 at the start, and rows are then written as plain bytes at their offsets. A row counts once its
 image_id is there, which is written after its features have reached the disk. Each row has a
 checksum, and what precedes the rows gets its table of checksums when the file is finished.
+
+The attributes are `format`, `version`, those of `Settings`, and `images`, a hash of the ids that
+were asked for. The datasets are:
+
+    features   [N, H, W, dim] uncompressed
+    image_id   [N] -1 if the row is unfinished, or its image could not be read
+    file_size  [N] the bytes of each image's file, by which another image of that id is noticed
+    checksum   [N] since version 2; see checksums.py
+    finished   [1] 1 once every image has been tried
+
+An unfinished file of version 1 is finished as version 1.
 """
 
 import hashlib
@@ -48,7 +59,7 @@ class Settings:
     """How a feature file was made. A run resumes a file only with the same settings."""
 
     backbone: str
-    weights: str
+    weights: str  # a hash of the backbone's
     image_size: int
     shard: str
 

@@ -1,7 +1,8 @@
 """What a dialog has mentioned so far, and which of it a phrase points back at.
 
 Each mention adds to its entity's salience, which fades from round to round. A pronoun takes the
-most salient entity that agrees with it.
+most salient entity that agrees with it. What a question supposes ("is there a ball?") is forgotten
+if the answer denies it.
 """
 
 from collections.abc import Container

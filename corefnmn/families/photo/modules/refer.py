@@ -89,7 +89,10 @@ def agreeing(scene: Scene, text: str, maps: Tensor) -> Tensor:
 def _rule_scores(
     scene: Scene, text: str, query: Tensor, keys: Tensor, maps: Tensor, distance: Tensor
 ) -> Tensor:
-    """Each entry's score [E], by its map. A Find's key is its query, and a subject's is 0."""
+    """Each entry's score [E], by its map. A Find's key is its query, and a subject's is 0.
+
+    First come the entries that the words fit, then those that are not empty, and then the latest.
+    """
     form, count = nouns.pronoun(text), (maps > 0.5).sum(1)
     fits = agreeing(scene, text, maps)
     if form is None:  # even if it found nothing: "the cat" is not the dog
