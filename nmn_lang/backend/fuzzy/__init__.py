@@ -25,6 +25,7 @@ def fuzzy_sets(logic: Logic = "minmax") -> dict[str, nn.Module]:
     With `minmax`, And is a minimum, and Or and Exist are maxima. Those pass their gradient to one
     input or one position, which is too little to learn from yes and no alone. `product` treats
     positions as independent probabilities, as Count always does, and passes it to all.
+    Its price is that `a & a` is less than `a` where `a` is in doubt.
     """
     if logic not in ("minmax", "product"):
         raise NmnError(f"unknown logic '{logic}'", hint="it is minmax or product")
