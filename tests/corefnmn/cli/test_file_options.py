@@ -60,11 +60,11 @@ def test_no_option_drops_a_file_in_silence(typer_app, least, caplog):
                 command.make_context(command.name, twice)
 
 
-def test_a_repeated_setting_or_output_overrides_the_first(nmn, grid1, tmp_path):
+def test_a_repeated_setting_or_output_overrides_the_first(nmn, grid1, tmp_path, caplog):
     given = "run", "-e", "Count(Find[red])", "--image", grid1
     assert nmn(*given, "--device", "abacus", "--device", "cpu").status == 0
     ran = nmn("graph", "-e", "Find[red]", "-o", tmp_path / "a.svg", "--out", tmp_path / "b.svg")
-    assert (ran.status, "--out is given 2 times" in ran.err) == (0, True)
+    assert (ran.status, "--out is given 2 times" in caplog.text) == (0, True)
     assert [path.name for path in tmp_path.glob("*.svg")] == ["b.svg"]
 
 
