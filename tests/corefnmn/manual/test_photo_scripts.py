@@ -28,6 +28,17 @@ def test_fitting_writes_a_model_that_has_learned(sh, line, monkeypatch):
     assert [infix(u.program) for u in parsed] == ["Exist(Find[dog])", "Count(Find[cats])"]
 
 
+def test_fitting_says_when_vispro_holds_out_every_dialog(tmp_path):
+    pytest.importorskip("en_core_web_sm")
+    dialog = {"image_id": 1, "caption": "a kite", "dialog": [{"question": 0, "answer": 0}]}
+    data = {"questions": ["is it red"], "answers": ["no"], "dialogs": [dialog]}
+    record = {"sentences": [["a", "kite"], ["is", "it", "red"], ["no"]], "pronoun_info": []}
+    (tmp_path / "dialogs.json").write_text(json.dumps({"data": data}))
+    (tmp_path / "vispro.jsonl").write_text(f"{json.dumps(record)}\n" * 2)
+    with pytest.raises(corefnmn.NmnError, match=r"dialogs\.json has no dialog to learn from"):
+        corpus.read(tmp_path / "dialogs.json", tmp_path / "vispro.jsonl", tmp_path / "gqa.json")
+
+
 @each_line("benchmarks/photo_visdial.py")
 def test_the_benchmark_on_visdial(sh, line):
     figures = json.loads(sh(line).out)

@@ -19,7 +19,7 @@ from corefnmn.io.progress import progress
 from corefnmn.parsing.labelling.labeller import Labeller
 from corefnmn.parsing.labelling.labels import Reference
 from corefnmn.text.lexicon import MAX_WORDS, split
-from nmn_lang import Node
+from nmn_lang import NmnError, Node
 
 _MOST_QUESTIONS, _MOST_STATEMENTS, _MOST_REPEATS = 26_000, 8_000, 3
 _DRAWS, _CHATTER = 70, 0.1  # of each wording; and the share of questions that get words added
@@ -51,6 +51,9 @@ def read(visdial: Path, vispro_file: Path, gqa: Path) -> Corpus:
             dialogs += [dialog] * (split(dialog.caption.text) not in held_out)
             advance(file.megabytes_read - done)
             done = file.megabytes_read
+    if not dialogs:
+        hint = f"those of the test half of {vispro_file} are left out; give more dialogs"
+        raise NmnError(f"{visdial} has no dialog to learn from", hint=hint)
     by_people = [
         _with_peoples_labels(dialog, labeller) for dialog in vispro.read(vispro_file, "dev")
     ]
