@@ -71,7 +71,10 @@ def report(
         written, scores = network.decode_answers(trace.contexts[list(chain(*new_rounds))])
     require_numbers(trace.maps, scores, *trace.values.values())
     maps, weights = both.float().cpu().numpy(), _PoolWeights(trace)
-    values = {type_: table.detach().float().cpu().numpy() for type_, table in trace.values.items()}
+    values = {
+        type_: table.detach()[trace.value_row].float().cpu().numpy()
+        for type_, table in trace.values.items()
+    }
     parts = scores.float().exp().cpu().split_with_sizes(list(map(len, new_rounds)))
     wordings = iter(written)
     outline_of, first = cache(_outline), 0

@@ -11,12 +11,15 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from corefnmn.core.config import ModelConfig
 from corefnmn.nn.library import ModuleLibrary
 from corefnmn.nn.whitening import Whitening
 from corefnmn.text.vocabulary import Vocabulary
+from nmn_lang.backend.arrays import numbered
 from nmn_lang.backend.calls import Calls, Entries, Images
+from nmn_lang.backend.reader import Reader
 
 _TINY = 1e-12  # keeps quotients of empty maps finite
 # Constant factors before linear layers. They change no module's form, only how fast it learns.
@@ -25,6 +28,7 @@ _MIN_GAIN = 64.0
 _UNIT_GAIN = 8.0  # a unit vector's entries are about 1 / sqrt(H)
 _PLACE_GAIN = 4.0  # for a cell's position, which Relocate must learn from
 _CONTENT_GAIN = 0.03  # for a cell's content, which to Relocate is only noise
+_WIDE = 256  # hidden units, from which Refer's MLP costs more than finding its distinct inputs
 
 
 def _projection(inputs: int, config: ModelConfig) -> nn.Module:
@@ -62,6 +66,8 @@ def _attend(calls: Calls, z: Tensor, conv2: nn.Linear) -> Tensor:
 class Find(nn.Module):
     """Which digits are red? y = conv2(conv1(x_vis) ⊙ W x_txt)."""
 
+    projects_each_image = True
+
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.conv1 = _projection(config.feature_size, config)
@@ -87,13 +93,17 @@ class _Placed(nn.Module):
         self.place = nn.Parameter(torch.randn(config.positions, config.hidden_size) / _PLACE_GAIN)
         nn.init.zeros_(self.content.weight)
 
-    def forward(self, features: Tensor, places: Tensor) -> Tensor:  # [.., D], [.., N] -> [.., H]
-        content: Tensor = self.content(_CONTENT_GAIN * features)
-        return (content + _PLACE_GAIN * places @ self.place).relu()
+    def forward(self, features: Tensor, places: Tensor, reader: Reader | None = None) -> Tensor:
+        """[.., n, D] and [n, N] to [.., n, H]. `reader` is for a layer that many waves pass."""
+        content = (reader.linear if reader else linear)(features, self.content.weight)
+        place = torch.addmm(self.content.bias, places, self.place, alpha=_PLACE_GAIN)
+        return place.add(content, alpha=_CONTENT_GAIN).relu_()
 
 
 class Relocate(nn.Module):
     """What is to the left of it? y = conv2(conv1(x_vis) ⊙ W1 sum(a ⊙ x_vis) ⊙ W2 x_txt)."""
+
+    projects_each_image = True
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -111,8 +121,18 @@ class Relocate(nn.Module):
         return calls.read(self.text)
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, N]
-        attended = self.seen(calls.weighted_sum(calls.images.features, a), a)
+        attended = self.seen(calls.weighted_sum(calls.images.features, a), a, calls.reader)
         return _attend(calls, attended * calls.hoisted, self.conv2)
+
+
+def _distinct_pairs(text: Tensor, key: Tensor, distance: Tensor) -> tuple[Tensor, Tensor]:
+    """The first of each kind of pair of a Refer and an entry, and each pair's place among those.
+
+    All padding, whose distance is 0, is of one kind.
+    """
+    kind = (text * (key.max() + 1) + key) * (distance.max() + 1) + distance
+    first, place = numbered((kind * (distance > 0)).numpy())
+    return torch.from_numpy(first), torch.from_numpy(place)
 
 
 class Refer(nn.Module):
@@ -130,12 +150,19 @@ class Refer(nn.Module):
     def hoist(self, calls: Calls) -> Tensor:  # [n, E]
         pool = calls.pool
         assert pool is not None
-        # A copy, because later rounds write to the table while this gradient still needs it.
-        keys = pool.spread(self.key(pool.all_keys.clone()))
-        hidden = calls.read(self.text)[:, None] + keys
+        count, width = pool.distance.shape
+        call = torch.arange(count * width, device=pool.distance.device) // width
+        entry, distance = pool.entry.index_select(0, pool.dialog).flatten(), pool.distance.flatten()
+        place = None
+        if distance.is_cpu and self.key.out_features >= _WIDE:  # a GPU would wait for their number
+            first, place = _distinct_pairs(calls.argument[call], entry, distance)
+            call, entry, distance = call[first], entry[first], distance[first]
+        hidden = calls.read(self.text).index_select(0, call)
+        hidden = hidden + self.key(pool.all_keys).index_select(0, entry)
         if self.distance is not None:
-            hidden = hidden + self.distance(pool.distance[..., None].to(hidden.dtype))
-        scores: Tensor = self.gain * self.rest(hidden)[..., 0]
+            hidden = hidden + self.distance(distance[:, None].to(hidden.dtype))
+        scores: Tensor = self.gain * self.rest(hidden)
+        scores = (scores if place is None else scores.index_select(0, place)).view_as(pool.distance)
         return scores.masked_fill(~pool.valid, -torch.inf).softmax(1)
 
     def forward(self, calls: Calls) -> Tensor:  # [n, E]

@@ -44,8 +44,8 @@ class Find(nn.Module):
         self.bias = nn.Parameter(torch.tensor(-1.5 - _sparsity_offset(config)))
 
     def forward(self, calls: Calls) -> Tensor:  # [n, N]
-        cells = self.image(calls.images.features)  # [B, N, H]
-        return torch.sigmoid(calls.match(cells, self.text) + self.bias)
+        scores = calls.match(calls.images.features, self.text, projection=self.image)
+        return torch.sigmoid(scores + self.bias)
 
 
 class Relocate(nn.Module):
@@ -71,7 +71,7 @@ class Relocate(nn.Module):
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, N]
         assert calls.hoisted is not None
-        return torch.bmm(a[:, None], calls.hoisted)[:, 0].clamp(max=1)
+        return (a[..., None] * calls.hoisted).sum(1).clamp(max=1)
 
 
 class RegionRelocate(Relocate):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from typing import Self
 
 from pydantic.dataclasses import dataclass
@@ -19,7 +20,7 @@ from corefnmn.text.vocabulary import (
     refuse_operators,
 )
 from nmn_lang.errors import NmnError, Span, nearest, shortened
-from nmn_lang.signatures import EXTREMES
+from nmn_lang.signatures import EXTREMES, Signature
 from nmn_lang.syntax.printers import spelled
 
 _LISTED = 400  # characters of a list of words in a hint
@@ -74,6 +75,19 @@ class ClosedVocabulary(StoredVocabulary):
         if word is None:
             raise self._refusal(module, text, self._tokens(text), span)
         return word
+
+    def word_id(self, signature: Signature, text: str | None) -> int:
+        """A text's row of the embedding. One without a word gets the row after the last."""
+        row = self._rows_read.get((signature, text))
+        if row is None:
+            word = text and self.read(signature.name, text)
+            row = self._rows_read[signature, text] = self.word_ids.get(word or "", len(self.words))
+        return row
+
+    @cached_property
+    def _rows_read(self) -> dict[tuple[Signature, str | None], int]:
+        """Every batch of a data set has much the same texts."""
+        return {}
 
     def phrase(self, text: str) -> str:
         """A text as it is looked up. A text of fillers alone keeps them."""

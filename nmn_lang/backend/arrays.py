@@ -2,11 +2,18 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Index = NDArray[np.int64]
+NONE = -1  # in the place of an index
+
+
+def at(values: NDArray[Any], places: Index, none: int) -> NDArray[Any]:
+    """`values[places]`, with `none` where a place is `NONE`."""
+    return np.append(values, values.dtype.type(none)).take(places)
 
 
 def starts(lengths: Index) -> Index:
@@ -31,7 +38,7 @@ def places_in_runs(keys: Index) -> Index:
 
 def order_of(keys: Index) -> Index:
     """A stable argsort of non-negative keys. NumPy takes linear time if they fit 16 bits."""
-    return np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
+    return np.argsort(_narrowed(keys), kind="stable")
 
 
 def ranks(keys: Index) -> Index:
@@ -64,25 +71,29 @@ def split_by(items: Index, keys: Index) -> Iterator[tuple[int, Index]]:
 
 
 def first_equal(*columns: Index) -> Index:
-    """For each row of these columns, the first row that is equal to it."""
-    order = np.lexsort(columns)
+    """For each row of these columns, the first row that is equal to it. A value may be `NONE`."""
+    order = np.lexsort([_narrowed(column + 1) for column in columns])
     is_new = np.any([_changes(column[order]) for column in columns], axis=0)
     first = np.empty_like(order)
     first[order] = order[is_new][np.cumsum(is_new) - 1]
     return first
 
 
-def propagated(values: Index, sources: Index, targets: Index, gain: int = 0) -> Index:
+def propagated(
+    values: Index, sources: Index, targets: Index, gain: int | NDArray[np.bool_] = 0
+) -> Index:
     """Raise values along the edges of a DAG, until each target has its sources' plus `gain`.
 
-    From zeros and with a gain of 1, that is the longest path to each node.
+    From zeros and with a gain of 1, that is the longest path to each node. Each edge may have a
+    gain of its own.
     """
-    values, active = values.copy(), np.flatnonzero(values[sources] + gain > values[targets])
-    while len(active):
-        before = values.copy()
-        np.maximum.at(values, targets[active], values[sources[active]] + gain)
-        active = np.flatnonzero((values != before)[sources])
-    return values
+    values = values.copy()
+    while True:
+        wanted = values.take(sources) + gain
+        short = np.flatnonzero(wanted > values.take(targets))
+        if not len(short):
+            return values
+        np.maximum.at(values, targets.take(short), wanted.take(short))
 
 
 def maxima(values: Index, groups: Index, count: int) -> Index:
@@ -90,6 +101,10 @@ def maxima(values: Index, groups: Index, count: int) -> Index:
     most = np.zeros(count, np.int64)
     np.maximum.at(most, groups, values)
     return most
+
+
+def _narrowed(keys: Index) -> NDArray[np.unsignedinteger]:
+    return keys.astype(np.min_scalar_type(keys.max(initial=0)))
 
 
 def _changes(keys: Index) -> NDArray[np.bool_]:

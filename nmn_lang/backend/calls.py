@@ -6,19 +6,17 @@ K key features, C context features.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
+from torch.autograd import Function
 
-from nmn_lang.backend.store import ImageReader
+from nmn_lang.backend.reader import Reader, is_large
 from nmn_lang.errors import NmnError
 from nmn_lang.signatures import Signature, Type
 
 _FEW = 4  # one matrix product beats many small ones, even if it gives this many times the results
-_LARGE = (
-    2**15
-)  # numbers in an image; below this, a product with all images costs too little to avoid
 
 
 @dataclass(frozen=True)
@@ -58,6 +56,8 @@ class Pool:
 
 def rows_of(table: Tensor, index: Tensor) -> Tensor:
     """`table[index]`, with a much faster gradient."""
+    if index.ndim == 1:
+        return table.index_select(0, index)
     return table.index_select(0, index.flatten()).view(*index.shape, *table.shape[1:])
 
 
@@ -68,11 +68,34 @@ def _dot(tables: Tensor, vectors: Tensor, owner: Tensor, slot: Tensor, slots: in
     place = slot.add(owner, alpha=slots)
     padded = vectors.new_zeros(len(tables) * slots, vectors.shape[1])
     padded = padded.index_copy_(0, place, vectors).view(len(tables), slots, -1)
-    if tables.is_contiguous():  # then so is its gradient, which is as large as all the images
-        products = torch.bmm(tables, padded.mT).mT
-    else:
-        products = torch.bmm(padded, tables.mT)
-    return products.flatten(0, 1).index_select(0, place)
+    return _products(tables, padded).flatten(0, 1).index_select(0, place)
+
+
+def _products(tables: Tensor, vectors: Tensor) -> Tensor:  # [B, N, D], [B, k, D] -> [B, k, N]
+    if tables.is_contiguous():
+        return cast(Tensor, _Products.apply(tables, vectors))  # type: ignore[no-untyped-call]
+    return torch.bmm(vectors, tables.mT)
+
+
+class _Products(Function):
+    """`vectors @ tables.mT`, whose gradients read and write the tables in their memory's order.
+
+    Autograd goes across it for one of the two, which takes a CPU several times as long.
+    """
+
+    @staticmethod
+    def forward(context: Any, tables: Tensor, vectors: Tensor) -> Tensor:
+        context.save_for_backward(tables, vectors)
+        return torch.bmm(vectors, tables.mT)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        tables, vectors = context.saved_tensors  # autocast may have narrowed them for the product
+        for_tables, for_vectors = context.needs_input_grad
+        return (
+            torch.bmm(gradient.mT, vectors.to(gradient.dtype)) if for_tables else None,
+            torch.bmm(gradient, tables.to(gradient.dtype)) if for_vectors else None,
+        )
 
 
 @dataclass(frozen=True)
@@ -94,10 +117,12 @@ class Calls:
     all_strings: Sequence[str | None] = ()  # [arguments] the texts as written, if they are known
     candidates: Sequence[Sequence[str]] = ()  # [n] the words of attribute inputs' columns, if known
     signature: Signature | None = None  # for a module with overloads, the form that is called
-    # [n] each call's step of the batch, or its round if `ends_round`. Not known while hoisting.
+    # [n] each call's step of the batch, or its round if `ends_round`. Not known while hoisting,
+    # or in a wave where only some calls end their round.
     rows: Tensor | None = None
     ends_round: bool = False
-    reader: ImageReader | None = None  # shared by a run's waves, for `projected`
+    reader: Reader | None = None  # shared by a run's waves, for `projected` and for weights
+    own_texts: range | None = None  # the rows of `texts` that `argument` lies within, if known
 
     @property
     def text(self) -> Tensor:  # [n, T]
@@ -131,61 +156,110 @@ class Calls:
     def boxes(self) -> Tensor:  # [n, N, 4]
         """Each position's x0, y0, x1, y1, as fractions of the image."""
         if not self.images.boxes.shape[2]:
-            raise NmnError("there are no boxes", hint="call the Executor with boxes=")
+            raise no_boxes()
         return self.images.boxes.expand(len(self.images.features), -1, -1)[self.image]
 
     def read(self, layer: Callable[[Tensor], Tensor]) -> Tensor:
         """`layer(self.text)`, but once for each distinct text if those are fewer."""
-        if len(self.texts) < len(self.argument) and self.texts.shape[1]:
-            return layer(self.texts).index_select(0, self.argument)
+        if few := self._few_texts(len(self.argument) - 1):
+            return layer(few[0]).index_select(0, few[1])
         return layer(self.text)
 
     def dot(self, cells: Tensor, vectors: Tensor) -> Tensor:
         """Each call's vector against each position of its image: [B or 1, N, D], [n, D] -> [n, N].
 
-        One matrix product. An image is copied for a call only if most images have none.
+        One matrix product, unless the calls are fewer than the images, and those are large.
         """
+        is_learned = cells.requires_grad and cells.is_contiguous()
+        if is_learned and cells.is_cpu and is_large(cells) and len(vectors) < len(cells):
+            return self._reader_of(cells).dot(cells, self.image, vectors)
         if self._reads_few(cells):
-            return torch.bmm(self._images_of(cells), vectors[..., None])[..., 0]
+            return _products(self._images_of(cells), vectors[:, None]).squeeze(1)
         return _dot(cells, vectors, self.image, self.slot, self.slots)
 
-    def match(self, cells: Tensor, layer: Callable[[Tensor], Tensor]) -> Tensor:
-        """`dot(cells, read(layer))`. If texts are few, all are matched with all images at once."""
-        count, texts = len(cells), len(self.texts)
-        if count * texts > _FEW * len(self.argument) or not self.texts.shape[1]:
-            return self.dot(cells, self.read(layer))
-        scores = (cells @ layer(self.texts).T).mT.flatten(0, 1)  # [B * texts, N]
-        return scores.index_select(0, self.argument.add(self.image, alpha=texts * (count > 1)))
+    def match(
+        self, cells: Tensor, layer: Callable[[Tensor], Tensor], projection: nn.Linear | None = None
+    ) -> Tensor:
+        """`dot(projection(cells), read(layer))`.
+
+        If texts are few, all are matched with all images at once. They then pass the projection
+        backwards, so that no cell has to pass it.
+        """
+        count, few = len(cells), self._few_texts(_FEW * len(self.argument) / len(cells))
+        if few is None:
+            return self.dot(projection(cells) if projection else cells, self.read(layer))
+        vectors, row, every_cell = layer(few[0]), few[1], cells.flatten(0, 1).T
+        if projection is None:
+            scores = vectors @ every_cell
+        else:
+            offsets = vectors @ projection.bias[:, None]
+            scores = offsets.addmm(vectors @ projection.weight, every_cell)
+        rows = row if count == 1 else self.image.add(row, alpha=count)
+        return scores.view(len(vectors) * count, -1).index_select(0, rows)
 
     def match_pool(self, keys: Tensor, layer: Callable[[Tensor], Tensor]) -> Tensor:
         """`pool.dot(keys, read(layer))`. Few texts are matched with all keys at once."""
-        pool, texts = self.pool, len(self.texts)
+        pool = self.pool
         assert pool is not None
-        if len(keys) * texts > 2 * _FEW * pool.distance.numel() or not self.texts.shape[1]:
+        few = self._few_texts(2 * _FEW * pool.distance.numel() / len(keys))
+        if few is None:
             return pool.dot(keys, self.read(layer))
-        places = self.argument[:, None].add(pool.entry.index_select(0, pool.dialog), alpha=texts)
-        return rows_of((keys @ layer(self.texts).T).flatten(), places)
+        texts, row = few
+        places = row[:, None].add(pool.entry.index_select(0, pool.dialog), alpha=len(texts))
+        return rows_of((keys @ layer(texts).T).flatten(), places)
 
     def weighted_sum(self, cells: Tensor, maps: Tensor) -> Tensor:
         """sum(a ⊙ x) over the positions of each call's image: [B, N, D], [n, N] -> [n, D]."""
         if self._reads_few(cells):
-            return torch.bmm(maps[:, None], self._images_of(cells))[:, 0]
+            return torch.bmm(maps[:, None], self._images_of(cells)).squeeze(1)
         return self.dot(cells.transpose(1, 2), maps)
+
+    def _few_texts(self, most: float) -> tuple[Tensor, Tensor] | None:
+        """The texts that these calls may read and each call's row, if they are at most so many."""
+        own = self.own_texts or range(len(self.texts))
+        if len(own) > most or not self.texts.shape[1]:
+            return None
+        if len(own) == len(self.texts):
+            return self.texts, self.argument
+        return self.texts[own.start : own.stop], self.argument - own.start
 
     def _reads_few(self, cells: Tensor) -> bool:
         """Whether copying the calls' own images costs less than a product with every image."""
-        return cells.numel() >= _LARGE * len(cells) and 2 * len(self.image) <= len(cells)
+        return is_large(cells) and 2 * len(self.image) <= len(cells)
 
     def _images_of(self, cells: Tensor) -> Tensor:  # [B, N, D] -> [n, N, D]
-        if self.reader is not None and any(cells is table for table in self.projected):
-            return self.reader.read(cells, self.image)
-        return cells.index_select(0, self.image)
+        if not cells.requires_grad:
+            return cells.index_select(0, self.image)
+        return self._reader_of(cells).read(cells, self.image)
+
+    def _reader_of(self, cells: Tensor) -> Reader:
+        """The run's own, if other waves may read these cells too."""
+        is_shared = self.reader is not None and any(cells is table for table in self.projected)
+        return cast(Reader, self.reader) if is_shared else Reader()
+
+
+def no_boxes() -> NmnError:
+    return NmnError("there are no boxes", hint="call the Executor with boxes=")
+
+
+def projector(net: nn.Module) -> nn.Module:
+    """The network whose `project` serves a module: its own, unless it `works_through` another."""
+    return getattr(net, "works_through", net)
 
 
 def projection(net: nn.Module, images: Images) -> tuple[Tensor, ...]:
     """What a module's optional `project` makes of the images, for `calls.projected`."""
-    project = getattr(net, "project", None)
+    project = getattr(projector(net), "project", None)
     return project(images) if project else ()
+
+
+def projection_of_some(net: nn.Module, images: Images, read: Tensor) -> tuple[Tensor, ...]:
+    """`projection` for the images that are `read`, and 0 for the others."""
+    features, read = images.features, torch.unique(read)
+    if len(read) == len(features):
+        return projection(net, images)
+    parts = projection(net, replace(images, features=features.index_select(0, read)))
+    return tuple(x.new_zeros(len(features), *x.shape[1:]).index_copy_(0, read, x) for x in parts)
 
 
 def read_pool(calls: Calls, weights: Tensor) -> Tensor:  # [n, E] -> [n, N]
@@ -232,5 +306,6 @@ class Trace:
     keys: Tensor  # [entries, K]
     referred: list[tuple[Tensor, Tensor]]  # Refer steps [n], and their pool weights [n, E]
     computed: Tensor | None = None  # [steps, N] what the modules gave, if some maps were replaced
-    # For each type, [steps, columns]: the values of the steps that other steps read.
+    # For each type, [context steps, columns]: the values of the steps that other steps read.
     values: Mapping[Type, Tensor] = field(default_factory=dict)
+    value_row: Tensor | None = None  # [steps] a context step's row of those

@@ -17,10 +17,14 @@ from nmn_lang.backend.calls import (
     PoolKeys,
     Trace,
     projection,
+    projection_of_some,
+    projector,
     read_pool,
 )
+from nmn_lang.backend.fuzzy.algebra import as_algebra
 from nmn_lang.backend.plan import Group, NewEntries, Plan, Pools, Stage
-from nmn_lang.backend.store import ImageReader, Store
+from nmn_lang.backend.reader import Reader, is_large
+from nmn_lang.backend.store import Store
 from nmn_lang.backend.values import Candidates, ContextFormat, ValueStore, aligned, certain
 from nmn_lang.signatures import Signature
 
@@ -46,9 +50,9 @@ class _Wave(NamedTuple):
     """The calls of one module that run at once."""
 
     calls: Calls
-    output: Tensor  # [n] rounds if it ends them, or else steps
+    output: Tensor  # [n] as in `Group`
     inputs: list[Tensor]  # each [n] steps
-    numbers: Tensor | None  # as in `Group`
+    rounds: int  # as in `Group`
 
 
 class PlanRun:
@@ -72,16 +76,14 @@ class PlanRun:
     ) -> None:
         self._plan, self._nets, self._pool_keys = plan, nets, pool_keys
         self._images, self._texts, self._strings = images, texts, strings
-        self._projected: dict[str, tuple[Tensor, ...]] = {}
-        self._reader = ImageReader()
+        self._projected: dict[nn.Module, tuple[Tensor, ...]] = {}
+        self._reader = Reader()
         positions = images.features.shape[1]
         self._store = Store(plan.steps, positions, texts, earlier.maps if earlier else None)
         self._contexts = texts.new_zeros(plan.rounds, context_size)
         self._format, self._candidates = context_format, candidates
         self._numbers = max(positions, plan.largest_number) + 1  # a number's columns
-        self._values = ValueStore(
-            plan.steps, self._numbers, texts, earlier.values if earlier else {}
-        )
+        self._values = ValueStore(plan, self._numbers, texts, earlier.values if earlier else {})
         self._keys = texts.new_zeros(plan.entries, key_size)
         self._referred = list(earlier.referred) if earlier else []
         self._replaced = replaced
@@ -108,6 +110,7 @@ class PlanRun:
             referred=self._referred,
             computed=self._computed,
             values=self._values.tables(),
+            value_row=plan.value_row[: plan.steps],
         )
 
     def _add_keys(self, new: NewEntries, history: AnswerHistory | AnswerEncoder | None) -> None:
@@ -146,29 +149,47 @@ class PlanRun:
 
     def _run_waves(self, stage: Stage) -> None:
         waves = [self._waves_of(group) for group in stage.groups]
+        ended = []  # rounds and their contexts
         for place in stage.order:
             signature = stage.groups[place].signature
-            wave = next(waves[place])
-            calls, output, result = wave.calls, wave.output, self._call(signature, wave)
-            if calls.ends_round:
-                context = self._format.to_context(signature, result)
-                self._contexts = _put(self._contexts, output, context)
-                continue
-            if signature.output == "context":
-                value = self._format.to_value(signature, calls, result)
-                self._values.write(signature.type, output, value)
-                continue
-            if calls.pool is not None:  # eq. 3
-                self._referred.append((output, result))
-                net = self._nets[signature.network]
-                result = getattr(net, "read_pool", read_pool)(calls, result)
-            if self._images.valid is not None:
-                result = result * self._images.valid.index_select(0, calls.image)
-            if self._replaced is not None and self._computed is not None:
-                self._computed = _put(self._computed, output, result)
-                replacement = self._replaced.index_select(0, output)
-                result = result.where(replacement.isnan(), replacement)
-            self._store.write(output, result)
+            if signature.output == "attention":
+                self._make_maps(signature, next(waves[place]))
+            else:
+                ended += self._make_contexts(signature, next(waves[place]))
+        if ended:
+            rounds, contexts = zip(*ended, strict=True)
+            width = max(context.shape[1] for context in contexts)
+            joined = torch.cat([_padded(context, width) for context in contexts])
+            self._contexts = _put(self._contexts, torch.cat(rounds), joined)
+
+    def _make_maps(self, signature: Signature, wave: _Wave) -> None:
+        net, calls, output = self._nets[signature.network], wave.calls, wave.output
+        if self._images.valid is None and self._replaced is None and (algebra := as_algebra(net)):
+            self._store.combine(algebra, output, wave.inputs)
+            return
+        result = self._call(signature, wave)
+        if calls.pool is not None:  # eq. 3
+            self._referred.append((output, result))
+            result = getattr(net, "read_pool", read_pool)(calls, result)
+        if self._images.valid is not None:
+            result = result * self._images.valid.index_select(0, calls.image)
+        if self._replaced is not None and self._computed is not None:
+            self._computed = _put(self._computed, output, result)
+            replacement = self._replaced.index_select(0, output)
+            result = result.where(replacement.isnan(), replacement)
+        self._store.write(output, result)
+
+    def _make_contexts(self, signature: Signature, wave: _Wave) -> list[tuple[Tensor, Tensor]]:
+        """Keep the values that other steps read. Returns the rounds that end, if any do."""
+        steps = rounds = wave.output
+        read = last = self._call(signature, wave)
+        sizes = len(steps) - wave.rounds, wave.rounds
+        if all(sizes):
+            (steps, rounds), (read, last) = (x.split_with_sizes(sizes) for x in (steps, read))
+        if sizes[0]:
+            value = self._format.to_value(signature, wave.calls, read)
+            self._values.write(signature.type, steps, value)
+        return [(rounds, self._format.to_context(signature, last))] if wave.rounds else []
 
     def _call(self, signature: Signature, wave: _Wave) -> Tensor:
         """Read a wave's inputs, and run its module."""
@@ -186,15 +207,12 @@ class PlanRun:
 
     def _typed_inputs(self, signature: Signature, wave: _Wave) -> tuple[Calls, Sequence[Tensor]]:
         """The maps and values that a wave takes, and its calls with the attributes' candidates."""
-        assert wave.numbers is not None
-        inputs = [
-            self._store.read(rows)[0]
-            if type_ == "attention"
-            else self._values.read(type_, rows, numbers)
-            for type_, rows, numbers in zip(
-                signature.inputs, wave.inputs, wave.numbers.T, strict=True
-            )
-        ]
+        read = {}  # all inputs of a type are read at once
+        for type_ in dict.fromkeys(signature.inputs):
+            steps = [s for s, t in zip(wave.inputs, signature.inputs, strict=True) if t == type_]
+            reader = self._store.read if type_ == "attention" else partial(self._values.read, type_)
+            read[type_] = iter(reader(*steps))
+        inputs = [next(read[type_]) for type_ in signature.inputs]
         places = [place for place, type_ in enumerate(signature.inputs) if type_ == "attribute"]
         if not places:
             return wave.calls, inputs
@@ -208,18 +226,18 @@ class PlanRun:
 
     def _waves_of(self, group: Group) -> Iterator[_Wave]:
         """Hoist once for the whole group, and then yield its waves."""
-        name, pools = group.signature.network, group.pools
-        net = self._nets[name] if group.signature.number is None else _NO_NETWORK
-        if name not in self._projected:
-            self._projected[name] = projection(net, self._images)
+        net, pools = self._net(group.signature), group.pools
+        if projector(net) not in self._projected:
+            self._projected[projector(net)] = self._projection(projector(net))
         calls_of = partial(
             Calls,
             self._images,
             self._texts,
-            projected=self._projected[name],
+            projected=self._projected[projector(net)],
             all_strings=self._strings,
             signature=group.signature,
             reader=self._reader,
+            own_texts=group.own_texts,
         )
         whole_pool = self._whole_pool(pools) if pools else None
         hoisted_parts = None
@@ -227,17 +245,17 @@ class PlanRun:
             whole = calls_of(group.image, group.argument, group.slot, group.slots, pool=whole_pool)
             hoisted_parts = hoist(whole).split(group.sizes)
 
-        columns = group.image, group.argument, group.wave_slot, group.output, *group.inputs.T
+        columns = group.image, group.argument, group.wave_slot, group.output, *group.inputs
         rows = zip(*(column.split_with_sizes(group.sizes) for column in columns), strict=True)
         wave_pools = (
             self._wave_pools(pools, whole_pool, group.sizes) if pools and whole_pool else None
         )
-        numbers = None if group.numbers is None else group.numbers.split_with_sizes(group.sizes)
         for wave, (image, argument, slot, output, *inputs) in enumerate(rows):
             hoisted = hoisted_parts[wave] if hoisted_parts else None
             pool = next(wave_pools) if wave_pools else None
             if hoisted is not None and pool is not None:
                 hoisted = hoisted[:, : pool.distance.shape[1]]
+            size, rounds = group.sizes[wave], group.rounds[wave]
             calls = calls_of(
                 image,
                 argument,
@@ -245,15 +263,32 @@ class PlanRun:
                 group.wave_slots[wave],
                 pool=pool,
                 hoisted=hoisted,
-                rows=output,
-                ends_round=group.ends_round[wave],
+                rows=output if rounds in (0, size) else None,
+                ends_round=rounds == size,
             )
-            yield _Wave(calls, output, inputs, numbers[wave] if numbers else None)
+            yield _Wave(calls, output, inputs, rounds)
+
+    def _projection(self, net: nn.Module) -> tuple[Tensor, ...]:
+        """A module that `projects_each_image` from its features alone skips those that none reads.
+
+        A GPU projects them all, since it would have to wait for their number.
+        """
+        features, may_skip = self._images.features, getattr(net, "projects_each_image", False)
+        if not (may_skip and features.is_cpu and is_large(features)):
+            return projection(net, self._images)
+        groups = (group for stage in self._plan.stages for group in stage.groups)
+        read = [group.image for group in groups if projector(self._net(group.signature)) is net]
+        return projection_of_some(net, self._images, torch.cat(read))
+
+    def _net(self, signature: Signature) -> nn.Module:
+        return self._nets[signature.network] if signature.number is None else _NO_NETWORK
 
     def _whole_pool(self, pools: Pools) -> Pool:
         valid = torch.arange(pools.entry.shape[1], device=pools.size.device) < pools.size[:, None]
         distance = (pools.now[:, None] - pools.round.index_select(0, pools.dialog)) * valid
-        return Pool(self._keys, pools.entry, pools.dialog, pools.slot, pools.slots, distance)
+        # Later rounds write to the table, while a gradient may still need it as it is now.
+        keys = self._keys.clone() if self._plan.in_turn and torch.is_grad_enabled() else self._keys
+        return Pool(keys, pools.entry, pools.dialog, pools.slot, pools.slots, distance)
 
     def _wave_pools(self, pools: Pools, whole: Pool, sizes: tuple[int, ...]) -> Iterator[Pool]:
         """Each wave's pool, no wider than it needs. Its maps are read when it is asked for."""
@@ -262,15 +297,15 @@ class PlanRun:
             pools.widths, *(column.split_with_sizes(sizes) for column in columns), strict=True
         )
         for width, dialog, slot, distance, step in rows:
-            (maps,) = self._store.read(step[:, :width].flatten())
+            (maps,) = self._store.read(step[:, :width])
             yield Pool(
-                all_keys=self._keys,
+                all_keys=whole.all_keys,
                 entry=pools.entry[:, :width],
                 dialog=dialog,
                 slot=slot,
                 slots=pools.slots,
                 distance=distance[:, :width],
-                maps=maps.view(len(step), width, -1),
+                maps=maps,
             )
 
 
@@ -278,10 +313,11 @@ def _after_zeros(table: Tensor) -> Tensor:
     return torch.cat([table.new_zeros(1, *table.shape[1:]), table])
 
 
+def _padded(table: Tensor, width: int) -> Tensor:
+    return pad(table, (0, width - table.shape[1])) if width > table.shape[1] else table
+
+
 def _put(table: Tensor, rows: Tensor, values: Tensor) -> Tensor:
     """Write rows of a table, in place if it is wide enough. The narrower side is padded with 0."""
-    if (more := values.shape[1] - table.shape[1]) > 0:
-        table = pad(table, (0, more))
-    elif more:
-        values = pad(values, (0, -more))
+    table, values = _padded(table, values.shape[1]), _padded(values, table.shape[1])
     return table.index_copy_(0, rows, values.to(table.dtype))  # autocast may have narrowed them

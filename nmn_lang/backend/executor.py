@@ -12,11 +12,11 @@ from nmn_lang.backend.contract import CheckedModule
 from nmn_lang.backend.execute import AnswerEncoder, AnswerHistory, PlanRun
 from nmn_lang.backend.fuzzy import FuzzySetModule
 from nmn_lang.backend.fuzzy.selections import DerivedModule, Most
-from nmn_lang.backend.join import join
 from nmn_lang.backend.modules import Modules, Networks, resolve
 from nmn_lang.backend.outputs import ProgramOutput, split_trace
 from nmn_lang.backend.packing import moved
 from nmn_lang.backend.plan import Plan
+from nmn_lang.backend.programs import Language, compile_programs
 from nmn_lang.backend.schedule import schedule
 from nmn_lang.backend.table import Argument
 from nmn_lang.backend.values import Candidates, ContextFormat
@@ -87,11 +87,10 @@ class Executor(nn.Module):
             pixels: The B images themselves, in any form, for `calls.pixels`.
         """
         images = inputs.image_batch(features, boxes=boxes, valid=valid, pixels=pixels)
-        language = self._language(has_boxes=boxes is not None)
-        compiled = inputs.compile_programs(programs, len(features), language)
-        if not compiled:
+        inputs.require_one_each(programs, len(features))
+        if not programs:
             return []
-        batch = join([table for _, table in compiled])
+        batch, compiled = compile_programs(programs, self._language(has_boxes=boxes is not None))
         checked = {name: _checked(self.nets[name], s) for name, s in self.signatures.items()}
         trace = self.run_plan(
             moved(schedule(batch, every_key=False), features.device),
@@ -103,7 +102,7 @@ class Executor(nn.Module):
         widths = {
             name: net.columns for name, net in checked.items() if isinstance(net, CheckedModule)
         }
-        return split_trace(trace, [dag for dag, _ in compiled], widths)
+        return split_trace(trace, batch, compiled, widths)
 
     def run_plan(
         self,
@@ -145,8 +144,8 @@ class Executor(nn.Module):
         )
         return run.run(history)
 
-    def _language(self, *, has_boxes: bool) -> inputs.Language:
-        return inputs.Language(
+    def _language(self, *, has_boxes: bool) -> Language:
+        return Language(
             signatures=tuple(self.signatures.values()),
             needs=tuple(
                 (k, net.needs) for k, net in self.nets.items() if isinstance(net, DerivedModule)

@@ -9,8 +9,11 @@ import torch
 from torch import Tensor
 
 from nmn_lang.backend.calls import Trace
+from nmn_lang.backend.join import Joined
+from nmn_lang.backend.programs import CompiledProgram
+from nmn_lang.backend.table import StepColumn
 from nmn_lang.backend.values import certain
-from nmn_lang.compiler.lowering import Dag, Step, Turn
+from nmn_lang.compiler.lowering import Step
 from nmn_lang.signatures import Signature, Type
 
 
@@ -51,60 +54,78 @@ class ProgramOutput:
 
 
 def split_trace(
-    trace: Trace, dags: Sequence[Dag], widths: Mapping[str, int | None]
+    trace: Trace,
+    batch: Joined,
+    programs: Sequence[CompiledProgram],
+    widths: Mapping[str, int | None],
 ) -> list[ProgramOutput]:
     """Cut a batch's trace into its programs. `widths` has each context network's own width."""
-    rows, outputs, first = _Rows(trace, dags, widths), [], 0
-    for dag in dags:
+    rows, outputs = _Rows(trace, batch, widths), []
+    for program in programs:
         caption, rounds = None, []
-        for turn in dag.turns:
-            number, value = None if turn.kind == "peek" else turn.round, rows.of(dag, first, turn)
-            shown = RoundOutput(number, value, partial(rows.steps, dag, first, turn))
-            if turn.kind == "caption":
+        for place, (kind, number, step, _) in enumerate(program.turns):
+            row = program.first + step
+            shown = RoundOutput(
+                None if kind == "peek" else number,
+                rows.value(row) if kind == "round" else rows.maps[row],
+                partial(rows.steps, program, place),
+            )
+            if kind == "caption":
                 caption = shown
             else:
                 rounds.append(shown)
         outputs.append(ProgramOutput(caption, rounds))
-        first += len(dag.steps)
     return outputs
 
 
 class _Rows:
-    """A trace's tensors, row by row. `first` is always the row of a program's first step."""
+    """A trace's tensors, row by row. A row is a step of the whole batch."""
 
-    def __init__(self, trace: Trace, dags: Sequence[Dag], widths: Mapping[str, int | None]) -> None:
-        self._trace, self._widths, self._has_grad = trace, widths, torch.is_grad_enabled()
+    def __init__(self, trace: Trace, batch: Joined, widths: Mapping[str, int | None]) -> None:
+        self._trace, self._batch, self._widths = trace, batch, widths
+        self._has_grad = torch.is_grad_enabled()
         self._steps: dict[int, StepOutput] = {}
-        alike = defaultdict[int | None, dict[int, int]](dict)  # by width, each step's round
-        first = first_round = 0
-        for dag in dags:
-            for round_, step in enumerate(dag.rounds, first_round):
-                last = dag.steps[step].signature
-                if not (last.gives_value and last.type == "number"):
-                    alike[self._width(last)][first + step] = round_
-            first, first_round = first + len(dag.steps), first_round + len(dag.rounds)
+        alike = defaultdict[int | None, dict[int, int]](dict)  # by width, each row's round
+        arguments = batch.steps[batch.rounds, StepColumn.ARGUMENT].tolist()
+        for round_, row in enumerate(batch.rounds.tolist()):
+            last = batch.arguments[arguments[round_]].signature
+            if not (last.gives_value and last.type == "number"):
+                alike[self._width(last)][row] = round_
         self._answers: dict[int, Tensor] = {}  # the contexts' values, by row
         for width, rounds in alike.items():
             values = trace.contexts[list(rounds.values()), :width].log_softmax(1)
             self._answers.update(zip(rounds, values.unbind(), strict=True))
 
-    def of(self, dag: Dag, first: int, turn: Turn) -> Tensor:
-        """A round's value, or the map of a peek or a caption."""
-        if turn.kind != "round":
-            return self._maps[first + turn.step]
-        return self._value(dag.steps[turn.step], first + turn.step)
+    def value(self, row: int) -> Tensor:
+        """A context's log-probabilities."""
+        if row not in self._answers:
+            self._answers[row] = self._inner_value(row)
+        return self._answers[row]
 
-    def steps(self, dag: Dag, first: int, turn: Turn) -> tuple[StepOutput, ...]:
+    def steps(self, program: CompiledProgram, place: int) -> tuple[StepOutput, ...]:
+        """Those of a program's turn. Their rows are found from the last one's, input by input."""
+        dag, batch = program.dag, self._batch
+        used = dag.steps_of(dag.turns[place])
+        rows = {dag.turns[place].step: program.first + program.turns[place].step}
+        for index in reversed(used):
+            first = batch.steps[rows[index], StepColumn.FIRST_INPUT]
+            for offset, source in enumerate(dag.steps[index].inputs):
+                rows[source] = int(batch.inputs[first + offset])
         with torch.set_grad_enabled(self._has_grad):  # as it was when they were run
-            return tuple(self._step(dag, first, index) for index in dag.steps_of(turn))
+            return tuple(self._step(index, dag.steps[index], rows[index]) for index in used)
 
     @cached_property
-    def _maps(self) -> Sequence[Tensor]:
+    def maps(self) -> Sequence[Tensor]:
         return self._trace.maps.unbind()
 
     @cached_property
     def _values(self) -> dict[Type, Sequence[Tensor]]:
         return {type_: table.unbind() for type_, table in self._trace.values.items()}
+
+    @cached_property
+    def _value_row(self) -> list[int]:
+        assert self._trace.value_row is not None
+        return self._trace.value_row.tolist()
 
     @cached_property
     def _weights(self) -> dict[int, Tensor]:
@@ -114,8 +135,7 @@ class _Rows:
             for row, values in zip(rows.tolist(), wave.unbind(), strict=True)
         }
 
-    def _step(self, dag: Dag, first: int, index: int) -> StepOutput:
-        step, row = dag.steps[index], first + index
+    def _step(self, index: int, step: Step, row: int) -> StepOutput:
         if row not in self._steps:
             is_map = step.signature.output == "attention"
             self._steps[row] = StepOutput(
@@ -124,23 +144,19 @@ class _Rows:
                 text=step.text,
                 inputs=step.inputs,
                 type=step.signature.type,
-                attention=self._maps[row] if is_map else None,
-                value=None if is_map else self._value(step, row),
+                attention=self.maps[row] if is_map else None,
+                value=None if is_map else self.value(row),
                 weights=self._weights[row][: step.pool] if step.pool else None,
             )
         return self._steps[row]
 
-    def _value(self, step: Step, row: int) -> Tensor:
-        if row not in self._answers:
-            self._answers[row] = self._inner_value(step, row)
-        return self._answers[row]
-
-    def _inner_value(self, step: Step, row: int) -> Tensor:
-        signature, like = step.signature, self._trace.maps
+    def _inner_value(self, row: int) -> Tensor:
+        argument = self._batch.arguments[self._batch.steps[row, StepColumn.ARGUMENT]]
+        signature, like = argument.signature, self._trace.maps
         if signature.number is not None:
             number = torch.full((1,), signature.number, device=like.device)
             return certain(number, max(like.shape[1], signature.number) + 1, like)[0]
-        return self._values[signature.type][row][: self._width(signature)]
+        return self._values[signature.type][self._value_row[row]][: self._width(signature)]
 
     def _width(self, signature: Signature) -> int | None:
         """None for a number that a user's module gives, since its width may vary."""

@@ -32,12 +32,12 @@ class Group(NamedTuple):
 
     signature: Signature
     sizes: tuple[int, ...]  # of its waves
-    ends_round: tuple[bool, ...]  # for each wave
+    rounds: tuple[int, ...]  # for each wave, how many of its calls end a round; they come last
     output: Tensor  # [n] the round whose context it writes, or else its step
-    inputs: Tensor  # [n, arity] steps
-    numbers: Tensor | None  # [n, arity] inputs that are written out, or -1; None if all are maps
+    inputs: tuple[Tensor, ...]  # each [n] steps
     image: Tensor  # [n]
     argument: Tensor  # [n]
+    own_texts: range | None  # covers `argument`; None in a padded plan
     slot: Tensor  # [n] numbers the calls that share an image
     slots: int
     wave_slot: Tensor  # [n] numbers those that share a wave too
@@ -74,4 +74,7 @@ class Plan(NamedTuple):
     steps: int
     rounds: int
     entries: int
-    largest_number: int  # that is written out, or 0
+    values: int  # the steps that give a context, which have a row in the tables of values
+    value_row: Tensor  # [steps + SPARE_MAPS] each such step's
+    numbers: Tensor  # [k, 2] each number that is written out: its step, and itself
+    largest_number: int  # of those, or 0

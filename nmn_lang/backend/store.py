@@ -5,14 +5,28 @@ grow with waves times steps. Here the table is handed from each wave to the next
 has one owner at a time, and can be changed in place on its way back.
 """
 
-from collections.abc import Sequence
-from typing import Any, cast
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from torch import Tensor
 from torch.autograd import Function
 from torch.nn.functional import pad
 
+from nmn_lang.backend.calls import rows_of
 from nmn_lang.backend.plan import SPARE_MAPS
+
+
+class Algebra(NamedTuple):
+    """A piecewise linear function of maps, position by position, with its gradients."""
+
+    combine: Callable[..., Tensor]  # from the inputs
+    gradients: Callable[..., Sequence[Tensor]]  # from the result's gradient and the inputs
+
+
+class _Combination(NamedTuple):
+    algebra: Algebra
+    output: Tensor  # [n] rows
+    inputs: Sequence[Tensor]  # each [n] rows
 
 
 class Store:
@@ -23,7 +37,10 @@ class Store:
 
     def __init__(self, steps: int, columns: int, like: Tensor, done: Tensor | None) -> None:
         self._table = like.new_zeros(steps + SPARE_MAPS, columns)
-        self._waiting: tuple[Tensor, Tensor] | None = None  # a write goes in with the next read
+        # What waits for the next read.
+        self._written: list[Tensor] = []
+        self._maps: list[Tensor] = []
+        self._combinations: list[_Combination] = []
         if done is not None:
             self._table[: len(done)] = done
 
@@ -37,17 +54,21 @@ class Store:
             self.read()
             self._table = pad(self._table, (0, columns - self.columns), value=fill)
 
-    def read(self, *rows: Tensor) -> Sequence[Tensor]:  # each [n] -> [n, N]
-        """Gather the maps at each tensor of row indices, after applying any pending write."""
-        written, self._waiting = self._waiting or (None, None), None
-        self._table, *maps = _Exchange.apply(self._table, *written, rows)  # type: ignore[no-untyped-call]
-        return tuple(maps)
+    def read(self, *rows: Tensor) -> Sequence[Tensor]:  # each [n, ..] -> [n, .., N]
+        """Gather the maps at each tensor of row indices, after applying any pending writes."""
+        work, maps = (self._written, self._combinations, rows), self._maps
+        self._written, self._maps, self._combinations = [], [], []
+        self._table, *read = _Exchange.apply(self._table, work, *maps)  # type: ignore[no-untyped-call]
+        return tuple(read)
 
     def write(self, rows: Tensor, maps: Tensor) -> None:
         """Store `maps` [n, N] at `rows` [n]. The write is applied with the next read."""
-        if self._waiting is not None:
-            self.read()
-        self._waiting = rows, maps.to(self._table.dtype)  # under autocast, they may be narrower
+        self._written.append(rows)
+        self._maps.append(maps.to(self._table.dtype))  # under autocast, they may be narrower
+
+    def combine(self, algebra: Algebra, output: Tensor, inputs: Sequence[Tensor]) -> None:
+        """Store a function of some rows in others. It runs within the next read's autograd node."""
+        self._combinations.append(_Combination(algebra, output, inputs))
 
     def rows(self) -> Tensor:
         """All steps' rows, [steps, columns].
@@ -58,49 +79,31 @@ class Store:
         return self._table[:-SPARE_MAPS]
 
 
-class ImageReader:
-    """Gathers a few images from tensors that many waves read, such as the projections [B, N, H]."""
-
-    def __init__(self) -> None:
-        # By id: the tensor, held so that its id is not reused, and what its last read handed on.
-        self._handed: dict[int, tuple[Tensor, Tensor]] = {}
-
-    def read(self, table: Tensor, images: Tensor) -> Tensor:  # [B, ..], [n] -> [n, ..]
-        _, handed = self._handed.get(id(table), (table, table))
-        handed, rows = _Read.apply(handed, images)  # type: ignore[no-untyped-call]
-        self._handed[id(table)] = table, handed
-        return cast(Tensor, rows)
-
-
-class _Read(Function):
-    """One read of a table that is never written, which it hands on to the next."""
-
-    @staticmethod
-    def forward(context: Any, table: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-        context.rows = rows
-        return table.view_as(table), table.index_select(0, rows)
-
-    @staticmethod
-    def backward(context: Any, table: Tensor, read: Tensor) -> tuple[Tensor, None]:
-        return table.index_add_(0, context.rows, read), None
-
-
 class _Exchange(Function):
-    """One in-place write to the table and several reads, as a single autograd node."""
+    """In-place writes to the table, algebra within it, and then reads, as one autograd node."""
 
     @staticmethod
-    def forward(
-        context: Any, table: Tensor, written: Tensor | None, maps: Tensor, read: tuple[Tensor, ...]
-    ) -> tuple[Tensor, ...]:
-        context.written, context.read = written, read
+    def forward(context: Any, table: Tensor, work: Any, *maps: Tensor) -> tuple[Tensor, ...]:
+        written, combinations, read = context.work = work
         context.mark_dirty(table)
-        if written is not None:
-            table.index_copy_(0, written, maps)
-        return table, *(table.index_select(0, rows) for rows in read)
+        for rows, values in zip(written, maps, strict=True):
+            table.index_copy_(0, rows, values)
+        context.operands = []
+        for algebra, output, inputs in combinations:
+            context.operands.append([table.index_select(0, rows) for rows in inputs])
+            table.index_copy_(0, output, algebra.combine(*context.operands[-1]))
+        return table, *[rows_of(table, rows) for rows in read]
 
     @staticmethod
-    def backward(context: Any, table: Tensor, *maps: Tensor) -> tuple[Tensor | None, ...]:
-        for rows, gradient in zip(context.read, maps, strict=True):
-            table.index_add_(0, rows, gradient)
-        written = None if context.written is None else table.index_select(0, context.written)
-        return table, None, written, None
+    def backward(context: Any, table: Tensor, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        def add(places: Sequence[Tensor], gradients: Sequence[Tensor]) -> None:
+            for rows, gradient in zip(places, gradients, strict=True):
+                table.index_add_(0, rows.flatten(), gradient.flatten(0, -2))
+
+        written, combinations, read = context.work
+        add(read, gradients)
+        for (algebra, output, inputs), operands in zip(
+            combinations[::-1], context.operands[::-1], strict=True
+        ):
+            add(inputs, algebra.gradients(table.index_select(0, output), *operands))
+        return table, None, *[table.index_select(0, rows) for rows in written]

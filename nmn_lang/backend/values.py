@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from nmn_lang.backend.calls import Calls
+from nmn_lang.backend.plan import Plan
 from nmn_lang.backend.store import Store
 from nmn_lang.signatures import Signature, Type
 
@@ -72,31 +73,31 @@ def aligned(
 
 
 class ValueStore:
-    """The values of the context steps that other steps read: a table [steps, columns] a type.
+    """The values of the context steps that other steps read, in a table for each type.
 
-    A table is made when it is first needed. Its rows are numbered as those of the maps are.
+    A table is made when it is first needed. It has a row for each of the plan's context steps.
     """
 
     def __init__(
-        self, steps: int, numbers: int, like: Tensor, earlier: Mapping[Type, Tensor]
+        self, plan: Plan, numbers: int, like: Tensor, earlier: Mapping[Type, Tensor]
     ) -> None:
-        self._steps, self._like = steps, like
+        self._rows, self._row_of, self._like = plan.values, plan.value_row, like
         self._least: dict[Type, int] = {"truth": 2, "number": numbers, "attribute": 1}
         self._stores: dict[Type, Store] = {}
         for type_, table in earlier.items():
             done = widened(table, self._least[type_])
-            self._stores[type_] = Store(steps, done.shape[1], like, done)
+            self._stores[type_] = Store(self._rows, done.shape[1], like, done)
+        if len(plan.numbers):
+            steps, written = plan.numbers.unbind(1)
+            self.write("number", steps, certain(written, numbers, like))
 
-    def read(self, type_: Type, rows: Tensor, numbers: Tensor) -> Tensor:
-        """The values of these steps. `numbers` has those that are written out, and else -1."""
-        (values,) = self._store(type_, 0).read(rows)
-        if type_ != "number":
-            return values
-        return values.where(numbers[:, None] < 0, certain(numbers, values.shape[1], values))
+    def read(self, type_: Type, *steps: Tensor) -> Sequence[Tensor]:
+        """The values at each tensor of steps."""
+        return self._store(type_, 0).read(*(self._row_of.index_select(0, some) for some in steps))
 
-    def write(self, type_: Type, rows: Tensor, values: Tensor) -> None:
+    def write(self, type_: Type, steps: Tensor, values: Tensor) -> None:
         store = self._store(type_, values.shape[1])
-        store.write(rows, widened(values, store.columns))
+        store.write(self._row_of.index_select(0, steps), widened(values, store.columns))
 
     def tables(self) -> dict[Type, Tensor]:
         return {type_: store.rows() for type_, store in self._stores.items()}
@@ -105,6 +106,6 @@ class ValueStore:
         """A type's table, with at least so many columns."""
         if type_ not in self._stores:
             columns = max(columns, self._least[type_])
-            self._stores[type_] = Store(self._steps, columns, self._like, None)
+            self._stores[type_] = Store(self._rows, columns, self._like, None)
         self._stores[type_].widen(columns, NEVER)
         return self._stores[type_]

@@ -156,11 +156,12 @@ def _require_expression(value: object, role: str) -> None:
 
 
 Statement = Let | Caption | Node | Name
+_WRAPPERS = Let, Caption
 
 
 def value_of(statement: Statement) -> Expression:
     """The expression of a statement, without its `let` or `caption`."""
-    return statement.value if isinstance(statement, Let | Caption) else statement
+    return statement.value if isinstance(statement, _WRAPPERS) else statement
 
 
 def type_of(root: Expression, names: Mapping[str, Type | None] | None = None) -> Type | None:

@@ -57,12 +57,13 @@ def compile_batch(
     target = np.full_like(program, -1) if target is None else target
     first, which = numbered(np.where(target < 0, program, program.max() + 1 + target))
     statements = list(map(dialogs.statement, program[first].tolist()))
-    pieces = lower_apart(statements, is_open=target[first] >= 0)
+    every_entry = own_history or bool(padding.spare)  # a Refer that is padding reads one
+    pieces = lower_apart(statements, is_open=target[first] >= 0, every_entry=every_entry)
     joined = link(pieces.tables, which, dialogs.dialog, dialogs.image)
     # A subject's key follows from its statement and its answer.
     alike = (which * (len(dialogs.answers) + 1) + dialogs.columns.answer + 1)[dialogs.rounds]
     plan = schedule(
-        joined, in_turn=own_history, padding=padding, every_key=own_history, alike=alike
+        joined, in_turn=own_history, padding=padding, every_key=own_history, alike=alike, mixed=True
     )
     sources = np.full((len(joined.arguments), 2), -1)
     opened = slice(len(sources) - len(pieces.token), None)
@@ -91,8 +92,7 @@ def _open_texts(statements: Sequence[Statement], pieces: Pieces) -> Iterator[str
 
 def word_ids(arguments: Sequence[Argument], vocabulary: ClosedVocabulary) -> Index:
     """Each argument's row of the embedding. One without a word gets the row after the last."""
-    words = (text and vocabulary.read(signature.name, text) for signature, text in arguments)
-    return np.array([vocabulary.word_ids.get(w or "", len(vocabulary.words)) for w in words])
+    return np.array([vocabulary.word_id(*argument) for argument in arguments])
 
 
 def new_texts(arguments: Sequence[Argument], vocabulary: ClosedVocabulary) -> NewTexts:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
 from nmn_lang.backend.calls import Calls, Entries
+from nmn_lang.backend.store import Algebra
 
 TINY = 1e-8  # keeps logarithms and quotients of empty maps finite
 
@@ -41,6 +42,25 @@ class Or(FuzzySetModule):
 
     def forward(self, calls: Calls, a: Tensor, b: Tensor) -> Tensor:
         return 1 - (1 - a) * (1 - b) if self.is_product else torch.maximum(a, b)
+
+
+def _shares(gradient: Tensor, lead: Tensor) -> tuple[Tensor, Tensor]:
+    """A gradient goes to the first input where it leads, or else to the second. Ties halve it."""
+    first = gradient.addcmul(gradient, lead.sign()) / 2
+    return first, gradient - first
+
+
+_ALGEBRA: dict[type, Algebra] = {
+    Not: Algebra(lambda a: 1 - a, lambda gradient, a: (-gradient,)),
+    And: Algebra(torch.minimum, lambda gradient, a, b: _shares(gradient, b - a)),
+    Or: Algebra(torch.maximum, lambda gradient, a, b: _shares(gradient, a - b)),
+}
+
+
+def as_algebra(net: nn.Module) -> Algebra | None:
+    """What a store can run by itself in the place of this module, if it is Not, min or max."""
+    algebra = _ALGEBRA.get(type(net))
+    return None if algebra is None or net.is_product else algebra
 
 
 class Exist(FuzzySetModule):

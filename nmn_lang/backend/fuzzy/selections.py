@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import one_hot, pad
+from torch.nn.functional import max_pool2d, one_hot, pad
 
 from nmn_lang.backend.arrays import numbered
-from nmn_lang.backend.calls import Calls, Images, call_once, projection
+from nmn_lang.backend.calls import Calls, call_once, no_boxes, projection
 from nmn_lang.backend.fuzzy.algebra import FuzzySetModule, safe_log
 from nmn_lang.backend.values import ContextFormat
 from nmn_lang.errors import NmnError
@@ -35,14 +35,17 @@ class Most(FuzzySetModule):
         """The positions in order, the furthest first; and how many lie beyond each position."""
         if not calls.all_strings:
             raise NmnError("Most needs its text as written")
-        x0, y0, x1, y1 = calls.boxes.float().unbind(-1)
+        words = [(text or "").casefold() for text in calls.all_strings]  # any module's texts
+        ways = [EXTREMES.index(word) if word in EXTREMES else 0 for word in words]
+        way, boxes = calls.argument.new_tensor(ways)[calls.argument], calls.images.boxes
+        if not boxes.shape[2]:
+            raise no_boxes()
+        x0, y0, x1, y1 = boxes.float().unbind(-1)  # [B or 1, N]
         x, y, size = (x0 + x1) / 2, (y0 + y1) / 2, ((x1 - x0) * (y1 - y0)).abs().sqrt()
         places = torch.stack([x, -x, y, -y, -size, size], dim=1)  # for each of EXTREMES
-        words = [(text or "").casefold() for text in calls.strings]  # padding has any text
-        way = [EXTREMES.index(word) if word in EXTREMES else 0 for word in words]
-        place = places[range(len(way)), way]
-        ranked, order = place.sort(dim=1, stable=True)
-        return torch.stack([order, torch.searchsorted(ranked, place - _TIE)], dim=1)
+        ranked, order = places.sort(dim=2, stable=True)
+        both = torch.stack([order, torch.searchsorted(ranked, places - _TIE)], dim=2).flatten(0, 1)
+        return both.index_select(0, way.add(calls.image, alpha=len(EXTREMES) * (len(boxes) > 1)))
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, N]
         assert calls.hoisted is not None
@@ -77,8 +80,9 @@ class _Filter(nn.Module):
         super().__init__()
         self.find, self.both = find, both
 
-    def project(self, images: Images) -> tuple[Tensor, ...]:
-        return projection(self.find, images)
+    @property
+    def works_through(self) -> nn.Module:
+        return self.find
 
     def hoist(self, calls: Calls) -> Tensor:  # [n, N]
         return call_once(self.find, calls)
@@ -107,8 +111,9 @@ class _Same(nn.Module):
         super().__init__()
         self.describe, self._contexts, self._is_product = describe, contexts, is_product
 
-    def project(self, images: Images) -> tuple[Tensor, ...]:
-        return projection(self.describe, images)
+    @property
+    def works_through(self) -> nn.Module:
+        return self.describe
 
     def hoist(self, calls: Calls) -> Tensor:  # [n, N, A]: p_i
         count, positions = len(calls.image), calls.images.features.shape[1]
@@ -148,9 +153,16 @@ class _Same(nn.Module):
             present = -safe_log(1 - a[..., None] * chances).sum(1, keepdim=True).expm1()
             return (1 - a) * (chances * present).sum(2).clamp(0, 1)
         # Only the best position for each value has a gradient, so the rest are not recorded.
-        best = a.detach()[..., None].minimum(chances.detach()).max(1).indices  # [n, A]
+        best = _best_positions(a.detach()[..., None].minimum(chances.detach()))
         present = a.gather(1, best)[:, None].minimum(chances.gather(1, best[:, None]))
         return (1 - a).minimum((chances * present).sum(2))
+
+
+def _best_positions(values: Tensor) -> Tensor:  # [n, N, A] -> [n, A]
+    """`values.argmax(1)`, which a CPU does five times as fast as a pooling of A channels."""
+    channels = values[:, :, None].permute(0, 3, 1, 2)
+    best: Tensor = max_pool2d(channels, (values.shape[1], 1), return_indices=True)[1]
+    return best.flatten(1)
 
 
 def _distinct(calls: Calls) -> tuple[Calls, Tensor]:

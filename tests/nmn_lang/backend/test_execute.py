@@ -176,6 +176,32 @@ def test_only_the_distinct_entries_that_a_refer_reads_need_keys():
         assert_close(sparing.contexts, whole.contexts)
 
 
+def waves_of(*sources):
+    (stage,) = schedule(joined(list(map(parse, sources)), range(len(sources)))).stages
+    return [stage.groups[place].signature.name for place in stage.order]
+
+
+def test_programs_of_different_depths_share_their_waves():
+    waves = waves_of("Count(~Find[a] & Find[b])", "Count(~Find[a])", "Count(Find[a] & Find[b])")
+    assert waves == ["Find", "Not", "And", "Count"]
+
+
+def test_a_refer_runs_with_those_of_its_round_unless_that_takes_more_waves():
+    plain, refer = "Count(Find[a]);", "Count(Refer);"
+    sources = plain + refer * 3, plain * 3 + refer, plain * 6 + refer * 2
+    (stage,) = schedule(joined(list(map(parse, sources)), [0, 1, 2])).stages
+    (group,) = (group for group in stage.groups if group.pools)
+    assert [now.tolist() for now in group.pools.now.split(group.sizes)] == [[2], [3, 7], [4, 4, 8]]
+
+
+def test_tied_inputs_of_and_and_or_share_the_gradient():
+    world = World(sets_library)
+    with torch.no_grad():
+        world.words[:] = world.words[0]  # every Find gives one map
+    program = parse("Count(Find[a] & Find[b]); Count(~Find[b] | ~Find[c])")
+    assert_matches_interpreter(world, [(program, 0)], False)
+
+
 def test_each_module_that_lacks_text_has_a_row_of_its_own():
     table = tabulate(lower(parse("Find Find And Find[a] And Count")))
     texts = [a.text for a in join([table, table]).arguments if a.signature.name == "Find"]

@@ -114,6 +114,66 @@ def test_a_batch_is_each_program_alone(first, second, third):
     assert_close(values(run(given_programs, features)), values(alone))
 
 
+@pytest.mark.parametrize("start", ["", "caption Find[b] & Find[a];", "2 > 1;"])
+def test_trees_are_compiled_together_and_give_what_their_texts_give(start, monkeypatch):
+    sources = [
+        f"{start} Count(Find[a]); Exist(Exclude[a](Refer[b])) & Count(Find[a]) < 3; Count(Find[a])",
+        "Count(Find[b]) == Count(Scene | Find[c]) | Exist(Find[a])",
+        "Exist(Find[b]); Count(Refer); Count(Refer); 4",
+    ]
+    features, calls = torch.rand(3, 5, 3, generator=torch.Generator().manual_seed(0)), []
+    run = executor()
+    run.nets["Find"].register_forward_hook(lambda *call: calls.append(len(call[-1])))
+
+    def shown(outputs):
+        turns = [turn for o in outputs for turn in (o.caption, *o.rounds) if turn]
+        steps = [step for turn in turns for step in turn.steps]
+        tensors = [x for s in steps for x in (s.attention, s.value, s.weights) if x is not None]
+        places = [t.number for t in turns], [(s.id, s.module, s.text, s.inputs) for s in steps]
+        return places, [turn.value for turn in turns] + tensors
+
+    expected = shown(run(sources, features))
+    monkeypatch.setattr("nmn_lang.backend.programs.Checker", None)
+    found = shown(run(list(map(parse, sources)), features))
+    assert found[0] == expected[0]
+    assert_close(found[1], expected[1])
+    assert calls[0] == calls[1]
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("Count(Exist(Find[a]))", "Exist gives a"),
+        ("Exist(Find[a]) & Find[b]", "truth"),
+        ("Count(Find[a]) > Exist(Find[a])", "number"),
+        ("Count(Refer)", "nothing to refer to"),
+        ("2 > 1; Count(Refer)", "nothing to refer to"),
+        ("Count(Find[a]); caption Find[a]", "before the first round"),
+        ("caption Count(Find[a])", "caption"),
+        ("Find Count", "lacks its text"),
+        ("Count(Same[x](Find[a]))", "no Describe module, which Same needs"),
+        ("Count(Most[left](Find[a]))", "Most needs boxes"),
+    ],
+)
+def test_a_faulty_tree_gets_the_located_error_of_its_text(source, message):
+    errors = []
+    for program in (source, parse(source)):
+        with pytest.raises(NmnError, match=message) as caught:
+            executor()([parse("Count(Find[a])"), program], SETS[[0, 0]])
+        errors.append([(d.message, d.span.line, d.span.column) for d in caught.value.diagnostics])
+    assert errors[0] == errors[1]
+
+
+def test_a_tree_is_held_to_the_limits():
+    tree = nmn_lang.Find("a")
+    for _ in range(200):
+        tree = ~tree
+    with pytest.raises(NmnError, match="depth limit"):
+        answers(nmn_lang.Count(tree))
+    with pytest.raises(NmnError, match="limit of 10,000 modules"):
+        answers(nmn_lang.Program([nmn_lang.Count(nmn_lang.Find("a"))] * 5001))
+
+
 def test_it_owns_its_modules_and_its_text_encoder():
     asked = []
 

@@ -10,13 +10,15 @@ from torch.testing import assert_close
 
 from nmn_lang import Caption, NmnError, Program, parse
 from nmn_lang.backend.join import join, link
+from nmn_lang.backend.merging import merged
+from nmn_lang.backend.padding import UNPADDED, Padding
 from nmn_lang.backend.pieces import lower_apart
 from nmn_lang.backend.schedule import schedule
 from nmn_lang.backend.table import tabulate
 from nmn_lang.compiler.lowering import lower
 from nmn_lang.strategies import programs
 from nmn_lang.syntax.tree import Name, is_context, postorder, value_of
-from tests.nmn_lang.backend.world import ToyLibrary, World, batches, values
+from tests.nmn_lang.backend.world import ToyLibrary, World, batches, joined, values
 
 
 def plain(program):
@@ -31,17 +33,17 @@ def plain(program):
     return Program([*opening, *parse("Count(Find[red])").statements, *kept[len(opening) :]])
 
 
-def linked(dialogs, image_of):
+def linked(dialogs, image_of, **options):
     statements = [s for program in dialogs for s in program.statements]
     distinct = list(dict.fromkeys(statements))
     dialog = np.repeat(np.arange(len(dialogs)), [len(p.statements) for p in dialogs])
     which = np.array(list(map(distinct.index, statements)))
-    return link(lower_apart(distinct).tables, which, dialog, np.array(image_of))
+    return link(lower_apart(distinct, **options).tables, which, dialog, np.array(image_of))
 
 
 def assert_linking_changes_nothing(world, dialogs, image_of, in_turn):
     batch = linked(dialogs, image_of)
-    ours = values(world.ran(batch, schedule(batch, in_turn=in_turn)))[1:]
+    ours = values(world.ran(batch, schedule(batch, in_turn=in_turn, mixed=True)))[1:]
     whole = values(world.batched(dialogs, image_of, in_turn))[1:]
     assert_close(ours, whole)
     assert_close(world.gradients(ours), world.gradients(whole))
@@ -103,8 +105,36 @@ def test_lowering_apart_makes_the_tables_that_lowering_does(with_types):
         ours = link(lower_apart(statements).tables, apart, apart, apart)
         theirs = join([tabulate(lower(Program([statement]))) for statement in statements])
         assert spelled_out(ours) == spelled_out(theirs)
+        assert spelled_out(merged(linked([program] * 2, [0, 1]))) == spelled_out(
+            joined([program] * 2, [0, 1])
+        )
 
     run()
+
+
+@pytest.mark.parametrize("is_padded", [False, True])
+def test_rounds_can_end_in_the_waves_of_other_steps(with_types, is_padded):
+    dialogs = [parse(MERGING), parse("Count(Find[a]); Exist(Refer); ~~Exist(Same[x](Refer))")]
+    world, batch = World(with_types), linked(dialogs, [0, 1])
+    padding = Padding.covering(lambda _, p: schedule(batch, padding=p, mixed=True))
+    apart = schedule(batch)
+    mixed = schedule(batch, mixed=True, padding=padding if is_padded else UNPADDED)
+    assert is_padded or len(mixed.stages[0].order) < len(apart.stages[0].order)
+    ours, expected = ([world.ran(batch, p).contexts[: apart.rounds]] for p in (mixed, apart))
+    assert_close(ours, expected)
+    assert_close(world.gradients(ours), world.gradients(expected))
+
+
+def test_a_batch_without_a_refer_needs_no_pool(with_types):
+    world, dialogs = World(with_types), [parse(MERGING)]
+    batch = linked(dialogs, [1], every_entry=False)
+    assert not len(batch.entries)
+    ours = [world.ran(batch, schedule(batch, every_key=False)).contexts]
+    expected = [world.batched(dialogs, [1], False).contexts]
+    assert_close(ours, expected)
+    assert_close(world.gradients(ours), world.gradients(expected))
+    referring = linked([parse("Count(Find[a]); Count(Refer)")], [0], every_entry=False)
+    assert len(referring.entries) == 3
 
 
 def test_an_open_statement_has_an_argument_for_each_token_that_reads_a_text():
@@ -126,6 +156,8 @@ def test_a_find_that_is_named_again_enters_the_pool_once_and_keeps_its_place_in_
     [
         ("Find[a]", "neither a round nor"),
         ("let n = Count(Find[a])", "neither a round nor"),
+        ("Count(Exist(Find[a]))", "neither a round nor"),
+        ("Exist(Find[a]) & ~Find[a] | Exist(Scene)", "neither a round nor"),
         ("Refer Count", "nothing to refer"),
         ("let a = Find[a]; Count(a)", "the name a has no meaning"),
     ],
