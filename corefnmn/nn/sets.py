@@ -10,7 +10,7 @@ from typing import cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid, pad
+from torch.nn.functional import linear, logsigmoid, pad
 
 from corefnmn.core.config import ModelConfig
 from corefnmn.nn.answer_format import AnswerFormat
@@ -26,6 +26,7 @@ _GAIN = 10  # a plain vector times this learns about as fast as a layer's output
 _EMPTY = 1e-3  # added to the size of Describe's map, which may be 0
 _PAIR_GAIN = 0.25  # in `RegionRelocate`, so that the simpler term learns first
 _MOST_PRESUPPOSED = 8.0  # in log-odds
+_TINY_MATRIX = 25  # rows, up to which bmm is slower than a product and a sum
 
 
 def _sparsity_offset(config: ModelConfig) -> float:
@@ -71,7 +72,9 @@ class Relocate(nn.Module):
 
     def forward(self, calls: Calls, a: Tensor) -> Tensor:  # [n, N]
         assert calls.hoisted is not None
-        return (a[..., None] * calls.hoisted).sum(1).clamp(max=1)
+        if a.shape[1] <= _TINY_MATRIX:
+            return (a[..., None] * calls.hoisted).sum(1).clamp(max=1)
+        return torch.bmm(a[:, None], calls.hoisted).squeeze(1).clamp(max=1)
 
 
 class RegionRelocate(Relocate):
@@ -233,8 +236,10 @@ class Describe(nn.Module):
 
     def of_each_position(self, calls: Calls) -> Tensor:  # [n, N, A]
         """What `forward` gives for each map of one position, which is what Same needs."""
-        seen = self.image(calls.images.features / (1 + _EMPTY)).index_select(0, calls.image)
-        scores: Tensor = self.answer(seen * calls.read(self.text)[:, None])
+        seen = linear(calls.images.features, self.image.weight / (1 + _EMPTY), self.image.bias)
+        scores: Tensor = self.answer(
+            seen.index_select(0, calls.image) * calls.read(self.text)[:, None]
+        )
         return scores
 
 

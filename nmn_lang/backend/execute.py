@@ -243,10 +243,10 @@ class PlanRun:
         hoisted_parts = None
         if hoist := getattr(net, "hoist", None):
             whole = calls_of(group.image, group.argument, group.slot, group.slots, pool=whole_pool)
-            hoisted_parts = hoist(whole).split(group.sizes)
+            hoisted_parts = _by_wave(hoist(whole), group.sizes)
 
         columns = group.image, group.argument, group.wave_slot, group.output, *group.inputs
-        rows = zip(*(column.split_with_sizes(group.sizes) for column in columns), strict=True)
+        rows = zip(*(_by_wave(column, group.sizes) for column in columns), strict=True)
         wave_pools = (
             self._wave_pools(pools, whole_pool, group.sizes) if pools and whole_pool else None
         )
@@ -293,9 +293,7 @@ class PlanRun:
     def _wave_pools(self, pools: Pools, whole: Pool, sizes: tuple[int, ...]) -> Iterator[Pool]:
         """Each wave's pool, no wider than it needs. Its maps are read when it is asked for."""
         columns = pools.dialog, pools.slot, whole.distance, pools.step.index_select(0, pools.dialog)
-        rows = zip(
-            pools.widths, *(column.split_with_sizes(sizes) for column in columns), strict=True
-        )
+        rows = zip(pools.widths, *(_by_wave(column, sizes) for column in columns), strict=True)
         for width, dialog, slot, distance, step in rows:
             (maps,) = self._store.read(step[:, :width])
             yield Pool(
@@ -307,6 +305,10 @@ class PlanRun:
                 distance=distance[:, :width],
                 maps=maps,
             )
+
+
+def _by_wave(rows: Tensor, sizes: tuple[int, ...]) -> Sequence[Tensor]:
+    return rows.split_with_sizes(sizes) if len(sizes) > 1 else (rows,)
 
 
 def _after_zeros(table: Tensor) -> Tensor:
