@@ -116,6 +116,7 @@ def test_a_failed_download_says_what_to_do(monkeypatch):
     def fail(*arguments, **options):
         raise ConnectionError("no route")
 
+    monkeypatch.setattr("huggingface_hub.HfApi.repo_info", fail)
     monkeypatch.setattr("huggingface_hub.snapshot_download", fail)
     with pytest.raises(NmnError, match=r"(?s)nobody/nothing.*no route.*give a folder"):
         Backbone("nobody/nothing")
