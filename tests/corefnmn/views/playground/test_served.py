@@ -265,6 +265,8 @@ def use_hub(monkeypatch, address, folder):
         huggingface_hub.snapshot_download, endpoint=address, cache_dir=folder, token=False
     )
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    api = partial(huggingface_hub.HfApi, endpoint=address, token=False)
+    monkeypatch.setattr(huggingface_hub, "HfApi", api)
 
 
 def send(served, method, path, body=None, **headers):
