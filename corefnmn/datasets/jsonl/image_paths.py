@@ -6,6 +6,8 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
+from corefnmn.io.protection import note_inputs
+
 
 class ImagePaths:
     """Reads paths from one folder. A path that exists as it is written is never changed.
@@ -16,9 +18,16 @@ class ImagePaths:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._listings: dict[Path, dict[str, list[str]]] = {}  # a folder's names, by `_folded`
+        self._found: dict[str, str] = {}  # by the path as it is written
 
     def __call__(self, written: str) -> str:
         """The file that is meant. If there is none, the path where it would be."""
+        if written not in self._found:
+            self._found[written] = self._find(written)
+            note_inputs(self._found[written])
+        return self._found[written]
+
+    def _find(self, written: str) -> str:
         if os.path.isfile(path := self._folder / written):
             return str(path)
         path = self._folder

@@ -24,7 +24,6 @@ from corefnmn.datasets.jsonl.programs import fills_pool, named_part, parse_round
 from corefnmn.datasets.overlap import Overlap
 from corefnmn.io import formats
 from corefnmn.io.formats import errors_at
-from corefnmn.io.protection import note_inputs
 from corefnmn.io.validation import validated
 from corefnmn.text.lexicon import checked_words
 from nmn_lang.errors import NmnError, shortened
@@ -129,13 +128,15 @@ def read(
         record, rounds = _checked_keys(line, origin, ignored)
         name = "valid" if record["split"] == "val" else record["split"]
         splits[name] = None
-        if split != "train" and name in parts and record["image"] and rounds:
+        image = find_image(record["image"]) if record["image"] else ""
+        if split != "train" and name in parts and image and rounds:
             asked = (r.get("question") or r.get("program") for r in rounds)
-            parts[name].add(os.path.normpath(record["image"]), asked)
+            parts[name].add(os.path.abspath(image), asked)
         if name != split:
             continue
-        image = _image_path(record, find_image, origin)
-        note_inputs(image)
+        if not image and (split != "train" or "objects" in record):
+            hint = "only a train line may have none, and then its questions train the generator"
+            raise NmnError(f"{origin}: it needs an image", hint=hint)
         if image and needs_images and lacking.has(image, record["image"], origin):
             continue
         frame = Frame.of(image, record.get("objects"), (r.get("maps") for r in rounds))
@@ -221,15 +222,6 @@ def _without_nulls(value: Any, depth: int = 6) -> Any:
         elif key in ("image", "answer"):  # where null has a meaning, or a message, of its own
             kept[key] = None
     return kept
-
-
-def _image_path(record: _RecordKeys, find_image: ImagePaths, origin: str) -> str:
-    if record["image"] is None:
-        if record["split"] != "train" or "objects" in record:
-            hint = "only a train line may have none, and then its questions train the generator"
-            raise NmnError(f"{origin}: it needs an image", hint=hint)
-        return ""
-    return find_image(record["image"])
 
 
 def _report_ignored(path: Path, keys: list[str]) -> None:

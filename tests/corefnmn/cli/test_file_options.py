@@ -85,7 +85,9 @@ def unchanged(originals, tmp_path, monkeypatch, write_lines):
     shutil.copytree(originals, tmp_path, symlinks=True, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     os.link("in/2.png", "hard.png")
-    write_lines({"image": "in/1.png", "split": "test", "rounds": [ROUND]})
+    shutil.copy("in/1.png", "train.png")
+    images = {"test": "in/1.png", "train": "train.png"}
+    write_lines(*({"image": images[split], "split": split, "rounds": [ROUND]} for split in images))
 
     def contents():
         return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
@@ -107,6 +109,7 @@ def unchanged(originals, tmp_path, monkeypatch, write_lines):
         "graph prog.svg -o prog.svg",
         "eval data.jsonl --predictions data.jsonl",
         "eval data.jsonl --predictions in/1.png",
+        "eval data.jsonl --predictions train.png",
         "eval data.jsonl --plugin plugin.py --predictions plugin.py",
         "eval data.jsonl --model model --predictions model/weights.safetensors",
         "features in --backbone vgg --out in/2.png",
