@@ -82,7 +82,7 @@ def train(
             changes=Path(config) if isinstance(config, str) else config,
             options=options | {"modules": dict(modules or {})},
             features=_paths(features),
-            missing="skip" if skip_missing else "refuse",
+            missing=_missing(skip_missing, max_images=None),
             show_progress=show_progress and world.is_main,
             initial=None if initial is None else initial.network,
             train_only=[train_only] if isinstance(train_only, str) else sorted(train_only),
@@ -144,7 +144,6 @@ def evaluate(
         raise NmnError("max_images must be at least 1")
     if programs not in (None, *get_args(Programs)):
         raise NmnError(f"unknown programs '{programs}'", hint="they are predicted, soft or gold")
-    refusal: Missing = "refuse" if max_images is None else "refuse absent"  # the rest go unread
     request = EvaluationRequest(
         data=data,
         split=split,
@@ -153,7 +152,7 @@ def evaluate(
         mask=mask,
         max_images=max_images,
         features=_paths(features),
-        missing="skip" if skip_missing else refusal,
+        missing=_missing(skip_missing, max_images),
         predictions=None if predictions is None else Path(predictions),
         ranks_out=None if ranks_out is None else Path(ranks_out),
         scores_out=None if scores_out is None else Path(scores_out),
@@ -188,6 +187,7 @@ def probe(
     threshold: float = 0.95,
     worst: int = 3,
     traces: str | Path | None = None,
+    skip_missing: bool = False,
     device: str | torch.device = "auto",
     force: bool = False,
     show_progress: bool = False,
@@ -196,16 +196,17 @@ def probe(
 
     A module is a suspect if it, or one of its groups, is surely right in less than `threshold` of
     its calls. `worst` wrong cases are kept for each module; `traces` is a folder to draw them in.
+    `skip_missing` is as in `train`.
     """
     if (max_images is not None and max_images < 1) or worst < 0 or not 0 <= threshold <= 1:
         raise NmnError("max_images must be at least 1, worst at least 0, and threshold from 0 to 1")
     if traces is not None and not force and any(Path(traces).glob("*.html")):
         raise NmnError(f"{traces} already holds traces", hint="--force replaces them")
     loaded = load_for("probed", model, device)
-    network = loaded.network
+    network, missing = loaded.network, _missing(skip_missing, max_images)
     found = probe_modules(
         network,
-        _family_for(data, loaded).tasks("probed").open_for_probe(network, data, split),
+        _family_for(data, loaded).tasks("probed").open_for_probe(network, data, split, missing),
         max_images=max_images,
         threshold=threshold,
         worst=worst,
@@ -235,6 +236,13 @@ def load_for(
     if isinstance(model, Model):
         return model
     return load(model, device, modules=modules, answer_beams=answer_beams)
+
+
+def _missing(skip: bool, max_images: int | None) -> Missing:
+    """With `max_images`, the rest go unread, and so need not be whole."""
+    if skip:
+        return "skip"
+    return "refuse" if max_images is None else "refuse absent"
 
 
 def _paths(given: str | Path | Sequence[str | Path]) -> tuple[str, ...]:

@@ -240,6 +240,7 @@ def probe(
         Path | None,
         typer.Option("--traces", metavar="DIR", help="Write a page for each case that is listed."),
     ] = None,
+    skip_missing: options.SkipMissing = False,
     device: options.Device = "auto",
     as_json: options.Json = False,
     force: options.Force = False,
@@ -263,6 +264,7 @@ def probe(
         threshold=threshold,
         worst=worst,
         traces=traces,
+        skip_missing=skip_missing,
         force=force,
         show_progress=True,
     )

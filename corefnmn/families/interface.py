@@ -15,6 +15,7 @@ from corefnmn.core.model_folder import ModelFolder
 from corefnmn.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:  # these need torch
+    from corefnmn.datasets.image_folders import Missing
     from corefnmn.datasets.split import ProbedSplit
     from corefnmn.evaluation.ranking.report import Ranking
     from corefnmn.evaluation.request import EvaluationRequest
@@ -33,7 +34,9 @@ class Tasks(Protocol):
         self, network: "Network", request: "EvaluationRequest"
     ) -> "Evaluation | Ranking": ...
 
-    def open_for_probe(self, network: "Network", data: str | Path, split: str) -> "ProbedSplit": ...
+    def open_for_probe(
+        self, network: "Network", data: str | Path, split: str, missing: "Missing"
+    ) -> "ProbedSplit": ...
 
 
 class Family(Protocol):

@@ -1,13 +1,11 @@
 """The images that a JSON Lines file names, and that are absent or cannot be read."""
 
 import os
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
-from corefnmn.datasets.image_folders import Missing, counted, warn_of_skipping
+from corefnmn.datasets.image_folders import SKIP_HINT, Missing, counted, warn_of_skipping
 from corefnmn.io.unreadable_images import fault_of
 from nmn_lang.errors import NmnError
-
-_SKIP_HINT = "nmn train and nmn eval leave out their lines with --skip-missing"
 
 
 class MissingImages:
@@ -35,7 +33,7 @@ class MissingImages:
             warn_of_skipping(named)
             return
         message = f"{first.message}; {named}" if len(faults) > 1 else first.message
-        hints = filter(None, [first.hint, None if are_all else _SKIP_HINT])
+        hints = filter(None, [first.hint, None if are_all else SKIP_HINT])
         raise NmnError(message, hint="; ".join(hints))
 
     def _fault(self, image: str, written: str) -> NmnError | None:
@@ -44,4 +42,6 @@ class MissingImages:
         hint = "a path is read from the folder of the data file"
         if not written.isprintable():  # as in "images\train", where \t is a tab
             hint = "in JSON, a backslash is written twice"
+        elif PureWindowsPath(written).drive:
+            image, hint = written, "write each path from the folder of the data file, with no drive"
         return NmnError(f"there is no image {image}", hint=hint)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from corefnmn.core.config import Config, ModelConfig
 from corefnmn.core.sketch import PAPER_MODULES
+from corefnmn.datasets.image_folders import Missing
 from corefnmn.datasets.jsonl.split import JsonLines, is_json_lines
 from corefnmn.datasets.split import Split
 from corefnmn.evaluation.request import EvaluationRequest, Programs
@@ -230,9 +231,9 @@ def evaluate(network: Network, request: EvaluationRequest) -> Evaluation:
     return replace(first, other_history=second)
 
 
-def open_for_probe(network: Network, data: str | Path, split: str) -> Split:
+def open_for_probe(network: Network, data: str | Path, split: str, missing: Missing) -> Split:
     network = _require_classifier(network, data)
-    examples = open_split(data, split, network.config)
+    examples = open_split(data, split, network.config, missing=missing)
     if isinstance(examples, JsonLines):
         return own_data.for_probing(examples, network)
     return examples

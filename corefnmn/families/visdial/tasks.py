@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from corefnmn.core.config import Config, ModelConfig, TrainingConfig
+from corefnmn.datasets.image_folders import Missing
 from corefnmn.datasets.visdial.split import VisDial
 from corefnmn.evaluation.ranking.report import Ranking
 from corefnmn.evaluation.request import EvaluationRequest
@@ -96,7 +97,7 @@ def evaluate(network: Network, request: EvaluationRequest) -> Ranking:
     return rank(VisDial(request.data, request.split), network, request)
 
 
-def open_for_probe(network: Network, data: str | Path, split: str) -> NoReturn:
+def open_for_probe(network: Network, data: str | Path, split: str, missing: Missing) -> NoReturn:
     """Always refuses: the probe needs true maps."""
     raise NmnError(f"{data} is VisDial, which has no scenes and no true maps")
 

@@ -59,5 +59,5 @@ def evaluate(network, request):
     return Evaluation(asked, right / asked, by_type={})
 
 
-def open_for_probe(network, data, split):
+def open_for_probe(network, data, split, missing):
     raise NmnError(f"{data} has no true maps")
