@@ -37,9 +37,11 @@ def mnist_dialog(
     MNIST's files may be gzipped, and their checksums are verified. A download is kept in
     corefnmn/mnist under XDG_CACHE_HOME, by default ~/.cache.
     """
+    from corefnmn.datasets.locations import warn_of_others_beside
     from corefnmn.datasets.mnist_dialog.generate import generate
 
     path = generate(out, digits, seed=seed, sizes=sizes, force=force, show_progress=True)
+    warn_of_others_beside(path)
     print(printable(f"{path}: {sum(sizes):,} images, {path.stat().st_size / 1e6:.1f} MB"))
 
 
@@ -59,7 +61,9 @@ def visdial(
     ] = None,
     val: Annotated[list[Path] | None, _file("--val", "The same, to validate on.")] = None,
     test: Annotated[list[Path] | None, _file("--test", "The same, to rank.")] = None,
-    dense: Annotated[Path | None, _file("--dense", "The relevance labels of --val.")] = None,
+    dense: Annotated[
+        list[Path] | None, _file("--dense", "The relevance labels of --val; may repeat.")
+    ] = None,
     train_dense: Annotated[
         list[Path] | None, _file("--train-dense", "Those of --train, to fine-tune on; may repeat.")
     ] = None,
@@ -89,7 +93,9 @@ def visdial(
     """
     splits = _question_files(train, val, test)
 
+    from corefnmn.datasets.locations import warn_of_others_beside
     from corefnmn.datasets.visdial.prepare import prepare
+    from corefnmn.datasets.visdial.store import FILE_NAME
     from corefnmn.parsing.labelling.labeller import Labeller
 
     if not features and not images:
@@ -108,6 +114,7 @@ def visdial(
         force=force,
         show_progress=True,
     )
+    warn_of_others_beside(out / FILE_NAME)
     print(printable(f"{out}: {', '.join(f'{n:,} {name}' for name, n in counts.items())} dialogs"))
 
 

@@ -26,9 +26,11 @@ def score(
         ),
     ],
     dialogs: Annotated[
-        Path | None, _file("--dialogs", "Its VisDial file, with the answers.")
+        list[Path] | None, _file("--dialogs", "Its VisDial file, with the answers; may repeat.")
     ] = None,
-    dense: Annotated[Path | None, _file("--dense", "Dense labels, for NDCG.")] = None,
+    dense: Annotated[
+        list[Path] | None, _file("--dense", "Dense labels, for NDCG; may repeat.")
+    ] = None,
     weights: Annotated[
         list[float] | None,
         typer.Option("--weight", metavar="W", help="Of each file of scores in turn; default 1."),
@@ -42,7 +44,7 @@ def score(
     Ranks must be a permutation, and each round with options must have them once. An ensemble ranks
     by the sum of its files' scores. For the test split, give --ranks-out without --dialogs.
     """
-    if dialogs is None and (ranks_out is None or dense or as_json):
+    if not dialogs and (ranks_out is None or dense or as_json):
         raise typer.BadParameter("give --dialogs for the metrics, or only --ranks-out")
 
     from corefnmn.evaluation import ranking
@@ -53,7 +55,7 @@ def score(
         hint = "nmn eval --scores-out writes the scores that an ensemble needs"
         raise NmnError(f"{ranks_files[0]} holds ranks, which cannot be combined", hint=hint)
     if ranks_out is not None:
-        note_inputs(*filter(None, [*paths, dialogs, dense]))
+        note_inputs(*paths, *dialogs or (), *dense or ())
         files.refuse_to_overwrite(ranks_out, force)
     if ranks_files:
         assert dialogs is not None

@@ -1,5 +1,6 @@
 """Which files a data set's path may stand for."""
 
+import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,11 +9,12 @@ from corefnmn.datasets.mnist_dialog import store as mnist_dialog
 from corefnmn.datasets.visdial import store as visdial
 from corefnmn.io import files
 from corefnmn.io.protection import note_inputs
-from nmn_lang.errors import NmnError
+from nmn_lang.errors import NmnError, printable
 
 JSON_LINES_NAME = "dialogs.jsonl"  # in a folder
 _MNIST_DIALOG_NAMES = mnist_dialog.FILE_NAME, mnist_dialog.ORIGINAL_FILE_NAME
 _OTHER_NAMES = *_MNIST_DIALOG_NAMES, visdial.FILE_NAME
+_log = logging.getLogger(__name__)
 
 
 def files_of(data: str | Path) -> list[Path]:
@@ -38,6 +40,14 @@ def new_json_lines(out: Path, sources: Sequence[Path], force: bool) -> Path:
         if not os.path.isfile(source):
             raise NmnError(f"there is no file {source}")
     return path
+
+
+def warn_of_others_beside(path: Path) -> None:
+    """Warn if a new data set shares its folder, whose name can stand for only one of them."""
+    for other in filter(os.path.isfile, files_of(path.parent)):
+        if other != path:
+            message = f"{path.parent} holds two data sets, so name {path} or {other} in commands"
+            _log.warning("%s", printable(message))
 
 
 def other_data_in(folder: str | Path) -> Path | None:

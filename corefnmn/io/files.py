@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
@@ -10,6 +10,7 @@ from typing import TextIO
 from corefnmn.io.protection import note_output
 from nmn_lang.errors import NmnError
 
+OneOrMore = str | Path | Sequence[str | Path]  # files
 PARTIAL = ".*.partial"  # the names of files that are being written, or that a kill left behind
 
 
@@ -35,6 +36,10 @@ def refuse_to_overwrite(path: Path, force: bool) -> None:
         raise NmnError(f"cannot write {path}: it is a folder")
     if os.path.isfile(path) and not force:
         raise NmnError(f"{path} already exists", hint="--force replaces it")
+
+
+def as_paths(given: OneOrMore | None) -> list[Path]:
+    return list(map(Path, [given] if isinstance(given, str | Path) else given or ()))
 
 
 def relative_path(path: Path, folder: Path) -> str:

@@ -35,11 +35,11 @@ _OPTION_ROWS = 10_000  # that are held before they are written
 @protecting_inputs()
 def prepare(
     out: Path,
-    splits: Mapping[str, Path | Sequence[Path]],
+    splits: Mapping[str, files.OneOrMore],
     *,
     features: Sequence[Path] = (),
     images: Sequence[Path] = (),
-    dense: Path | None = None,
+    dense: files.OneOrMore | None = None,
     train_dense: Sequence[Path] = (),
     labels: Sequence[Path] = (),
     labeller: Callable[[], programs.ProgramSource] | None = None,
@@ -57,22 +57,22 @@ def prepare(
     features or a readable photo.
     """
     path = out / store.FILE_NAME
-    sources = {name: [p] if isinstance(p, str | Path) else p for name, p in splits.items()}
+    sources = {name: files.as_paths(given) for name, given in splits.items()}
     text_files = [*chain(*sources.values()), *labels, *filter(None, [glove])]
     note_inputs(*text_files, *features)
     files.refuse_to_overwrite(path, force)
     for given in text_files:
         if not os.path.isfile(given):
             raise NmnError(f"there is no file {given}")
-    if dense is not None and "valid" not in splits:
+    if dense and "valid" not in splits:
         raise NmnError("--dense labels the rounds of --val, which is not given")
     if train_dense and "train" not in splits:
         raise NmnError("--train-dense labels the rounds of --train, which is not given")
     if images:
         image_folders.require_folders(images)
     relevance = {
-        "train": {key: gains for file in train_dense for key, gains in read_dense(file).items()},
-        "valid": read_dense(dense) if dense else {},
+        "train": read_dense(train_dense),
+        "valid": read_dense(dense or ()),
         "test": {},
     }
     feature_files = FeatureFiles(features) if features else None

@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
+from corefnmn.io.files import OneOrMore, as_paths
 from corefnmn.io.formats import json_items
 from nmn_lang.errors import NmnError
 
@@ -16,16 +18,18 @@ RoundId = tuple[int, int]  # an image_id, and a round_id from 1
 _log = logging.getLogger(__name__)
 
 
-def read_dense(path: str | Path) -> dict[RoundId, NDArray[np.float64]]:
+def read_dense(path: OneOrMore) -> dict[RoundId, NDArray[np.float64]]:
     """Read dense annotations: the relevance of each option, by image and round.
 
-    A round in which none is relevant has no NDCG, and is left out.
+    `path` is a file, or several. A round in which none is relevant has no NDCG, and is left out.
     """
-    labels = {}
-    for key, record, place in round_records(Path(path)):
+    labels: dict[RoundId, NDArray[np.float64]] = {}
+    for key, record, place in chain.from_iterable(map(round_records, as_paths(path))):
         given = record.get("gt_relevance", record.get("relevance"))  # as val and train name it
         if not are_numbers(given) or not all(0 <= value <= 1 for value in given):
             raise NmnError(f"{place} needs gt_relevance, a list of numbers from 0 to 1")
+        if key in labels and labels[key].tolist() != given:
+            _log.warning("%s is labelled in an earlier file too; the last labels count", place)
         if any(given):
             labels[key] = np.array(given, np.float64)
         else:

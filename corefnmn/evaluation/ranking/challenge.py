@@ -3,7 +3,7 @@
 import json
 import logging
 import zlib
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from corefnmn.datasets.visdial.round_files import (
 )
 from corefnmn.evaluation.ranking.measures import Metrics, metrics, ndcg
 from corefnmn.io import files
+from corefnmn.io.files import OneOrMore
 from nmn_lang.errors import NmnError
 
 _log = logging.getLogger(__name__)
@@ -62,9 +63,12 @@ def write_ranks(path: str | Path, rounds: Iterable[tuple[int, int, ArrayLike]]) 
 
 
 def score(
-    ranks_path: str | Path, dialogs_path: str | Path, dense_path: str | Path | None = None
+    ranks_path: str | Path, dialogs_path: OneOrMore, dense_path: OneOrMore | None = None
 ) -> Metrics:
-    """The metrics of a ranks file, which must rank every round that has options, once."""
+    """The metrics of a ranks file, which must rank every round that has options, once.
+
+    The dialogs, and the dense labels, may each be in several files.
+    """
     records = round_records(Path(ranks_path))
     rounds = (RankedRound(key, record.get("ranks"), place=place) for key, record, place in records)
     return measure(rounds, ranks_path, dialogs_path, dense_path)
@@ -73,20 +77,23 @@ def score(
 def measure(
     rounds: Iterable[RankedRound],
     ranks_path: str | Path,
-    dialogs_path: str | Path,
-    dense_path: str | Path | None,
+    dialogs_path: OneOrMore,
+    dense_path: OneOrMore | None,
 ) -> Metrics:
     """Check the rounds that were read from `ranks_path` against the dialogs, and score them."""
-    unranked = _rounds(DialogFile(dialogs_path))
-    dense = {} if dense_path is None else _dense_labels(dense_path, unranked, dialogs_path)
+    unranked: dict[RoundId, _Listed] = {}
+    for path in files.as_paths(dialogs_path):
+        unranked |= _rounds(DialogFile(path), earlier=unranked)
+    dialogs = _named(dialogs_path)
+    dense = _dense_labels(dense_path, unranked, dialogs) if dense_path else {}
     true_ranks, ndcgs = [], []
     for key, given, options, place in rounds:
         place = place or f"{ranks_path}: {round_name(key)}"
         if key not in unranked:
-            raise NmnError(f"{place} is not among the rounds with options in {dialogs_path}")
+            raise NmnError(f"{place} is not among the rounds with options in {dialogs}")
         size, truth, checksum = unranked.pop(key)
         if options not in (None, checksum):
-            raise NmnError(f"{place} was scored on other options than those in {dialogs_path}")
+            raise NmnError(f"{place} was scored on other options than those in {dialogs}")
         ranks = _permutation(given, size, place)
         if truth is not None:
             true_ranks.append(ranks[truth])
@@ -98,8 +105,12 @@ def measure(
     return metrics(true_ranks, ndcgs)
 
 
-def _rounds(dialogs: DialogFile) -> dict[RoundId, _Listed]:
-    """The rounds that have options."""
+def _named(paths: OneOrMore) -> str:
+    return " and ".join(map(str, files.as_paths(paths)))
+
+
+def _rounds(dialogs: DialogFile, earlier: Container[RoundId]) -> dict[RoundId, _Listed]:
+    """The rounds that have options. None may be among those of the `earlier` files."""
     found: dict[RoundId, _Listed] = {}
     for dialog in dialogs:
         for number, turn in enumerate(dialog.rounds, 1):
@@ -110,6 +121,8 @@ def _rounds(dialogs: DialogFile) -> dict[RoundId, _Listed]:
                     f"{dialogs.path} has two dialogs about image {dialog.image_id}, "
                     "which a ranks file cannot tell apart"
                 )
+            if (dialog.image_id, number) in earlier:
+                raise NmnError(f"{dialogs.path} repeats an earlier file's image {dialog.image_id}")
             checksum = options_checksum(map(dialogs.answers.__getitem__, turn.options.tolist()))
             found[dialog.image_id, number] = _Listed(len(turn.options), turn.truth, checksum)
     if not found:
@@ -124,17 +137,17 @@ def _rounds(dialogs: DialogFile) -> dict[RoundId, _Listed]:
 
 
 def _dense_labels(
-    path: str | Path, rounds: dict[RoundId, _Listed], dialogs_path: str | Path
+    paths: OneOrMore, rounds: dict[RoundId, _Listed], dialogs: str
 ) -> dict[RoundId, NDArray[np.float64]]:
-    given = read_dense(path)
+    given, path = read_dense(paths), _named(paths)
     labels = {key: relevance for key, relevance in given.items() if key in rounds}
     if not labels:
-        raise NmnError(f"{path} labels no round of {dialogs_path}")
+        raise NmnError(f"{path} labels no round of {dialogs}")
     for key, relevance in labels.items():
         if len(relevance) != (options := rounds[key].size):
             raise NmnError(f"{path}: {round_name(key)} has {options} options, not {len(relevance)}")
     if others := len(given) - len(labels):
-        _log.warning("%s lacks %d of the rounds in %s", dialogs_path, others, path)
+        _log.warning("%s lacks %d of the rounds in %s", dialogs, others, path)
     return labels
 
 

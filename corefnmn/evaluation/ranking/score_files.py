@@ -25,6 +25,7 @@ from numpy.typing import NDArray
 from corefnmn.datasets.visdial.round_files import RoundId, round_name
 from corefnmn.evaluation.ranking import challenge, measures
 from corefnmn.io import hdf5
+from corefnmn.io.files import OneOrMore
 from nmn_lang.errors import NmnError
 
 FORMAT = hdf5.Format(
@@ -107,7 +108,7 @@ def ensemble(paths: Sequence[Path], weights: Sequence[float] = ()) -> list[Score
 
 
 def metrics_of(
-    rounds: Sequence[ScoredRound], origin: Path, dialogs: Path, dense: Path | None
+    rounds: Sequence[ScoredRound], origin: Path, dialogs: OneOrMore, dense: OneOrMore | None
 ) -> measures.Metrics:
     """The metrics of these rounds, from the file `origin`, which must be all that have options."""
     return challenge.measure(

@@ -15,6 +15,7 @@ from PIL import Image
 from corefnmn.datasets.jsonl import records
 from corefnmn.datasets.photo_dialogs import PhotoDialogs
 from corefnmn.datasets.visdial.split import VisDial
+from corefnmn.evaluation.ranking import write_ranks
 
 KINDS = ["visdial", "gqa", "clevr"]
 
@@ -76,6 +77,36 @@ def test_every_file_of_a_split_is_read(prepare, caplog, kind):
     assert "that are also in" not in caplog.text
 
 
+def dense(name, image, relevance):
+    record = {"image_id": image, "round_id": 1, "gt_relevance": relevance}
+    Path(name).write_text(json.dumps([record]))
+    return "--dense", name
+
+
+def test_a_split_in_several_files_has_dense_labels_in_several(prepare, caplog):
+    given = "--val", *official("visdial", "a", 1), "--val", *official("visdial", "b", 2)
+    labels = *dense("1.json", 1, [1, 0]), *dense("2.json", 2, [1, 0]), *dense("3.json", 2, [0, 1])
+    assert prepare("visdial", *given, *labels).status == 0
+    rounds = [dialog.rounds[0] for (dialog,) in PhotoDialogs("out", "val").by_image()]
+    assert [round_.relevance.tolist() for round_ in rounds] == [[1, 0], [0, 1]]
+    assert "3.json: record 1 (image 2, round 1) is labelled in an earlier file too" in caplog.text
+
+
+def test_and_its_ranks_are_scored_against_all_its_files(nmn):
+    official("visdial", "a", 1), official("visdial", "b", 2)
+    write_ranks("ranks.json", [(1, 1, [1, 2]), (2, 1, [2, 1])])
+    given = "score", "ranks.json", "--dialogs", "a.json", "--dialogs", "b.json", "--json"
+    found = json.loads(nmn(*given, *dense("1.json", 1, [1, 0]), *dense("2.json", 2, [1, 0])).out)
+    assert (found["mrr"], found["ndcg"]) == (0.75, 0.5)
+    assert "a.json repeats an earlier file's image 1" in nmn(*given, "--dialogs", "a.json").err
+
+
+def test_a_data_set_that_hides_another_says_so(prepare, caplog):
+    assert prepare("gqa", "--val", *official("gqa", "a", 1)).status == 0
+    assert prepare("visdial", "--val", *official("visdial", "b", 1)).status == 0
+    assert "out holds two data sets, so name out/visdial.h5 or out/dialogs.jsonl" in caplog.text
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("option", ["--train", "--val", "--test"])
 def test_dialogs_that_two_files_share_are_warned_of(prepare, caplog, kind, option):
@@ -86,12 +117,12 @@ def test_dialogs_that_two_files_share_are_warned_of(prepare, caplog, kind, optio
     assert f"dialogs of {option} a.json that are also in --train a.json: 2 of 2" in caplog.text
 
 
-@pytest.mark.parametrize("split", ["valid", "test"])
-def test_so_are_training_dialogs_in_another_split_of_json_lines(write_lines, caplog, split):
+@pytest.mark.parametrize(("split", "same"), [("valid", "./in/1.jpg"), ("test", "IN\\1.jpg")])
+def test_so_are_training_dialogs_in_another_split_of_json_lines(write_lines, caplog, split, same):
     def line(image, split, question):
         return {"image": image, "split": split, "rounds": [{"question": question, "answer": "no"}]}
 
-    others = line("./in/1.jpg", split, "why"), line("in/1.jpg", split, "who")
+    others = line(same, split, "why"), line("in/1.jpg", split, "who")
     path = write_lines(line("in/1.jpg", "train", "why"), *others)
     records.read(path, "train"), records.read(path, split)
     assert caplog.messages == [
@@ -111,6 +142,22 @@ def test_broken_and_absent_photos_are_all_named_and_can_be_skipped(prepare, capl
     assert [image for image, *_ in prepared("valid")] == ["1.jpg", "4.jpg"]
     ran = prepare(kind, "--val", *official(kind, "b", 2), "--skip-missing", "--force")
     assert (ran.status, "of --val is left" in ran.err) == (1, True)
+
+
+def test_probe_can_skip_them_as_well(nmn, write_lines, grid1):
+    rounds = [{"program": "Count(Find[red])", "answer": 16, "maps": {"Find[red]": [[1] * 4] * 4}}]
+    data = write_lines(
+        *({"image": i, "split": "valid", "rounds": rounds} for i in (str(grid1), "gone.png"))
+    )
+    refused = nmn("probe", data)
+    assert (refused.status, "--skip-missing" in refused.err) == (1, True)
+    assert json.loads(nmn("probe", data, "--skip-missing", "--json").out)["images"] == 1
+
+
+def test_an_image_on_a_windows_drive_is_named_as_it_is_written(nmn, write_lines):
+    rounds = [{"question": "why", "answer": "no"}]
+    ran = nmn("eval", write_lines({"image": "C:\\in\\1.jpg", "split": "test", "rounds": rounds}))
+    assert ("no image C:\\in\\1.jpg" in ran.err, "with no drive" in ran.err) == (True, True)
 
 
 def test_clevr_names_broken_images_and_leaves_them_out(prepare, caplog):
