@@ -77,6 +77,13 @@ class Split(ABC):
     def dialogs(self, indices: Sequence[int], practice: bool = False) -> Dialogs:
         """These images' scored dialogs; with `practice`, also any that are only for training."""
 
+    def thinned(self, dialogs: Dialogs, every: int) -> Dialogs:
+        """All of the rounds about one in `every` images, and only the simplest about the rest.
+
+        A split that has no practice dialogs has too few simple rounds, and keeps them all.
+        """
+        return dialogs
+
     @abstractmethod
     def wording(self, rng: Random) -> Wording | None:
         """Sample an extra question without an image, for the generator; None if there are none."""

@@ -1,6 +1,7 @@
 """One split of the regenerated set. Images are rendered as they are asked for."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from random import Random
@@ -8,6 +9,7 @@ from typing import cast
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from corefnmn.datasets import augment
@@ -19,9 +21,12 @@ from corefnmn.datasets.mnist_dialog.render import render
 from corefnmn.datasets.mnist_dialog.truth import Scene
 from corefnmn.datasets.split import Split
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
+from corefnmn.text.digits import WORDS
 from nmn_lang.compiler.checker import diagnose
 from nmn_lang.errors import NmnError, raise_errors
+from nmn_lang.syntax.constructors import Count, Find
 from nmn_lang.syntax.parser import parse
+from nmn_lang.syntax.printers import infix
 from nmn_lang.syntax.tree import Node, Statement
 
 
@@ -93,6 +98,18 @@ class MnistDialog(Split):
         dialog = np.arange(len(image)).repeat(lengths)
         words = (self._strings[table] for table in ("answers", "questions", "types"))
         return Dialogs(image, dialog, Columns(*columns), self._statement, *words)
+
+    def thinned(self, dialogs: Dialogs, every: int) -> Dialogs:
+        """The simplest rounds count one word. They lose their English, to spare the generator."""
+        columns, is_whole = dialogs.columns, dialogs.image[dialogs.dialog] % every == 0
+        columns = columns._replace(question=np.where(is_whole, columns.question, -1))
+        return replace(dialogs, columns=columns).only(is_whole | self._counts[columns.program])
+
+    @cached_property
+    def _counts(self) -> NDArray[np.bool_]:
+        """For each stored program, whether it is like Count(Find[7])."""
+        counts = {infix(Count(Find(word))) for word in WORDS}
+        return np.array([text in counts for text in self._strings["programs"]])
 
     def has_ground_truth(self, index: int) -> bool:
         return True

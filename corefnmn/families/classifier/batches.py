@@ -80,7 +80,10 @@ class Batches:
         shard = self._world.shard(len(indices))
         noise = augment.draw(recipe, len(indices), rng, shard)
 
-        whole = self._examples.dialogs(indices, recipe.practice and not config.baseline)
+        practice = recipe.practice and not config.baseline
+        whole = self._examples.dialogs(indices, practice)
+        if practice and recipe.dialogs_every > 1:
+            whole = self._examples.thinned(whole, recipe.dialogs_every)
         whole = whole if config.refer else whole.without_refer()
         image = whole.image[whole.dialog]
         mine = (shard.start <= image) & (image < shard.stop)
