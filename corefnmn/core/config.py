@@ -131,9 +131,10 @@ class TrainingConfig:
     # Whether a CPU that has bfloat16 uses it: for the CNN, or for VisDial's modules.
     bf16_on_cpu: bool = False
     printed: Fraction = 0  # the share of MNIST Dialog's digits that are set in a font instead
-    # Of MNIST Dialog with `practice`, one in so many images has all its rounds. The rest keep those
-    # like Count(Find[7]), which teach the CNN at little cost.
+    # For MNIST Dialog with `practice`. Above 1, one in so many images keeps its dialogs. The other
+    # dialogs, and those for practice, keep only rounds like Count(Find[7]), which teach the CNN.
     dialogs_every: Positive = 1
+    optimizer: Literal["adamw", "muon"] = "adamw"  # for the encoder's and the modules' matrices
 
 
 @dataclass(frozen=True, config=STRICT)

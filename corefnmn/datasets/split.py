@@ -78,7 +78,7 @@ class Split(ABC):
         """These images' scored dialogs; with `practice`, also any that are only for training."""
 
     def thinned(self, dialogs: Dialogs, every: int) -> Dialogs:
-        """All of the rounds about one in `every` images, and only the simplest about the rest.
+        """The scored dialogs of one in `every` images, and the simplest of all other rounds.
 
         A split that has no practice dialogs has too few simple rounds, and keeps them all.
         """

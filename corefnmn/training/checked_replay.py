@@ -72,9 +72,10 @@ class CheckedReplay:
         return expected
 
     def _state(self) -> list[list[Tensor]]:
-        """All that a step changes, by kind: the weights, the buffers, and each of AdamW's."""
+        """All that a step changes, by kind: the weights, the buffers, and each moment."""
         network, moments = self._network, [*self._optimizer.state.values()]
-        kinds = [[own[name] for own in moments] for name in (moments[0] if moments else ())]
+        names = dict.fromkeys(name for own in moments for name in own)
+        kinds = [[own[name] for own in moments if name in own] for name in names]
         kinds = [[*network.parameters()], [*network.buffers()], *kinds]
         return [[tensor.detach() for tensor in kind] for kind in kinds if kind]
 

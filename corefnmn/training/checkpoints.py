@@ -16,6 +16,7 @@ from typing import Any
 
 from torch.optim import Optimizer
 
+from corefnmn.core.config import Config, TrainingConfig
 from corefnmn.core.model_card import Training, Validation, new_card
 from corefnmn.core.model_folder import ModelFolder, find_folder
 from corefnmn.core.version import __version__
@@ -202,6 +203,15 @@ def saved_model(folder: Path) -> ModelFolder | None:
         with suppress(NmnError):  # a resumed run writes a damaged model again
             return find_folder(folder)
     return None
+
+
+def closest_to_run(folder: Path, candidates: list[Config]) -> Config:
+    """The first of the settings whose recipe differs least from that of the run in `folder`."""
+    recipe = asdict(TrainingConfig())
+    with suppress(NmnError):  # the checkpoint is then found to fit, or is refused by name
+        recorded = formats.read_json(folder / RECORD).get("training")
+        recipe = asdict(validated(TrainingConfig, recorded, folder / RECORD))
+    return min(candidates, key=lambda config: len(_differences(recipe, asdict(config.training))))
 
 
 def _differences(old: object, new: object, key: str = "settings") -> list[str]:

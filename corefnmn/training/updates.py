@@ -16,12 +16,14 @@ from corefnmn.core.devices import has_graphs, reporting_memory
 from corefnmn.inference.network import Network
 from corefnmn.training import loader
 from corefnmn.training.checked_replay import CheckedReplay
+from corefnmn.training.muon import AdamWithMuon, matrices_for_muon
 from corefnmn.training.task import Objective
 from corefnmn.training.world import World
 from nmn_lang.backend.packing import pack
 from nmn_lang.backend.padding import UNPADDED, Padding
 from nmn_lang.errors import NmnError
 
+_BETAS = 0.9, 0.99
 _LESS_MEMORY = "free some and --resume, or lower training.batch_size with a new --out"
 _log = logging.getLogger(__name__)
 
@@ -48,7 +50,7 @@ def scheduled_rate(recipe: TrainingConfig, step: int, extended_from: int) -> flo
 def optimizer_for(
     network: Network, recipe: TrainingConfig, rate_factors: Mapping[nn.Module, float] | None = None
 ) -> Optimizer:
-    """AdamW, with weight decay only on the encoder's matrices and the weights the library names."""
+    """Weight decay falls only on the encoder's matrices and the weights that the library names."""
     apart = [
         {"params": list(layer.parameters()), "weight_decay": 0.0, "rate_factor": factor}
         for layer, factor in (rate_factors or {}).items()
@@ -61,7 +63,10 @@ def optimizer_for(
         {"params": [p for p in network.parameters() if p not in grouped], "weight_decay": 0.0},
         *([{"params": named, "weight_decay": recipe.library_decay}] if named else []),
     ]
-    return AdamW([*groups, *apart], betas=(0.9, 0.99), fused=True)
+    if recipe.optimizer == "muon":
+        by_muon = matrices_for_muon(network.encoder, network.library)
+        return AdamWithMuon([*groups, *apart], by_muon, betas=_BETAS, fused=True)
+    return AdamW([*groups, *apart], betas=_BETAS, fused=True)
 
 
 class Updates:

@@ -101,7 +101,8 @@ class MnistDialog(Split):
 
     def thinned(self, dialogs: Dialogs, every: int) -> Dialogs:
         """The simplest rounds count one word. They lose their English, to spare the generator."""
-        columns, is_whole = dialogs.columns, dialogs.image[dialogs.dialog] % every == 0
+        columns = dialogs.columns
+        is_whole = (dialogs.image[dialogs.dialog] % every == 0) & (columns.question >= 0)
         columns = columns._replace(question=np.where(is_whole, columns.question, -1))
         return replace(dialogs, columns=columns).only(is_whole | self._counts[columns.program])
 

@@ -33,15 +33,16 @@ PRESETS = {
     "faster": Config(
         _SMALL,
         TrainingConfig(
-            steps=900,
-            batch_size=28,
-            learning_rate=5e-3,
-            warmup=0.15,
+            steps=800,
+            batch_size=32,
+            learning_rate=8e-3,
+            warmup=0.04,
             warp=0.6,
             degrade=0,
             wordings=0,
-            validate_every=900,
-            bf16_on_cpu=True,
+            validate_every=800,
+            dialogs_every=3,
+            optimizer="muon",
         ),
     ),
     "own": Config(
@@ -101,3 +102,18 @@ PRESETS = {
         TrainingConfig(learning_rate=5e-3, practice=False, wordings=0, written=0.5),
     ),
 }
+# What `faster` once named, and still does for a run that began so.
+FORMER_FASTER = Config(
+    _SMALL,
+    TrainingConfig(
+        steps=900,
+        batch_size=28,
+        learning_rate=5e-3,
+        warmup=0.15,
+        warp=0.6,
+        degrade=0,
+        wordings=0,
+        validate_every=900,
+        bf16_on_cpu=True,
+    ),
+)

@@ -18,7 +18,7 @@ from corefnmn.families.classifier.evaluation import tally
 from corefnmn.families.classifier.network import ClassifierNetwork
 from corefnmn.families.classifier.objective import ClassifierObjective
 from corefnmn.families.classifier.prediction import Predictor
-from corefnmn.families.classifier.presets import PRESETS
+from corefnmn.families.classifier.presets import FORMER_FASTER, PRESETS
 from corefnmn.families.classifier.pretrained import settings as pretrained_settings
 from corefnmn.families.classifier.pretrained.sources import source_for
 from corefnmn.families.classifier.pretrained.views import view_count
@@ -32,6 +32,7 @@ from corefnmn.io.progress import progress
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from corefnmn.text.phrase_vocabulary import as_read_by, with_names_alike
 from corefnmn.training import initialization
+from corefnmn.training.checkpoints import closest_to_run
 from corefnmn.training.loader import MakeBatch
 from corefnmn.training.task import Objective, TrainingRequest, TrainingTask
 from nmn_lang.errors import NmnError
@@ -131,6 +132,9 @@ def _settings(request: TrainingRequest, default: str) -> Config:
         former = replace(request, preset="paper-release").settings(PRESETS, default)
         if former.model.equations != settings.model.equations:  # the config file names none
             return former
+    if request.preset == "faster" and request.resumed is not None:
+        former = request.settings({"faster": FORMER_FASTER}, default)
+        return closest_to_run(request.resumed.path, [settings, former])
     return settings
 
 

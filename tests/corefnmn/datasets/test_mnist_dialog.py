@@ -19,7 +19,7 @@ from corefnmn.datasets.mnist_dialog.truth import Scene, Truth
 from corefnmn.families.classifier import answer_warnings
 from corefnmn.io.images import read_image
 from nmn_lang import NmnError, check, parse
-from nmn_lang.syntax.tree import is_context
+from nmn_lang.syntax.tree import is_context, postorder
 
 NP = r"(\d's|\w+ digits|digits in a \w+ background|digits with a stroke)"
 ATTRIBUTE = "(number|color|background color|style)"
@@ -150,6 +150,20 @@ def test_training_images_are_augmented_and_have_practice(data):
     assert is_round == both.columns.is_round.tolist() == (both.columns.answer >= 0).tolist()
     assert asked.columns.scored.all()
     assert not both.columns.scored[both.rounds].all()
+
+
+def test_thinned_images_keep_their_counts_of_one_word(data):
+    train = MnistDialog(data, "train")
+    thin = train.thinned(train.dialogs(range(6), practice=True), 3)
+    is_whole = thin.columns.question >= 0
+    assert np.array_equal(np.stack(thin.columns)[:, is_whole], train.dialogs([0, 3]).columns)
+    counted = {image: set() for image in range(6)}
+    for row in np.flatnonzero(~is_whole):
+        image, statement = thin.image[thin.dialog[row]], thin.statement(thin.columns.program[row])
+        assert [node.module for node in postorder(statement)] == ["Find", "Count"]
+        assert Truth(train.scene(image)).run(statement) == thin.answers[thin.columns.answer[row]]
+        counted[image].add(next(iter(postorder(statement))).text)
+    assert all(words >= set("0123456789") for words in counted.values())
 
 
 def test_a_share_of_digits_can_be_printed(data, model):

@@ -145,6 +145,15 @@ def test_a_replayed_step_trains_as_the_eager_one_does(data, tmp_path, tiny, grap
 
 
 @pytest.mark.slow
+def test_muon_is_replayed_too(data, tmp_path, tiny, graphs, caplog):
+    options = {"optimizer": "muon", "dialogs_every": 2, "wordings": 0, "validate_every": 9}
+    eager = losses(data, tmp_path / "eager", tiny, cuda_graph=False, **options)
+    assert_close(losses(data, tmp_path / "graph", tiny, **options), eager, rtol=1e-5, atol=0)
+    assert graphs[0].replays >= 4
+    assert "disagrees" not in caplog.text
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("batch_size", [3, 8])
 def test_most_new_batches_fit_the_padding(data, model, batch_size):
     recipe = TrainingConfig(batch_size=batch_size, wordings=0)

@@ -130,7 +130,7 @@ def test_a_kill_at_any_point_of_a_save_loses_nothing(tiny, data, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["sets", "paper", "fixed encoder", "dropout"])
+@pytest.mark.parametrize("kind", ["sets", "paper", "fixed encoder", "dropout", "muon"])
 def test_ctrl_c_saves_the_step_under_way(tiny, data, tmp_path, in_step, request, kind):
     config, options = changed(tiny, steps=5, validate_every=4), {"device": "cpu"}
     if kind == "paper":
@@ -139,6 +139,8 @@ def test_ctrl_c_saves_the_step_under_way(tiny, data, tmp_path, in_step, request,
         data = generate(tmp_path, request.getfixturevalue("mnist_folder"), sizes=(5, 2, 1))
         config = {"training": config["training"] | {"warp": 0, "degrade": 0, "batch_size": 3}}
         options |= {"init": "digits", "train_only": "Find"}
+    elif kind == "muon":
+        config["training"] |= {"optimizer": "muon", "dialogs_every": 2}
     elif kind == "dropout":
         corefnmn.register("And")(Forgetful)
         options["modules"] = {"And": "Forgetful"}
