@@ -163,13 +163,14 @@ def _build_network(
     if isinstance(train, JsonLines) and not train.has_programs and recipe.candidates:
         lexicon = known.lexicon if known else None
         extend = partial(with_unexplained_words, rounds=train.all_rounds(), initial=lexicon)
+    new_modules = settings.model.modules.keys() - (initial.config.modules if initial else {}).keys()
     return initialization.build(
         _new_network,
         settings,
         vocabulary,
         initial=initial,
         train_only=request.train_only,
-        grow=partial(grown, known) if known else None,
+        grow=partial(grown, known, new_modules=new_modules) if known else None,
         extend=extend,
         resumed=_saved_so_far(request),
         used=own_data.used_modules(train, config) if isinstance(train, JsonLines) else None,

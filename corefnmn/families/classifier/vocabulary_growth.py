@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable
 from dataclasses import replace
 
+from corefnmn.core.sketch import SHORTHANDS
 from corefnmn.text.answers import plain_answer
 from corefnmn.text.closed_vocabulary import ClosedVocabulary
 from corefnmn.text.lexicon import Lexicon
@@ -17,11 +18,20 @@ def _union(*parts: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(word for part in parts for word in part))
 
 
-def grown(old: ClosedVocabulary, new: ClosedVocabulary, questions: bool) -> ClosedVocabulary:
+def grown(
+    old: ClosedVocabulary,
+    new: ClosedVocabulary,
+    questions: bool,
+    *,
+    new_modules: Iterable[str] = (),
+) -> ClosedVocabulary:
     """The `old` vocabulary, extended with the words of `new`.
 
     A text that `old` can read keeps its meaning. The lexicon grows only with `questions`.
+    `new_modules` are the plug-ins' modules that the old model lacks.
     """
+    if old.lexicon is not None:
+        old = replace(old, lexicon=_without_hidden_shorthands(old.lexicon, new_modules))
     phrases = {module: dict(known) for module, known in old.phrases.items()}
     for module, wanted in new.phrases.items():
         for phrase, word in wanted.items():
@@ -45,6 +55,23 @@ def grown(old: ClosedVocabulary, new: ClosedVocabulary, questions: bool) -> Clos
     }
     lexicon = replace(new.lexicon, senses=senses)
     return replace(result, lexicon=_merged(old.lexicon, lexicon) if old.lexicon else lexicon)
+
+
+def _without_hidden_shorthands(lexicon: Lexicon, new_modules: Iterable[str]) -> Lexicon:
+    """A new module takes over the token of a shorthand that has its name, but not its words.
+
+    No word asks for that token any more, so a program with it is doubted until it is taught anew.
+    """
+    hidden = sorted(SHORTHANDS.keys() & set(lexicon.modules) & set(new_modules))
+    for name in hidden:
+        _log.warning(
+            "the generator has its own %s (%s), and will misread or decline questions that "
+            "need it; another name for your module avoids that",
+            name,
+            SHORTHANDS[name].summary,
+        )
+    senses = {module: given for module, given in lexicon.senses.items() if module not in hidden}
+    return replace(lexicon, senses=senses, needs=lexicon.needs | dict.fromkeys(hidden, ()))
 
 
 def _word(vocabulary: ClosedVocabulary, module: str, text: str) -> str | None:
