@@ -24,7 +24,7 @@ from corefnmn.inference.network import Network
 from corefnmn.io import files, formats, weights
 from corefnmn.io.validation import validated
 from corefnmn.training.lock import LOCK, locked
-from corefnmn.training.metrics_log import MetricsLog
+from corefnmn.training.metrics_log import MetricsLog, is_log
 from nmn_lang.errors import NmnError
 
 FORMAT, VERSION = "corefnmn-checkpoint", 2  # only an extended run's is written as version 2
@@ -126,13 +126,11 @@ class TrainingFolder:
         held = [p for p in path.glob("*") if p.name != LOCK and not p.match(files.PARTIAL)]
         if not (held or path.is_file()) or (resume and (path / CHECKPOINT).is_file()):
             return
-        # A run that was stopped before its first checkpoint may start again.
-        recorded = formats.read_json(path / RECORD) if resume and path / RECORD in held else {}
-        if "data_sha256" not in recorded:
-            may_resume = path / RECORD in held and not resume
-            hint = "choose another --out"
-            if may_resume:
-                hint += ", or go on with --resume"
+        # A run that failed before its first checkpoint has nothing to lose, and may start again.
+        recorded = formats.read_json(path / RECORD) if path / RECORD in held else {}
+        is_a_run = "data_sha256" in recorded
+        if not is_a_run or not (resume or all(p.name == RECORD or is_log(p) for p in held)):
+            hint = "choose another --out" + (", or go on with --resume" if is_a_run else "")
             raise NmnError(f"{path} already exists and is not empty", hint=hint)
         if recorded.get("step"):
             raise NmnError(f"{path} holds a trained model, but no {CHECKPOINT} to resume from")

@@ -40,6 +40,10 @@ class MetricsLog:
             _append(self._events, _scalars([line], self._began))
 
 
+def is_log(path: Path) -> bool:
+    return path.name == METRICS or path.match(_EVENTS.format("*"))
+
+
 def _append(path: Path, data: bytes) -> None:
     with files.os_errors("write", path), path.open("ab") as file:
         file.write(data)
