@@ -5,6 +5,7 @@ Two metadata keys are checked if they are there. `crc32` is of the tensors' byte
 """
 
 import json
+import re
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,6 +20,7 @@ from corefnmn.io.formats import RESTORE
 from nmn_lang.errors import NmnError
 
 _DATA_CRC, _HEADER_CRC = "crc32", "header_crc32"
+_PLUGIN_WEIGHT = re.compile(r"(?:library\.own|plugins)\.(\w+)")
 
 
 def as_bytes(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
@@ -78,8 +80,8 @@ def load_state(module: nn.Module, tensors: Mapping[str, Tensor], origin: Path | 
             fault = "is not finite"
         else:
             continue
-        raise NmnError(
-            f"{origin} does not fit the model's config: {name} {fault}",
-            hint="the folder's files are of different models, or one of them is damaged",
-        )
+        hint = "the folder's files are of different models, or one of them is damaged"
+        if plugin := _PLUGIN_WEIGHT.match(name):
+            hint = f"if the layers of {plugin[1]} have changed, restore its plug-in, or train again"
+        raise NmnError(f"{origin} does not fit the model's config: {name} {fault}", hint=hint)
     module.load_state_dict(tensors)

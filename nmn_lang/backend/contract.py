@@ -50,7 +50,14 @@ class CheckedModule(nn.Module):
         self.hoist = self._hoist if hasattr(net, "hoist") else None
 
     def forward(self, calls: Calls, *inputs: Tensor) -> Tensor:
-        result = self._require_tensor(self._call(self.net, calls, *inputs), "returned")
+        try:
+            result = self._require_tensor(self._call(self.net, calls, *inputs), "returned")
+        except NmnError as error:
+            if not isinstance(error.__cause__, RuntimeError):  # as torch raises for shapes
+                raise
+            _, positions, size = calls.images.features.shape
+            sizes = f"n = {len(calls.image)} calls, N = {positions} positions, D = {size} features"
+            raise NmnError(error.message, hint=f"it was given {sizes}") from error.__cause__
         self._require_shape(result, calls)
         learns = torch.is_grad_enabled() and any(w.requires_grad for w in self.parameters())
         if learns and not result.requires_grad and list(self.net.parameters()):

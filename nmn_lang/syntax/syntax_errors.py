@@ -272,6 +272,8 @@ def unknown_word(
         hint = f"numbers are written in digits: {_NUMBER_WORDS.index(word.casefold())}"
     elif close:
         hint = f"did you mean {close[0]}?"
+    elif word[0].isupper():
+        hint += "; a module of your own needs --plugin FILE"
     return NmnError(f"unknown module or name '{word}'", span, hint)
 
 

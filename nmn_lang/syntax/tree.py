@@ -8,6 +8,7 @@ from nmn_lang.errors import NmnError, Span, nearest, shortened
 from nmn_lang.signatures import (
     Signature,
     Type,
+    is_built_in,
     is_identifier,
     is_reserved,
     lookup,
@@ -219,7 +220,10 @@ def legal_text(signature: Signature, text: str | None, span: Span | None) -> str
     if not isinstance(text, str):
         raise NmnError(f"the text of {name} is {text!r}, not a string")
     if signature.text == "none":
-        raise NmnError(f"{name} takes no text", span, f"remove the brackets: {usage(signature)}")
+        hint = f"remove the brackets: {usage(signature)}"
+        if not is_built_in(signature):
+            hint += '; or give its Signature text="needed"'
+        raise NmnError(f"{name} takes no text", span, hint)
     if not text.strip():
         hint = f"put a word between the brackets: {usage(signature)}"
         optional = signature.text == "optional"
@@ -265,7 +269,8 @@ def unknown_module(word: str, span: Span | None) -> NmnError:
         return limits.number_too_large(span)
     names = [signature.name for signature in registered()]
     close = nearest(word, names)
-    hint = f"did you mean {close[0]}?" if close else f"the modules are {', '.join(names)}"
+    listed = f"the modules are {', '.join(names)}; one of your own needs --plugin FILE"
+    hint = f"did you mean {close[0]}?" if close else listed
     return NmnError(f"unknown module '{shortened(word)}'", span, hint)
 
 
