@@ -1,5 +1,8 @@
+from functools import partial
+from pathlib import Path
 from random import Random
 
+import matplotlib
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
@@ -77,3 +80,26 @@ def test_the_benchmark_tells_a_warning_from_silence(model, data, monkeypatch):
     monkeypatch.setattr(image_colors, "SHIFTS", shifts)
     rows = image_colors.measure(model, image_colors.MnistDialog(data, "valid"), 3)
     assert rows == {"clean": (0, 0, 0), "BGR": (1, 1, 0), "mirrored": (1, 0, 1)}
+
+
+@pytest.mark.parametrize("size", [14, 16, 20, 24, 28, 32])
+def test_every_digit_of_pillows_font_is_read(model, size):
+    images = [
+        typeset(COLORS[color], background, ImageFont.load_default(size))
+        for color, background in zip(COLORS, BACKGROUNDS, strict=True)
+    ]
+    truths = [
+        [[str(cell % 10), color, background, "flat"] for cell in range(16)]
+        for color, background in zip(COLORS, BACKGROUNDS, strict=True)
+    ]
+    right, warned = printed_digits.read_cells(model, images, truths)
+    assert (right.all(), warned.any()) == (True, False)
+
+
+@pytest.mark.parametrize("name", ["DejaVuSans", "DejaVuSansMono-Bold", "DejaVuSerif-Italic", None])
+def test_printed_digits_are_read_outlined_and_off_centre(model, name):
+    path = Path(matplotlib.get_data_path(), "fonts", "ttf", f"{name}.ttf")
+    face, rng = partial(ImageFont.truetype, path) if name else ImageFont.load_default, Random(0)
+    images, truths = zip(*(printed_digits.grid(face, rng) for _ in range(8)), strict=True)
+    right, warned = printed_digits.read_cells(model, images, truths)
+    assert (right.all(2).mean() >= 0.98, warned.any()) == (True, False)
