@@ -21,11 +21,11 @@ from corefnmn.families.photo.fitting.__main__ import app as fitting_app
 # The options that take one text which is no file's name. Any other must repeat, or refuse to.
 SETTINGS = {
     *("--device", "--split", "--preset", "--programs", "--encoder"),
-    *("--grid", "--shard", "--caption", "--host"),
+    *("--grid", "--shard", "--host"),
 }
-# A model or an output may be overridden, as release 0.1.0 allowed.
+# A model, a caption or an output may be overridden, as release 0.1.0 allowed.
 OVERRIDDEN = {
-    *("--model", "--init", "--backbone", "--out", "--trace", "--traces"),
+    *("--model", "--init", "--backbone", "--caption", "--out", "--trace", "--traces"),
     *("--predictions", "--ranks-out", "--scores-out", "--answers-out"),
 }
 ROUND = {"program": "Count(Find[red])", "answer": 1}
