@@ -71,7 +71,8 @@ def _checked(
 ) -> dict[Id, Path]:
     """Refuse or skip the wanted images that are absent or unreadable. `rule` says what an id is."""
     absent = [key for key in wanted if key not in paths]
-    broken = [] if missing == "refuse absent" else unreadable(paths.values())
+    opened = () if missing == "refuse absent" else paths.values()
+    broken = unreadable(opened, decode_png=missing == "skip")
     faults, hints = [], []
     if absent:
         where = " and ".join(map(str, folders))

@@ -38,7 +38,9 @@ class MissingImages:
 
     def _fault(self, image: str, written: str) -> NmnError | None:
         if os.path.isfile(image):
-            return None if self._policy == "refuse absent" else fault_of(Path(image))
+            if self._policy == "refuse absent":
+                return None
+            return fault_of(Path(image), decode_png=self._policy == "skip")
         hint = "a path is read from the folder of the data file"
         if not written.isprintable():  # as in "images\train", where \t is a tab
             hint = "in JSON, a backslash is written twice"

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from corefnmn.datasets.image_folders import by_number
 from corefnmn.datasets.jsonl import records
 from corefnmn.datasets.photo_dialogs import PhotoDialogs
 from corefnmn.datasets.visdial.split import VisDial
@@ -142,6 +143,20 @@ def test_broken_and_absent_photos_are_all_named_and_can_be_skipped(prepare, capl
     assert [image for image, *_ in prepared("valid")] == ["1.jpg", "4.jpg"]
     ran = prepare(kind, "--val", *official(kind, "b", 2), "--skip-missing", "--force")
     assert (ran.status, "of --val is left" in ran.err) == (1, True)
+
+
+@pytest.mark.parametrize(("name", "start"), [("in/5.jpg", 0), ("in/5.png", 0), ("in/5.png", 50)])
+def test_an_image_with_a_zeroed_block_is_skipped_too(write_lines, name, start):
+    Image.open("in/1.jpg").save(name)
+    whole = Path(name).read_bytes()
+    Path(name).write_bytes(whole[:start] + bytes(400) + whole[start + 400 :])
+    assert list(by_number(["in"], [1, 5], "skip")) == [1]
+    rounds = [{"question": "why", "answer": "no"}]
+    data = write_lines(
+        *({"image": i, "split": "test", "rounds": rounds} for i in ("in/1.jpg", name))
+    )
+    (kept,) = records.read(data, "test", missing="skip").records
+    assert kept.image.endswith("1.jpg")
 
 
 def test_probe_can_skip_them_as_well(nmn, write_lines, grid1):
