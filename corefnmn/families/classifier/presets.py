@@ -33,14 +33,14 @@ PRESETS = {
     "faster": Config(
         _SMALL,
         TrainingConfig(
-            steps=800,
+            steps=640,
             batch_size=32,
             learning_rate=8e-3,
-            warmup=0.04,
+            warmup=0.05,
             warp=0.6,
             degrade=0,
             wordings=0,
-            validate_every=800,
+            validate_every=640,
             dialogs_every=3,
             optimizer="muon",
         ),
