@@ -62,5 +62,6 @@ class AdamWithMuon(AdamW):
         state["step"] += 1
         momentum = state["exp_avg"].lerp_(gradient, 1 - _MOMENTUM)
         direction = orthogonalized(gradient.lerp(momentum, _MOMENTUM).flatten(1))  # Nesterov's
-        size = _STEP_SIZE * max(direction.shape) ** 0.5
+        # A fading momentum would be scaled back up, so a matrix that the batch did not use rests.
+        size = _STEP_SIZE * max(direction.shape) ** 0.5 * gradient.any()
         weight.sub_(rate * (size * direction.reshape_as(weight) + decay * weight))

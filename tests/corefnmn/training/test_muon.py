@@ -39,6 +39,17 @@ def test_only_wide_matrices_step_otherwise_than_by_adamw():
     assert_close(step / step.norm(), direction / direction.norm(), atol=1e-3, rtol=0)
 
 
+def test_a_matrix_without_a_gradient_stays_where_it_is():
+    layer = nn.Linear(8, 8, bias=False)
+    optimizer = AdamWithMuon(layer.parameters(), {layer.weight}, lr=0.01, weight_decay=0)
+    weights = [layer.weight.detach().clone()]
+    for gradient in (torch.eye(8), torch.zeros(8, 8)):
+        layer.weight.grad = gradient
+        optimizer.step()
+        weights.append(layer.weight.detach().clone())
+    assert [torch.equal(weights[1], other) for other in weights] == [False, True, True]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("began_with", [PRESETS["faster"], FORMER_FASTER], ids=["muon", "adamw"])
 def test_a_run_of_faster_goes_on_as_it_began(tiny, data, tmp_path, monkeypatch, began_with):
