@@ -180,7 +180,7 @@ class Calls:
     def match(
         self, cells: Tensor, layer: Callable[[Tensor], Tensor], projection: nn.Linear | None = None
     ) -> Tensor:
-        """`dot(projection(cells), read(layer))`.
+        """`dot(projection(cells), read(layer))`. A `projection` is a linear layer with a bias.
 
         If texts are few, all are matched with all images at once. They then pass the projection
         backwards, so that no cell has to pass it.

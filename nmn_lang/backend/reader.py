@@ -43,6 +43,8 @@ class Reader:
         return self._apply(_Dot, weight, [(..., len(inputs))], inputs)
 
     def _apply(self, function: type[Function], table: Tensor, *arguments: object) -> Tensor:
+        if not torch.is_grad_enabled():  # what it handed on would cut later reads off the graph
+            return cast(Tensor, function.apply(_as_multiplied(table), *arguments)[1])  # type: ignore[no-untyped-call]
         if id(table) not in self._handed:
             self._handed[id(table)] = table, _as_multiplied(table)
         handed, result = function.apply(self._handed[id(table)][1], *arguments)  # type: ignore[no-untyped-call]

@@ -159,7 +159,7 @@ class _Same(nn.Module):
 
 
 def _best_positions(values: Tensor) -> Tensor:  # [n, N, A] -> [n, A]
-    """`values.argmax(1)`, which a CPU does five times as fast as a pooling of A channels."""
+    """`values.argmax(1)`, as a pooling of A channels, which is five times as fast on a CPU."""
     channels = values[:, :, None].permute(0, 3, 1, 2)
     best: Tensor = max_pool2d(channels, (values.shape[1], 1), return_indices=True)[1]
     return best.flatten(1)

@@ -35,6 +35,14 @@ def test_few_calls_on_large_images_have_the_plain_values_and_gradients(shares_a_
         torch.testing.assert_close(found, expected)
 
 
+def test_a_read_without_gradients_leaves_later_reads_theirs():
+    table, reader, image = torch.ones(3, 4, 2, requires_grad=True), Reader(), torch.tensor([1])
+    with torch.no_grad():
+        reader.dot(table, image, torch.ones(1, 2))
+    reader.dot(table, image, torch.ones(1, 2, requires_grad=True)).sum().backward()
+    assert table.grad.sum((1, 2)).tolist() == [0, 8, 0]
+
+
 SOURCES = [
     "caption Find[a]; Count(Relocate[x](Refer)); Describe[c](Relocate[y](Refer[a]) & Find[b])",
     "Count(Find[a]); Exist(Refer); Count(Refer)",
