@@ -1,8 +1,8 @@
 """A training run's folder: the best and last models, the checkpoint, and the logs.
 
-The checkpoint holds the latest weights (`model.*`) and AdamW's state (`optimizer.*`). Its metadata
-key `run` is JSON with `format`, `version`, `settings` and `state`. Until the first validation, the
-folder's own model is the latest one.
+The checkpoint holds the latest weights (`model.*`) and the optimizer's state (`optimizer.*`). Its
+metadata key `run` is JSON with `format`, `version`, `settings` and `state`. Until the first
+validation, the folder's own model is the latest one.
 """
 
 import json
@@ -32,6 +32,8 @@ CHECKPOINT, RECORD = "checkpoint.safetensors", "training.json"
 LAST = "last"
 # A resumed run may change these: no update depends on them.
 _FREE = ("cuda_graph", "stop_at", "log_every", "save_minutes", "unused_modules")
+# How a run was trained if its checkpoint is older than these settings.
+_FORMERLY = {"optimizer": "adamw", "dialogs_every": 1, "printed": 0}
 _KEPT = "any earlier checkpoint is kept, and --resume goes on from it"
 _log = logging.getLogger(__name__)
 
@@ -160,6 +162,8 @@ class TrainingFolder:
 
     def _require_same_run(self, settings: Any, state: State) -> None:
         """Refuse a checkpoint of other settings. If only the steps have grown, extend its run."""
+        with suppress(TypeError, KeyError):  # malformed settings are refused below
+            settings = settings | {"training": _FORMERLY | settings["training"]}
         changed, steps = _differences(settings, self._settings), self._settings["training"]["steps"]
         has_new_steps = len(changed) == 1 and changed[0].startswith("steps ")
         if has_new_steps and _may_extend(settings["training"], state, steps):

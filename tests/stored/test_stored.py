@@ -124,6 +124,14 @@ def test_version_2_of_a_checkpoint_goes_on_with_its_extension(tmp_path):
     assert json.loads((tmp_path / "training.json").read_text())["extended_from"] == 4
 
 
+def test_a_released_run_is_not_resumed_with_another_optimizer(tmp_path):
+    shutil.copytree(ONE / "sets", tmp_path, dirs_exist_ok=True)
+    record = json.loads((ONE / "sets" / "training.json").read_text())
+    config = {"model": record["model"], "training": record["training"] | {"optimizer": "muon"}}
+    with pytest.raises(corefnmn.NmnError, match="optimizer was adamw and is now muon"):
+        corefnmn.train(ONE / "mnist-dialog.h5", tmp_path, config=config, resume=True)
+
+
 def read_aloud(model):
     """What an untrained generator makes of questions that use each of its lexicon's tables."""
     parser = corefnmn.load(model, "cpu").network.build_parser()
