@@ -51,7 +51,9 @@ class CheckedFile(io.BufferedReader):
 
     def __init__(self, path: Path) -> None:
         super().__init__(io.FileIO(path))
-        self.damage: DamageError | None = None  # kept, since h5py takes some errors for "absent"
+        # Kept, since h5py takes some errors for "absent". An exception's traceback would keep
+        # HDF5's hold on this file until the process exits, which crashes older releases of h5py.
+        self.damage: str | None = None
         self.size = os.fstat(self.fileno()).st_size
         signature, end = self._unpack(_SUPERBLOCK, 0)
         self.end: int = end if signature == _SUPERBLOCK_SIGNATURE else self.size  # of HDF5's part
@@ -115,8 +117,8 @@ class CheckedFile(io.BufferedReader):
             self._refuse(f"the index at byte {start:,} is broken")
 
     def _refuse(self, reason: str) -> NoReturn:
-        self.damage = DamageError(reason)
-        raise self.damage
+        self.damage = reason
+        raise DamageError(reason)
 
     def _at(self, offset: int, count: int) -> bytes:
         self.seek(offset)

@@ -54,7 +54,7 @@ def opened(path: Path, kind: Format) -> Iterator[tuple[h5py.File, CheckedFile]]:
                 yield file, raw
         finally:
             if raw.damage:  # the cause of whatever else went wrong
-                raise raw.damage
+                raise DamageError(raw.damage)
 
 
 @contextmanager
