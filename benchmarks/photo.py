@@ -18,8 +18,9 @@ from pathlib import Path
 import corefnmn
 from benchmarks.photo_marks import Marks
 from benchmarks.photo_set import HALVES, Photo, photos
-from corefnmn.families.photo import attributes, geometry, nouns
+from corefnmn.families.photo import attributes, nouns
 from corefnmn.families.photo.network import PhotoNetwork
+from corefnmn.nn.boxes import areas
 
 _VISIBLE, _APART = 0.01, 0.15  # of the picture: a box's area, and the distance of two centres
 _COLORED = re.compile(rf"(?<!and )(?<![,&] )\b({'|'.join(attributes.COLOR.values)}) (\w+)( \w+)?")
@@ -43,7 +44,7 @@ def side_by_side(photo: Photo) -> tuple[str, str] | None:
     alone = {
         name: float(boxes[0, ::2].mean())
         for name, boxes in photo.things.items()
-        if len(boxes) == 1 and geometry.areas(boxes) > _VISIBLE
+        if len(boxes) == 1 and areas(boxes) > _VISIBLE
     }
     left, *_, right = sorted(alone, key=alone.__getitem__) if len(alone) > 1 else ("", "")
     return (left, right) if left and alone[right] - alone[left] > _APART else None

@@ -19,11 +19,12 @@ from typing import Any
 import corefnmn
 from benchmarks.photo_set import Photo, photos
 from corefnmn.datasets.photo_dialogs import PhotoDialogs
-from corefnmn.families.photo import geometry, nouns
+from corefnmn.families.photo import nouns
 from corefnmn.families.photo.answer_cache import remembered
 from corefnmn.families.photo.dialogs import hold
 from corefnmn.families.photo.network import PhotoNetwork
 from corefnmn.families.photo.parser import PhotoParser
+from corefnmn.nn.boxes import areas
 from corefnmn.text.answers import same_answer
 
 _WORDING = {"person": "human being", "animal": "fauna", "vehicle": "transport", "food": "edible"}
@@ -39,7 +40,7 @@ def rounds_about(photo: Photo) -> Iterator[dict[str, Any]]:
             "type": asked["kind"],
             "maps": maps,
         }
-    by_size = sorted(photo.things, key=lambda name: -geometry.areas(photo.things[name]).max())
+    by_size = sorted(photo.things, key=lambda name: -areas(photo.things[name]).max())
     for name in by_size[:_LARGEST]:
         kinds = (word for kind, word in _WORDING.items() if nouns.is_a(nouns.phrase(name), kind))
         program = f"Describe[what is it](Find[{name}])"

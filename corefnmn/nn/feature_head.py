@@ -15,8 +15,9 @@ from torch.nn.functional import (
 
 from corefnmn.core.config import ModelConfig
 from corefnmn.io.features.batch import FrozenFeatures
+from corefnmn.nn.boxes import geometry
 from corefnmn.nn.encoders import Encoder
-from corefnmn.nn.proposals import RegionProposals, Regions, geometry
+from corefnmn.nn.proposals import RegionProposals, Regions
 from corefnmn.nn.region_pooling import RegionPooling
 from nmn_lang.backend.calls import Images
 

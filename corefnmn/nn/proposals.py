@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, pad
 
+from corefnmn.nn.boxes import centres_and_sides, iou
+
 _WIDTH = 96
 _CANDIDATES = 8  # cells that are considered, for each region
 _NMS_OVERLAP = 0.45  # the overlap from which two cells' boxes are of one thing
@@ -79,7 +81,7 @@ class RegionProposals(nn.Module):
         candidates = min(_CANDIDATES * self._count, votes.logits.shape[1])
         nearness, cells = votes.logits.sigmoid().topk(candidates)
         boxes = votes.boxes.take_along_dim(cells[..., None], 1)
-        overlaps = _overlaps(boxes, boxes)
+        overlaps = iou(boxes, boxes)
         is_first = overlaps.triu(1).amax(1) < _NMS_OVERLAP
         scores, first = (nearness * is_first).topk(min(self._count, candidates))
         valid = scores >= self.recalling.clamp(_LOWEST_SCORE, max(_LOWEST_SCORE, self._least))
@@ -105,7 +107,7 @@ class RegionProposals(nn.Module):
             boxes = _mean_boxes((nearness * torch.rand_like(nearness)) ** 2, votes.boxes)
             # A thing that has lost all its cells to others keeps its own box.
             boxes = boxes.where(nearness.amax(2, keepdim=True) > 0, things.boxes)
-            known = _overlaps(proposed.boxes, boxes) * things.valid[:, None]
+            known = iou(proposed.boxes, boxes) * things.valid[:, None]
             is_other = proposed.valid & (known.amax(2) < _NMS_OVERLAP)
             rank = (~things.valid).cumsum(1).clamp(min=1) - 1  # among the places that are free
             source = (
@@ -128,7 +130,7 @@ class RegionProposals(nn.Module):
         spread = (_SPREAD * sides).maximum(_LEAST_SPREAD * self.cell)
         exponents = ((self.centres - centres[:, :, None]) / spread[:, :, None]).square().sum(3) / 2
         sides = sides.maximum(_LEAST_SIDE * self.cell)
-        overlaps = _overlaps(torch.cat([centres - sides / 2, centres + sides / 2], 2), votes.boxes)
+        overlaps = iou(torch.cat([centres - sides / 2, centres + sides / 2], 2), votes.boxes)
         fit = _FIT_POWER * overlaps.clamp(min=0.05).log() - exponents
         fit = fit.masked_fill(~things.valid[..., None] | (exponents > _REACH), -torch.inf)
         relative = fit - fit.amax(2, keepdim=True).clamp(min=-1e4)
@@ -149,24 +151,5 @@ class RegionProposals(nn.Module):
         return total / things.valid.sum(1).clamp(min=1)
 
 
-def centres_and_sides(boxes: Tensor) -> tuple[Tensor, Tensor]:
-    low, high = boxes.chunk(2, -1)
-    return (low + high) / 2, high - low
-
-
-def geometry(boxes: Tensor) -> Tensor:
-    """Boxes [..., 4] as a layer's input: their centres, and the logarithms of their sides."""
-    centres, sides = centres_and_sides(boxes)
-    return torch.cat([4 * (centres - 0.5), 2 * (sides.clamp(min=0.01) / 0.15).log()], -1)
-
-
 def _mean_boxes(weights: Tensor, boxes: Tensor) -> Tensor:  # [B, K, n], [B, n, 4] -> [B, K, 4]
     return (weights / weights.sum(2, keepdim=True).clamp(min=1e-30) @ boxes).clamp(0, 1)
-
-
-def _overlaps(boxes: Tensor, others: Tensor) -> Tensor:
-    """The intersection over union [B, n, m] of boxes [B, n, 4] and [B, m, 4]."""
-    a, b = boxes[:, :, None], others[:, None]
-    shared = (a[..., 2:].minimum(b[..., 2:]) - a[..., :2].maximum(b[..., :2])).clamp(min=0).prod(3)
-    areas = centres_and_sides(a)[1].prod(3) + centres_and_sides(b)[1].prod(3)
-    return shared / (areas - shared).clamp(min=1e-12)

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, grid_sample
 
-from corefnmn.nn.proposals import Regions, centres_and_sides
+from corefnmn.nn.boxes import centres_and_sides
+from corefnmn.nn.proposals import Regions
 from nmn_lang.backend.calls import rows_of
 
 _POINTS = 6  # along each side of a box

@@ -14,8 +14,8 @@ from torch.nn.functional import linear, logsigmoid, pad
 
 from corefnmn.core.config import ModelConfig
 from corefnmn.nn.answer_format import AnswerFormat
+from corefnmn.nn.boxes import geometry
 from corefnmn.nn.library import ModuleLibrary
-from corefnmn.nn.proposals import geometry
 from corefnmn.text.vocabulary import Vocabulary
 from nmn_lang.backend.calls import Calls, Entries
 from nmn_lang.backend.fuzzy import TINY, fuzzy_sets, safe_log

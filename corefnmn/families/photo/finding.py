@@ -13,10 +13,11 @@ import torch
 from torch import Tensor
 
 from corefnmn.backbones.embedders import Detector
-from corefnmn.families.photo import geometry, nouns
+from corefnmn.families.photo import nouns
 from corefnmn.families.photo.attributes import COLOR
 from corefnmn.families.photo.regions import Regions
 from corefnmn.families.photo.settings import Settings
+from corefnmn.nn.boxes import areas, shared_areas
 
 # The detector gives "woman" a high logit on any person, and "red car" on any car. So such words
 # are weighed against their rivals. The slopes and the bias were fitted to what captions say.
@@ -76,10 +77,10 @@ class Finder:
         """The detector's logits for `phrase`, and the features that calibrate them."""
         own = regions.logits(self.detector.queries([phrase]))
         logits = torch.cat([own, regions.nouns[:, nouns.places(phrase)]], 1).amax(1)
-        best, area = logits.argmax(), geometry.areas(regions.boxes)
+        best, area = logits.argmax(), areas(regions.boxes)
         margin = (logits - regions.nouns.amax(1)).clamp(max=0)  # does another noun fit better?
         present = torch.stack([logits, margin, area.log().clamp(min=-9), regions.ground], 1)[best]
-        shared = geometry.shared(regions.boxes, regions.boxes) * (logits > logits[:, None])
+        shared = shared_areas(regions.boxes, regions.boxes) * (logits > logits[:, None])
         is_part, is_group = (shared / area[:, None]).amax(1) ** 3, (shared / area).amax(1) ** 3
         further = torch.stack([logits, margin, logits - logits[best], is_part, is_group], 1)
         return DetectorFeatures(logits, present, further)

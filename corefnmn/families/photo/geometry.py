@@ -3,30 +3,12 @@
 import torch
 from torch import Tensor
 
-_TINY = 1e-9
+from corefnmn.nn.boxes import areas, centres_and_sides, shared_areas, shared_sides
+
 _BLUR = 0.01  # a relation fades over about this distance, since boxes are not exact
 _APART = 0.03  # the least distance between centres, for one to be to a side of the other
 _STRADDLING = 0.8  # what rises above a thing may be on it, or behind it
 _NEAR = 0.08  # the widest gap
-
-
-def areas(boxes: Tensor) -> Tensor:
-    return (boxes[:, 2:] - boxes[:, :2]).prod(1).clamp(min=_TINY)
-
-
-def _overlaps(a: Tensor, b: Tensor) -> Tensor:
-    """[A, B, 2] in x and in y. A gap is negative."""
-    return torch.minimum(a[:, None, 2:], b[:, 2:]) - torch.maximum(a[:, None, :2], b[:, :2])
-
-
-def shared(a: Tensor, b: Tensor) -> Tensor:  # [A, B] areas
-    """The area of each pair's intersection."""
-    return _overlaps(a, b).clamp(min=0).prod(2)
-
-
-def iou(a: Tensor, b: Tensor) -> Tensor:  # [A, B]
-    both = shared(a, b)
-    return both / (areas(a)[:, None] + areas(b) - both)
 
 
 def holds(relation: str, boxes: Tensor) -> Tensor:
@@ -34,13 +16,9 @@ def holds(relation: str, boxes: Tensor) -> Tensor:
 
     For "left", that is whether `to` is left of `from`. No box is related to itself.
     """
-    centres, sides, area = (
-        (boxes[:, :2] + boxes[:, 2:]) / 2,
-        boxes[:, 2:] - boxes[:, :2],
-        areas(boxes),
-    )
+    (centres, sides), area = centres_and_sides(boxes), areas(boxes)
     right, down = (centres - centres[:, None]).unbind(2)
-    overlap, both = _overlaps(boxes, boxes), shared(boxes, boxes)
+    overlap, both = shared_sides(boxes, boxes), shared_areas(boxes, boxes)
     narrower = torch.minimum(sides[:, None, 0], sides[:, 0])
     in_line = _over(overlap[..., 0] - 0.3 * narrower)
     foot = boxes[:, 3]

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from corefnmn.families.photo import geometry
 from corefnmn.families.photo.nouns import families
 from corefnmn.families.photo.settings import Settings
+from corefnmn.nn.boxes import areas, iou, shared_areas
 
 _SAME = 0.7  # the IoU at which two boxes are one thing, whatever they look like
 _CLOSE, _ALIKE = 0.4, 0.7  # and the IoU at which they are, if their features have this cosine
@@ -46,9 +46,9 @@ def group(features: Tensor, boxes: Tensor, nouns: Tensor, settings: Settings) ->
     detector has no score for "a thing", and the list of nouns stands in for one.
     """
     logits, looks = features @ nouns.T, normalize(features[:, :-1])
-    (best, name), overlap = logits.max(1), geometry.iou(boxes, boxes)
-    family, area = name.new_tensor(families())[name], geometry.areas(boxes)
-    is_nested = geometry.shared(boxes, boxes) > _NESTED * torch.minimum(area, area[:, None])
+    (best, name), overlap = logits.max(1), iou(boxes, boxes)
+    family, area = name.new_tensor(families())[name], areas(boxes)
+    is_nested = shared_areas(boxes, boxes) > _NESTED * torch.minimum(area, area[:, None])
     is_echo = is_nested & (family == family[:, None]) & (best < best[:, None] - _WEAKER)
     is_like = (overlap > _CLOSE) & (looks @ looks.T > _ALIKE)
     same = ((overlap > _SAME) | is_like | is_echo).cpu().numpy()

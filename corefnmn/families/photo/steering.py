@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from corefnmn.backbones.layers import KeysValues
-from corefnmn.families.photo import geometry
 from corefnmn.families.photo.vqa import Query, Vqa
+from corefnmn.nn.boxes import shared_areas
 
 YES_OR_NO = ("yes", "no")
 Chances = dict[str, float]  # by answer
@@ -89,5 +89,5 @@ class SteeredVqa:
         edges = torch.arange(side, device=boxes.device) / side
         corners = torch.cartesian_prod(edges, edges).flip(1)
         patches = torch.cat([corners, corners + 1 / side], 1)
-        covered = (2 * geometry.shared(patches, boxes).amax(1) * side**2).clamp(max=1)
+        covered = (2 * shared_areas(patches, boxes).amax(1) * side**2).clamp(max=1)
         return steering.strength * (pad(covered, (1, 0)) - 1)

@@ -12,13 +12,14 @@ from torch import Tensor
 
 from corefnmn.datasets.coco import BoxedPhoto
 from corefnmn.datasets.photo_dialogs import PhotoDialog, PhotoRound
-from corefnmn.families.photo import geometry, heads, nouns
+from corefnmn.families.photo import heads, nouns
 from corefnmn.families.photo.fitting.regression import Case, fit_head
 from corefnmn.families.photo.network import PhotoNetwork
 from corefnmn.families.photo.scene import Scene
 from corefnmn.families.photo.settings import Settings
 from corefnmn.families.photo.vocabulary import COUNTS
 from corefnmn.io.progress import progress
+from corefnmn.nn.boxes import areas, iou
 
 _VISIBLE = 0.01  # the least share of the picture that a thing fills, to be asked about
 _CROWD = 5  # of more, COCO often boxes only some
@@ -41,7 +42,7 @@ def _countable(photo: BoxedPhoto) -> list[str]:
 
 
 def _areas(boxes: Sequence[Sequence[float]]) -> list[float]:
-    return geometry.areas(torch.tensor(boxes)).tolist()
+    return areas(torch.tensor(boxes)).tolist()
 
 
 def questions(photo: BoxedPhoto, rng: Random) -> list[PhotoDialog]:
@@ -110,7 +111,7 @@ def _case(features: Tensor, is_true: bool) -> Case:
 
 def _further(logits: Tensor, features: Tensor, boxes: Tensor, true: Tensor) -> Iterator[Case]:
     """Each region but the best is one more thing if it is the best on a true box of its own."""
-    overlap = geometry.iou(boxes, true)
+    overlap = iou(boxes, true)
     for rank, region in enumerate(logits.argsort(descending=True).tolist()):
         is_new = rank < 15 and bool(overlap[region].max() > _MATCH)
         if is_new:
