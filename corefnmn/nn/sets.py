@@ -14,7 +14,7 @@ from torch.nn.functional import linear, logsigmoid, pad
 
 from corefnmn.core.config import ModelConfig
 from corefnmn.nn.answer_format import AnswerFormat
-from corefnmn.nn.boxes import geometry
+from corefnmn.nn.boxes import centres_and_sides, geometry
 from corefnmn.nn.library import ModuleLibrary
 from corefnmn.text.vocabulary import Vocabulary
 from nmn_lang.backend.calls import Calls, Entries
@@ -60,8 +60,8 @@ class Relocate(nn.Module):
         self.bias = nn.Parameter(torch.tensor(-3.0 - _sparsity_offset(config)))
 
     def hoist(self, calls: Calls) -> Tensor:  # [n, N from, N to]
-        low, high = calls.images.boxes.chunk(2, dim=-1)  # [B, N, 2]
-        centre, size = (low + high) / 2, (high - low).clamp(min=TINY)
+        centre, size = centres_and_sides(calls.images.boxes)  # [B, N, 2]
+        size = size.clamp(min=TINY)
         offset = (centre[:, None] - centre[:, :, None]) / size[:, :, None]  # in cells
         pairs = self.offset(offset.flatten(1, 2))  # [B, N * N, H]
         if len(pairs) == 1:  # on a grid, a kernel depends on the text alone
